@@ -1,0 +1,169 @@
+// The threads of the Cpu backend.
+#pragma once
+
+#include <atomic>
+#include <exception>
+#include <mutex>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#if defined(__linux__)
+#include <sched.h>
+#endif
+
+#include "cohort/core/config.hpp"
+
+namespace cohort::detail {
+
+/// The cores that this process may run on.
+inline int available_cores() {
+#if defined(__linux__)
+  cpu_set_t set;
+  if (sched_getaffinity(0, sizeof(set), &set) == 0) {
+    return CPU_COUNT(&set);
+  }
+#endif
+  const unsigned cores = std::thread::hardware_concurrency();
+  return cores == 0 ? 1 : static_cast<int>(cores);
+}
+
+/// Runs numbered tasks on the caller and on `threads − 1` workers. The caller waits for tasks and
+/// never for threads, so a worker that the system has put aside delays nothing it has not begun.
+class ThreadPool {
+ public:
+  explicit ThreadPool(int threads) {
+    try {
+      for (int thread = 1; thread < threads; ++thread) {
+        workers_.emplace_back([this, thread] { serve(thread); });
+      }
+    } catch (...) {
+      stop();
+      throw;
+    }
+  }
+
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+  ~ThreadPool() { stop(); }
+
+  int threads() const { return static_cast<int>(workers_.size()) + 1; }
+
+  /// Calls `f(task, thread)` for each task below `tasks`, and rethrows an exception of theirs.
+  /// Callers on different threads take turns. A task must not call `run`.
+  template <class F>
+  void run(Index tasks, const F& f) {
+    run_erased(tasks, &f, [](const void* function, Index task, int thread) {
+      (*static_cast<const F*>(function))(task, thread);
+    });
+  }
+
+ private:
+  using Call = void (*)(const void*, Index, int);
+
+  void run_erased(Index tasks, const void* function, Call call) {
+    const std::lock_guard turn(turn_);
+    if (tasks <= 1 || workers_.empty()) {
+      for (Index task = 0; task < tasks; ++task) {
+        call(function, task, 0);
+      }
+      return;
+    }
+    function_ = function;
+    call_ = call;
+    tasks_ = tasks;
+    unfinished_.store(tasks, std::memory_order_relaxed);
+    unclaimed_.store(tasks);
+    if (sleepers_.load() > 0) {
+      wake();
+    }
+    work(0);
+    for (int spins = 0; unfinished_.load(std::memory_order_acquire) != 0; ++spins) {
+      relax(spins);
+    }
+    if (failed_.exchange(false, std::memory_order_relaxed)) {
+      std::rethrow_exception(std::exchange(failure_, nullptr));
+    }
+  }
+
+  // The job's fields are read only after a claim succeeds, when the job cannot end without us.
+  void work(int thread) {
+    Index left = unclaimed_.load(std::memory_order_relaxed);
+    while (left > 0) {
+      if (unclaimed_.compare_exchange_weak(left, left - 1, std::memory_order_acquire)) {
+        try {
+          call_(function_, tasks_ - left, thread);
+        } catch (...) {
+          if (!failed_.exchange(true, std::memory_order_relaxed)) {
+            failure_ = std::current_exception();
+          }
+        }
+        unfinished_.fetch_sub(1, std::memory_order_release);
+        left = unclaimed_.load(std::memory_order_relaxed);
+      }
+    }
+  }
+
+  void serve(int thread) {
+    for (int spins = 0; !stopping_.load(); ++spins) {
+      if (unclaimed_.load(std::memory_order_relaxed) > 0) {
+        work(thread);
+        spins = 0;
+      } else if (spins < kSpinsBeforeSleep) {
+        relax(spins);
+      } else {
+        const unsigned seen = alarm_.load();
+        ++sleepers_;
+        if (unclaimed_.load() == 0 && !stopping_.load()) {
+          alarm_.wait(seen);
+        }
+        --sleepers_;
+        spins = 0;
+      }
+    }
+  }
+
+  // Ops follow each other within microseconds, which is less than it takes to wake a thread.
+  static void relax(int spins) {
+    if (spins >= kSpinsBeforeYield) {
+      std::this_thread::yield();
+      return;
+    }
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    asm volatile("yield");
+#endif
+  }
+
+  void wake() {
+    ++alarm_;
+    alarm_.notify_all();
+  }
+
+  void stop() {
+    stopping_.store(true);
+    wake();
+    for (std::thread& worker : workers_) {
+      worker.join();
+    }
+  }
+
+  static constexpr int kSpinsBeforeYield = 1000;
+  static constexpr int kSpinsBeforeSleep = 3000;
+
+  std::mutex turn_;
+  const void* function_ = nullptr;
+  Call call_ = nullptr;
+  Index tasks_ = 0;
+  std::atomic<Index> unclaimed_{0};
+  std::atomic<Index> unfinished_{0};
+  std::atomic<bool> failed_{false};
+  std::exception_ptr failure_;
+  std::atomic<int> sleepers_{0};
+  std::atomic<unsigned> alarm_{0};
+  std::atomic<bool> stopping_{false};
+  std::vector<std::thread> workers_;
+};
+
+}  // namespace cohort::detail

@@ -1,0 +1,119 @@
+// The Backend concept, and the dispatcher that runs an op on a backend.
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <memory>
+#include <new>
+#include <type_traits>
+#include <utility>
+
+#include "cohort/core/config.hpp"
+
+namespace cohort {
+
+/// Memory spaces. `Host` memory is ordinary memory; `Device` memory is reached only by `copy`.
+struct Host {};
+struct Device {};
+
+enum class Direction { to_backend, to_host, within_backend };
+
+/// Owns a block of a backend's memory, aligned for any scalar. It may outlive the backend.
+class Allocation {
+ public:
+  Allocation() = default;
+
+  /// `release(data)` is called once, when the allocation ends.
+  template <class Release>
+  Allocation(void* data, Release release) : block_(data, std::move(release)) {}
+
+  Allocation(Allocation&&) noexcept = default;
+  Allocation& operator=(Allocation&&) noexcept = default;
+
+  /// Ordinary memory, aligned to a cache line.
+  static Allocation host(std::size_t bytes) {
+    return {::operator new(bytes, kAlignment),
+            [](void* data) { ::operator delete(data, kAlignment); }};
+  }
+
+  void* data() const { return block_.get(); }
+
+ private:
+  static constexpr std::align_val_t kAlignment{64};
+  std::shared_ptr<void> block_;  // never shared: it is here to erase the deleter's type
+};
+
+namespace detail {
+
+struct AnyFunctor {
+  COHORT_HOST_DEVICE void operator()(Index) const {}
+};
+
+// One concept a member, so that the compiler names the one that is missing.
+template <class B>
+concept HasSpace = requires {
+  typename B::space;
+};
+
+template <class B>
+concept HasAllocate = requires(B& backend, std::size_t bytes) {
+  { backend.allocate(bytes) } -> std::same_as<Allocation>;
+};
+
+template <class B>
+concept HasCopy = requires(B& backend, void* to, const void* from, std::size_t bytes) {
+  backend.copy(to, from, bytes, Direction::to_host);
+};
+
+template <class B>
+concept HasForEach = requires(B& backend, Index n, AnyFunctor f) {
+  backend.for_each(n, f);
+};
+
+}  // namespace detail
+
+/// A memory space and three functions:
+///
+///     using space = Host;                        // or Device
+///     Allocation allocate(std::size_t bytes);    // contents are unspecified
+///     void copy(void* to, const void* from, std::size_t bytes, Direction);
+///     template <class F> void for_each(Index n, F f);   // f(0) … f(n − 1), in any order
+///
+/// Calls take effect in the order they are made, and host memory given to `copy` is done with when
+/// it returns. A member `void run(const Op&)` replaces the generic form of that op.
+template <class B>
+concept Backend =
+    detail::HasSpace<B> && detail::HasAllocate<B> && detail::HasCopy<B> && detail::HasForEach<B>;
+
+/// Whether `run(backend, op)` calls the backend's own `run`.
+template <class B, class Op>
+inline constexpr bool overrides = requires(B& backend, const Op& op) {
+  backend.run(op);
+};
+
+/// Runs an op's generic form, unchecked. An override may call it for cases that it leaves out.
+///
+/// An op is a trivially copyable struct of views with a `name` and a `check()`. Either it is its
+/// own functor, with `size()` and `operator()(Index)`, or it has `generic(backend)`.
+template <Backend B, class Op>
+void run_generic(B& backend, const Op& op) {
+  static_assert(std::is_trivially_copyable_v<Op>, "an op must be trivially copyable");
+  if constexpr (requires { op.generic(backend); }) {
+    op.generic(backend);
+  } else if (op.size() > 0) {
+    backend.for_each(op.size(), op);
+  }
+}
+
+/// Checks an op's shapes, then runs the backend's form of it, or else the generic one.
+template <Backend B, class Op>
+void run(B& backend, const Op& op) {
+  op.check();
+  if constexpr (overrides<B, Op>) {
+    backend.run(op);
+  } else {
+    run_generic(backend, op);
+  }
+}
+
+}  // namespace cohort

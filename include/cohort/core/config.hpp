@@ -1,0 +1,31 @@
+// The integer types and the one macro that every other header uses.
+#pragma once
+
+#include <cstdint>
+
+#if defined(__CUDACC__)
+#define COHORT_HOST_DEVICE __host__ __device__
+#else
+#define COHORT_HOST_DEVICE
+#endif
+
+namespace cohort {
+
+/// Sizes, offsets and positions. Signed, so that a difference is never a huge number.
+using Index = std::int64_t;
+
+/// An id in a model's vocabulary.
+using Token = std::int32_t;
+
+namespace detail {
+
+COHORT_HOST_DEVICE constexpr Index divide_up(Index value, Index divisor) {
+  return (value + divisor - 1) / divisor;
+}
+
+COHORT_HOST_DEVICE constexpr Index round_up(Index value, Index multiple) {
+  return divide_up(value, multiple) * multiple;
+}
+
+}  // namespace detail
+}  // namespace cohort

@@ -1,0 +1,69 @@
+// The errors that the library throws.
+#pragma once
+
+#include <charconv>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <type_traits>
+
+namespace cohort {
+
+/// The root of every error of the library. `what()` is one line that names the cause.
+class Error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// An error that the caller can mend by passing something else: an argument, an option or a file.
+class InputError : public Error {
+ public:
+  using Error::Error;
+};
+
+namespace detail {
+
+template <class Part>
+void append_part(std::string& text, const Part& part) {
+  if constexpr (std::is_same_v<Part, char>) {
+    text += part;
+  } else if constexpr (std::is_same_v<Part, bool>) {
+    text += part ? "true" : "false";
+  } else if constexpr (std::is_arithmetic_v<Part>) {
+    char digits[32];
+    text.append(digits, std::to_chars(digits, digits + sizeof(digits), part).ptr);
+  } else {
+    text += std::string_view(part);
+  }
+}
+
+/// Joins strings and numbers. A float is written so that it reads back to the same bits.
+template <class... Parts>
+std::string concat(const Parts&... parts) {
+  std::string text;
+  (append_part(text, parts), ...);
+  return text;
+}
+
+/// Throws the joined parts. Control characters, which quoted input may hold, become spaces.
+template <class Kind = InputError, class... Parts>
+[[noreturn]] void fail(const Parts&... parts) {
+  std::string text = concat(parts...);
+  for (char& letter : text) {
+    if (static_cast<unsigned char>(letter) < ' ') {
+      letter = ' ';
+    }
+  }
+  throw Kind(text);
+}
+
+/// Throws an InputError unless `holds`. The message is only built when it is needed.
+template <class... Parts>
+void require(bool holds, const Parts&... parts) {
+  if (!holds) {
+    fail(parts...);
+  }
+}
+
+}  // namespace detail
+}  // namespace cohort
