@@ -1,0 +1,145 @@
+// JSON: parsing within limits, and typed access to fields, with one-line errors.
+#pragma once
+
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <limits>
+#include <nlohmann/json.hpp>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+
+#include "cohort/core/error.hpp"
+#include "cohort/core/file.hpp"
+
+namespace cohort {
+
+using Json = nlohmann::json;
+
+namespace detail {
+
+/// Copying, comparing and printing a Json recurse, so its depth must have a limit.
+inline constexpr int kMaxJsonDepth = 128;
+
+inline void check_json_depth(std::string_view text, std::string_view what) {
+  int depth = 0;
+  bool quoted = false;
+  for (std::size_t i = 0; i < text.size() && depth >= 0; ++i) {
+    const char letter = text[i];
+    if (letter == '"') {
+      quoted = !quoted;
+    } else if (quoted) {
+      i += letter == '\\' ? 1 : 0;
+    } else if (letter == '[' || letter == '{') {
+      require(++depth <= kMaxJsonDepth, what, ": JSON is nested more than ", kMaxJsonDepth,
+              " levels deep");
+    } else if (letter == ']' || letter == '}') {
+      --depth;
+    }
+  }
+}
+
+/// Parses one JSON value, after a byte-order mark if there is one. Errors start with `what`.
+/// `Value` may be nlohmann::ordered_json, which keeps the order of keys.
+template <class Value = Json>
+Value parse_json(std::string_view text, std::string_view what) {
+  check_json_depth(text, what);
+  // The parser would take a NUL for the end of the text.
+  require(text.find('\0') == std::string_view::npos, what,
+          ": not valid JSON: it holds a NUL byte; save it as UTF-8");
+  try {
+    return Value::parse(text);
+  } catch (const Json::exception& error) {
+    // "[json.exception…] cause; last read: '…'", where the quotation may be huge or not UTF-8.
+    std::string_view cause = error.what();
+    cause.remove_prefix(cause.find("] ") + 2);
+    fail(what, ": not valid JSON: ", cause.substr(0, cause.find("; last read")).substr(0, 200));
+  }
+}
+
+inline Json read_json(const std::filesystem::path& path) {
+  return parse_json(read_file(path), path.string());
+}
+
+/// A value in a few ASCII characters, for an error message.
+inline std::string excerpt(const Json& value) {
+  constexpr std::size_t kLongest = 60;
+  const std::string text = value.dump(-1, ' ', true, Json::error_handler_t::replace);
+  return text.size() <= kLongest ? text : text.substr(0, kLongest) + "...";
+}
+
+/// Converts to a bool, an integer, a float, a string, a Json, or a vector of these. Nothing is
+/// coerced: 1.5 is no integer, and a number must fit T. `name()` says which value is at fault.
+template <class T, class Name>
+T convert_json(const Json& value, const Name& name) {
+  const auto expect = [&](bool holds, const auto&... kind) {
+    if (!holds) {
+      fail(name(), " must be ", kind..., ", not ", excerpt(value));
+    }
+  };
+  if constexpr (std::is_same_v<T, Json>) {
+    return value;
+  } else if constexpr (std::is_same_v<T, bool>) {
+    expect(value.is_boolean(), "true or false");
+    return value.get<bool>();
+  } else if constexpr (std::is_integral_v<T>) {
+    expect(value.is_number_integer(), "an integer");
+    expect(value.is_number_unsigned() ? std::in_range<T>(value.get<std::uint64_t>())
+                                      : std::in_range<T>(value.get<std::int64_t>()),
+           "an integer from ", std::numeric_limits<T>::min(), " to ",
+           std::numeric_limits<T>::max());
+    return value.get<T>();
+  } else if constexpr (std::is_floating_point_v<T>) {
+    expect(value.is_number(), "a number");
+    const T number = value.get<T>();
+    expect(std::isfinite(number), "a finite number that fits ", sizeof(T) * 8, " bits");
+    return number;
+  } else if constexpr (std::is_same_v<T, std::string>) {
+    expect(value.is_string(), "a string");
+    return value.get<std::string>();
+  } else {
+    expect(value.is_array(), "a list");
+    T items;
+    items.reserve(value.size());
+    for (const Json& item : value) {
+      items.push_back(convert_json<typename T::value_type>(
+          item, [&] { return concat(name(), "[", items.size(), "]"); }));
+    }
+    return items;
+  }
+}
+
+/// The value at `key`, or nullptr if it is absent or null. `what` names the object in errors.
+inline const Json* find_field(const Json& object, std::string_view key, std::string_view what) {
+  if (!object.is_object()) {
+    fail(what, ": expected a JSON object, not ", excerpt(object));
+  }
+  const auto found = object.find(key);
+  return found == object.end() || found->is_null() ? nullptr : &*found;
+}
+
+/// A field that must be there, as in `convert_json`.
+template <class T>
+T field(const Json& object, std::string_view key, std::string_view what) {
+  const Json* value = find_field(object, key, what);
+  if (value == nullptr) {
+    fail(what, ": '", key, "' is missing");
+  }
+  return convert_json<T>(*value, [&] { return concat(what, ": '", key, "'"); });
+}
+
+/// A field that is `fallback` when it is absent or null.
+template <class T>
+T field(const Json& object, std::string_view key, std::string_view what,
+        std::type_identity_t<T> fallback) {
+  if (find_field(object, key, what) == nullptr) {
+    return fallback;
+  }
+  return field<T>(object, key, what);
+}
+
+}  // namespace detail
+}  // namespace cohort
