@@ -17,10 +17,11 @@ endif()
 
 find_package(nlohmann_json QUIET)
 find_package(CURL QUIET)
+find_package(OpenSSL QUIET COMPONENTS Crypto)
 find_package(PkgConfig QUIET)
 pkg_check_modules(PCRE2 QUIET IMPORTED_TARGET libpcre2-8)
 pkg_check_modules(UTF8PROC QUIET IMPORTED_TARGET libutf8proc)
-if(nlohmann_json_FOUND AND CURL_FOUND AND PCRE2_FOUND AND UTF8PROC_FOUND)
+if(nlohmann_json_FOUND AND CURL_FOUND AND OpenSSL_FOUND AND PCRE2_FOUND AND UTF8PROC_FOUND)
   cohort_library(io cohort::core nlohmann_json::nlohmann_json CURL::libcurl PkgConfig::PCRE2
-                 PkgConfig::UTF8PROC)
+                 PkgConfig::UTF8PROC OpenSSL::Crypto)
 endif()

@@ -1,0 +1,143 @@
+// Finds a model's files: in a folder, in the Hugging Face cache, or on the hub.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <system_error>
+
+#include "cohort/core/error.hpp"
+#include "cohort/io/hub/cache.hpp"
+#include "cohort/io/hub/client.hpp"
+#include "cohort/io/hub/options.hpp"
+#include "cohort/io/safetensors/format.hpp"
+
+namespace cohort {
+namespace detail {
+
+/// "name" or "owner/name".
+inline bool is_hub_id(std::string_view id) {
+  const auto slash = id.find('/');
+  return is_plain_name(id.substr(0, slash)) && id.find("--") == std::string_view::npos &&
+         (slash == std::string_view::npos || is_plain_name(id.substr(slash + 1)));
+}
+
+/// Goes through a model's files, and returns the first needed one that `get(file)` cannot put in
+/// `folder`, or nothing. Weights come last, so a folder that has them has the rest.
+template <class Get>
+std::string first_missing_file(const std::filesystem::path& folder, bool weights, Get get) {
+  if (!get("config.json")) {
+    return "config.json";
+  }
+  for (const char* optional : {"generation_config.json", "tokenizer.json", "tokenizer_config.json",
+                               "chat_template.jinja", "special_tokens_map.json"}) {
+    get(optional);
+  }
+  if (!weights || get(std::string(kWeightsFile))) {
+    return {};
+  }
+  if (!get(std::string(kShardIndexFile))) {
+    return std::string(kWeightsFile);
+  }
+  for (const auto& [shard, tensors] : read_shard_index(folder / kShardIndexFile)) {
+    if (!get(shard)) {
+      return shard;
+    }
+  }
+  return {};
+}
+
+/// Brings the cache up to date with the hub, and returns the revision's commit.
+inline std::string update_cache(const HubCache& cache, const std::string& id,
+                                const HubOptions& options, int retries) {
+  HubClient hub(id, options);
+  const RemoteFile config = hub.look_up(options.revision, "config.json", retries);
+  require(config.state != RemoteFile::State::absent, "'", id,
+          "' has no config.json, so it is not a model in the transformers format");
+  if (config.state != RemoteFile::State::present) {
+    hub.fail_unknown();
+  }
+  // The other files are asked for by commit, in case the branch moves meanwhile.
+  const std::string& commit = config.commit;
+  const auto get = [&](const std::string& name) {
+    if (cache.has(commit, name) || cache.known_absent(commit, name)) {
+      return cache.has(commit, name);
+    }
+    const RemoteFile file = name == config.name ? config : hub.look_up(commit, name, retries);
+    if (file.state == RemoteFile::State::absent) {
+      cache.mark_absent(commit, name);
+    }
+    if (file.state != RemoteFile::State::present) {
+      return false;
+    }
+    const File lock = cache.lock(file.etag);
+    if (!cache.has_blob(file.etag)) {
+      hub.download(file, cache.blob(file.etag));
+    }
+    cache.link(commit, name, file.etag);
+    return true;
+  };
+  const std::string missing = first_missing_file(cache.snapshot(commit), options.weights, get);
+  require(missing.empty(), "the model '", id, "' has no ", missing,
+          "; its weights must be in safetensors format");
+  cache.remember(options.revision, commit);
+  return commit;
+}
+
+}  // namespace detail
+
+/// The folder that holds a model's configuration, tokenizer and weights.
+///
+/// A folder is returned as it is. A hub id is downloaded into the cache that huggingface_hub uses,
+/// unless it is there already. Downloads resume, and are checked against the hub's size and hash.
+/// When the hub fails to answer, a whole copy in the cache is used.
+inline std::filesystem::path fetch_model(const std::string& id_or_folder,
+                                         const HubOptions& options = {}) {
+  std::error_code ignored;
+  if (std::filesystem::is_directory(id_or_folder, ignored)) {
+    return id_or_folder;
+  }
+  const std::string& id = id_or_folder;
+  detail::require(!std::filesystem::exists(id, ignored), "the model '", id,
+                  "' is a file; give the folder that holds config.json");
+  detail::require(detail::is_hub_id(id), "the model '", id,
+                  "' is neither a folder nor a hub id of the form owner/name");
+  const std::string& revision = options.revision;
+  detail::require(!revision.empty() && !revision.starts_with('/') && !revision.ends_with('/') &&
+                      revision.find("..") == std::string::npos,
+                  "the revision '", revision, "' is not a branch, a tag or a commit");
+
+  const HubOptions settings = detail::with_environment(options);
+  const detail::HubCache cache(settings.cache, id);
+  const std::string cached = cache.commit_of(revision);
+  const std::string missing = detail::first_missing_file(
+      cache.snapshot(cached), options.weights,
+      [&](const std::string& name) { return !cached.empty() && cache.has(cached, name); });
+  if (settings.offline) {
+    detail::require(missing.empty(), "offline mode is on (HF_HUB_OFFLINE), '", id,
+                    "' is not a folder, and the cache ", settings.cache.string(), " lacks its ",
+                    missing);
+    return cache.snapshot(cached);
+  }
+
+  // Once the hub has begun to send something newer, the old copy is no longer the answer.
+  bool downloading = false;
+  HubOptions watched = settings;
+  watched.progress = [&](const std::string& file, Index done, Index total) {
+    downloading = true;
+    if (options.progress) {
+      options.progress(file, done, total);
+    }
+  };
+  try {
+    const int retries = missing.empty() ? 0 : options.retries;
+    return cache.snapshot(detail::update_cache(cache, id, watched, retries));
+  } catch (const Error&) {
+    if (!missing.empty() || downloading) {
+      throw;
+    }
+    return cache.snapshot(cached);
+  }
+}
+
+}  // namespace cohort

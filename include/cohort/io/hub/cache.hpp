@@ -1,0 +1,150 @@
+// One model's part of the Hugging Face cache, in the layout that huggingface_hub uses:
+//
+//     models--OWNER--NAME/blobs/ETAG              a file's bytes
+//                         snapshots/COMMIT/FILE   a link to its blob
+//                         refs/REVISION           the commit that a branch or tag last stood for
+//                         .no_exist/COMMIT/FILE   marks a file that the commit lacks
+//     .locks/models--OWNER--NAME/ETAG.lock        held while a blob is downloaded
+#pragma once
+
+#include <openssl/evp.h>
+#include <sys/file.h>
+
+#include <array>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <system_error>
+
+#include "cohort/core/error.hpp"
+#include "cohort/core/file.hpp"
+#include "cohort/io/hub/options.hpp"
+
+namespace cohort::detail {
+
+inline constexpr std::string_view kHexDigits = "0123456789abcdef";
+
+inline bool is_hex(std::string_view text, std::size_t digits) {
+  return text.size() == digits && text.find_first_not_of(kHexDigits) == std::string_view::npos;
+}
+
+inline bool is_commit(std::string_view text) {
+  return is_hex(text, 40);
+}
+
+/// Whether a file has the hash that the hub names it by: SHA-256 for a large file, and git's
+/// SHA-1 for a small one. Any other etag, which a mirror may give, cannot be checked.
+inline bool matches_etag(const std::filesystem::path& path, const std::string& etag) {
+  const bool git = is_hex(etag, 40);
+  if (!git && !is_hex(etag, 64)) {
+    return true;
+  }
+  const std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> hash(EVP_MD_CTX_new(), EVP_MD_CTX_free);
+  if (!hash || EVP_DigestInit(hash.get(), git ? EVP_sha1() : EVP_sha256()) != 1) {
+    fail<Error>("OpenSSL cannot compute the checksum of ", path.string());
+  }
+  const File file(path);
+  std::string block = git ? concat("blob ", file.size(), '\0') : "";
+  EVP_DigestUpdate(hash.get(), block.data(), block.size());
+  block.resize(std::size_t{1} << 18);
+  while (const Index got = file.read_some(block.data(), std::ssize(block))) {
+    EVP_DigestUpdate(hash.get(), block.data(), static_cast<std::size_t>(got));
+  }
+  std::array<unsigned char, EVP_MAX_MD_SIZE> digest{};
+  EVP_DigestFinal(hash.get(), digest.data(), nullptr);
+  std::string digits;
+  for (const unsigned char byte : digest) {
+    digits += {kHexDigits[byte >> 4], kHexDigits[byte & 15]};
+  }
+  return digits.starts_with(etag);
+}
+
+class HubCache {
+ public:
+  HubCache(const std::filesystem::path& root, std::string id) {
+    if (const auto slash = id.find('/'); slash != std::string::npos) {
+      id.replace(slash, 1, "--");
+    }
+    folder_ = root / ("models--" + id);
+    locks_ = root / ".locks" / folder_.filename();
+  }
+
+  std::filesystem::path snapshot(const std::string& commit) const {
+    return folder_ / "snapshots" / commit;
+  }
+
+  std::filesystem::path blob(const std::string& etag) const { return folder_ / "blobs" / etag; }
+
+  /// The commit that a revision last stood for, or nothing.
+  std::string commit_of(const std::string& revision) const {
+    const auto ref = folder_ / "refs" / revision;
+    const std::string commit = is_file(ref) ? trim_blanks(read_file(ref)) : revision;
+    return is_commit(commit) ? commit : "";
+  }
+
+  void remember(const std::string& revision, const std::string& commit) const {
+    if (commit_of(revision) != commit) {
+      write_file_atomically(folder_ / "refs" / revision, commit);
+    }
+  }
+
+  bool has(const std::string& commit, const std::string& file) const {
+    return is_file(snapshot(commit) / file);
+  }
+
+  bool has_blob(const std::string& etag) const { return is_file(blob(etag)); }
+
+  bool known_absent(const std::string& commit, const std::string& file) const {
+    return is_file(folder_ / ".no_exist" / commit / file);
+  }
+
+  /// This only saves a request next time, so a cache that is read-only goes without.
+  void mark_absent(const std::string& commit, const std::string& file) const {
+    if (::access(folder_.c_str(), W_OK) == 0) {
+      write_file_atomically(folder_ / ".no_exist" / commit / file, "");
+    }
+  }
+
+  /// Waits for other downloaders of a blob, and keeps them out until the result is closed. Where
+  /// the file system has no locks, the checksum still keeps a garbled blob out.
+  File lock(const std::string& etag) const {
+    make_folders(locks_);
+    File file(locks_ / (etag + ".lock"), O_RDWR | O_CREAT);
+    while (::flock(file.descriptor(), LOCK_EX) != 0 && errno == EINTR) {
+    }
+    return file;
+  }
+
+  /// Puts a blob in a snapshot, by a copy where the file system has no symbolic links.
+  void link(const std::string& commit, const std::string& file, const std::string& etag) const {
+    if (has(commit, file)) {
+      return;
+    }
+    const auto path = snapshot(commit) / file;
+    make_folders(snapshot(commit));
+    std::error_code error;
+    remove(path, error);  // a link whose blob was deleted
+    create_symlink(std::filesystem::path("../../blobs") / etag, path, error);
+    if (error) {
+      const auto draft = snapshot(commit) / (file + ".incomplete");
+      if (copy_file(blob(etag), draft, std::filesystem::copy_options::overwrite_existing, error)) {
+        rename(draft, path, error);
+      }
+    }
+    if (error) {
+      fail_on_path("write", path, error.value());
+    }
+  }
+
+ private:
+  static bool is_file(const std::filesystem::path& path) {
+    std::error_code ignored;
+    return is_regular_file(path, ignored);
+  }
+
+  std::filesystem::path folder_;
+  std::filesystem::path locks_;
+};
+
+}  // namespace cohort::detail

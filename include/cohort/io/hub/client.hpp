@@ -1,0 +1,239 @@
+// Asks the hub about one model's files, and downloads them.
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "cohort/core/error.hpp"
+#include "cohort/core/file.hpp"
+#include "cohort/io/hub/cache.hpp"
+#include "cohort/io/hub/http.hpp"
+#include "cohort/io/hub/options.hpp"
+
+namespace cohort::detail {
+
+inline constexpr std::string_view kHubNameLetters =
+    "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.";
+
+/// Whether a name is safe as one part of a URL or of a path.
+inline bool is_plain_name(std::string_view name) {
+  return !name.empty() && name.size() <= 128 && !name.starts_with('.') &&
+         name.find_first_not_of(kHubNameLetters) == std::string_view::npos;
+}
+
+struct RemoteFile {
+  enum class State { present, absent, probably_absent };
+
+  std::string name{};
+  State state = State::present;
+  std::string commit{};
+  std::string etag{};
+  Index size = -1;
+};
+
+class HubClient {
+ public:
+  /// `options` has been through `with_environment`.
+  HubClient(std::string id, HubOptions options)
+      : id_(std::move(id)),
+        options_(std::move(options)),
+        origin_(options_.endpoint.substr(0, options_.endpoint.find('/', sizeof("https://")))) {}
+
+  /// What a file is at a revision. A large file is a redirect to a storage host, and it is the
+  /// redirect that carries the file's hash and size.
+  RemoteFile look_up(const std::string& revision, const std::string& name, int retries) {
+    RemoteFile file{.name = name};
+    const auto note = [&](const HttpResponse& hop) {
+      if (hop.headers.contains("x-repo-commit")) {
+        file.commit = hop.header("x-repo-commit");
+      }
+      return hop.headers.contains("x-linked-etag") && hop.headers.contains("x-linked-size");
+    };
+    HttpResponse response = follow(url(revision, name), {}, nullptr, note);
+    for (int failures = 0; is_busy(response) && failures < retries; ++failures) {
+      pause(response, failures);
+      response = follow(url(revision, name), {}, nullptr, note);
+    }
+    const std::string code = response.header("x-error-code");
+    if (response.status == 404 && (code.empty() || code == "EntryNotFound")) {
+      file.state = code.empty() ? RemoteFile::State::probably_absent : RemoteFile::State::absent;
+      return file;
+    }
+    if (!response.failure.empty() || response.status >= 400) {
+      explain(response, name);
+    }
+    const bool linked = note(response);
+    file.size = parse_count(response.header(linked ? "x-linked-size" : "content-length"));
+    file.etag = response.header(linked ? "x-linked-etag" : "etag");
+    file.etag.erase(0, file.etag.starts_with("W/") ? 2 : 0);
+    std::erase(file.etag, '"');
+    if (!is_commit(file.commit) || !is_plain_name(file.etag) || file.size < 0) {
+      fail<Error>(options_.endpoint, " does not answer like a model hub: it gave no valid commit, ",
+                  "etag and size for ", name, " of ", id_, "; check HF_ENDPOINT and any proxy");
+    }
+    return file;
+  }
+
+  /// Downloads to `path`, going on from what an earlier attempt left, and checks the result.
+  void download(const RemoteFile& file, const std::filesystem::path& path) {
+    make_folders(path.parent_path());
+    const std::filesystem::path draft = path.string() + ".incomplete";
+    const File part(draft, O_WRONLY | O_CREAT | O_APPEND);
+    // What was left may be damaged, so a resumed download gets a second chance from the start.
+    for (bool resumed = part.size() > 0;; resumed = false) {
+      complete(file, part);
+      if (part.size() == file.size && matches_etag(draft, file.etag)) {
+        break;
+      }
+      clear(part);
+      if (!resumed) {
+        fail<Error>(file.name, " of ", id_, " arrived damaged from ", options_.endpoint,
+                    ": its checksum is not ", file.etag, "; try again");
+      }
+    }
+    part.sync();
+    if (::rename(draft.c_str(), path.c_str()) != 0) {
+      fail_on_path("write", path);
+    }
+  }
+
+  [[noreturn]] void fail_unknown() const {
+    fail("unknown model '", id_, "': it is not a folder, and ", options_.endpoint,
+         " has no model of that name; check the spelling, or set HF_TOKEN if it is private");
+  }
+
+ private:
+  static std::string escape(const std::string& text) {
+    std::string escaped;
+    for (const char letter : text) {
+      const auto byte = static_cast<unsigned char>(letter);
+      escaped += kHubNameLetters.find(letter) != std::string_view::npos
+                     ? concat(letter)
+                     : concat('%', kHexDigits[byte >> 4], kHexDigits[byte & 15]);
+    }
+    return escaped;
+  }
+
+  std::string url(const std::string& revision, const std::string& name) const {
+    return concat(options_.endpoint, "/", id_, "/resolve/", escape(revision), "/", escape(name));
+  }
+
+  /// Follows redirects until `enough(response)`. Only the hub's own origin is sent the token.
+  template <class Enough>
+  HttpResponse follow(std::string address, const std::vector<std::string>& headers,
+                      const HttpSession::Sink& sink, Enough enough) {
+    for (int hop = 0; hop < 10; ++hop) {
+      std::vector<std::string> lines = headers;
+      if (!options_.token.value_or("").empty() && address.starts_with(origin_ + "/")) {
+        lines.push_back("Authorization: Bearer " + options_.token.value_or(""));
+      }
+      HttpResponse response = http_.request(address, lines, sink);
+      if (enough(response) || response.redirect.empty()) {
+        return response;
+      }
+      address = response.redirect;
+    }
+    fail<Error>(options_.endpoint, " redirects without end for ", id_);
+  }
+
+  static void clear(const File& part) {
+    if (::ftruncate(part.descriptor(), 0) != 0) {
+      fail_on_path("write", part.path());
+    }
+  }
+
+  /// Appends the rest of a file to `part`. Only attempts that get no further count as failures.
+  void complete(const RemoteFile& file, const File& part) {
+    Index furthest = part.size();
+    for (int failures = 0; part.size() < file.size;) {
+      const HttpResponse response = append(file, part);
+      if (part.size() > furthest) {
+        furthest = part.size();
+        failures = 0;
+      } else if (failures < options_.retries && (response.status < 400 || is_busy(response))) {
+        pause(response, failures++);
+      } else if (response.status >= 400) {
+        explain(response, file.name);
+      } else {
+        fail<Error>("the download of ", file.name, " of ", id_, " stopped at ", part.size(), " of ",
+                    file.size, " bytes (",
+                    response.failure.empty() ? "cut short" : response.failure,
+                    "); run again to resume it");
+      }
+    }
+  }
+
+  HttpResponse append(const RemoteFile& file, const File& part) {
+    Index done = part.size();
+    std::vector<std::string> headers;
+    if (done > 0) {
+      headers.push_back(concat("Range: bytes=", done, "-"));
+    }
+    bool started = false;
+    const auto sink = [&](const HttpResponse& response, std::string_view bytes) {
+      if (!std::exchange(started, true) && response.status != 206) {  // the range was ignored
+        clear(part);
+        done = 0;
+      }
+      done += std::ssize(bytes);
+      if (done > file.size) {
+        clear(part);
+        fail<Error>(file.name, " of ", id_, " is longer than the ", file.size, " bytes announced");
+      }
+      part.write(bytes);
+      if (options_.progress) {
+        options_.progress(file.name, done, file.size);
+      }
+    };
+    // Always from the hub's address: a storage host's link expires.
+    return follow(url(file.commit, file.name), headers, sink, [](const auto&) { return false; });
+  }
+
+  static bool is_busy(const HttpResponse& response) {
+    return response.status == 408 || response.status == 429 || response.status >= 500;
+  }
+
+  static void pause(const HttpResponse& response, int failures) {
+    const Index asked = parse_count(response.header("retry-after"));
+    std::this_thread::sleep_for(std::chrono::milliseconds(
+        asked >= 0 ? std::min<Index>(asked, 60) * 1000 : Index{250} << std::min(failures, 6)));
+  }
+
+  [[noreturn]] void explain(const HttpResponse& response, const std::string& name) const {
+    const std::string& hub = options_.endpoint;
+    const std::string code = response.header("x-error-code");
+    const std::string message = response.header("x-error-message").substr(0, 200);
+    if (response.status < 400) {
+      fail<Error>("cannot reach ", hub, " (", response.failure, "), and '", id_,
+                  "' is neither a folder nor wholly in the cache; check the network");
+    }
+    require(code != "GatedRepo", "the model '", id_, "' is gated: accept its terms at ", hub, "/",
+            id_, ", and set HF_TOKEN to a token of that account");
+    require(code != "RevisionNotFound", "the model '", id_, "' has no revision '",
+            options_.revision, "'");
+    require(!message.starts_with("Invalid credentials"), hub,
+            " refused the token; check HF_TOKEN, or log in again");
+    // The hub answers 401 for a name that it lacks, so as not to give private names away.
+    if (code == "RepoNotFound" || response.status == 401) {
+      fail_unknown();
+    }
+    require(response.status != 403, "'", id_, "' is not a folder, and ", hub, " denies access to ",
+            name, " of a model of that name (HTTP 403); check the spelling and HF_TOKEN");
+    fail<Error>(hub, " answered HTTP ", response.status, " for ", name, " of ", id_,
+                response.status == 429 ? ": too many requests; wait, or set HF_TOKEN" : "",
+                message.empty() ? "" : " (" + message + ")");
+  }
+
+  std::string id_;
+  HubOptions options_;
+  std::string origin_;
+  HttpSession http_;
+};
+
+}  // namespace cohort::detail

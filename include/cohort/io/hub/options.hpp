@@ -1,0 +1,101 @@
+// How to reach the Hugging Face hub, and the environment variables that fill in the rest.
+#pragma once
+
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+#include <functional>
+#include <initializer_list>
+#include <optional>
+#include <string>
+
+#include "cohort/core/config.hpp"
+#include "cohort/core/error.hpp"
+#include "cohort/core/file.hpp"
+
+namespace cohort {
+
+struct HubOptions {
+  /// A branch, a tag or a commit.
+  std::string revision = "main";
+  /// False fetches only the configuration and the tokenizer.
+  bool weights = true;
+  /// Told of a download's bytes as they arrive. It may throw to cancel; the next fetch resumes.
+  std::function<void(const std::string& file, Index done, Index total)> progress{};
+  /// If empty: HF_HUB_CACHE, or hub/ in HF_HOME, which is ~/.cache/huggingface unless set.
+  std::filesystem::path cache{};
+  /// If empty: HF_ENDPOINT, or https://huggingface.co.
+  std::string endpoint{};
+  /// If absent: HF_TOKEN, or the file that `hf auth login` writes. An empty one sends none.
+  std::optional<std::string> token{};
+  /// Uses only the cache. HF_HUB_OFFLINE=1 does the same.
+  bool offline = false;
+  /// How often to try again after a failure that may pass: a cut connection, a busy server.
+  int retries = 5;
+};
+
+namespace detail {
+
+/// The first of these variables that is set and not empty, or else `fallback`.
+inline std::string environment(std::initializer_list<const char*> names,
+                               const std::string& fallback = "") {
+  for (const char* name : names) {
+    const char* value = std::getenv(name);
+    if (value != nullptr && *value != '\0') {
+      return value;
+    }
+  }
+  return fallback;
+}
+
+inline std::string lower_ascii(std::string text) {
+  for (char& letter : text) {
+    letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+  }
+  return text;
+}
+
+inline std::string trim_blanks(const std::string& text) {
+  const auto first = text.find_first_not_of(" \t\r\n");
+  return first == std::string::npos
+             ? ""
+             : text.substr(first, text.find_last_not_of(" \t\r\n") + 1 - first);
+}
+
+inline std::filesystem::path path_from_environment(std::initializer_list<const char*> names,
+                                                   const std::filesystem::path& fallback) {
+  const std::string path = environment(names, fallback.string());
+  return path.starts_with("~/") ? environment({"HOME"}, ".") + path.substr(1) : path;
+}
+
+/// Fills in what the options leave open, as huggingface_hub does.
+inline HubOptions with_environment(HubOptions options) {
+  const auto home = path_from_environment(
+      {"HF_HOME"}, path_from_environment({"XDG_CACHE_HOME"}, "~/.cache") / "huggingface");
+  if (options.cache.empty()) {
+    options.cache = path_from_environment({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, home / "hub");
+  }
+  if (options.endpoint.empty()) {
+    options.endpoint = environment({"HF_ENDPOINT"}, "https://huggingface.co");
+  }
+  options.endpoint.erase(options.endpoint.find_last_not_of('/') + 1);
+
+  if (!options.token) {
+    options.token = environment({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});
+    const auto file = path_from_environment({"HF_TOKEN_PATH"}, home / "token");
+    if (options.token->empty() && ::access(file.c_str(), R_OK) == 0) {
+      options.token = read_file(file);
+    }
+  }
+  options.token = trim_blanks(*options.token);
+  require(std::all_of(options.token->begin(), options.token->end(),
+                      [](char letter) { return letter > ' ' && letter <= '~'; }),
+          "the Hugging Face token holds a space or an odd character; check HF_TOKEN");
+
+  const std::string flag = lower_ascii(environment({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}));
+  options.offline |= flag == "1" || flag == "on" || flag == "yes" || flag == "true";
+  return options;
+}
+
+}  // namespace detail
+}  // namespace cohort

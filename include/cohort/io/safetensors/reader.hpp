@@ -1,0 +1,140 @@
+// Reads tensors from one safetensors file, or from the shards of a model folder.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <filesystem>
+#include <map>
+#include <string>
+#include <system_error>
+#include <utility>
+#include <vector>
+
+#include "cohort/core/error.hpp"
+#include "cohort/core/file.hpp"
+#include "cohort/core/number.hpp"
+#include "cohort/io/safetensors/format.hpp"
+
+namespace cohort {
+
+/// Named tensors on disk. Opening checks every header and reads no tensor, so memory holds only
+/// what `read` returns. Threads may read at the same time.
+class Safetensors {
+ public:
+  explicit Safetensors(const std::filesystem::path& file) : source_(file.string()) { add(file); }
+
+  /// Opens model.safetensors, or else the shards that model.safetensors.index.json lists.
+  static Safetensors open_folder(const std::filesystem::path& folder) {
+    std::error_code ignored;
+    detail::require(is_directory(folder, ignored), "there is no folder ", folder.string());
+    if (exists(folder / detail::kWeightsFile, ignored)) {
+      return Safetensors(folder / detail::kWeightsFile);
+    }
+    const auto index = folder / detail::kShardIndexFile;
+    detail::require(exists(index, ignored), folder.string(), " has neither ", detail::kWeightsFile,
+                    " nor ", detail::kShardIndexFile, "; weights must be in safetensors format");
+    Safetensors all;
+    all.source_ = folder.string();
+    for (const auto& [shard, names] : detail::read_shard_index(index)) {
+      all.add(folder / shard);
+      for (const std::string& name : names) {
+        detail::require(all.contains(name) && all.info(name).file == folder / shard, index.string(),
+                        " puts tensor '", name, "' in ", shard, ", which lacks it");
+      }
+    }
+    return all;
+  }
+
+  /// In alphabetical order.
+  std::vector<std::string> names() const {
+    std::vector<std::string> names;
+    names.reserve(tensors_.size());
+    for (const auto& [name, info] : tensors_) {
+      names.push_back(name);
+    }
+    return names;
+  }
+
+  bool contains(const std::string& name) const { return tensors_.contains(name); }
+
+  const TensorInfo& info(const std::string& name) const {
+    const auto found = tensors_.find(name);
+    detail::require(found != tensors_.end(), source_, " has no tensor '", name, "'");
+    return found->second;
+  }
+
+  /// Where shards disagree, the first has its way.
+  const SafetensorsMetadata& metadata() const { return metadata_; }
+
+  /// A tensor's values, row-major. T is the stored type or a wider one: nothing is ever rounded.
+  template <class T>
+  std::vector<T> read(const std::string& name) const {
+    static_assert(dtype_of<T> != DType::other, "T must be bf16, f16, float or double");
+    switch (info(name).dtype) {
+      case DType::bf16:
+        return widen<T, bf16>(name);
+      case DType::f16:
+        return widen<T, f16>(name);
+      case DType::f32:
+        return widen<T, float>(name);
+      case DType::f64:
+        return widen<T, double>(name);
+      case DType::other:
+        break;
+    }
+    refuse(name, "only BF16, F16, F32 and F64 can be read");
+  }
+
+ private:
+  Safetensors() = default;
+
+  void add(const std::filesystem::path& path) {
+    const detail::File& file = files_.try_emplace(path, path).first->second;
+    detail::SafetensorsHeader header = detail::read_safetensors_header(file);
+    metadata_.merge(header.metadata);
+    tensors_.merge(header.tensors);
+    if (!header.tensors.empty()) {
+      const std::string& name = header.tensors.begin()->first;
+      detail::fail("tensor '", name, "' is in both ", info(name).file.string(), " and ",
+                   path.string());
+    }
+  }
+
+  [[noreturn]] void refuse(const std::string& name, const std::string& reason) const {
+    detail::fail(info(name).file.string(), ": tensor '", name, "' is ", info(name).dtype_name, "; ",
+                 reason);
+  }
+
+  template <class T, class Stored>
+  std::vector<T> widen(const std::string& name) const {
+    const TensorInfo& tensor = info(name);
+    const detail::File& file = files_.at(tensor.file);
+    const std::size_t count = static_cast<std::size_t>(tensor.bytes) / sizeof(Stored);
+    if constexpr (std::is_same_v<T, Stored>) {
+      std::vector<T> values(count);
+      file.read_at(tensor.offset, values.data(), tensor.bytes);
+      return values;
+    } else if constexpr (sizeof(T) > sizeof(Stored)) {
+      std::vector<T> values(count);
+      std::vector<Stored> block(std::min(count, std::size_t{1} << 16));
+      for (std::size_t first = 0; first < count; first += block.size()) {
+        const std::size_t size = std::min(block.size(), count - first);
+        file.read_at(tensor.offset + static_cast<Index>(first * sizeof(Stored)), block.data(),
+                     static_cast<Index>(size * sizeof(Stored)));
+        std::copy_n(block.data(), size, values.data() + first);
+      }
+      return values;
+    } else {
+      refuse(name, detail::concat("reading it as ",
+                                  detail::kStoredTypes[static_cast<int>(dtype_of<T>)].name,
+                                  " would round it"));
+    }
+  }
+
+  std::string source_;
+  std::map<std::filesystem::path, detail::File> files_;
+  std::map<std::string, TensorInfo> tensors_;
+  SafetensorsMetadata metadata_;
+};
+
+}  // namespace cohort
