@@ -1,0 +1,149 @@
+// Text to token ids and back, by the byte-level BPE that a tokenizer.json describes.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "cohort/core/error.hpp"
+#include "cohort/core/view.hpp"
+#include "cohort/text/json.hpp"
+#include "cohort/text/tokenizer_file.hpp"
+#include "cohort/text/unicode.hpp"
+
+namespace cohort {
+
+struct EncodeOptions {
+  /// Adds what the file's post-processor puts around a text, such as Llama 3's <|begin_of_text|>.
+  bool add_special = false;
+  /// Encodes the text of a special token like any other text. Added tokens that are not special,
+  /// such as Qwen3's <think>, are recognised either way.
+  bool special_as_text = false;
+};
+
+struct DecodeOptions {
+  bool skip_special = false;
+};
+
+/// A stretch of a longer text, for `Tokenizer::encode_parts`.
+struct TextPart {
+  std::string text{};
+  bool special_as_text = false;
+};
+
+/// Copies share their tables, and any number of threads may use one tokenizer at once.
+class Tokenizer {
+ public:
+  /// Reads a tokenizer.json. An option that we do not implement is refused by name.
+  static Tokenizer from_file(const std::filesystem::path& path) {
+    return from_json(detail::read_json(path), path.string());
+  }
+
+  /// The same from a parsed file. `source` names it in errors.
+  static Tokenizer from_json(const Json& file, std::string_view source = "tokenizer") {
+    try {
+      return Tokenizer(detail::TokenizerReader::read(file));
+    } catch (const InputError& error) {
+      detail::fail(source, ": ", error.what());
+    } catch (const Json::exception& error) {
+      const std::string_view cause = error.what();  // It opens with "[json.exception.NAME] ".
+      detail::fail(source, ": the tokenizer is malformed: ", cause.substr(cause.find(' ') + 1));
+    }
+  }
+
+  /// The ids of `text`, which must be UTF-8. It takes O(n log n) for n bytes.
+  std::vector<Token> encode(std::string_view text, EncodeOptions options = {}) const {
+    std::vector<Token> tokens = options.add_special ? stages_->prefix : std::vector<Token>();
+    append_tokens(text, std::vector<bool>(text.size(), options.special_as_text), tokens);
+    if (options.add_special) {
+      tokens.insert(tokens.end(), stages_->suffix.begin(), stages_->suffix.end());
+    }
+    return tokens;
+  }
+
+  /// The ids of the joined parts. Words and merges run across the joins, so this differs from
+  /// encoding each part alone.
+  std::vector<Token> encode_parts(const std::vector<TextPart>& parts) const {
+    std::string text;
+    std::vector<bool> plain;
+    for (const TextPart& part : parts) {
+      text += part.text;
+      plain.resize(text.size(), part.special_as_text);
+    }
+    std::vector<Token> tokens;
+    append_tokens(text, plain, tokens);
+    return tokens;
+  }
+
+  /// Valid UTF-8: a broken character becomes U+FFFD. An id without a token gives nothing.
+  std::string decode(View<const Token> tokens, DecodeOptions options = {}) const {
+    std::string text;
+    for (const Token token : tokens) {
+      if (!options.skip_special || !is_special(token)) {
+        text += bytes(token);
+      }
+    }
+    return detail::repair_utf8(text);
+  }
+
+  /// A token's raw bytes, which may be part of a character. They are empty for an id without a
+  /// token, since models pad their vocabulary. They live as long as any copy of the tokenizer.
+  std::string_view bytes(Token token) const {
+    return has(token) ? stages_->entries[token].bytes : std::string_view();
+  }
+
+  bool is_special(Token token) const { return has(token) && stages_->entries[token].special; }
+
+  /// The one token whose text is exactly `text`, such as "<|im_end|>" or " the".
+  std::optional<Token> find(std::string_view text) const {
+    for (const auto* added : {&stages_->raw_tokens, &stages_->normalized_tokens}) {
+      if (const auto token = added->find(text)) {
+        return token;
+      }
+    }
+    return stages_->pairs.find(text);
+  }
+
+  /// One more than the highest id.
+  Index size() const { return std::ssize(stages_->entries); }
+
+ private:
+  explicit Tokenizer(detail::TokenizerStages stages)
+      : stages_(std::make_shared<const detail::TokenizerStages>(std::move(stages))) {}
+
+  bool has(Token token) const { return token >= 0 && token < size(); }
+
+  /// `plain` marks the bytes of `text` that may not be part of a special token.
+  void append_tokens(std::string_view text, const std::vector<bool>& plain,
+                     std::vector<Token>& tokens) const {
+    detail::require_utf8(text, "the text to encode");
+    const auto on_token = [&](Token token) { tokens.push_back(token); };
+    const auto on_raw_text = [&](std::size_t begin, std::size_t count) {
+      const std::string_view raw = text.substr(begin, count);
+      const std::string normalized = stages_->nfc ? detail::to_nfc(raw) : std::string(raw);
+      // Under a normaliser no token of this stage is special, so the offsets cannot have moved.
+      const auto is_plain = [&](std::size_t at) { return plain[begin + at]; };
+      const auto on_text = [&](std::size_t at, std::size_t length) {
+        append_words(std::string_view(normalized).substr(at, length), tokens);
+      };
+      stages_->normalized_tokens.split(normalized, is_plain, on_text, on_token);
+    };
+    const auto is_plain = [&](std::size_t at) { return plain[at]; };
+    stages_->raw_tokens.split(text, is_plain, on_raw_text, on_token);
+  }
+
+  void append_words(std::string_view text, std::vector<Token>& tokens) const {
+    std::vector<std::string_view> words = {text};
+    for (const detail::Splitter& splitter : stages_->splitters) {
+      words = splitter.split(words);
+    }
+    stages_->pairs.encode(words, tokens);
+  }
+
+  std::shared_ptr<const detail::TokenizerStages> stages_;
+};
+
+}  // namespace cohort
