@@ -1,0 +1,65 @@
+// What a loss sees of one token, and what it gives back.
+#pragma once
+
+#include <cmath>
+#include <concepts>
+
+#include "cohort/core/config.hpp"
+#include "cohort/core/error.hpp"
+
+namespace cohort {
+
+template <class T>
+struct PolicyToken {
+  T logprob{};    ///< ℓ, under the weights being trained.
+  T log_ratio{};  ///< log ρ = ℓ − ℓ_old.
+  T advantage{};
+
+  // Only for a loss with a `row_term`: means over the row's trained tokens.
+  T row_mean{};  ///< Of `row_term`.
+  T row_advantage{};
+};
+
+/// A token's loss, and the derivative of its row's summed loss by this token's log-prob.
+template <class T>
+struct TokenLoss {
+  T value{};
+  T slope{};
+  bool clipped = false;
+};
+
+/// A trivially copyable function of one token, which runs on the backend. It may also have
+///
+///     T row_term(const PolicyToken<T>&) const;   // averaged over the row into `row_mean`
+///     LossTraits traits() const;
+///     void check() const;
+template <class L, class T = float>
+concept PolicyLoss = requires(const L& loss, const PolicyToken<T>& token) {
+  { loss(token) } -> std::same_as<TokenLoss<T>>;
+};
+
+namespace detail {
+
+template <class T>
+COHORT_HOST_DEVICE T clamp(T value, T low, T high) {
+  return value < low ? low : (value > high ? high : value);
+}
+
+/// exp(x) and its derivative, with x held within ±20 so that a stale row cannot overflow.
+template <class T>
+COHORT_HOST_DEVICE TokenLoss<T> bounded_exp(T x) {
+  const T bounded = clamp(x, T(-20), T(20));
+  const T value = std::exp(bounded);
+  return {value, bounded == x ? value : T(0)};
+}
+
+inline void check_not_negative(const char* owner, const char* option, double value) {
+  require(value >= 0, owner, ": ", option, " is ", value, "; it must be 0 or more");
+}
+
+inline void check_positive(const char* owner, const char* option, double value) {
+  require(value > 0, owner, ": ", option, " is ", value, "; it must be above 0");
+}
+
+}  // namespace detail
+}  // namespace cohort
