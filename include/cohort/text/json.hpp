@@ -117,7 +117,7 @@ inline const Json* find_field(const Json& object, std::string_view key, std::str
   if (!object.is_object()) {
     fail(what, ": expected a JSON object, not ", excerpt(object));
   }
-  const auto found = object.find(key);
+  const auto found = object.find(std::string(key));
   return found == object.end() || found->is_null() ? nullptr : &*found;
 }
 

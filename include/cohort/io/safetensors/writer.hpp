@@ -56,7 +56,7 @@ inline void write_safetensors(const std::filesystem::path& path,
 
   Json header = Json::object();
   if (!metadata.empty()) {
-    header[detail::kSafetensorsMetadataKey] = metadata;
+    header[std::string(detail::kSafetensorsMetadataKey)] = metadata;
   }
   Index end = 0;
   for (const SafetensorsEntry& entry : entries) {

@@ -1,0 +1,295 @@
+#include "cohort/io/hub.hpp"
+
+#include <future>
+
+#include "io/mock_hub.hpp"
+#include "support/catch.hpp"
+#include "support/scratch.hpp"
+
+namespace cohort::test {
+namespace {
+
+/// A mock hub, with the variables that the client reads cleared for the length of a test.
+class HubFixture {
+ public:
+  HubFixture() {
+    for (const char* name : {"HF_HOME", "HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_ENDPOINT",
+                             "HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HF_TOKEN_PATH",
+                             "HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE", "no_proxy"}) {
+      saved_[name] = detail::environment({name});
+      ::unsetenv(name);
+    }
+    set("no_proxy", "127.0.0.1");
+    set("HF_HOME", hub.cache / "home");
+    set("HF_ENDPOINT", hub.options().endpoint + "/");
+  }
+
+  ~HubFixture() {
+    for (const auto& [name, value] : saved_) {
+      value.empty() ? ::unsetenv(name.c_str()) : ::setenv(name.c_str(), value.c_str(), 1);
+    }
+  }
+
+  static void set(const char* name, const std::string& value) { ::setenv(name, value.c_str(), 1); }
+
+  std::string error(const std::string& id = "org/model") const {
+    return error_of([&] { fetch_model(id, hub.options()); });
+  }
+
+  bool has_weights(const std::filesystem::path& folder) const {
+    return detail::read_file(folder / "model.safetensors") == hub.files.at("model.safetensors");
+  }
+
+  std::filesystem::path weights_blob() const {
+    return hub.cache / "models--org--model/blobs" / hub.etag("model.safetensors");
+  }
+
+  MockHub hub;
+
+ private:
+  std::map<std::string, std::string> saved_;
+};
+
+}  // namespace
+
+TEST_CASE_METHOD(HubFixture, "a hub model lands in the standard cache, once") {
+  std::map<std::string, Index> progress;
+  HubOptions options = hub.options();
+  options.progress = [&](const std::string& file, Index done, Index total) {
+    CHECK(total == std::ssize(hub.files.at(file)));
+    CHECK(std::exchange(progress[file], done) < done);
+  };
+  const auto folder = fetch_model("org/model", options);
+  CHECK(folder == hub.cache / "models--org--model/snapshots" / hub.commit);
+  CHECK(has_weights(folder));
+  CHECK(equivalent(folder / "model.safetensors", weights_blob()));
+  CHECK(read_symlink(folder / "tokenizer.json") == "../../blobs/" + hub.etag("tokenizer.json"));
+  CHECK(detail::read_file(hub.cache / "models--org--model/refs/main") == hub.commit);
+  CHECK_FALSE(exists(folder / "README.md"));
+  CHECK(progress["model.safetensors"] == std::ssize(MockHub::weights()));
+
+  hub.seen.clear();
+  CHECK(hub.fetch() == folder);
+  CHECK(hub.seen.size() == 2);  // which commit is main: a redirect and its target
+  CHECK(fetch_model(folder.string(), options) == folder);
+
+  remove(weights_blob());
+  CHECK(has_weights(hub.fetch()));
+}
+
+TEST_CASE_METHOD(HubFixture, "a new commit fetches only what changed") {
+  const auto old_folder = hub.fetch();
+  hub.commit = std::string(40, 'b');
+  hub.files["config.json"] = "{ }";
+  CHECK(detail::read_file(hub.fetch() / "config.json") == "{ }");
+  CHECK(detail::read_file(old_folder / "config.json") == "{}");
+  CHECK(hub.ranges().size() == 1);
+}
+
+TEST_CASE_METHOD(HubFixture, "hub options choose the revision and leave out weights") {
+  HubOptions options = hub.options();
+  options.revision = GENERATE(std::string("refs/pr/1"), std::string(40, 'a'));
+  options.weights = false;
+  const auto folder = fetch_model("org/model", options);
+  CHECK(exists(folder / "tokenizer.json"));
+  CHECK(hub.ranges().empty());
+  options.offline = true;
+  CHECK(fetch_model("org/model", options) == folder);
+  options.weights = true;
+  CHECK_THAT(error_of([&] { fetch_model("org/model", options); }),
+             contains("offline") && contains("lacks its model.safetensors"));
+}
+
+TEST_CASE_METHOD(HubFixture, "sharded weights are fetched by their index") {
+  hub.files.erase("model.safetensors");
+  hub.files["model.safetensors.index.json"] =
+      R"({"weight_map": {"a": "1.safetensors", "b": "2.safetensors", "c": "1.safetensors"}})";
+  hub.files["1.safetensors"] = "first";
+  hub.files["2.safetensors"] = "second";
+  SECTION("all of them") {
+    CHECK(detail::read_file(hub.fetch() / "2.safetensors") == "second");
+    CHECK(hub.ranges().size() == 2);
+  }
+  SECTION("one is missing") {
+    hub.files.erase("2.safetensors");
+    CHECK_THAT(error(), contains("has no 2.safetensors"));
+  }
+  SECTION("one would leave the folder") {
+    hub.files["model.safetensors.index.json"] = R"({"weight_map": {"a": "../1.safetensors"}})";
+    CHECK_THAT(error(), contains("a file in its folder"));
+  }
+}
+
+TEST_CASE_METHOD(HubFixture, "the token goes to the hub and never to the storage host") {
+  hub.cache.write("home/token", "from-file\n");
+  const bool variable = GENERATE(false, true);
+  set("HF_TOKEN", variable ? "from-variable" : "");
+  CHECK(fetch_model("org/model") ==
+        hub.cache / "home/hub/models--org--model/snapshots" / hub.commit);
+  CHECK(hub.ranges().size() == 1);
+  const std::string bearer = variable ? "Bearer from-variable" : "Bearer from-file";
+  for (const MockHub::Seen& request : hub.seen) {
+    CHECK(request.authorization == (request.storage ? "" : bearer));
+  }
+}
+
+TEST_CASE_METHOD(HubFixture, "a cached model opens without the hub") {
+  set("HF_HUB_CACHE", hub.cache.path());
+  const auto folder = hub.fetch();
+  hub.seen.clear();
+  SECTION("offline") {
+    set("HF_HUB_OFFLINE", "True");
+    CHECK(fetch_model("org/model") == folder);
+    CHECK_THAT(error("org/other"), contains("HF_HUB_OFFLINE"));
+    CHECK(hub.seen.empty());
+  }
+  SECTION("the hub is down") {
+    hub.intercept = [](const auto&, auto& response) { return MockHub::refuse(response, 503); };
+    CHECK(hub.fetch() == folder);
+    CHECK(hub.seen.size() == 1);
+    CHECK_THAT(error("org/other"), contains("HTTP 503"));
+  }
+  SECTION("there is no network") {
+    hub.unplug();
+    CHECK(hub.fetch() == folder);
+    CHECK_THAT(error("org/other"),
+               contains("cannot reach http://127.0.0.1") && contains("org/other"));
+  }
+}
+
+TEST_CASE_METHOD(HubFixture, "a download resumes") {
+  const std::string weights = MockHub::weights();
+  const auto leave = [&](const std::string& bytes) {
+    hub.cache.write(weights_blob().string() + ".incomplete", bytes);
+  };
+  std::vector<std::string> expected;
+  SECTION("after it was cancelled") {
+    HubOptions options = hub.options();
+    options.progress = [&](const std::string& file, Index done, Index /*total*/) {
+      if (file == "model.safetensors") {
+        expected = {"", detail::concat("bytes=", done, "-")};
+        throw std::logic_error("cancelled");
+      }
+    };
+    CHECK_THROWS_AS(fetch_model("org/model", options), std::logic_error);
+  }
+  SECTION("after the connection is cut") {
+    hub.intercept = [&](const MockHub::Seen& request, httplib::Response& response) {
+      if (!request.storage || !request.range.empty()) {
+        return false;
+      }
+      response.set_content_provider(weights.size(), "application/octet-stream",
+                                    [&](std::size_t, std::size_t, httplib::DataSink& sink) {
+                                      sink.write(weights.data(), 1000);
+                                      return false;
+                                    });
+      return true;
+    };
+    expected = {"", "bytes=1000-"};
+  }
+  SECTION("from the start, when the server ignores the range") {
+    leave(weights.substr(0, 1000));
+    hub.intercept = [&](const MockHub::Seen& request, httplib::Response& response) {
+      if (request.storage) {
+        response.status = 200;
+        response.set_chunked_content_provider("application/octet-stream",
+                                              [&](std::size_t, httplib::DataSink& sink) {
+                                                sink.write(weights.data(), weights.size());
+                                                sink.done();
+                                                return true;
+                                              });
+      }
+      return request.storage;
+    };
+    expected = {"bytes=1000-"};
+  }
+  SECTION("from the start, when what was left is damaged") {
+    leave("junk");
+    expected = {"bytes=4-", ""};
+  }
+  SECTION("from the start, when what was left is too long") {
+    leave(weights + "!");
+    expected = {""};
+  }
+  SECTION("with nothing left to fetch") {
+    leave(weights);
+  }
+  CHECK(has_weights(hub.fetch()));
+  CHECK(hub.ranges() == expected);
+}
+
+TEST_CASE_METHOD(HubFixture, "a damaged download never enters the cache") {
+  std::string sent = MockHub::weights();
+  hub.intercept = [&](const MockHub::Seen& request, httplib::Response& response) {
+    if (request.storage) {
+      response.set_content(sent, "application/octet-stream");
+    }
+    return request.storage;
+  };
+  sent[12345] ^= 1;
+  CHECK_THAT(error(), contains("model.safetensors of org/model arrived damaged"));
+  sent += "more";
+  CHECK_THAT(error(), contains("longer than"));
+  CHECK_FALSE(exists(weights_blob()));
+}
+
+TEST_CASE_METHOD(HubFixture, "a busy hub is tried again, but not for ever") {
+  const bool storage = GENERATE(false, true);
+  int refusals = 3;
+  hub.intercept = [&](const MockHub::Seen& request, httplib::Response& response) {
+    return request.storage == storage && refusals-- > 0 && MockHub::refuse(response, 429);
+  };
+  CHECK_THAT(error(), contains("too many requests"));
+  refusals = 2;
+  CHECK(has_weights(hub.fetch()));
+}
+
+TEST_CASE_METHOD(HubFixture, "two fetches at once download each file once") {
+  auto other = std::async(std::launch::async, [&] { return hub.fetch(); });
+  CHECK(has_weights(hub.fetch()));
+  CHECK(has_weights(other.get()));
+  CHECK(hub.ranges().size() == 1);
+}
+
+TEST_CASE_METHOD(HubFixture, "each way of not getting a model is named") {
+  for (const char* folder : {"./typo", "/no/such/folder", "a/b/c", "org/..", "org/a b", ""}) {
+    CHECK_THAT(error(folder), contains("neither a folder nor a hub id"));
+  }
+  CHECK_THAT(error(hub.cache.write("config.json", "{}")), contains("is a file"));
+  CHECK(hub.seen.empty());
+  CHECK_THAT(error("org/typo"), contains("unknown model 'org/typo': it is not a folder"));
+  CHECK_THROWS_AS(fetch_model("org/typo"), InputError);
+  CHECK_THAT(error_of([] { fetch_model("org/model", {.revision = "v9"}); }),
+             contains("no revision 'v9'"));
+  CHECK_THAT(error_of([] { fetch_model("org/model", {.revision = "../x"}); }),
+             contains("not a branch"));
+  CHECK_THAT(error_of([] { fetch_model("org/model", {.token = "a\nb"}); }), contains("HF_TOKEN"));
+
+  hub.files.erase("model.safetensors");
+  CHECK_THAT(error(), contains("has no model.safetensors"));
+  hub.files.erase("config.json");
+  CHECK_THAT(error(), contains("has no config.json"));
+
+  const auto answered = [&](int status, const httplib::Headers& headers) {
+    hub.intercept = [&](const auto&, httplib::Response& response) {
+      response.status = status;
+      response.headers = headers;
+      return true;
+    };
+    return error();
+  };
+  CHECK_THAT(answered(401, {{"X-Error-Code", "GatedRepo"}}), contains("is gated"));
+  CHECK_THAT(answered(403, {{"X-Error-Code", "GatedRepo"}}), contains("HF_TOKEN"));
+  CHECK_THAT(answered(401, {{"X-Error-Message", "Invalid credentials in Authorization header"}}),
+             contains("refused the token"));
+  CHECK_THAT(answered(404, {}), contains("unknown model"));
+  CHECK_THAT(answered(403, {}), contains("denies access"));
+  CHECK_THAT(answered(200, {}), contains("does not answer like a model hub"));
+  CHECK_THAT(answered(200, {{"X-Repo-Commit", hub.commit}, {"ETag", "../outside"}}),
+             contains("does not answer like a model hub"));
+  CHECK_THAT(answered(307, {{"Location", "/again"}}), contains("redirects without end"));
+  CHECK_THAT(answered(307, {{"Location", "file://" + (hub.cache / "config.json").string()}}),
+             contains("must start with https://"));
+}
+
+}  // namespace cohort::test

@@ -1,0 +1,159 @@
+// A model hub and its storage host, on two loopback ports.
+#pragma once
+
+#include <httplib.h>
+#include <openssl/evp.h>
+#undef _res  // a macro of <resolv.h> that is a name in Eigen
+
+#include <csignal>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "cohort/io/hub.hpp"
+#include "support/scratch.hpp"
+
+namespace cohort::test {
+
+class LoopbackServer {
+ public:
+  explicit LoopbackServer(httplib::Server::Handler handler) {
+    std::signal(SIGPIPE, SIG_IGN);
+    server_.set_tcp_nodelay(true);
+    server_.Get(".*", std::move(handler));
+    url_ = "http://127.0.0.1:" + std::to_string(server_.bind_to_any_port("127.0.0.1"));
+    thread_ = std::thread([this] { server_.listen_after_bind(); });
+    while (!server_.is_running()) {
+      std::this_thread::yield();
+    }
+  }
+
+  ~LoopbackServer() { stop(); }
+
+  void stop() {
+    if (thread_.joinable()) {
+      server_.stop();
+      thread_.join();
+    }
+  }
+
+  const std::string& url() const { return url_; }
+
+ private:
+  httplib::Server server_;
+  std::string url_;
+  std::thread thread_;
+};
+
+/// Serves "org/model" as the real hub does. A small file is a relative redirect. A safetensors
+/// file is a redirect to the storage host, whose own ETag is not the file's hash.
+class MockHub {
+ public:
+  struct Seen {
+    bool storage;
+    std::string method, path, range, authorization;
+  };
+
+  std::string commit = std::string(40, 'a');
+  std::map<std::string, std::string> files = {{"config.json", "{}"},
+                                              {"tokenizer.json", "[]"},
+                                              {"README.md", "not needed"},
+                                              {"model.safetensors", weights()}};
+  std::vector<Seen> seen;
+  /// Returns true if it has answered in the server's place.
+  std::function<bool(const Seen&, httplib::Response&)> intercept;
+  Scratch cache;
+
+  static std::string weights() {
+    std::string text;
+    while (text.size() < 600000) {
+      text += std::to_string(text.size());
+    }
+    return text;
+  }
+
+  static bool refuse(httplib::Response& response, int status, const std::string& code = "") {
+    response.status = status;
+    response.set_header("Retry-After", "0");
+    if (!code.empty()) {
+      response.set_header("X-Error-Code", code);
+    }
+    return true;
+  }
+
+  HubOptions options() const {
+    return {.cache = cache.path(), .endpoint = hub_.url(), .token = "", .retries = 2};
+  }
+
+  std::filesystem::path fetch() const { return fetch_model("org/model", options()); }
+
+  std::string etag(const std::string& name) const {
+    const std::string& bytes = files.at(name);
+    const bool large = name.ends_with(".safetensors");
+    const std::string text = large ? bytes : detail::concat("blob ", bytes.size(), '\0', bytes);
+    unsigned char digest[EVP_MAX_MD_SIZE];
+    unsigned size = 0;
+    EVP_Digest(text.data(), text.size(), digest, &size, large ? EVP_sha256() : EVP_sha1(), nullptr);
+    std::string digits;
+    for (unsigned i = 0; i < 2 * size; ++i) {
+      digits += "0123456789abcdef"[(digest[i / 2] >> (i % 2 == 0 ? 4 : 0)) & 15];
+    }
+    return digits;
+  }
+
+  /// The Range header of each download from the storage host.
+  std::vector<std::string> ranges() const {
+    std::vector<std::string> ranges;
+    for (const Seen& request : seen) {
+      if (request.storage) {
+        ranges.push_back(request.range);
+      }
+    }
+    return ranges;
+  }
+
+  void unplug() { hub_.stop(); }
+
+ private:
+  void answer(bool storage, const httplib::Request& request, httplib::Response& response) {
+    const std::lock_guard lock(mutex_);
+    const std::string& path = request.path;
+    seen.push_back({storage, request.method, path, request.get_header_value("Range"),
+                    request.get_header_value("Authorization")});
+    const std::string name = path.substr(path.rfind('/') + 1);
+    if (intercept && intercept(seen.back(), response)) {
+      return;
+    }
+    const auto at = [&](const std::string& revision) {
+      return path == "/org/model/resolve/" + revision + "/" + name;
+    };
+    if (storage || path.starts_with("/api/resolve-cache/")) {
+      response.set_header("ETag", '"' + (storage ? std::string(64, '0') : etag(name)) + '"');
+      response.set_content(files.at(name), "application/octet-stream");
+    } else if (!path.starts_with("/org/model/")) {
+      refuse(response, 401);
+    } else if (!at("main") && !at("refs/pr/1") && !at(commit)) {
+      refuse(response, 404, "RevisionNotFound");
+    } else if (!files.contains(name)) {
+      refuse(response, 404, "EntryNotFound");
+    } else {
+      response.set_header("X-Repo-Commit", commit);
+      response.set_header("X-Linked-ETag", '"' + etag(name) + '"');
+      if (name.ends_with(".safetensors")) {
+        response.set_header("X-Linked-Size", std::to_string(files.at(name).size()));
+        response.set_redirect(storage_.url() + "/" + name, 302);
+      } else {
+        response.set_redirect("/api/resolve-cache/" + name, 307);
+      }
+    }
+  }
+
+  std::mutex mutex_;
+  LoopbackServer storage_{[this](const auto& in, auto& out) { answer(true, in, out); }};
+  LoopbackServer hub_{[this](const auto& in, auto& out) { answer(false, in, out); }};
+};
+
+}  // namespace cohort::test
