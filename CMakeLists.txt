@@ -5,10 +5,16 @@ project(cohort VERSION 0.0.1 LANGUAGES CXX
 option(COHORT_BUILD_EXAMPLES "Build the trainer and the other examples" ${PROJECT_IS_TOP_LEVEL})
 option(COHORT_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(COHORT_BUILD_BENCH "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(COHORT_INSTALL "Install the headers and the CMake package" ${PROJECT_IS_TOP_LEVEL})
 
+set(cohort_INCLUDE_DIR ${PROJECT_SOURCE_DIR}/include)
+set(cohort_INSTALLED FALSE)
 include(cmake/Targets.cmake)
 
-if(PROJECT_IS_TOP_LEVEL)
+if(COHORT_INSTALL)
+  include(cmake/Install.cmake)
+endif()
+if(COHORT_BUILD_EXAMPLES OR COHORT_BUILD_BENCH OR COHORT_BUILD_TESTS)
   include(cmake/Development.cmake)
 endif()
 if(COHORT_BUILD_EXAMPLES)

@@ -1,5 +1,5 @@
 # Settings for this project's own programs. None of them reaches a project that uses the library.
-if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
 set(CMAKE_CXX_STANDARD 20)
@@ -9,8 +9,28 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 add_compile_options(-Wall -Wextra)
 
+option(COHORT_WERROR "Treat compiler warnings as errors" OFF)
+if(COHORT_WERROR)
+  add_compile_options(-Werror)
+endif()
+
 option(COHORT_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 if(COHORT_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)
   add_link_options(-fsanitize=address,undefined)
 endif()
+
+# Ends the calling CMakeLists.txt unless each of the targets exists.
+option(COHORT_REQUIRE_ALL "Fail, rather than leave out programs that lack a dependency" OFF)
+macro(cohort_return_without part)
+  foreach(needed ${ARGN})
+    if(NOT TARGET ${needed})
+      set(text "cohort: ${part} cannot be built without ${needed}; see cmake/setup.sh")
+      if(COHORT_REQUIRE_ALL)
+        message(FATAL_ERROR "${text}")
+      endif()
+      message(STATUS "${text}")
+      return()
+    endif()
+  endforeach()
+endmacro()

@@ -1,27 +1,58 @@
 # The library's targets. A missing dependency turns off its own target and nothing else.
-function(cohort_library name)
-  add_library(cohort_${name} INTERFACE)
-  add_library(cohort::${name} ALIAS cohort_${name})
-  target_link_libraries(cohort_${name} INTERFACE ${ARGN})
+#
+# This file is also the heart of the installed package, so an installed copy offers whatever the
+# machine that uses it has. The includer sets cohort_INCLUDE_DIR and cohort_INSTALLED.
+
+# Defines cohort::NAME if every target in LINK exists. NEEDS says what to install otherwise.
+function(cohort_component name)
+  cmake_parse_arguments(arg "" "NEEDS" "LINK" ${ARGN})
+  set(cohort_${name}_NEEDS "${arg_NEEDS}" PARENT_SCOPE)
+  if(TARGET cohort::${name})
+    return()
+  endif()
+  foreach(dependency IN LISTS arg_LINK)
+    if(NOT TARGET ${dependency})
+      return()
+    endif()
+  endforeach()
+  if(cohort_INSTALLED)
+    set(target cohort::${name})
+    add_library(${target} INTERFACE IMPORTED)
+  else()
+    set(target cohort_${name})
+    add_library(${target} INTERFACE)
+    add_library(cohort::${name} ALIAS ${target})
+  endif()
+  target_link_libraries(${target} INTERFACE ${arg_LINK})
+  target_include_directories(${target} INTERFACE "${cohort_INCLUDE_DIR}")
+  target_compile_features(${target} INTERFACE cxx_std_20)
 endfunction()
 
-find_package(Threads REQUIRED)
-cohort_library(core Threads::Threads)
-target_include_directories(cohort_core INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_compile_features(cohort_core INTERFACE cxx_std_20)
+# Looks for a package, unless the enclosing project has already supplied its target.
+macro(cohort_find target)
+  if(NOT TARGET ${target})
+    find_package(${ARGN} QUIET)
+  endif()
+endmacro()
 
-find_package(Eigen3 QUIET NO_MODULE)
-if(Eigen3_FOUND)
-  cohort_library(eigen cohort::core Eigen3::Eigen)
-endif()
+cohort_find(Threads::Threads Threads)
+cohort_component(core LINK Threads::Threads NEEDS "a thread library")
 
-find_package(nlohmann_json QUIET)
-find_package(CURL QUIET)
-find_package(OpenSSL QUIET COMPONENTS Crypto)
+cohort_find(Eigen3::Eigen Eigen3 NO_MODULE)
+cohort_component(eigen LINK cohort::core Eigen3::Eigen NEEDS "Eigen 3.4 or later")
+
+cohort_find(dlpack::dlpack dlpack)
+cohort_component(dlpack LINK cohort::core dlpack::dlpack NEEDS "DLPack")
+
+cohort_find(nlohmann_json::nlohmann_json nlohmann_json)
+cohort_find(CURL::libcurl CURL)
+cohort_find(OpenSSL::Crypto OpenSSL)
 find_package(PkgConfig QUIET)
-pkg_check_modules(PCRE2 QUIET IMPORTED_TARGET libpcre2-8)
-pkg_check_modules(UTF8PROC QUIET IMPORTED_TARGET libutf8proc)
-if(nlohmann_json_FOUND AND CURL_FOUND AND OpenSSL_FOUND AND PCRE2_FOUND AND UTF8PROC_FOUND)
-  cohort_library(io cohort::core nlohmann_json::nlohmann_json CURL::libcurl PkgConfig::PCRE2
-                 PkgConfig::UTF8PROC OpenSSL::Crypto)
+if(PKG_CONFIG_FOUND)
+  pkg_check_modules(cohort_pcre2 QUIET IMPORTED_TARGET libpcre2-8)
+  pkg_check_modules(cohort_utf8proc QUIET IMPORTED_TARGET libutf8proc)
 endif()
+cohort_component(io
+  LINK cohort::core nlohmann_json::nlohmann_json CURL::libcurl OpenSSL::Crypto
+       PkgConfig::cohort_pcre2 PkgConfig::cohort_utf8proc
+  NEEDS "nlohmann/json, libcurl, OpenSSL, PCRE2, utf8proc and pkg-config")

@@ -1,1 +1,28 @@
-# The example programs.
+# The example programs. custom_backend/ is a project of its own.
+cohort_return_without("the examples" cohort::io)
+
+# Each NAME.cpp here is a program, example-NAME.
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+foreach(source IN LISTS sources)
+  cmake_path(GET source STEM name)
+  add_executable(example-${name} ${source})
+  target_link_libraries(example-${name} PRIVATE cohort::io)
+endforeach()
+
+find_package(CLI11 QUIET)
+find_package(fmt QUIET)
+find_package(yaml-cpp QUIET)
+set(yaml yaml-cpp::yaml-cpp)
+if(TARGET yaml-cpp)  # its name before version 0.8
+  set(yaml yaml-cpp)
+endif()
+cohort_return_without("the trainer" CLI11::CLI11 fmt::fmt ${yaml})
+
+file(GLOB sources CONFIGURE_DEPENDS trainer/*.cpp)
+if(sources)
+  add_executable(cohort-cli ${sources})
+  set_target_properties(cohort-cli PROPERTIES OUTPUT_NAME cohort)
+  target_compile_definitions(cohort-cli PRIVATE COHORT_VERSION="${PROJECT_VERSION}")
+  target_link_libraries(cohort-cli PRIVATE cohort::io CLI11::CLI11 fmt::fmt ${yaml}
+                                           $<TARGET_NAME_IF_EXISTS:cohort::eigen>)
+endif()

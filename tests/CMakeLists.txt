@@ -1,29 +1,82 @@
-# One test program for each folder, which mirrors a folder of include/cohort.
+# The tests. Plain `ctest` runs the quick ones, and `ctest -C Full` all of them.
 find_package(Catch2 QUIET)
-if(NOT Catch2_FOUND OR NOT TARGET cohort::io OR NOT TARGET cohort::eigen)
-  message(STATUS "cohort: the tests are off; they need Catch2, cohort::io and cohort::eigen")
-  return()
+if(PKG_CONFIG_FOUND)
+  pkg_check_modules(httplib QUIET IMPORTED_TARGET cpp-httplib)
 endif()
+cohort_return_without("the tests" Catch2::Catch2 PkgConfig::httplib cohort::io cohort::eigen
+                      cohort::dlpack)
 
 add_library(test-support STATIC support/main.cpp)
 target_include_directories(test-support PUBLIC .)
-target_link_libraries(test-support PUBLIC cohort::io cohort::eigen Catch2::Catch2)
+target_link_libraries(test-support PUBLIC cohort::io cohort::eigen cohort::dlpack Catch2::Catch2
+                                          PkgConfig::httplib)
 target_compile_definitions(test-support PUBLIC
                            COHORT_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 # The tests spend longer in the compiler than running.
 target_compile_options(test-support PUBLIC -O1)
 
-# A folder's files are compiled as one, so that its templates are instantiated once.
-function(cohort_test folder)
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*_test.cpp)
-  if(sources)
-    add_executable(test-${folder} ${sources})
-    target_link_libraries(test-${folder} PRIVATE test-support)
-    set_target_properties(test-${folder} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-    add_test(NAME ${folder} COMMAND test-${folder})
+set(environment COHORT_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
+                COHORT_CACHE=${PROJECT_BINARY_DIR}/cache
+                COHORT_CXX=${CMAKE_CXX_COMPILER}
+                "COHORT_INCLUDES=$<JOIN:$<TARGET_PROPERTY:test-support,INCLUDE_DIRECTORIES>,:>")
+
+# cohort_test(NAME [SLOW] COMMAND ...). `SLOW` keeps a test for `ctest -C Full`.
+function(cohort_test name)
+  cmake_parse_arguments(arg "SLOW" "" "COMMAND" ${ARGN})
+  if(arg_SLOW)
+    set(only CONFIGURATIONS Full)
   endif()
+  add_test(NAME ${name} COMMAND ${arg_COMMAND} ${only})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 3600)
 endfunction()
 
-foreach(folder core backend experience advantage loss model text data rollout io)
-  cohort_test(${folder})
+function(cohort_pytest name)
+  cmake_parse_arguments(arg "" "PATH" "" ${ARGN})
+  cohort_test(${name} ${arg_UNPARSED_ARGUMENTS} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/support/pytest
+                                                        ${CMAKE_CURRENT_SOURCE_DIR}/${arg_PATH})
+endfunction()
+
+# One Catch2 program for each folder, which mirrors a folder of include/cohort. Its files are
+# compiled as one, so that templates are instantiated once.
+file(GLOB sources CONFIGURE_DEPENDS */*_test.cpp)
+foreach(source IN LISTS sources)
+  cmake_path(GET source PARENT_PATH folder)
+  cmake_path(GET folder FILENAME name)
+  if(NOT TARGET test-${name})
+    add_executable(test-${name})
+    target_link_libraries(test-${name} PRIVATE test-support)
+    set_target_properties(test-${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+    cohort_test(${name} COMMAND test-${name})
+  endif()
+  target_sources(test-${name} PRIVATE ${source})
+  file(STRINGS ${source} slow_cases REGEX "\\[\\.slow\\]")
+  if(slow_cases AND NOT TEST ${name}-slow)
+    cohort_test(${name}-slow SLOW COMMAND test-${name} "[slow]")
+  endif()
 endforeach()
+
+cohort_pytest(cli PATH cli)
+
+# The rest build programs of their own, or check the sources, so sanitizers add nothing to them.
+if(COHORT_SANITIZE)
+  return()
+endif()
+
+cohort_test(neon COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/neon/run ${CMAKE_CURRENT_BINARY_DIR}/neon)
+foreach(name layers docs packaging backend_errors)
+  cohort_pytest(${name} PATH project/test_${name}.py)
+endforeach()
+cohort_pytest(headers SLOW PATH project/test_headers.py)
+cohort_pytest(custom_backend SLOW PATH project/test_custom_backend.py)
+
+# Each peers/NAME.cpp is a program, peer-NAME, for the checks against the Python peers.
+add_custom_target(peers)
+file(GLOB sources CONFIGURE_DEPENDS peers/*.cpp)
+foreach(source IN LISTS sources)
+  cmake_path(GET source STEM name)
+  add_executable(peer-${name} EXCLUDE_FROM_ALL ${source})
+  target_link_libraries(peer-${name} PRIVATE cohort::io cohort::eigen)
+  target_include_directories(peer-${name} PRIVATE .)
+  add_dependencies(peers peer-${name})
+endforeach()
+cohort_pytest(peers SLOW PATH peers)
