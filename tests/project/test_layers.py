@@ -51,7 +51,8 @@ def violations(header, text):
 @pytest.fixture(scope="module")
 def headers(root):
     library = root / "include/cohort"
-    return {str(path.relative_to(library)): path.read_text() for path in library.rglob("*.hpp")}
+    paths = [path for path in library.rglob("*") if path.suffix in (".hpp", ".inc")]
+    return {str(path.relative_to(library)): path.read_text() for path in paths}
 
 
 def test_includes_point_one_way(headers):
@@ -59,12 +60,9 @@ def test_includes_point_one_way(headers):
     assert [line for name, text in headers.items() for line in violations(name, text)] == []
 
 
-def test_no_two_folders_include_each_other(headers):
-    graph = graphlib.TopologicalSorter()
-    for name, text in headers.items():
-        folder = name.split("/")[0]
-        graph.add(folder, *{other.split("/")[0] for other in includes(name, text)[0]} - {folder})
-    assert next(graph.static_order()) == "core"
+def test_includes_exist_and_form_no_cycle(headers):
+    graph = {name: includes(name, text)[0] for name, text in headers.items()}
+    assert set(graphlib.TopologicalSorter(graph).static_order()) == set(headers)
 
 
 @pytest.mark.parametrize(
