@@ -14,6 +14,29 @@
 #include "cohort/text/unicode.hpp"
 
 namespace cohort {
+namespace detail {
+
+inline Json parse_row(std::string_view line, std::string_view where) {
+  require_utf8(line, where);
+  require(line != "[" && line != "{", where,
+          ": this looks like indented JSON; write one whole object on each line");
+  Json fields;
+  try {
+    fields = parse_json(line, where);
+  } catch (const InputError& error) {
+    // The parser saw this line alone, so its own line number would mislead.
+    constexpr std::string_view kFirstLine = "line 1, ";
+    std::string message = error.what();
+    const std::size_t at = std::min(message.find(kFirstLine, where.size()), message.size());
+    fail(message.erase(at, kFirstLine.size()));
+  }
+  if (!fields.is_object()) {
+    fail(where, ": a row must be a JSON object, not ", excerpt(fields));
+  }
+  return fields;
+}
+
+}  // namespace detail
 
 struct Row {
   Json fields{};   ///< An object.
@@ -35,14 +58,7 @@ inline std::vector<Row> read_json_lines(const std::filesystem::path& path) {
       continue;
     }
     const std::string where = detail::concat(path.string(), ", line ", number);
-    detail::require_utf8(line, where);
-    detail::require(content != "[" && content != "{", where,
-                    ": this looks like indented JSON; write one whole object on each line");
-    Json fields = detail::parse_json(content, where);
-    if (!fields.is_object()) {
-      detail::fail(where, ": a row must be a JSON object, not ", detail::excerpt(fields));
-    }
-    rows.push_back({std::move(fields), number});
+    rows.push_back({detail::parse_row(content, where), number});
   }
   return rows;
 }

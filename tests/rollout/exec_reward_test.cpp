@@ -1,0 +1,112 @@
+#include "cohort/rollout/exec_reward.hpp"
+
+#include <future>
+
+#include "cohort/rollout/make_reward.hpp"
+#include "support/catch.hpp"
+#include "support/scratch.hpp"
+
+namespace cohort::test {
+
+static_assert(Reward<ExecReward>);
+
+/// A command that rewards its n-th request with n, and first runs `fault` if the request says so.
+std::string counter(const std::string& fault = ":") {
+  return "n=0; while read -r line; do case $line in *fault*) " + fault +
+         R"(;; esac; n=$((n + 1)); echo "{\"reward\": $n}"; done)";
+}
+
+bool has_children() {
+  siginfo_t child{};
+  return ::waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) == 0;
+}
+
+TEST_CASE("the command stays running, gets the row and the reply, and ends with the reward") {
+  const Scratch scratch;
+  const std::string log = (scratch / "log").string();
+  const std::string long_reply(300'000, 'x');
+  {
+    const AnyReward reward =
+        make_reward("exec:tee " + log + " | (" + counter() + "); echo end >>" + log);
+    CHECK(reward({{"id", 7}, {"response", "old"}}, "é\n\xFF").value == 1);
+    CHECK(reward(Json::object(), long_reply).value == 2);
+    CHECK(has_children());
+  }
+  CHECK(!has_children());
+  const std::string expected = R"({"id":7,"response":"\u00e9\n\ufffd"})"
+                               "\n{\"response\":\"" +
+                               long_reply + "\"}\nend\n";
+  CHECK((detail::read_file(log) == expected));
+}
+
+TEST_CASE("a fault costs one reward, and the command starts afresh") {
+  const auto [fault, cause] = GENERATE(table<std::string, std::string>({
+      {"exit 3", "exited with status 3"},
+      {"kill -9 $$", "killed by signal 9"},
+      {"sleep 100", "no answer within 1 s"},
+      {"echo loading; continue", "answered \"loading\": not valid JSON"},
+      {"echo 0.5; continue", "expected a JSON object"},
+      {"echo {}; continue", "'reward' is missing"},
+      {R"(echo '{"reward": "1"}'; continue)", "must be a number"},
+      {R"(echo '{"reward": NaN}'; continue)", "not valid JSON"},
+      {R"(printf '{"reward": 1}\n{"reward": 1}\n'; continue)", "more than one line"},
+  }));
+  const ExecReward reward(counter(fault), {.timeout_seconds = fault == "sleep 100" ? 1.0 : 60.0});
+  CHECK(reward(Json::object(), "good").value == 1);
+  const RewardResult result = reward(Json::object(), "fault");
+  CHECK(!result.value);
+  CHECK_THAT(result.failure, contains(cause));
+  CHECK(!has_children());
+  CHECK(reward(Json::object(), "good").value == 1);
+}
+
+TEST_CASE("the command may decline one reply and go on") {
+  const ExecReward reward(counter(R"(echo '{"reward": null, "error": "no key"}'; continue)"));
+  CHECK(reward(Json::object(), "good").value == 1);
+  const RewardResult result = reward(Json::object(), "fault");
+  CHECK(!result.value);
+  CHECK_THAT(result.failure, contains("no key"));
+  CHECK(reward(Json::object(), "good").value == 2);
+}
+
+TEST_CASE("a command that never reads neither blocks nor kills us") {
+  const auto [command, cause] = GENERATE(table<std::string, std::string>({
+      {"./no-such-program 2>/dev/null", "exited with status 127"},
+      {"exec <&-; sleep 100", "no answer within"},
+      {"cat /dev/zero", "a line of more than"},
+  }));
+  const ExecReward reward(command, {.timeout_seconds = cause == "no answer within" ? 0.2 : 60.0});
+  CHECK_THAT(reward(Json::object(), std::string(1 << 20, 'x')).failure, contains(cause));
+  CHECK(!has_children());
+}
+
+TEST_CASE("a command that ends after each answer loses no reward") {
+  const ExecReward reward(R"(read -r line; echo '{"reward": 0.25}')");
+  for (int i = 0; i < 20; ++i) {
+    CHECK(reward(Json::object(), "x").value == 0.25);
+  }
+}
+
+TEST_CASE("threads take turns at one command") {
+  const AnyReward reward = make_reward("exec:" + counter());
+  const auto total = [reward] {
+    double sum = 0;
+    for (int i = 0; i < 50; ++i) {
+      sum += reward(Json::object(), "x").value.value_or(0);
+    }
+    return sum;
+  };
+  auto other = std::async(std::launch::async, total);
+  const double ours = total();
+  CHECK(ours + other.get() == 5050);
+}
+
+TEST_CASE("rewards are chosen by name") {
+  CHECK(make_reward("math")({{"answer", 4}}, "4").value == 1);
+  CHECK_THAT(error_of([] { make_reward("maths"); }),
+             contains("'maths'") && contains("math, exec:"));
+  CHECK_THAT(error_of([] { make_reward("exec: "); }), contains("needs a command"));
+  CHECK_THAT(error_of([] { make_reward("exec:x", {.timeout_seconds = 0}); }), contains("timeout"));
+}
+
+}  // namespace cohort::test

@@ -1,0 +1,235 @@
+#include "cohort/text/tokenizer.hpp"
+
+#include <chrono>
+#include <future>
+#include <random>
+
+#include "cohort/text/folder.hpp"
+#include "support/catch.hpp"
+#include "support/scratch.hpp"
+#include "text/tiny_tokenizer.hpp"
+
+namespace cohort::test {
+
+using Tokens = std::vector<Token>;
+
+std::string cut(const Json& file, std::string_view text, EncodeOptions options = {}) {
+  const Tokenizer tokenizer = Tokenizer::from_json(file);
+  return pieces(tokenizer, tokenizer.encode(text, options));
+}
+
+/// The tiny file with `step` as its pre-tokenizer.
+Json file_split_by(const Json& step) {
+  Json file = tiny_file();
+  file["pre_tokenizer"]["use_regex"] = false;
+  file["pre_tokenizer"] = {{"type", "Sequence"}, {"pretokenizers", {step, file["pre_tokenizer"]}}};
+  return file;
+}
+
+Json file_with_pattern(const std::string& pattern) {
+  return file_split_by(
+      {{"type", "Split"}, {"pattern", {{"Regex", pattern}}}, {"behavior", "Isolated"}});
+}
+
+TEST_CASE("merges apply by rank, and then from the left") {
+  Json file = tiny_file();
+  CHECK(cut(file, "abc") == "a/bc");
+  CHECK(cut(file, "aaaaaaa") == "aaaa/aa/a");
+  CHECK(cut(file, "aab  a") == "a/ab/ / a");
+  CHECK(cut(file, "").empty());
+
+  file["model"]["merges"] = Json::parse(R"([["a", "b"], ["b", "c"], ["ab", "c"]])");
+  CHECK(cut(file, "abcbc") == "abc/bc");
+}
+
+TEST_CASE("ignore_merges takes a whole word from the vocabulary") {
+  Json file = tiny_file();
+  file["model"]["ignore_merges"] = true;
+  CHECK(cut(file, "abc,abcd") == "abc/,/a/bc/d");
+}
+
+TEST_CASE("a byte without a token is dropped, and its neighbours merge") {
+  Json file = tiny_file();
+  file["added_tokens"].clear();
+  file["model"]["vocab"].erase("x");
+  CHECK(cut(file, "axb") == "ab");
+  file["model"]["unk_token"] = "a";
+  CHECK_THAT(error_of([&] { Tokenizer::from_json(file); }), contains("unk_token"));
+}
+
+TEST_CASE("pre-tokenizers keep merges inside words") {
+  CHECK(cut(file_split_by({{"type", "Digits"}, {"individual_digits", true}}), "  12") == "  /1/2");
+  CHECK(cut(file_split_by({{"type", "Digits"}, {"individual_digits", false}}), "  12") == "  /12");
+  CHECK(cut(file_with_pattern("b"), "aabcaa") == "aa/b/c/aa");
+  CHECK(cut(file_with_pattern("x*"), "aab") == "a/a/b");
+  // U+180E is no white space, although PCRE2 has it so.
+  CHECK(cut(file_with_pattern(R"(\s+(?!\S))"), "  \u180e") == " / /\xE1/\xA0/\x8E");
+}
+
+TEST_CASE("NFC composes, and orders marks") {
+  Json file = tiny_file();
+  const Tokenizer plain = Tokenizer::from_json(file);
+  file["normalizer"] = {{"type", "NFC"}};
+  const Tokenizer nfc = Tokenizer::from_json(file);
+  CHECK(nfc.encode("e\u0301") != plain.encode("e\u0301"));
+  CHECK(nfc.encode("e\u0301 \u212b") == plain.encode("\u00e9 \u00c5"));
+  CHECK(nfc.encode("d\u0307\u0323") == plain.encode("\u1e0d\u0307"));
+  CHECK(nfc.encode("\u1100\u1161\u11a7") == plain.encode("\uac00\u11a7"));
+}
+
+TEST_CASE("added tokens are matched leftmost and longest, with their flags") {
+  Json file = tiny_file();
+  file["normalizer"] = {{"type", "NFC"}};
+  add_token(file, "<l>", {{"lstrip", true}});
+  add_token(file, "<r>", {{"rstrip", true}});
+  add_token(file, "<r>!", Json::object());
+  add_token(file, "[\u0107]", {{"normalized", true}});
+  CHECK(cut(file, "a<|im_end|><|im_<think>") == "a/<|im_end|>/</|/i/m/_/<think>");
+  CHECK(cut(file, "a\u2003 <l> b <r>\n c<r>! d") == "a/<l>/ /b/ /<r>/c/<r>!/ /d");
+  CHECK(Tokenizer::from_json(file).encode("[c\u0301]").size() == 1);
+  CHECK(cut(file, "<|eot_id|><think>", {.special_as_text = true}) == "</|/e/o/t/_/i/d/|/>/<think>");
+}
+
+TEST_CASE("the post-processor's tokens are added on request only") {
+  Json file = tiny_file();
+  file["post_processor"] = Json::parse(R"({"type": "Sequence", "processors": [
+    {"type": "ByteLevel"},
+    {"type": "TemplateProcessing",
+     "single": [{"SpecialToken": {"id": "B"}}, {"Sequence": {"id": "A"}}, {"SpecialToken": {"id": "E"}}],
+     "special_tokens": {"B": {"ids": [267]}, "E": {"ids": [270]}}}]})");
+  CHECK(cut(file, "ab") == "ab");
+  CHECK(cut(file, "ab", {.add_special = true}) == "<|begin_of_text|>/ab/<|eot_id|>");
+}
+
+TEST_CASE("decoding gives valid UTF-8, and passes over ids without a token") {
+  const Tokenizer tokenizer = Tokenizer::from_json(tiny_file());
+  const auto decode = [&](const Tokens& tokens, DecodeOptions options = {}) {
+    return tokenizer.decode(view(tokens), options);
+  };
+  CHECK(decode({0xE2, 0x82, 0xAC}) == "\u20ac");
+  CHECK(decode({0xE2, 0x82, 'a', 0xF0, 0x9F}) == "\ufffda\ufffd");
+  CHECK(decode({0xED, 0xA0, 0x80, 0xC0}) == "\ufffd\ufffd\ufffd\ufffd");
+  CHECK(decode({257, 266, 271, -1, 272}) == "ab<|im_end|><think>");
+  CHECK(decode({257, 266, 271}, {.skip_special = true}) == "ab<think>");
+  CHECK(tokenizer.size() == 272);
+  CHECK(tokenizer.bytes(272).empty());
+  CHECK(tokenizer.find(" a") == 260);
+  CHECK(tokenizer.find("<|im_end|>") == 266);
+  CHECK(!tokenizer.find("<|im_end|>a"));
+}
+
+TEST_CASE("decoding undoes encoding, on several threads at once") {
+  const Tokenizer tokenizer = Tokenizer::from_json(tiny_file());
+  const auto failures = [&](unsigned seed) {
+    const char* const units[] = {"a",  "b",  "c",    " ",          "\n", "12",
+                                 "'s", "語", "🙂", "<|im_end|>", "<|"};
+    std::mt19937 random(seed);
+    int count = 0;
+    for (int trial = 0; trial < 300; ++trial) {
+      std::string text;
+      while (random() % 30 != 0) {
+        text += units[random() % std::size(units)];
+      }
+      const Tokens tokens = tokenizer.encode(text);
+      count += tokenizer.decode(view(tokens)) == text ? 0 : 1;
+    }
+    return count;
+  };
+  auto other = std::async(std::launch::async, failures, 1);
+  CHECK(failures(2) == 0);
+  CHECK(other.get() == 0);
+}
+
+TEST_CASE("invalid UTF-8 is refused with its place") {
+  const Tokenizer tokenizer = Tokenizer::from_json(tiny_file());
+  const std::string text = GENERATE("ab\xE9", "ab\xC0\x80", "ab\xED\xA0\x80", "ab\xF4\x90\x80\x80");
+  CHECK_THAT(error_of([&] { tokenizer.encode(text); }), contains("not valid UTF-8 at byte 2"));
+}
+
+TEST_CASE("a megabyte of one word takes near-linear time") {
+  Json file = file_with_pattern(R"(\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+|\s*[\r\n]+|\s+(?!\S)|\s+)");
+  file["normalizer"] = {{"type", "NFC"}};
+  const Tokenizer tokenizer = Tokenizer::from_json(file);
+  const auto [unit, per_unit] = GENERATE(table<std::string, std::size_t>(
+      {{"aaaa", 1}, {"    ", 2}, {"1111", 4}, {"<|im", 4}, {"\u0301\u0323", 4}}));
+  constexpr std::size_t kUnits = 250'000;
+  std::string text;
+  for (std::size_t i = 0; i < kUnits; ++i) {
+    text += unit;
+  }
+  const auto start = std::chrono::steady_clock::now();
+  CHECK(tokenizer.encode(text).size() == kUnits * per_unit);
+  // A quadratic step would take many minutes.
+  CHECK(std::chrono::steady_clock::now() - start < std::chrono::seconds(30));
+}
+
+TEST_CASE("what we do not implement is refused by name") {
+  const auto [place, value, cause] = GENERATE(table<std::string, std::string, std::string>({
+      {"/version", R"("2.0")", "version"},
+      {"/model/type", R"("Unigram")", "Unigram"},
+      {"/model/dropout", "0.1", "dropout"},
+      {"/model/byte_fallback", "true", "byte_fallback"},
+      {"/model/continuing_subword_prefix", R"("##")", "continuing_subword_prefix"},
+      {"/model/end_of_word_suffix", R"("</w>")", "end_of_word_suffix"},
+      {"/normalizer", R"({"type": "Sequence", "normalizers": [{"type": "NFKC"}]})", "NFKC"},
+      {"/pre_tokenizer", R"({"type": "Metaspace"})", "Metaspace"},
+      {"/pre_tokenizer", "null", "without ByteLevel"},
+      {"/pre_tokenizer/pretokenizers/0/behavior", R"("Removed")", "Removed"},
+      {"/pre_tokenizer/pretokenizers/0/invert", "true", "invert"},
+      {"/pre_tokenizer/pretokenizers/0/pattern", R"({"String": " "})", "String"},
+      {"/pre_tokenizer/pretokenizers/0/pattern/Regex", R"("a$")", "'$'"},
+      {"/pre_tokenizer/pretokenizers/0/pattern/Regex", R"("\\w")", "'\\w'"},
+      {"/pre_tokenizer/pretokenizers/0/pattern/Regex", R"("a{1,3}+")", "'}+'"},
+      {"/pre_tokenizer/pretokenizers/0/pattern/Regex", R"("(a")", "not a regular expression"},
+      {"/pre_tokenizer/pretokenizers/1/add_prefix_space", "true", "add_prefix_space"},
+      {"/post_processor", R"({"type": "BertProcessing"})", "BertProcessing"},
+      {"/decoder/type", R"("WordPiece")", "WordPiece"},
+      {"/added_tokens/0/single_word", "true", "single_word"},
+      {"/added_tokens/0/id", "300", "its id is 300"},
+      {"/model/vocab/ab", "5", "two tokens have the id 5"},
+      {"/model/vocab/ab", "4000000000", "the id of token 'ab'"},
+      {"/model/merges/0", R"("b q")", "needs the token 'bq'"},
+      {"/model/merges", "7", "malformed"},
+  }));
+  Json file = file_with_pattern("a");
+  file[Json::json_pointer(place)] = Json::parse(value);
+  const std::string message = error_of([&] { Tokenizer::from_json(file, "mine.json"); });
+  CHECK_THAT(message, contains("mine.json: ") && contains(cause));
+}
+
+TEST_CASE("a damaged file gives an error that names it, or a tokenizer that works") {
+  const Scratch scratch;
+  const Json whole = file_with_pattern("a+");
+  const auto path = scratch.write("cut.json", whole.dump().substr(0, 900));
+  CHECK_THAT(error_of([&] { Tokenizer::from_file(path); }), contains("cut.json: not valid JSON"));
+  CHECK_THAT(error_of([&] { load_tokenizer(scratch.path()); }), contains("tokenizer.json"));
+
+  const Json leaves = whole.flatten();
+  const Json values = Json::parse(R"([null, true, -1, 1.5, "", [], [[]], {"a": {}}])");
+  std::mt19937 random(1);
+  for (const auto& leaf : leaves.items()) {
+    for (Json::json_pointer place(leaf.key()); !place.empty(); place = place.parent_pointer()) {
+      Json file = whole;
+      file[place] = values[random() % values.size()];
+      try {
+        const Tokenizer tokenizer = Tokenizer::from_json(file, "mine.json");
+        CHECK(!tokenizer.encode("ab <think>").empty());
+      } catch (const InputError& error) {
+        CHECK_THAT(error.what(), contains("mine.json: "));
+      }
+    }
+  }
+}
+
+TEST_CASE("a folder's configuration may hold more added tokens") {
+  const Scratch folder;
+  folder.write("tokenizer.json", tiny_file().dump());
+  CHECK(load_tokenizer(folder.path()).size() == 272);
+  folder.write("tokenizer_config.json", R"({"added_tokens_decoder": {
+    "271": {"content": "<think>"}, "272": {"content": "</think>", "special": false}}})");
+  CHECK(load_tokenizer(folder.path()).encode("<think></think>") == Tokens{271, 272});
+  folder.write("tokenizer_config.json", R"({"added_tokens_decoder": {"x": 1}})");
+  CHECK_THAT(error_of([&] { load_tokenizer(folder.path()); }), contains("tokenizer_config.json"));
+}
+
+}  // namespace cohort::test
