@@ -18,7 +18,7 @@ ALLOWED = {
     **{folder: MATHS for folder in MATHS - BASE},
     "text": {"core"},
     "data": MATHS | {"text"},
-    "io": MATHS | {"text"},
+    "io": MATHS | {"text", "data"},
     "rollout": MATHS | {"text", "data"},
     "train": MATHS | {"text", "data", "io", "rollout"},
 }

@@ -5,21 +5,14 @@
 #include <cmath>
 #include <limits>
 #include <optional>
-#include <utility>
 #include <vector>
 
 #include "cohort/advantage/group.hpp"
+#include "cohort/advantage/token.hpp"
 #include "cohort/experience/batch.hpp"
 #include "cohort/experience/group.hpp"
 
 namespace cohort {
-
-/// Writes an advantage and a return for each token of a batch, in the backend's memory.
-template <class E, class B, class T = double>
-concept TokenEstimator = requires(const E& estimator, B& backend, const BatchView<T>& batch,
-                                  View<T> advantages, View<T> returns) {
-  estimator(backend, batch, advantages, returns);
-};
 
 /// Works on whole experiences, for an estimator that needs their steps, info or metrics.
 template <class E, class B>
@@ -33,6 +26,9 @@ concept Estimator = GroupEstimator<E> || TokenEstimator<E, B> || ExperienceEstim
 
 namespace detail {
 
+/// A number for each row that has one. Placeholders have none.
+using Scores = std::vector<std::optional<double>>;
+
 /// Gives `value` to each token that the policy chose, and 0 to the others.
 inline void set_advantage(Experience& row, Index index, double value) {
   require(std::abs(value) <= std::numeric_limits<float>::max(), "row ", index,
@@ -43,14 +39,8 @@ inline void set_advantage(Experience& row, Index index, double value) {
   }
 }
 
-/// Takes a row out of the loss, both its sum and its denominator.
-inline void mask_out(Experience& row) {
-  row.action_mask.assign(static_cast<std::size_t>(row.response_length()), 0);
-}
-
 /// Stores one advantage for each row. A real row without one leaves the loss, and is counted.
-inline AdvantageStats store_advantages(std::vector<Experience>& rows,
-                                       const std::vector<std::optional<double>>& values,
+inline AdvantageStats store_advantages(std::vector<Experience>& rows, const Scores& values,
                                        AdvantageStats stats) {
   stats.rows = 0;
   for (Index i = 0; i < std::ssize(rows); ++i) {
@@ -65,19 +55,17 @@ inline AdvantageStats store_advantages(std::vector<Experience>& rows,
   return stats;
 }
 
-/// Replaces each real row's score by its advantage within its task.
+/// Replaces each score by its advantage within its group.
 template <GroupEstimator E>
-AdvantageStats compare_within_tasks(const E& estimator, const std::vector<Experience>& rows,
-                                    std::vector<std::optional<double>>& scores) {
+AdvantageStats compare_within(const E& estimator, const std::vector<std::vector<Index>>& groups,
+                              const std::vector<Experience>& rows, Scores& scores) {
   std::vector<Outcome> outcomes;
-  Index task = 0;
-  for (const std::vector<Index>& members : group(rows, GroupBy::task)) {
-    for (const Index i : members) {
-      if (scores[i]) {
-        outcomes.push_back({task, i, *scores[i], trained_tokens(rows[i])});
+  for (Index g = 0; g < std::ssize(groups); ++g) {
+    for (const Index i : groups[g]) {
+      if (const auto& score = scores[i]) {
+        outcomes.push_back({g, i, *score, trained_tokens(rows[i])});
       }
     }
-    ++task;
   }
   std::vector<double> out(rows.size());
   const AdvantageStats stats = estimate_groups(estimator, outcomes, true, view(out));
@@ -87,8 +75,14 @@ AdvantageStats compare_within_tasks(const E& estimator, const std::vector<Experi
   return stats;
 }
 
-inline std::vector<std::optional<double>> real_rewards(const std::vector<Experience>& rows) {
-  std::vector<std::optional<double>> rewards;
+template <GroupEstimator E>
+AdvantageStats compare_within_tasks(const E& estimator, const std::vector<Experience>& rows,
+                                    Scores& scores) {
+  return compare_within(estimator, group(rows, GroupBy::task), rows, scores);
+}
+
+inline Scores real_rewards(const std::vector<Experience>& rows) {
+  Scores rewards;
   rewards.reserve(rows.size());
   for (const Experience& row : rows) {
     rewards.push_back(row.placeholder ? std::nullopt : total_reward(row));
@@ -122,6 +116,7 @@ AdvantageStats assign_per_token(B& backend, const E& estimator, std::vector<Expe
   }
   scatter(backend, view(advantages), rows, &Experience::advantages);
   scatter(backend, view(returns), rows, &Experience::returns);
+  check(rows);  // a float may not hold what a double did
   return stats;
 }
 
@@ -138,7 +133,7 @@ AdvantageStats advantages(B& backend, const E& estimator, std::vector<Experience
   if constexpr (ExperienceEstimator<E, B>) {
     return estimator.assign(backend, rows);
   } else if constexpr (GroupEstimator<E>) {
-    std::vector<std::optional<double>> scores = detail::real_rewards(rows);
+    detail::Scores scores = detail::real_rewards(rows);
     const AdvantageStats stats = detail::compare_within_tasks(estimator, rows, scores);
     return detail::store_advantages(rows, scores, stats);
   } else {

@@ -1,8 +1,6 @@
 // GRPO: a reward's distance from its group's mean (Shao et al., 2024, "DeepSeekMath").
 #pragma once
 
-#include <cmath>
-
 #include "cohort/advantage/group.hpp"
 
 namespace cohort {
@@ -18,8 +16,7 @@ struct Grpo {
   bool keep_lone = false;  ///< A group of one takes μ = 0 and σ = 1, as in verl, and not A = 0.
 
   void check() const {
-    detail::require(epsilon >= 0 && std::isfinite(epsilon), "grpo: epsilon is ", epsilon,
-                    "; it must be 0 or more");
+    detail::check_epsilon("grpo", epsilon);
     detail::require(ddof == 0 || ddof == 1, "grpo: ddof is ", ddof, "; it must be 0 or 1");
   }
 

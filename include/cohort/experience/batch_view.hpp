@@ -49,6 +49,15 @@ inline void check_size(std::string_view field, Index size, Index tokens) {
           " response tokens");
 }
 
+/// ℓ_old: the batch's `old_logprobs`, or else its `logprobs`.
+template <class T>
+View<const T> sampled_logprobs(const BatchView<T>& batch, Index tokens) {
+  const bool recomputed = !batch.old_logprobs.empty();
+  const View<const T> logprobs = recomputed ? batch.old_logprobs : batch.logprobs;
+  check_size(recomputed ? "old_logprobs" : "logprobs", logprobs.size(), tokens);
+  return logprobs;
+}
+
 template <Backend B>
 void check_layout(B& backend, const Layout& layout, Index tokens) {
   const std::vector<Index> offsets = download(backend, layout.offsets);

@@ -124,6 +124,15 @@ inline constexpr std::array<FloatField, 8> kFloatFields{{
     {"returns", &Experience::returns},
 }};
 
+/// Takes a row out of the loss, both its sum and its denominator.
+inline void mask_out(Experience& row) {
+  row.action_mask.assign(static_cast<std::size_t>(row.response_length()), 0);
+}
+
+inline void require_field(const std::vector<float>& values, Index index, std::string_view field) {
+  require(!values.empty(), "row ", index, ": ", field, " is missing");
+}
+
 inline void check_length(const Experience& row, Index index, std::string_view field, Index size) {
   require(size == 0 || size == row.response_length(), "row ", index, ": ", field, " has ", size,
           " values, but the response has ", row.response_length(), " tokens");

@@ -2,8 +2,11 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <functional>
+#include <optional>
+#include <string>
 #include <string_view>
 #include <type_traits>
 #include <utility>
@@ -130,6 +133,33 @@ inline std::optional<double> find_number(const Experience& row, std::string_view
       },
       entry->second);
 }
+
+namespace detail {
+
+inline std::optional<double> finite_number(const Experience& row, Index index,
+                                           std::string_view key) {
+  const std::optional<double> number = find_number(row, key);
+  const auto entry = row.info.find(key);
+  require(number || entry == row.info.end() || entry->second == InfoValue(JsonText{"null"}), "row ",
+          index, ": info's ", key, " is not a number");
+  require(std::isfinite(number.value_or(0)), "row ", index, ": ", key, " is ", number.value_or(0),
+          "; it must be finite");
+  return number;
+}
+
+inline std::string text_of(const InfoValue& value) {
+  return std::visit(
+      [](const auto& held) {
+        if constexpr (std::is_same_v<decltype(held), const JsonText&>) {
+          return held.text;
+        } else {
+          return concat(held);
+        }
+      },
+      value);
+}
+
+}  // namespace detail
 
 /// One value for each row: `info[key]`, which must have type `Value`. Placeholders give `Value{}`.
 template <class Value>

@@ -1,6 +1,7 @@
 // Rows that share a task, a run or a step.
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <vector>
 
@@ -22,6 +23,16 @@ inline ExperienceId group_key(ExperienceId id, GroupBy by) {
   return id;
 }
 
+inline std::vector<Index> real_rows(const std::vector<Experience>& rows) {
+  std::vector<Index> real;
+  for (Index i = 0; i < std::ssize(rows); ++i) {
+    if (!rows[i].placeholder) {
+      real.push_back(i);
+    }
+  }
+  return real;
+}
+
 }  // namespace detail
 
 /// The indices of each group's real rows. Groups and rows keep the order in which they first come.
@@ -38,6 +49,22 @@ inline std::vector<std::vector<Index>> group(const std::vector<Experience>& rows
     }
   }
   return groups;
+}
+
+/// Each run's real rows, by rising step. A step that comes twice in a run is an error.
+inline std::vector<std::vector<Index>> ordered_runs(const std::vector<Experience>& rows) {
+  std::vector<std::vector<Index>> runs = group(rows, GroupBy::run);
+  for (std::vector<Index>& run : runs) {
+    std::stable_sort(run.begin(), run.end(),
+                     [&](Index a, Index b) { return rows[a].id.step < rows[b].id.step; });
+    for (std::size_t i = 1; i < run.size(); ++i) {
+      const ExperienceId& id = rows[run[i]].id;
+      detail::require(id.step != rows[run[i - 1]].id.step, "row ", run[i], ": step ", id.step,
+                      " of run ", id.run, " is also row ", run[i - 1],
+                      "; give each attempt at a task its own run");
+    }
+  }
+  return runs;
 }
 
 }  // namespace cohort

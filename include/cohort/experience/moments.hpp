@@ -31,6 +31,8 @@ struct Moments {
     }
     return *this;
   }
+
+  bool operator==(const Moments&) const = default;
 };
 
 /// Two passes over host values. Equal values give that value as the mean, and no variance.
@@ -49,4 +51,16 @@ inline Moments moments(View<const double> values) {
   return result;
 }
 
+namespace detail {
+
+template <class Range>
+Moments merge(const Range& parts) {
+  Moments all;
+  for (const Moments& part : parts) {
+    all += part;
+  }
+  return all;
+}
+
+}  // namespace detail
 }  // namespace cohort

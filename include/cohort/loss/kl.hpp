@@ -14,7 +14,7 @@ enum class KlEstimator {
   abs,         ///< |x|
   k2,          ///< x² / 2
   k3,          ///< exp(−x) + x − 1
-  k3_clamped,  ///< k3, with x held within ±20 and the result below 10
+  k3_clamped,  ///< min(k3, 10)
 };
 
 /// The estimate at x = ℓ − ℓ_ref, and its derivative.
@@ -47,7 +47,7 @@ struct KlPenalty {
   void check() const {
     detail::require(coefficient >= 0 && std::isfinite(coefficient), "kl: coefficient is ",
                     coefficient, "; it must be 0 or more");
-    detail::check_positive("kl", "max_ratio", max_ratio);
+    detail::check_not_negative("kl", "max_ratio", max_ratio);
   }
 
   /// One token's term, before the coefficient.

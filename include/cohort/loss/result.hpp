@@ -1,7 +1,6 @@
 // What goes into a loss besides its tokens, and what comes out.
 #pragma once
 
-#include <algorithm>
 #include <optional>
 #include <utility>
 
@@ -22,14 +21,16 @@ struct LossTraits {
   bool zero_without_advantage = false;  ///< A row whose advantages are all 0 has no gradient.
 };
 
-/// loss = aggregate(w·policy + kl.coefficient·KL − entropy·H)
+/// loss = scale·aggregate(w·policy + kl.coefficient·KL − entropy·H)
 struct LossOptions {
   std::optional<Aggregation> aggregation{};  ///< Unset: the loss's own.
   Index max_length = 0;                      ///< L of `seq_mean_token_sum_norm`.
   KlPenalty kl{};
   double entropy = 0;
+  std::optional<Aggregation> entropy_aggregation{};  ///< Unset: that of the other terms.
   RolloutCorrection correction{};
   std::optional<Denominators> denominators{};  ///< Unset: this batch is the whole step.
+  double scale = 1;
 };
 
 /// Sums over the rows that took part. Those of micro-batches and ranks add up to the step's.
@@ -45,6 +46,9 @@ struct LossStats {
   double entropy_sum = 0;  ///< Taken whenever entropies are given.
   double weight_sum = 0;
   double weight_square_sum = 0;
+  Index pairs = 0;
+  Index ranked_pairs = 0;  ///< Preference pairs whose chosen reply is ahead.
+  double margin_sum = 0;   ///< Over pairs, of β·Δ.
 
   double clip_fraction() const { return per_token(static_cast<double>(clipped_tokens)); }
   double policy_kl() const { return per_token(0 - log_ratio_sum); }  ///< The mean of ℓ_old − ℓ.
@@ -74,6 +78,9 @@ struct LossStats {
     entropy_sum += other.entropy_sum;
     weight_sum += other.weight_sum;
     weight_square_sum += other.weight_square_sum;
+    pairs += other.pairs;
+    ranked_pairs += other.ranked_pairs;
+    margin_sum += other.margin_sum;
     return *this;
   }
 

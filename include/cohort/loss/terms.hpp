@@ -1,6 +1,8 @@
 // The passes over tokens that make up a loss. Each handles one row, and adds to its LossStats.
 #pragma once
 
+#include <cmath>
+#include <string_view>
 #include <vector>
 
 #include "cohort/experience/batch_view.hpp"
@@ -12,6 +14,7 @@ namespace cohort::detail {
 struct RowShare {
   Index tokens;   ///< 0 if it takes none.
   double weight;  ///< The aggregation's factor on each of those tokens.
+  double entropy_weight;
 };
 
 /// What every pass works on.
@@ -36,23 +39,28 @@ class LossFrame {
             const LossOptions& options)
       : layout_(layout) {
     check_layout(backend, layout, tokens);
-    require(mode != Aggregation::seq_mean_token_sum_norm || options.max_length > 0,
+    const Aggregation entropy_mode = options.entropy_aggregation.value_or(mode);
+    const Aggregation normed = Aggregation::seq_mean_token_sum_norm;
+    require((mode != normed && entropy_mode != normed) || options.max_length > 0,
             "loss: max_length is ", options.max_length,
             "; seq_mean_token_sum_norm needs the constant length that it divides by");
+    require(std::isfinite(options.scale), "loss: scale is ", options.scale, "; it must be finite");
     counts_ = download(backend, count_trained(backend, layout));
     for (const Index count : counts_) {
       own_ += {count, count > 0 ? 1 : 0};
     }
-    step_ = options.denominators.value_or(own_);
-    require(step_.tokens >= own_.tokens && step_.rows >= own_.rows, "loss: denominators counts ",
-            step_.tokens, " tokens in ", step_.rows, " rows, but this batch alone has ",
-            own_.tokens, " in ", own_.rows, "; count them over the whole step");
+    const Denominators step = options.denominators.value_or(own_);
+    require(step.tokens >= own_.tokens && step.rows >= own_.rows, "loss: denominators counts ",
+            step.tokens, " tokens in ", step.rows, " rows, but this batch alone has ", own_.tokens,
+            " in ", own_.rows, "; count them over the whole step");
     std::vector<RowShare> shares;
     std::vector<LossStats> stats;
     for (const Index count : counts_) {
-      const bool part = count > 0;
-      shares.push_back({count, part ? token_weight(mode, step_, count, options.max_length) : 0});
-      stats.push_back({.rows = part ? 1 : 0, .tokens = count});
+      const auto weight = [&](Aggregation how) {
+        return count > 0 ? options.scale * token_weight(how, step, count, options.max_length) : 0;
+      };
+      shares.push_back({count, weight(mode), weight(entropy_mode)});
+      stats.push_back({.rows = count > 0 ? 1 : 0, .tokens = count});
     }
     shares_ = upload(backend, shares);
     stats_ = upload(backend, stats);
@@ -84,7 +92,6 @@ class LossFrame {
   Layout layout_;
   std::vector<Index> counts_;
   Denominators own_;
-  Denominators step_;
   Buffer<RowShare> shares_;
   Buffer<LossStats> stats_;
 };
@@ -212,7 +219,7 @@ struct EntropyTerm {
   View<T> gradient;  ///< Empty if the coefficient is 0.
 
   COHORT_HOST_DEVICE void operator()(Index row) const {
-    const double factor = -coefficient * rows.shares[row].weight;
+    const double factor = -coefficient * rows.shares[row].entropy_weight;
     double sum = 0;
     for (Index t = rows.begin(row); t < rows.end(row); ++t) {
       const bool trained = rows.trained(row, t);
