@@ -1,28 +1,45 @@
 // The tuned CPU backend.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstring>
 #include <memory>
 
+#include "cohort/backend/cpu/attention.hpp"
+#include "cohort/backend/cpu/instruction_set.hpp"
+#include "cohort/backend/cpu/matmul.hpp"
 #include "cohort/backend/cpu/memory_pool.hpp"
-#include "cohort/backend/cpu/thread_pool.hpp"
+#include "cohort/backend/cpu/rows.hpp"
 #include "cohort/core/backend.hpp"
 
 namespace cohort {
 
 struct CpuOptions {
-  int threads = 0;
+  int threads = 0;  ///< 0 takes every core that the process may use
+  InstructionSet instruction_set = best_instruction_set();
 };
 
+/// Threads, and vector kernels for the model's ops in float. No result depends on the number of
+/// threads or on what else is in a batch. Copies share their threads, and calls from several
+/// threads take turns.
 class Cpu {
  public:
   using space = Host;
 
-  explicit Cpu(CpuOptions options = {})
-      : pool_(std::make_shared<detail::ThreadPool>(
-            options.threads > 0 ? options.threads : detail::available_cores())) {}
+  template <class W>
+  static constexpr Packing packing = detail::kCpuPacking<W>;
+
+  explicit Cpu(CpuOptions options = {}) : instruction_set_(options.instruction_set) {
+    detail::require(options.threads >= 0 && options.threads <= 4096, "Cpu: threads is ",
+                    options.threads, "; give 1 to 4096, or 0 for every core");
+    detail::require(is_supported(instruction_set_), "Cpu: this processor cannot run ",
+                    name_of(instruction_set_), "; its best is ", name_of(best_instruction_set()));
+    workers_ = std::make_shared<detail::Workers>(options.threads > 0 ? options.threads
+                                                                     : detail::available_cores());
+  }
+
+  int threads() const { return static_cast<int>(workers_->threads()); }
+  InstructionSet instruction_set() const { return instruction_set_; }
 
   Allocation allocate(std::size_t bytes) { return memory_->allocate(bytes); }
 
@@ -32,17 +49,23 @@ class Cpu {
 
   template <class F>
   void for_each(Index n, F f) {
-    const Index tasks = std::min<Index>(n, 8 * pool_->threads());
-    pool_->run(tasks, [&](Index task, int) {
-      const F local = f;
-      for (Index i = n * task / tasks, end = n * (task + 1) / tasks; i < end; ++i) {
+    workers_->share(n, 1, [&f](detail::Share share) {
+      const F local = f;  // a copy that no store can alias, so that the loop vectorises
+      for (Index i = share.first; i < share.end; ++i) {
         local(i);
       }
     });
   }
 
+  template <class Op>
+  requires requires(detail::Tuned tuned, const Op& op) { detail::run_tuned(tuned, op); }
+  void run(const Op& op) {
+    detail::run_tuned({*workers_, detail::kernels_for(instruction_set_)}, op);
+  }
+
  private:
-  std::shared_ptr<detail::ThreadPool> pool_;
+  InstructionSet instruction_set_;
+  std::shared_ptr<detail::Workers> workers_;
   std::shared_ptr<detail::MemoryPool> memory_ = std::make_shared<detail::MemoryPool>();
 };
 

@@ -1,0 +1,244 @@
+// The cases of the conformance kit. Sizes fall on both sides of vector, tile and block edges.
+#pragma once
+
+#include <array>
+#include <numeric>
+#include <vector>
+
+#include "cohort/backend/conformance/rig.hpp"
+#include "cohort/ops/adamw.hpp"
+#include "cohort/ops/attention.hpp"
+#include "cohort/ops/elementwise.hpp"
+#include "cohort/ops/matmul.hpp"
+#include "cohort/ops/rms_norm.hpp"
+#include "cohort/ops/rope.hpp"
+#include "cohort/ops/rows.hpp"
+#include "cohort/ops/sample.hpp"
+#include "cohort/ops/swiglu.hpp"
+
+namespace cohort::detail {
+
+/// Rows, inputs and outputs.
+inline constexpr std::array<Index, 3> kProductShapes[] = {
+    {0, 4, 4},   {1, 1, 1},     {1, 64, 130}, {2, 34, 112},  {3, 17, 48},   {4, 96, 97},
+    {5, 16, 16}, {13, 530, 70}, {7, 40, 410}, {200, 48, 33}, {32, 130, 272}};
+
+template <class W, class B, class T>
+void weight_cases(Rig<B, T>& rig, const char* type) {
+  for (const auto& [rows, inputs, outputs] : kProductShapes) {
+    rig.begin(rows, " rows, ", inputs, " inputs, ", outputs, " outputs, ", type, " weights");
+    const WeightView<W> weights = rig.template weights<W>(outputs, inputs);
+    const MatrixView<T> x = rig.matrix(rows, inputs);
+    const MatrixView<T> out = rig.matrix(rows, outputs);
+    rig.run(ops::Matmul<T, W>{x, weights, out});
+    rig.record("out", out);
+    for (const bool accumulate : {true, false}) {
+      rig.run(ops::MatmulBackward<T, W>{rig.matrix(rows, outputs), weights, x, accumulate});
+      rig.record(accumulate ? "d_x, accumulated" : "d_x", x);
+    }
+    std::vector<Token> tokens(rows);
+    for (Index i = 0; i < rows; ++i) {
+      tokens[i] = static_cast<Token>(outputs - 1 - i * 7 % outputs);
+    }
+    rig.run(ops::Embed<T, W>{weights, rig.place(tokens), x});
+    rig.record("out", x);
+  }
+}
+
+template <class B, class T>
+void gemm_cases(Rig<B, T>& rig) {
+  for (const auto& [rows, depth, columns] : kProductShapes) {
+    for (int form = 0; form < 4; ++form) {
+      const bool turn_a = form % 2 == 1;
+      const bool turn_b = form >= 2;
+      const bool accumulate = (form + rows) % 3 == 0;
+      rig.begin(rows, " x ", depth, turn_a ? " transposed" : "", " times ", depth, " x ", columns,
+                turn_b ? " transposed" : "", accumulate ? ", accumulated" : "");
+      const auto a = turn_a ? rig.matrix(depth, rows).transposed() : rig.matrix(rows, depth);
+      const auto b = turn_b ? rig.matrix(columns, depth).transposed() : rig.matrix(depth, columns);
+      const MatrixView<T> out = rig.matrix(rows, columns);
+      rig.run(ops::Gemm<T>{a, b, out, accumulate});
+      rig.record("out", out);
+    }
+  }
+}
+
+template <class B, class T>
+void row_cases(Rig<B, T>& rig, Index rows, Index width) {
+  rig.begin(rows, " rows of ", width);
+  const auto fresh = [&] { return rig.matrix(rows, width, 3); };
+  const auto check = [&](const auto& op, const char* output, auto member) {
+    rig.run(op);
+    rig.record(output, op.*member);
+  };
+  const Index size = rows * width;
+  const auto epsilon = static_cast<T>(1e-2);
+  check(ops::Fill<T>{rig.vector(size), 2}, "out", &ops::Fill<T>::out);
+  check(ops::Scale<T>{rig.vector(size), -3}, "values", &ops::Scale<T>::values);
+  check(ops::Add<T>{fresh(), fresh()}, "values", &ops::Add<T>::values);
+  check(ops::Add<T>{fresh(), {rig.vector(width).data(), rows, width, 0}}, "values, with a bias",
+        &ops::Add<T>::values);
+  check(ops::RmsNorm<T>{fresh(), rig.vector(width), epsilon, fresh()}, "out",
+        &ops::RmsNorm<T>::out);
+  check(ops::RmsNormBackward<T>{fresh(), rig.vector(width), epsilon, fresh()}, "gradient",
+        &ops::RmsNormBackward<T>::gradient);
+  for (const bool inverse : {false, true}) {
+    check(ops::Rope<T>{rig.matrix(rows, 6 * width), rig.matrix(rows, 2 * width), inverse},
+          inverse ? "x, inverse" : "x", &ops::Rope<T>::x);
+  }
+  for (const double reach : {4.0, 200.0}) {
+    check(ops::Swiglu<T>{rig.vector(size, -reach, reach), rig.vector(size), rig.vector(size)},
+          "out", &ops::Swiglu<T>::out);
+    const ops::SwigluBackward<T> back{rig.vector(size), rig.vector(size, -reach, reach),
+                                      rig.vector(size)};
+    check(back, "gate", &ops::SwigluBackward<T>::gate);
+    rig.record("up", back.up);
+  }
+
+  std::vector<Index> order(rows);
+  std::iota(order.begin(), order.end(), 0);
+  cohort::shuffle(order, RandomStream());
+  std::vector<Index> offsets(rows + 1, rows);
+  offsets[0] = 0;
+  offsets[1] = rows > 1 ? rows / 2 : rows;
+  check(ops::ScatterRows<T>{fresh(), rig.place(order), fresh()}, "out", &ops::ScatterRows<T>::out);
+  check(ops::SumRows<T>{fresh(), {rig.place(order), rig.place(offsets)}, fresh()}, "out",
+        &ops::SumRows<T>::out);
+  order[rows / 2] = -1;
+  check(ops::GatherRows<T>{fresh(), rig.place(order), fresh()}, "out", &ops::GatherRows<T>::out);
+
+  const std::vector<double> sums(divide_up(size, ops::SumSquares<T>::kBlock));
+  check(ops::SumSquares<T>{rig.vector(size), rig.place(sums)}, "sums", &ops::SumSquares<T>::sums);
+  const ops::AdamWUpdate<T> adamw{rig.vector(size),
+                                  rig.vector(size),
+                                  rig.vector(size),
+                                  rig.vector(size, 0, 1),
+                                  0.5,
+                                  0.125,
+                                  0.25,
+                                  0.75,
+                                  0.5,
+                                  2,
+                                  epsilon};
+  check(adamw, "parameters", &ops::AdamWUpdate<T>::parameters);
+  rig.record("mean", adamw.mean);
+  rig.record("variance", adamw.variance);
+}
+
+/// A trunk with two branches, the first of which forks again; then a sequence of its own.
+template <class B, class T>
+void attention_cases(Rig<B, T>& rig, Index heads, Index key_heads, Index head_size) {
+  rig.begin(heads, " heads, ", key_heads, " key heads, head size ", head_size);
+  struct Branch {
+    Index parent;
+    Index rows;
+    Index subtree_end;
+  };
+  std::vector<ops::AttentionSpan> spans;
+  std::vector<std::vector<Index>> paths;
+  std::vector<Index> slots;
+  std::vector<Index> row_spans;
+  for (const Branch& branch :
+       {Branch{-1, 53, 80}, {0, 3, 75}, {1, 1, 57}, {1, 18, 75}, {0, 5, 80}, {-1, 2, 82}}) {
+    std::vector<Index> path = branch.parent < 0 ? std::vector<Index>() : paths[branch.parent];
+    spans.push_back({std::ssize(row_spans), branch.rows, std::ssize(path), std::ssize(slots),
+                     branch.subtree_end});
+    for (Index i = 0; i < branch.rows; ++i) {
+      path.push_back(std::ssize(row_spans));
+      row_spans.push_back(std::ssize(paths));
+    }
+    slots.insert(slots.end(), path.begin(), path.end());
+    paths.push_back(path);
+  }
+  const Index rows = std::ssize(row_spans);
+  const auto queries = [&] { return rig.matrix(rows, heads * head_size, 2); };
+  const auto keys = [&] { return rig.matrix(rows, key_heads * head_size, 2); };
+  const ops::AttentionInput<T> in{queries(),       keys(),           keys(),
+                                  head_size,       rig.place(spans), rig.place(row_spans),
+                                  rig.place(slots)};
+  const ops::Attention<T> attention{in, queries(), rig.matrix(rows, heads)};
+  rig.run(attention);
+  rig.record("out", attention.out);
+  rig.record("log_sums", attention.log_sums);
+  const ops::AttentionBackward<T> back{
+      in,     attention.out, attention.log_sums, queries(), rig.matrix(rows, heads), queries(),
+      keys(), keys()};
+  rig.run(back);
+  rig.record("d_queries", back.d_queries);
+  rig.record("d_keys", back.d_keys);
+  rig.record("d_values", back.d_values);
+
+  // As in decoding: only the last row of a branch asks, and the cache is in another order.
+  for (Index& slot : slots) {
+    slot = rows - 1 - slot;
+  }
+  for (Index i = 0; i < std::ssize(spans); ++i) {
+    spans[i] = {i, 1, spans[i].first_position + spans[i].rows - 1, spans[i].first_slot};
+    row_spans[i] = i;
+  }
+  const Index asking = std::ssize(spans);
+  const ops::Attention<T> cached{
+      {in.queries.slice_rows(0, asking), in.keys, in.values, head_size, rig.place(spans),
+       rig.place(row_spans).slice(0, asking), rig.place(slots)},
+      rig.matrix(asking, heads * head_size),
+      rig.matrix(asking, heads)};
+  rig.run(cached);
+  rig.record("out, from a cache", cached.out);
+}
+
+template <class B, class T>
+void head_cases(Rig<B, T>& rig, Index vocabulary) {
+  rig.begin("vocabulary of ", vocabulary);
+  const std::vector<ops::Draw> draws{{.uniform = 0.3},
+                                     {.greedy = true},
+                                     {.uniform = 0.6, .top_k = 5},
+                                     {.uniform = 0.8, .top_p = 0.5},
+                                     {.uniform = 0.4, .top_k = 50, .top_p = 0.9, .min_p = 0.3}};
+  const Index rows = std::ssize(draws);
+  const Index count = divide_up(vocabulary, ops::kVocabularyTile);
+  const MatrixView<T> logits = rig.matrix(rows, vocabulary, 20);
+  const View<T> inverses = rig.vector(rows, 0.5, 3);
+  const auto tiles = as_matrix(rig.place(std::vector<ops::SoftmaxSums<T>>(rows * count)), count);
+  const auto softmax = rig.place(std::vector<ops::SoftmaxRow<T>>(rows));
+  const View<Token> tokens = rig.place(std::vector<Token>(rows));
+  const View<T> picked = rig.vector(rows);
+  const View<T> entropies = rig.vector(rows);
+  rig.run(ops::SoftmaxTiles<T>{logits, inverses, tiles});
+  rig.record("tiles", tiles);
+  rig.run(ops::SoftmaxMerge<T>{tiles, inverses, softmax});
+  rig.record("rows", softmax);
+  rig.run(ops::Sample<T>{logits, tiles, softmax, inverses, rig.place(draws), tokens});
+  rig.record("tokens", tokens);
+  rig.run(ops::PickLogits<T>{logits, 0, tokens, picked});
+  rig.record("picked", picked);
+  rig.run(ops::LogProbs<T>{softmax, inverses, picked, entropies});
+  rig.record("picked", picked);
+  rig.record("entropies", entropies);
+  const Index half = vocabulary / 2;
+  rig.run(ops::SoftmaxBackward<T>{logits.slice_columns(0, half), 0, tokens, inverses, softmax,
+                                  rig.vector(rows)});
+  rig.run(ops::SoftmaxBackward<T>{logits.slice_columns(half, vocabulary - half), half, tokens,
+                                  inverses, softmax, rig.vector(rows), rig.vector(rows)});
+  rig.record("logits", logits);
+}
+
+/// What the backend makes of every case.
+template <class T, Backend B>
+std::vector<Observation> observe_ops(B& backend) {
+  Rig<B, T> rig(backend);
+  weight_cases<bf16>(rig, "bf16");
+  weight_cases<f16>(rig, "f16");
+  weight_cases<float>(rig, "f32");
+  gemm_cases(rig);
+  row_cases(rig, 1, 5);
+  row_cases(rig, 3, 64);
+  row_cases(rig, 70, 135);
+  attention_cases(rig, 2, 2, 6);
+  attention_cases(rig, 6, 2, 64);
+  attention_cases(rig, 7, 1, 40);
+  head_cases(rig, 37);
+  head_cases(rig, 2 * ops::kVocabularyTile + 21);
+  return std::move(rig.observations);
+}
+
+}  // namespace cohort::detail

@@ -1,0 +1,123 @@
+// Gives a conformance case seeded inputs in a backend's memory, and records what its op wrote.
+#pragma once
+
+#include <cstring>
+#include <functional>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "cohort/core/buffer.hpp"
+#include "cohort/core/random.hpp"
+#include "cohort/ops/weights.hpp"
+
+namespace cohort::detail {
+
+/// One output of one op.
+struct Observation {
+  std::string op;
+  std::string setting;
+  std::string output;
+  std::vector<double> values;
+  std::string error;  // what the op threw, if it did
+
+  bool operator==(const Observation&) const = default;
+};
+
+template <Backend B, class T>
+class Rig {
+ public:
+  std::vector<Observation> observations;
+
+  explicit Rig(B& backend) : backend_(backend) {}
+
+  /// Starts a case, whose inputs depend only on its setting.
+  template <class... Parts>
+  void begin(const Parts&... setting) {
+    setting_ = concat(setting...);
+    memory_.clear();
+    drawn_ = 0;
+  }
+
+  template <class U>
+  View<U> place(const std::vector<U>& values) {
+    auto buffer = std::make_shared<Buffer<U>>(upload(backend_, values));
+    memory_.push_back(buffer);
+    return view(*buffer);
+  }
+
+  /// Uniform in [low, high).
+  std::vector<T> draw(Index count, double low = -1, double high = 1) {
+    std::vector<T> values(count);
+    for (T& value : values) {
+      value = static_cast<T>(low + (high - low) * RandomStream().uniform(drawn_++));
+    }
+    return values;
+  }
+
+  View<T> vector(Index size, double low = -1, double high = 1) {
+    return place(draw(size, low, high));
+  }
+
+  /// Its rows have a gap between them, which an op must leave alone.
+  MatrixView<T> matrix(Index rows, Index columns, double reach = 1) {
+    return as_matrix(vector(rows * (columns + 3), -reach, reach), columns + 3)
+        .slice_columns(0, columns);
+  }
+
+  template <class W>
+  WeightView<W> weights(Index rows, Index columns) {
+    std::vector<W> values;
+    for (const T value : draw(rows * columns)) {
+      if constexpr (std::is_same_v<W, float>) {
+        values.push_back(static_cast<float>(value));
+      } else {
+        values.push_back(W::nearest(static_cast<float>(value)));
+      }
+    }
+    constexpr Packing kPacking = packing_of<B, W>();
+    const View<W> packed =
+        place(std::vector<W>(kPacking.padded_rows(rows) * kPacking.padded_columns(columns)));
+    run(ops::Pack<W>{as_matrix(place(values), columns), kPacking, packed});
+    return {packed.data(), rows, columns, kPacking};
+  }
+
+  template <class Op>
+  void run(const Op& op) {
+    op_ = Op::name;
+    try {
+      cohort::run(backend_, op);
+    } catch (const std::exception& error) {
+      error_ = concat(Op::name, " threw: ", error.what());
+    }
+  }
+
+  /// Records an output of the last op. A struct of T counts as its members.
+  template <class U>
+  void record(const char* output, View<U> values) {
+    const auto host = download(backend_, values);
+    using Number = std::conditional_t<std::is_arithmetic_v<U>, std::remove_const_t<U>, T>;
+    std::vector<Number> numbers(host.size() * sizeof(U) / sizeof(Number));
+    if (!host.empty()) {
+      std::memcpy(numbers.data(), host.data(), host.size() * sizeof(U));
+    }
+    observations.push_back(
+        {op_, setting_, output, {numbers.begin(), numbers.end()}, std::exchange(error_, "")});
+  }
+
+  template <class U>
+  void record(const char* output, MatrixView<U> matrix) {
+    record(output, View<U>(matrix.data, matrix.rows * matrix.row_stride));
+  }
+
+ private:
+  B& backend_;
+  std::vector<std::shared_ptr<void>> memory_;
+  std::string op_;
+  std::string setting_;
+  std::string error_;
+  std::uint64_t drawn_ = 0;
+};
+
+}  // namespace cohort::detail

@@ -1,0 +1,179 @@
+// The kernels compiled for each instruction set, and the choice between them at run time.
+#pragma once
+
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <type_traits>
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#endif
+
+#include "cohort/backend/cpu/kernel_table.hpp"
+
+namespace cohort {
+
+/// `avx2`, `avx512` and `neon` do the same arithmetic. `portable` runs anywhere, and rounds
+/// differently where the processor has no fused multiply-add.
+enum class InstructionSet { portable, avx2, avx512, neon };
+
+inline std::string_view name_of(InstructionSet set) {
+  constexpr std::string_view kNames[] = {"portable", "avx2", "avx512", "neon"};
+  return kNames[static_cast<int>(set)];
+}
+
+/// Whether this processor and system can run the set.
+inline bool is_supported(InstructionSet set) {
+#if defined(__x86_64__)
+  __builtin_cpu_init();
+  if (set == InstructionSet::avx2) {
+    unsigned words[4] = {};  // clang 14 cannot ask for F16C by name
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+           __get_cpuid(1, &words[0], &words[1], &words[2], &words[3]) != 0 &&
+           (words[2] & bit_F16C) != 0;
+  }
+  if (set == InstructionSet::avx512) {
+    return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+           __builtin_cpu_supports("avx512vl");
+  }
+#elif defined(__aarch64__)
+  if (set == InstructionSet::neon) {
+    return true;
+  }
+#endif
+  return set == InstructionSet::portable;
+}
+
+inline InstructionSet best_instruction_set() {
+  for (const auto set : {InstructionSet::avx512, InstructionSet::avx2, InstructionSet::neon}) {
+    if (is_supported(set)) {
+      return set;
+    }
+  }
+  return InstructionSet::portable;
+}
+
+namespace detail {
+namespace portable {
+
+using Register = float __attribute__((vector_size(16)));
+inline constexpr int kTileRows = 2;
+inline constexpr int kTileVectors = 2;
+
+inline Register fused_register(Register a, Register b, Register c) {
+  return a * b + c;
+}
+
+inline Register widen_register(const f16* from) {
+  return Register{from[0], from[1], from[2], from[3]};
+}
+
+#include "cohort/backend/cpu/kernels/all.inc"
+
+}  // namespace portable
+
+#if defined(__x86_64__)
+
+// Functions between the two macros may use the named instructions, with no -march flag.
+#define COHORT_PRAGMA(...) _Pragma(#__VA_ARGS__)
+#if defined(__clang__)
+#define COHORT_BEGIN_TARGET(features) \
+  COHORT_PRAGMA(clang attribute push(__attribute__((target(features))), apply_to = function))
+#define COHORT_END_TARGET COHORT_PRAGMA(clang attribute pop)
+#else
+#define COHORT_BEGIN_TARGET(features) \
+  COHORT_PRAGMA(GCC push_options) COHORT_PRAGMA(GCC target(features))
+#define COHORT_END_TARGET COHORT_PRAGMA(GCC pop_options)
+#endif
+
+COHORT_BEGIN_TARGET("avx2,fma,f16c")
+namespace avx2 {
+
+using Register = float __attribute__((vector_size(32)));
+inline constexpr int kTileRows = 6;
+inline constexpr int kTileVectors = 6;
+
+inline __attribute__((always_inline)) Register fused_register(Register a, Register b, Register c) {
+  return _mm256_fmadd_ps(a, b, c);
+}
+
+inline __attribute__((always_inline)) Register widen_register(const f16* from) {
+  return _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
+}
+
+#include "cohort/backend/cpu/kernels/all.inc"
+
+}  // namespace avx2
+COHORT_END_TARGET
+
+COHORT_BEGIN_TARGET("avx2,fma,avx512f,avx512dq,avx512vl")
+namespace avx512 {
+
+using Register = float __attribute__((vector_size(64)));
+inline constexpr int kTileRows = 6;
+inline constexpr int kTileVectors = 24;
+
+inline __attribute__((always_inline)) Register fused_register(Register a, Register b, Register c) {
+  return _mm512_fmadd_ps(a, b, c);
+}
+
+// The unmasked form draws a false warning from g++ 12.
+inline __attribute__((always_inline)) Register widen_register(const f16* from) {
+  return _mm512_maskz_cvtph_ps(0xFFFF, _mm256_loadu_si256(reinterpret_cast<const __m256i*>(from)));
+}
+
+#include "cohort/backend/cpu/kernels/all.inc"
+
+}  // namespace avx512
+COHORT_END_TARGET
+
+#undef COHORT_BEGIN_TARGET
+#undef COHORT_END_TARGET
+#undef COHORT_PRAGMA
+
+#elif defined(__aarch64__)
+
+namespace neon {
+
+using Register = float __attribute__((vector_size(16)));
+inline constexpr int kTileRows = 6;
+inline constexpr int kTileVectors = 6;
+
+inline Register fused_register(Register a, Register b, Register c) {
+  return vfmaq_f32(c, a, b);
+}
+
+inline Register widen_register(const f16* from) {
+  return vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(&from->bits)));
+}
+
+#include "cohort/backend/cpu/kernels/all.inc"
+
+}  // namespace neon
+
+#endif
+
+/// The kernels of a supported set.
+inline const KernelTable& kernels_for([[maybe_unused]] InstructionSet set) {
+#if defined(__x86_64__)
+  if (set == InstructionSet::avx2) {
+    return avx2::kKernels;
+  }
+  if (set == InstructionSet::avx512) {
+    return avx512::kKernels;
+  }
+#elif defined(__aarch64__)
+  if (set == InstructionSet::neon) {
+    return neon::kKernels;
+  }
+#endif
+  return portable::kKernels;
+}
+
+}  // namespace detail
+}  // namespace cohort

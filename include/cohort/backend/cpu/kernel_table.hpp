@@ -1,0 +1,70 @@
+// What an instruction set supplies to the Cpu backend: single-threaded kernels over raw memory.
+#pragma once
+
+#include "cohort/core/number.hpp"
+#include "cohort/ops/softmax.hpp"
+
+namespace cohort::detail {
+
+/// Kernels compute on 16 lanes whatever the register width, so every instruction set with a fused
+/// multiply-add does the same arithmetic in the same order, and reads the same packed weights.
+inline constexpr Index kLanes = 16;
+
+/// The right side of a product, in panels of kLanes columns. Element (k, column) of a float panel
+/// is `data[k · step + column / kLanes · panel + column % kLanes]`. A bf16 panel has k and k + 1
+/// side by side in each lane. The last panel is readable in full.
+template <class W>
+struct Panels {
+  const W* data;
+  Index step;
+  Index panel;
+  Index prefetch_bytes = 0;  ///< how much that follows the last panel will be wanted next
+};
+
+/// c = a · b, or with `accumulate` c + a · b as one chain.
+template <class W>
+struct Product {
+  MatrixView<const float> a;
+  Panels<W> b;
+  MatrixView<float> c;
+  bool accumulate = false;
+};
+
+/// For each logit, with z = (logit − max) · scale − log_sum: eᶻ · (constant + slope · z).
+struct SoftmaxPull {
+  float max;
+  float scale;
+  float log_sum;
+  float constant;
+  float slope;
+};
+
+struct KernelTable {
+  void (*multiply)(const Product<float>&);
+  void (*multiply_bf16)(const Product<bf16>&);
+
+  /// Widens the first `depth` steps of a packed panel into a float panel.
+  void (*widen_bf16)(const bf16* panel, Index depth, float* out);
+  void (*widen_f16)(const f16* panel, Index depth, float* out);
+
+  /// out[k · kLanes + lane] = rows[lane][k], for k below `depth`.
+  void (*transpose)(const float* const* rows, Index depth, float* out);
+
+  float (*dot)(const float* a, const float* b, Index n);
+  void (*rms_norm)(const float* x, const float* weight, Index n, float epsilon, float* out);
+  void (*rms_norm_backward)(const float* x, const float* weight, Index n, float epsilon,
+                            float* gradient);
+  void (*swiglu)(const float* gate, const float* up, Index n, float* out);
+  void (*swiglu_backward)(const float* d_out, Index n, float* gate, float* up);
+
+  /// The sums of softmax(scale · x). `exponentials`, unless null, receives each eᶻ; it may be x.
+  ops::SoftmaxSums<float> (*softmax_sums)(const float* x, Index n, float scale,
+                                          float* exponentials);
+  void (*softmax_pull)(float* logits, Index n, const SoftmaxPull&);
+
+  /// Turns q · k into probabilities, and d_out · v into the gradients of q · k.
+  void (*attention_edges)(float* dots, float* d_dots, Index n, float scale, float log_sum,
+                          float delta);
+};
+
+}  // namespace cohort::detail

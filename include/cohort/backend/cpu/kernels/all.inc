@@ -1,0 +1,33 @@
+// Every kernel, for one instruction set. Include it inside a namespace of cohort::detail that has:
+//
+//   Register                      a vector of 4, 8 or 16 floats
+//   fused_register(a, b, c)       a·b + c
+//   widen_register(const f16*)    a Register of widened values
+//   kTileRows, kTileVectors       the rows of a product's tile, and how many sums fit in registers
+
+#define COHORT_KERNEL_INLINE inline __attribute__((always_inline))
+#define COHORT_UNROLL _Pragma("GCC unroll 16")
+
+#include "cohort/backend/cpu/kernels/vector.inc"
+
+#include "cohort/backend/cpu/kernels/product.inc"
+#include "cohort/backend/cpu/kernels/row.inc"
+
+#undef COHORT_KERNEL_INLINE
+#undef COHORT_UNROLL
+
+inline constexpr KernelTable kKernels{
+    .multiply = multiply<float>,
+    .multiply_bf16 = multiply<bf16>,
+    .widen_bf16 = widen_bf16,
+    .widen_f16 = widen_f16,
+    .transpose = transpose,
+    .dot = dot,
+    .rms_norm = rms_norm,
+    .rms_norm_backward = rms_norm_backward,
+    .swiglu = swiglu,
+    .swiglu_backward = swiglu_backward,
+    .softmax_sums = softmax_sums,
+    .softmax_pull = softmax_pull,
+    .attention_edges = attention_edges,
+};

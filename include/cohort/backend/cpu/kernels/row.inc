@@ -1,0 +1,105 @@
+// Kernels over one row. Value i goes to lane i % kLanes, so a sum's order depends only on n.
+
+inline float dot(const float* a, const float* b, Index n) {
+  Vector sum = splat(0);
+  for (Index i = 0; i < n; i += kLanes) {
+    sum = fused(load_some(a + i, n - i), load_some(b + i, n - i), sum);
+  }
+  return sum_lanes(sum);
+}
+
+inline float inverse_rms(const float* x, Index n, float epsilon) {
+  return 1 / std::sqrt(dot(x, x, n) / static_cast<float>(n) + epsilon);
+}
+
+inline void rms_norm(const float* x, const float* weight, Index n, float epsilon, float* out) {
+  const Vector r = splat(inverse_rms(x, n, epsilon));
+  for (Index i = 0; i < n; i += kLanes) {
+    const Index left = n - i;
+    store_some(out + i, left, times(times(load_some(x + i, left), r), load_some(weight + i, left)));
+  }
+}
+
+inline void rms_norm_backward(const float* x, const float* weight, Index n, float epsilon,
+                              float* gradient) {
+  for (Index i = 0; i < n; i += kLanes) {
+    const Index left = n - i;
+    store_some(gradient + i, left,
+               times(load_some(gradient + i, left), load_some(weight + i, left)));
+  }
+  const float r = inverse_rms(x, n, epsilon);
+  const Vector pull = splat(-r * r * dot(gradient, x, n) / static_cast<float>(n));
+  for (Index i = 0; i < n; i += kLanes) {
+    const Index left = n - i;
+    const Vector sum = fused(load_some(x + i, left), pull, load_some(gradient + i, left));
+    store_some(gradient + i, left, times(splat(r), sum));
+  }
+}
+
+COHORT_KERNEL_INLINE Vector sigmoid(const Vector& x) {
+  return divide(splat(1), add(splat(1), exponential(subtract(splat(0), x))));
+}
+
+inline void swiglu(const float* gate, const float* up, Index n, float* out) {
+  for (Index i = 0; i < n; i += kLanes) {
+    const Vector x = load_some(gate + i, n - i);
+    store_some(out + i, n - i, times(times(x, sigmoid(x)), load_some(up + i, n - i)));
+  }
+}
+
+inline void swiglu_backward(const float* d_out, Index n, float* gate, float* up) {
+  for (Index i = 0; i < n; i += kLanes) {
+    const Index left = n - i;
+    const Vector x = load_some(gate + i, left);
+    const Vector open = sigmoid(x);
+    const Vector passed = times(load_some(d_out + i, left), open);
+    const Vector slope = fused(x, subtract(splat(1), open), splat(1));
+    store_some(gate + i, left, times(times(passed, load_some(up + i, left)), slope));
+    store_some(up + i, left, times(passed, x));
+  }
+}
+
+inline ops::SoftmaxSums<float> softmax_sums(const float* x, Index n, float scale,
+                                            float* exponentials) {
+  Vector highest = splat(-INFINITY);
+  for (Index i = 0; i < n; i += kLanes) {
+    const Vector value = load_some(x + i, n - i, -INFINITY);
+    highest = if_less(highest, value, value, highest);
+  }
+  const float max = max_lanes(highest);
+  const Vector floor = splat(2 * kLowestExponent);  // keeps −∞ · 0 out of the moment
+  Vector sum = splat(0);
+  Vector moment = splat(0);
+  for (Index i = 0; i < n; i += kLanes) {
+    Vector z = times(subtract(load_some(x + i, n - i, -INFINITY), splat(max)), splat(scale));
+    z = if_less(z, floor, floor, z);
+    const Vector weight = exponential(z);
+    sum = add(sum, weight);
+    moment = fused(z, weight, moment);
+    if (exponentials != nullptr) {
+      store_some(exponentials + i, n - i, weight);
+    }
+  }
+  return {max, sum_lanes(sum), sum_lanes(moment)};
+}
+
+inline void softmax_pull(float* logits, Index n, const SoftmaxPull& given) {
+  const SoftmaxPull pull = given;  // a copy, which the stores below cannot alias
+  for (Index i = 0; i < n; i += kLanes) {
+    const Vector shifted = subtract(load_some(logits + i, n - i), splat(pull.max));
+    const Vector z = fused(shifted, splat(pull.scale), splat(-pull.log_sum));
+    store_some(logits + i, n - i,
+               times(exponential(z), fused(z, splat(pull.slope), splat(pull.constant))));
+  }
+}
+
+inline void attention_edges(float* dots, float* d_dots, Index n, float scale, float log_sum,
+                            float delta) {
+  for (Index i = 0; i < n; i += kLanes) {
+    const Index left = n - i;
+    const Vector p = exponential(fused(load_some(dots + i, left), splat(scale), splat(-log_sum)));
+    const Vector excess = subtract(load_some(d_dots + i, left), splat(delta));
+    store_some(dots + i, left, p);
+    store_some(d_dots + i, left, times(times(p, excess), splat(scale)));
+  }
+}

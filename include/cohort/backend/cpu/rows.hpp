@@ -1,0 +1,79 @@
+// The tuned ops that work a row at a time: norms, the activation, and the softmax of the head.
+#pragma once
+
+#include "cohort/backend/cpu/workers.hpp"
+#include "cohort/ops/rms_norm.hpp"
+#include "cohort/ops/softmax.hpp"
+#include "cohort/ops/swiglu.hpp"
+
+namespace cohort::detail {
+
+/// Fewer values than this are not worth handing to another thread.
+inline constexpr Index kGrain = 4096;
+
+template <class F>
+void for_each_row(Tuned tuned, Index rows, Index columns, const F& f) {
+  tuned.workers.share(rows, kGrain / std::max<Index>(columns, 1) + 1, [&](Share share) {
+    for (Index row = share.first; row < share.end; ++row) {
+      f(row);
+    }
+  });
+}
+
+inline void run_tuned(Tuned tuned, const ops::RmsNorm<float>& op) {
+  for_each_row(tuned, op.x.rows, op.x.columns, [&](Index row) {
+    tuned.kernels.rms_norm(op.x.row(row), op.weight.data(), op.x.columns, op.epsilon,
+                           op.out.row(row));
+  });
+}
+
+inline void run_tuned(Tuned tuned, const ops::RmsNormBackward<float>& op) {
+  for_each_row(tuned, op.x.rows, op.x.columns, [&](Index row) {
+    tuned.kernels.rms_norm_backward(op.x.row(row), op.weight.data(), op.x.columns, op.epsilon,
+                                    op.gradient.row(row));
+  });
+}
+
+inline void run_tuned(Tuned tuned, const ops::Swiglu<float>& op) {
+  tuned.workers.share(op.size(), kGrain, [&](Share share) {
+    const Index first = share.first;
+    tuned.kernels.swiglu(&op.gate[first], &op.up[first], share.size(), &op.out[first]);
+  });
+}
+
+inline void run_tuned(Tuned tuned, const ops::SwigluBackward<float>& op) {
+  tuned.workers.share(op.size(), kGrain, [&](Share share) {
+    const Index first = share.first;
+    tuned.kernels.swiglu_backward(&op.d_out[first], share.size(), &op.gate[first], &op.up[first]);
+  });
+}
+
+inline void run_tuned(Tuned tuned, const ops::SoftmaxTiles<float>& op) {
+  for_each_row(tuned, op.size(), ops::kVocabularyTile, [&](Index i) {
+    const Index row = i / op.tiles.columns;
+    const Index tile = i % op.tiles.columns;
+    const View<const float> logits = op.tile_of(op.logits, row, tile);
+    op.tiles(row, tile) = tuned.kernels.softmax_sums(logits.data(), logits.size(),
+                                                     op.inverse_temperatures[row], nullptr);
+  });
+}
+
+inline void run_tuned(Tuned tuned, const ops::SoftmaxBackward<float>& op) {
+  for_each_row(tuned, op.logits.rows, op.logits.columns, [&](Index row) {
+    const float inverse = op.inverse_temperatures[row];
+    const float d_entropy = op.d_entropies.empty() ? 0 : op.d_entropies[row];
+    const float pull = multiply_add(d_entropy, op.rows[row].entropy, op.d_logprobs[row]);
+    tuned.kernels.softmax_pull(op.logits.row(row), op.logits.columns,
+                               {.max = op.rows[row].max,
+                                .scale = inverse,
+                                .log_sum = op.rows[row].log_sum,
+                                .constant = -pull * inverse,
+                                .slope = -d_entropy * inverse});
+    const Index target = op.targets[row] - op.first_token;
+    if (target >= 0 && target < op.logits.columns) {
+      op.logits(row, target) = multiply_add(op.d_logprobs[row], inverse, op.logits(row, target));
+    }
+  });
+}
+
+}  // namespace cohort::detail

@@ -1,0 +1,75 @@
+// What a tuned op works with: threads, scratch memory for each, and the kernels.
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "cohort/backend/cpu/kernel_table.hpp"
+#include "cohort/backend/cpu/thread_pool.hpp"
+#include "cohort/core/backend.hpp"
+
+namespace cohort::detail {
+
+/// One thread's working memory. Each slot keeps its size from one op to the next.
+class Scratch {
+ public:
+  static constexpr int kSlots = 8;
+
+  /// A matrix of unspecified values, with rows padded to whole panels.
+  MatrixView<float> matrix(int slot, Index rows, Index columns) {
+    const Index stride = round_up(columns, kLanes);
+    if (sizes_[slot] < rows * stride) {
+      const Index size = rows * stride * 3 / 2;
+      memory_[slot] = Allocation::host(static_cast<std::size_t>(size) * sizeof(float));
+      sizes_[slot] = size;
+      // Padding lanes are computed and dropped; stray subnormals there would be slow.
+      std::fill_n(static_cast<float*>(memory_[slot].data()), size, 0.0F);
+    }
+    return {static_cast<float*>(memory_[slot].data()), rows, columns, stride, 1};
+  }
+
+ private:
+  Allocation memory_[kSlots];
+  Index sizes_[kSlots] = {};
+};
+
+/// Part `part` of [0, n) cut into `parts` nearly equal ranges.
+struct Share {
+  Index first;
+  Index end;
+
+  Share(Index n, Index parts, Index part) : first(n * part / parts), end(n * (part + 1) / parts) {}
+  Index size() const { return end - first; }
+};
+
+class Workers {
+ public:
+  explicit Workers(int threads) : pool_(threads), scratch_(static_cast<std::size_t>(threads)) {}
+
+  Index threads() const { return pool_.threads(); }
+
+  /// Calls `f(task, scratch)` for each task.
+  template <class F>
+  void run(Index tasks, const F& f) {
+    pool_.run(tasks, [&](Index task, int thread) { f(task, scratch_[thread]); });
+  }
+
+  /// Calls `f(share)` on ranges that cover [0, n), each at least `grain` long where n allows.
+  template <class F>
+  void share(Index n, Index grain, const F& f) {
+    const Index most = threads() * std::clamp<Index>(n / grain / (16 * threads()), 1, 8);
+    const Index tasks = std::min({n, std::max<Index>(n / grain, 1), most});
+    pool_.run(tasks, [&](Index task, int) { f(Share(n, tasks, task)); });
+  }
+
+ private:
+  ThreadPool pool_;
+  std::vector<Scratch> scratch_;
+};
+
+struct Tuned {
+  Workers& workers;
+  const KernelTable& kernels;
+};
+
+}  // namespace cohort::detail

@@ -1,0 +1,211 @@
+// Causal grouped-query attention over a tree of tokens, forward and backward.
+#pragma once
+
+#include "cohort/core/backend.hpp"
+#include "cohort/core/number.hpp"
+#include "cohort/ops/shape.hpp"
+
+namespace cohort::ops {
+
+/// Query rows that are consecutive tokens of one sequence.
+struct AttentionSpan {
+  Index first_row = 0;
+  Index rows = 0;
+  Index first_position = 0;  ///< of the first row, in its sequence
+  Index first_slot = 0;      ///< where in `slots` the sequence's position 0 stands
+  Index subtree_end = 0;     ///< for backward: one past the last row that descends from the span
+};
+
+/// The queries, keys and values, and which sees which. A query at position p sees the rows of
+/// `keys` and `values` that its sequence lists in `slots` for positions 0 to p.
+template <class T>
+struct AttentionInput {
+  MatrixView<const T> queries{};  ///< [rows, heads · head_size]
+  MatrixView<const T> keys{};     ///< [slots, key heads · head_size]
+  MatrixView<const T> values{};   ///< as `keys`
+  Index head_size = 0;
+  View<const AttentionSpan> spans{};  ///< cover the query rows, in order
+  View<const Index> row_spans{};      ///< the span of each query row
+  View<const Index> slots{};
+
+  COHORT_HOST_DEVICE Index heads() const { return queries.columns / head_size; }
+  COHORT_HOST_DEVICE Index key_heads() const { return keys.columns / head_size; }
+  COHORT_HOST_DEVICE Index group_size() const { return queries.columns / keys.columns; }
+  COHORT_HOST_DEVICE T scale() const { return 1 / std::sqrt(static_cast<T>(head_size)); }
+
+  /// The slots that a query row sees, by position.
+  COHORT_HOST_DEVICE View<const Index> visible(Index row) const {
+    const AttentionSpan& span = spans[row_spans[row]];
+    return slots.slice(span.first_slot, span.first_position + row - span.first_row + 1);
+  }
+
+  template <class U>
+  COHORT_HOST_DEVICE U* head_of(MatrixView<U> matrix, Index row, Index head) const {
+    return matrix.row(row) + head * head_size;
+  }
+
+  COHORT_HOST_DEVICE T dot(const T* a, const T* b) const {
+    T sum = 0;
+    for (Index i = 0; i < head_size; ++i) {
+      sum = detail::multiply_add(a[i], b[i], sum);
+    }
+    return sum;
+  }
+
+  /// The scaled score of a query head for the key in `slot`.
+  COHORT_HOST_DEVICE T score(Index row, Index head, Index slot) const {
+    return scale() * dot(head_of(queries, row, head), head_of(keys, slot, head / group_size()));
+  }
+
+  COHORT_HOST_DEVICE void clear(T* sum) const {
+    for (Index i = 0; i < head_size; ++i) {
+      sum[i] = 0;
+    }
+  }
+
+  COHORT_HOST_DEVICE void add_scaled(T* sum, T factor, const T* addend) const {
+    for (Index i = 0; i < head_size; ++i) {
+      sum[i] = detail::multiply_add(factor, addend[i], sum[i]);
+    }
+  }
+
+  void check(const char* op) const {
+    detail::require(head_size > 0 && keys.columns > 0 && keys.columns % head_size == 0 &&
+                        queries.columns % keys.columns == 0,
+                    op, ": widths ", queries.columns, " (queries) and ", keys.columns,
+                    " (keys) are not whole groups of heads of size ", head_size);
+    detail::check_rows(op, "queries", queries, row_spans.size(), queries.columns);
+    detail::check_rows(op, "keys", keys, values.rows, values.columns);
+    detail::check_rows(op, "values", values, keys.rows, keys.columns);
+  }
+};
+
+/// out = softmax(q · kᵀ / √head_size) · v for each query head. Keys are taken in order of
+/// position, so a row's result does not depend on the other rows or on where the keys are stored.
+template <class T>
+struct Attention {
+  static constexpr const char* name = "Attention";
+  AttentionInput<T> in{};
+  MatrixView<T> out{};       ///< as `in.queries`
+  MatrixView<T> log_sums{};  ///< [rows, heads]: log Σ exp(score), for backward
+
+  void check() const {
+    in.check(name);
+    detail::check_rows(name, "out", out, in.queries.rows, in.queries.columns);
+    detail::check_rows(name, "log_sums", log_sums, in.queries.rows, in.heads());
+  }
+
+  Index size() const { return log_sums.rows * log_sums.columns; }
+
+  COHORT_HOST_DEVICE void operator()(Index i) const {
+    const Index row = i / in.heads();
+    const Index head = i % in.heads();
+    T max = -INFINITY;
+    for (const Index slot : in.visible(row)) {
+      max = std::fmax(max, in.score(row, head, slot));
+    }
+    T* result = in.head_of(out, row, head);
+    in.clear(result);
+    T sum = 0;
+    for (const Index slot : in.visible(row)) {
+      const T weight = std::exp(in.score(row, head, slot) - max);
+      sum += weight;
+      in.add_scaled(result, weight, in.head_of(in.values, slot, head / in.group_size()));
+    }
+    for (Index d = 0; d < in.head_size; ++d) {
+      result[d] /= sum;
+    }
+    log_sums(row, head) = max + std::log(sum);
+  }
+};
+
+/// The gradients of Attention, for a tree in depth-first order whose row i has slot i. The rows
+/// that see a key are then one range, so each key sums its own gradient and nothing is atomic.
+template <class T>
+struct AttentionBackward {
+  static constexpr const char* name = "AttentionBackward";
+  AttentionInput<T> in{};
+  MatrixView<const T> out{};
+  MatrixView<const T> log_sums{};
+  MatrixView<const T> d_out{};
+  MatrixView<T> deltas{};  ///< [rows, heads], receives d_out · out
+  MatrixView<T> d_queries{};
+  MatrixView<T> d_keys{};
+  MatrixView<T> d_values{};
+
+  void check() const {
+    in.check(name);
+    const Index rows = in.queries.rows;
+    detail::check_rows(name, "keys", in.keys, rows, in.keys.columns);
+    detail::check_rows(name, "out", out, rows, in.queries.columns);
+    detail::check_rows(name, "log_sums", log_sums, rows, in.heads());
+    detail::check_rows(name, "d_out", d_out, rows, in.queries.columns);
+    detail::check_rows(name, "deltas", deltas, rows, in.heads());
+    detail::check_rows(name, "d_queries", d_queries, rows, in.queries.columns);
+    detail::check_rows(name, "d_keys", d_keys, rows, in.keys.columns);
+    detail::check_rows(name, "d_values", d_values, rows, in.keys.columns);
+  }
+
+  template <Backend B>
+  void generic(B& backend) const {
+    if (in.queries.rows > 0) {
+      backend.for_each(in.queries.rows * in.heads(), ForQuery{*this});
+      backend.for_each(in.queries.rows * in.key_heads(), ForKey{*this});
+    }
+  }
+
+ private:
+  struct Edge {
+    T probability;
+    T d_dot;  // the gradient of q · k
+  };
+
+  COHORT_HOST_DEVICE Edge edge(Index row, Index head, Index slot) const {
+    const T probability = std::exp(in.score(row, head, slot) - log_sums(row, head));
+    const T d_probability =
+        in.dot(in.head_of(d_out, row, head), in.head_of(in.values, slot, head / in.group_size()));
+    return {probability, probability * (d_probability - deltas(row, head)) * in.scale()};
+  }
+
+ public:
+  struct ForQuery {
+    AttentionBackward op;
+
+    COHORT_HOST_DEVICE void operator()(Index i) const {
+      const AttentionInput<T>& in = op.in;
+      const Index row = i / in.heads();
+      const Index head = i % in.heads();
+      op.deltas(row, head) = in.dot(in.head_of(op.d_out, row, head), in.head_of(op.out, row, head));
+      T* d_query = in.head_of(op.d_queries, row, head);
+      in.clear(d_query);
+      for (const Index slot : in.visible(row)) {
+        in.add_scaled(d_query, op.edge(row, head, slot).d_dot,
+                      in.head_of(in.keys, slot, head / in.group_size()));
+      }
+    }
+  };
+
+  struct ForKey {
+    AttentionBackward op;
+
+    COHORT_HOST_DEVICE void operator()(Index i) const {
+      const AttentionInput<T>& in = op.in;
+      const Index slot = i / in.key_heads();
+      const Index key_head = i % in.key_heads();
+      T* d_key = in.head_of(op.d_keys, slot, key_head);
+      T* d_value = in.head_of(op.d_values, slot, key_head);
+      in.clear(d_key);
+      in.clear(d_value);
+      for (Index row = slot; row < in.spans[in.row_spans[slot]].subtree_end; ++row) {
+        for (Index member = 0; member < in.group_size(); ++member) {
+          const Index head = key_head * in.group_size() + member;
+          const Edge edge = op.edge(row, head, slot);
+          in.add_scaled(d_key, edge.d_dot, in.head_of(in.queries, row, head));
+          in.add_scaled(d_value, edge.probability, in.head_of(op.d_out, row, head));
+        }
+      }
+    }
+  };
+};
+
+}  // namespace cohort::ops

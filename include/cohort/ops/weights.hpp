@@ -1,0 +1,106 @@
+// Frozen weights in the layout that a backend chooses, and the ops that pack and look up rows.
+#pragma once
+
+#include "cohort/core/number.hpp"
+#include "cohort/ops/shape.hpp"
+
+namespace cohort {
+
+/// A layout for a matrix: rows are cut into panels of `panel` rows, and a panel is stored column
+/// by column, with each row's next `depth` columns side by side. Both are powers of two, and the
+/// matrix is padded with zeros to multiples of them. The default is row-major.
+struct Packing {
+  Index panel = 1;
+  Index depth = 1;
+
+  bool operator==(const Packing&) const = default;
+
+  COHORT_HOST_DEVICE Index padded_rows(Index rows) const { return (rows + panel - 1) & -panel; }
+
+  COHORT_HOST_DEVICE Index padded_columns(Index columns) const {
+    return (columns + depth - 1) & -depth;
+  }
+
+  COHORT_HOST_DEVICE Index offset(Index row, Index column, Index columns) const {
+    return (row & -panel) * padded_columns(columns) + (column & -depth) * panel +
+           (row & (panel - 1)) * depth + (column & (depth - 1));
+  }
+};
+
+/// The layout that backend `B` wants for weights of type `W`: its member
+/// `template <class W> static constexpr Packing packing`, or else row-major.
+template <class B, class W>
+constexpr Packing packing_of() {
+  if constexpr (requires { B::template packing<W>; }) {
+    return B::template packing<W>;
+  } else {
+    return {};
+  }
+}
+
+/// A packed matrix of `rows` outputs by `columns` inputs. `W` is bf16, f16 or float.
+template <class W>
+struct WeightView {
+  const W* data = nullptr;
+  Index rows = 0;
+  Index columns = 0;
+  Packing packing{};
+
+  COHORT_HOST_DEVICE float operator()(Index row, Index column) const {
+    return data[packing.offset(row, column, columns)];
+  }
+
+  /// `first` is a multiple of `packing.panel`.
+  COHORT_HOST_DEVICE WeightView slice_rows(Index first, Index count) const {
+    return {data + packing.offset(first, 0, columns), count, columns, packing};
+  }
+};
+
+namespace ops {
+
+/// Writes `from` into `to` in the given layout.
+template <class W>
+struct Pack {
+  static constexpr const char* name = "Pack";
+  MatrixView<const W> from{};
+  Packing packing{};
+  View<W> to{};
+
+  void check() const {
+    for (const Index side : {packing.panel, packing.depth}) {
+      detail::require(side > 0 && side <= 1024 && (side & (side - 1)) == 0, name,
+                      ": panel and depth must be powers of two up to 1024, not ", side);
+    }
+    detail::check_size(name, "to", to, size() * packing.padded_columns(from.columns));
+  }
+
+  Index size() const { return packing.padded_rows(from.rows); }
+
+  COHORT_HOST_DEVICE void operator()(Index row) const {
+    for (Index column = 0; column < packing.padded_columns(from.columns); ++column) {
+      const bool inside = row < from.rows && column < from.columns;
+      to[packing.offset(row, column, from.columns)] = inside ? from(row, column) : W{};
+    }
+  }
+};
+
+/// out[i] = weights[tokens[i]]. Every token is below `weights.rows`.
+template <class T, class W>
+struct Embed {
+  static constexpr const char* name = "Embed";
+  WeightView<W> weights{};
+  View<const Token> tokens{};
+  MatrixView<T> out{};
+
+  void check() const { detail::check_rows(name, "out", out, tokens.size(), weights.columns); }
+  Index size() const { return out.rows; }
+
+  COHORT_HOST_DEVICE void operator()(Index row) const {
+    for (Index column = 0; column < out.columns; ++column) {
+      out(row, column) = weights(tokens[row], column);
+    }
+  }
+};
+
+}  // namespace ops
+}  // namespace cohort
