@@ -1,0 +1,78 @@
+// Writes a model with an adapter merged into it, as a folder that transformers loads.
+#pragma once
+
+#include <algorithm>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "cohort/io/model.hpp"
+#include "cohort/lora/merge.hpp"
+
+namespace cohort {
+namespace detail {
+
+template <class Narrow>
+std::vector<Narrow> narrow(const HostTensor& tensor) {
+  const std::vector<float> values = widen<float>(tensor);
+  std::vector<Narrow> narrowed(values.size());
+  std::transform(values.begin(), values.end(), narrowed.begin(), Narrow::nearest);
+  return narrowed;
+}
+
+inline SafetensorsEntry entry_from(const TensorSource& source, const std::string& name,
+                                   const std::vector<Index>& shape, DType dtype) {
+  const auto read = [&source, name, shape] { return source(name, shape); };
+  if (dtype == DType::bf16) {
+    return safetensors_entry(name, shape, [read] { return narrow<bf16>(read()); });
+  }
+  if (dtype == DType::f16) {
+    return safetensors_entry(name, shape, [read] { return narrow<f16>(read()); });
+  }
+  return safetensors_entry(name, shape, [read] { return widen<float>(read()); });
+}
+
+}  // namespace detail
+
+/// Merges `adapter` into the model in the folder `base`, and writes the weights, the config and the
+/// tokenizer to `out`, which must hold no model yet. The default type is f32 because bf16 rounds
+/// much of a small update away.
+template <Backend B, class T>
+void save_merged(B& backend, const std::filesystem::path& base, const Adapter<T>& adapter,
+                 const std::filesystem::path& out, DType dtype = DType::f32) {
+  detail::require(dtype == DType::bf16 || dtype == DType::f16 || dtype == DType::f32,
+                  "merge: the type must be bf16, f16 or f32");
+  std::error_code ignored;
+  detail::require(!std::filesystem::exists(out / "config.json", ignored), out.string(),
+                  " already holds a model; merge into another folder");
+  const ModelConfig config = read_model_config(base);
+  const ModelConfig merged = merged_config(config, adapter);
+  const Safetensors file = detail::open_weights(base, config);
+  const TensorSource source = merged_tensors(
+      backend, config,
+      [&](const auto& name, const auto& shape) { return detail::read_tensor(file, name, shape); },
+      adapter);
+
+  std::vector<SafetensorsEntry> entries;
+  for (const auto& [name, shape] : detail::tensors_of(merged)) {
+    entries.push_back(detail::entry_from(source, name, shape, dtype));
+  }
+  write_safetensors(out / detail::kWeightsFile, std::move(entries), {{"format", "pt"}});
+  for (const char* name : {"generation_config.json", "tokenizer.json", "tokenizer_config.json",
+                           "special_tokens_map.json", "chat_template.jinja"}) {
+    if (std::filesystem::exists(base / name, ignored)) {
+      detail::write_file_atomically(out / name, detail::read_file(base / name));
+    }
+  }
+
+  // The config goes last, so that an interrupted merge leaves no model.
+  Json written = detail::read_json(base / "config.json");
+  written["tie_word_embeddings"] = merged.tied_head;
+  written["dtype"] = dtype == DType::bf16  ? "bfloat16"
+                     : dtype == DType::f16 ? "float16"
+                                           : "float32";
+  written["torch_dtype"] = written["dtype"];
+  detail::write_file_atomically(out / "config.json", written.dump(2) + "\n");
+}
+
+}  // namespace cohort

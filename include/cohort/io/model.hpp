@@ -1,0 +1,51 @@
+// Loads a model from a Hugging Face folder or the hub.
+#pragma once
+
+#include <filesystem>
+#include <set>
+#include <string>
+
+#include "cohort/io/hub.hpp"
+#include "cohort/io/model_config.hpp"
+#include "cohort/io/tensor.hpp"
+
+namespace cohort {
+namespace detail {
+
+/// The weights of a folder, which must be those that its config describes and no others.
+inline Safetensors open_weights(const std::filesystem::path& folder, const ModelConfig& config) {
+  Safetensors file = Safetensors::open_folder(folder);
+  std::set<std::string> known;
+  for (const auto& [name, shape] : tensors_of(config)) {
+    check_tensor_shape(file, name, shape);
+    known.insert(name);
+  }
+  for (const std::string& name : file.names()) {
+    if (known.contains(name) || name.ends_with("rotary_emb.inv_freq")) {
+      continue;
+    }
+    require(name == "lm_head.weight", file.info(name).file.string(), ": tensor '", name,
+            "' is no part of the model that config.json describes");
+    require(file.read<float>(name) == file.read<float>(kEmbeddingName), folder.string(),
+            ": tie_word_embeddings is true, but lm_head.weight differs from the embeddings; set it "
+            "to false to use that head");
+  }
+  return file;
+}
+
+}  // namespace detail
+
+/// Loads a Llama, Qwen2 or Qwen3 model from a folder, or by hub id. Weights stay in bf16, f16 or
+/// f32 as stored, and arithmetic is in `T`.
+template <class T = float, Backend B>
+Model<T> load_model(B& backend, const std::string& id_or_folder, const HubOptions& hub = {}) {
+  const std::filesystem::path folder = fetch_model(id_or_folder, hub);
+  ModelConfig config = read_model_config(folder);
+  config.name = id_or_folder;
+  const Safetensors file = detail::open_weights(folder, config);
+  return {backend, config, [&](const std::string& name, const std::vector<Index>& shape) {
+            return detail::read_tensor(file, name, shape);
+          }};
+}
+
+}  // namespace cohort

@@ -1,0 +1,136 @@
+// PEFT's adapter_config.json. Each option is honoured, known to be inert, or refused by name.
+#pragma once
+
+#include <algorithm>
+#include <optional>
+#include <regex>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "cohort/io/model_config.hpp"
+#include "cohort/lora/config.hpp"
+
+namespace cohort::detail {
+
+inline void refuse_other_adapters(const Json& file, const std::string& what) {
+  field<std::string>(file, "peft_type", what);
+  allow_only(file, "peft_type", what, {"LORA"});
+  allow_only(file, "task_type", what, {"CAUSAL_LM"});
+  allow_only(file, "bias", what, {"none"});
+  allow_only(file, "layers_pattern", what, {"layers", Json::array({"layers"}), Json::array()});
+  // The other ways to start, such as PiSSA, also change the base weights.
+  allow_only(file, "init_lora_weights", what, {true, false, "gaussian", "orthogonal", "eva"});
+
+  // Any other option that is turned on is refused, and so are those that PEFT has yet to add.
+  constexpr std::string_view kHandled[] = {
+      "peft_type",  "task_type",  "bias",           "layers_pattern",  "init_lora_weights",  "r",
+      "lora_alpha", "use_rslora", "target_modules", "exclude_modules", "layers_to_transform"};
+  constexpr std::string_view kInert[] = {"auto_mapping",  "base_model_name_or_path",
+                                         "revision",      "inference_mode",
+                                         "peft_version",  "lora_dropout",
+                                         "megatron_core", "qalora_group_size",
+                                         "eva_config",    "runtime_config"};
+  for (const auto& item : file.items()) {
+    const bool off = item.value().empty() || item.value() == false;
+    if (!off &&
+        std::ranges::count(kHandled, item.key()) + std::ranges::count(kInert, item.key()) == 0) {
+      allow_only(file, item.key(), what);
+    }
+  }
+}
+
+/// PEFT's way to name modules: a list of endings, or one regular expression for the whole name.
+class ModulePattern {
+ public:
+  ModulePattern(const Json& file, const char* key, const std::string& what,
+                const std::vector<std::string>& fallback) {
+    const Json* value = find_field(file, key, what);
+    if (value == nullptr || !value->is_string()) {
+      endings_ = field<std::vector<std::string>>(file, key, what, fallback);
+    } else if (*value == "all-linear") {
+      endings_ = LoraConfig().targets;
+    } else {
+      const auto text = value->get<std::string>();
+      require(text.size() <= 1024, what, ": ", key, " is longer than 1024 characters");
+      try {
+        expression_.emplace(text);
+      } catch (const std::regex_error&) {
+        fail(what, ": ", key, " = ", excerpt(*value), " is not an expression that we can read");
+      }
+    }
+  }
+
+  const std::vector<std::string>& endings() const { return endings_; }
+
+  bool matches(const std::string& module) const {
+    return expression_ ? std::regex_match(module, *expression_)
+                       : std::ranges::any_of(endings_, [&](const std::string& ending) {
+                           return names_module(ending, module);
+                         });
+  }
+
+ private:
+  std::vector<std::string> endings_;
+  std::optional<std::regex> expression_;
+};
+
+/// Short names for what is adapted in every layer, and full names for the rest.
+inline std::vector<std::string> shortest_targets(const ModelConfig& model,
+                                                 const std::vector<Site>& sites) {
+  std::vector<std::string> targets;
+  for (const Site site : sites) {
+    const std::string name = module_name(site);
+    if (std::ranges::count(sites, site.linear, &Site::linear) < model.layers) {
+      targets.push_back(name);
+    } else if (site.layer == 0 || site.linear == Linear::head) {
+      targets.push_back(name.substr(name.rfind('.') + 1));
+    }
+  }
+  return targets;
+}
+
+inline LoraConfig read_peft_config(const Json& file, const std::string& what,
+                                   const ModelConfig& model) {
+  refuse_other_adapters(file, what);
+  const ModulePattern included(file, "target_modules", what, {"q_proj", "v_proj"});
+  const ModulePattern excluded(file, "exclude_modules", what, {});
+  require(!included.matches("model.embed_tokens") || excluded.matches("model.embed_tokens"), what,
+          ": target_modules has embed_tokens, which is not supported");
+  const Json* given_layers = find_field(file, "layers_to_transform", what);
+  const auto layers = given_layers != nullptr && given_layers->is_number()
+                          ? std::vector{field<Index>(file, "layers_to_transform", what)}
+                          : field<std::vector<Index>>(file, "layers_to_transform", what, {});
+
+  std::vector<Site> sites;
+  for (const Site site : sites_of(model)) {
+    const std::string name = module_name(site);
+    const bool in_layers =
+        layers.empty() || std::ranges::count(included.endings(), name) > 0 ||
+        (site.linear != Linear::head && std::ranges::count(layers, site.layer) > 0);
+    if (included.matches(name) && !excluded.matches(name) && in_layers) {
+      sites.push_back(site);
+    }
+  }
+  require(!sites.empty(), what, ": target_modules names no linear layer of this model");
+  return {.rank = field<Index>(file, "r", what, 8),
+          .alpha = field<double>(file, "lora_alpha", what, 8),
+          .rslora = field<bool>(file, "use_rslora", what, false),
+          .targets = shortest_targets(model, sites)};
+}
+
+inline Json write_peft_config(const LoraConfig& config, const std::string& base) {
+  const bool whole = config.alpha == std::floor(config.alpha) && config.alpha < 1e15;
+  return {{"peft_type", "LORA"},
+          {"task_type", "CAUSAL_LM"},
+          {"base_model_name_or_path", base},
+          {"r", config.rank},
+          {"lora_alpha", whole ? Json(static_cast<Index>(config.alpha)) : Json(config.alpha)},
+          {"use_rslora", config.rslora},
+          {"target_modules", config.targets},
+          {"lora_dropout", 0.0},
+          {"bias", "none"},
+          {"inference_mode", true}};
+}
+
+}  // namespace cohort::detail

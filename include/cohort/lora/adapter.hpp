@@ -1,0 +1,82 @@
+// A LoRA adapter (Hu et al., 2021): y = x·Wᵀ + scale · x·A·B, over a frozen W.
+#pragma once
+
+#include <cmath>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "cohort/core/random.hpp"
+#include "cohort/lora/config.hpp"
+#include "cohort/model/model.hpp"
+#include "cohort/ops/elementwise.hpp"
+
+namespace cohort {
+
+/// The trainable parameters, flat in a backend's memory, with their gradient. A sampler or a pass
+/// points to the adapter that it uses, which must stay where it is until they are done.
+template <class T = float>
+class Adapter {
+ public:
+  /// A is uniform within ±1/√inputs, as in PEFT, and B is zero, so the model starts unchanged.
+  template <Backend B>
+  Adapter(B& backend, const Model<T>& model, LoraConfig config)
+      : config_(std::move(config)), layout_(model.config(), config_) {
+    std::vector<T> values(static_cast<std::size_t>(layout_.size));
+    for (const detail::LoraPlace& place : layout_.places) {
+      const RandomStream stream = RandomStream(config_.seed).fork(place.site.index());
+      const double reach = 1 / std::sqrt(static_cast<double>(place.inputs));
+      for (Index i = 0; place.offset >= 0 && i < place.inputs * config_.rank; ++i) {
+        values[place.offset + i] = static_cast<float>(reach * (2 * stream.uniform(i) - 1));
+      }
+    }
+    parameters_ = upload(backend, values);
+  }
+
+  const LoraConfig& config() const { return config_; }
+  View<const T> parameters() const { return view(parameters_); }
+
+  /// The parameters, to write to at once. Whatever was computed from the old ones is given up.
+  View<T> edit_parameters() {
+    stamp_ = std::make_shared<char>();
+    return view(parameters_);
+  }
+
+  /// Laid out as the parameters. Backward passes add to it; it is empty until the first does.
+  View<const T> gradient() const { return view(gradient_); }
+
+  /// The gradient, made of zeros if there is none.
+  template <Backend B>
+  View<T> edit_gradient(B& backend) {
+    if (gradient_.empty()) {
+      gradient_ = Buffer<T>(backend, parameters_.size());
+      run(backend, ops::Fill<T>{view(gradient_), 0});
+    }
+    return view(gradient_);
+  }
+
+  void clear_gradient() { gradient_ = {}; }
+
+  /// How many optimiser steps it has taken. Completions record it.
+  Index version() const { return version_; }
+  void set_version(Index version) { version_ = version; }
+
+  /// For the library's own use. A stamp expires when the parameters change or the adapter ends.
+  friend const detail::LoraLayout& layout_of(const Adapter& adapter) { return adapter.layout_; }
+  friend std::weak_ptr<const void> stamp_of(const Adapter& adapter) { return adapter.stamp_; }
+
+ private:
+  LoraConfig config_;
+  detail::LoraLayout layout_;
+  Buffer<T> parameters_;
+  Buffer<T> gradient_;
+  Index version_ = 0;
+  std::shared_ptr<const void> stamp_ = std::make_shared<char>();
+};
+
+template <Backend B, class T>
+Adapter<T> make_lora(B& backend, const Model<T>& model, LoraConfig config = {}) {
+  return {backend, model, std::move(config)};
+}
+
+}  // namespace cohort

@@ -1,0 +1,106 @@
+// What a LoRA adapter is made of: its rank, its scale and the layers it adapts.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "cohort/model/config.hpp"
+
+namespace cohort {
+
+struct LoraConfig {
+  Index rank = 16;
+  double alpha = 32;
+  bool rslora = false;  ///< scale by alpha / √rank (Kalajdzievski, 2023), not by alpha / rank
+
+  /// Module names, or their endings after a dot, as in PEFT: "q_proj" is in every layer,
+  /// "layers.0.mlp.up_proj" is one, and "lm_head" is the head.
+  std::vector<std::string> targets{"q_proj",    "k_proj",  "v_proj",   "o_proj",
+                                   "gate_proj", "up_proj", "down_proj"};
+  std::uint64_t seed = 0;  ///< of A's starting values
+
+  double scale() const {
+    return alpha / (rslora ? std::sqrt(static_cast<double>(rank)) : static_cast<double>(rank));
+  }
+};
+
+namespace detail {
+
+inline bool names_module(std::string_view target, std::string_view module) {
+  return module == target ||
+         (module.ends_with(target) && module[module.size() - target.size() - 1] == '.');
+}
+
+/// Where one site's A [inputs, rank] and B [rank, outputs] stand among an adapter's parameters.
+/// Both are the transposes of PEFT's, so that the forward products read them in place.
+struct LoraPlace {
+  Site site;
+  Index offset;  // negative where the site is not adapted
+  Index inputs;
+  Index outputs;
+};
+
+template <class T>
+struct LoraPair {
+  MatrixView<T> a;
+  MatrixView<T> b;
+};
+
+struct LoraLayout {
+  std::vector<LoraPlace> places;  // by Site::index()
+  Index rank = 0;
+  Index size = 0;
+
+  LoraLayout(const ModelConfig& model, const LoraConfig& lora) : rank(lora.rank) {
+    require(rank >= 1 && rank <= 4096, "LoRA: rank is ", rank, "; it must be 1 to 4096");
+    require(std::isfinite(lora.alpha) && lora.alpha > 0, "LoRA: alpha is ", lora.alpha,
+            "; it must be positive");
+    require(!lora.targets.empty(), "LoRA: there are no targets");
+    std::vector<bool> used(lora.targets.size());
+    for (const Site site : sites_of(model)) {
+      const std::string module = module_name(site);
+      bool adapted = false;
+      for (std::size_t i = 0; i < used.size(); ++i) {
+        if (names_module(lora.targets[i], module)) {
+          adapted = true;
+          used[i] = true;
+        }
+      }
+      const LinearShape shape = shape_of(model, site.linear);
+      places.push_back({site, adapted ? size : -1, shape.inputs, shape.outputs});
+      size += adapted ? rank * (shape.inputs + shape.outputs) : 0;
+    }
+    for (std::size_t i = 0; i < used.size(); ++i) {
+      require(used[i], "LoRA: target \"", lora.targets[i],
+              "\" is no linear layer of this model; choose from q_proj, k_proj, v_proj, o_proj, "
+              "gate_proj, up_proj, down_proj and lm_head");
+    }
+  }
+
+  bool adapts(Site site) const { return places[site.index()].offset >= 0; }
+
+  /// An adapted site's matrices, within the parameters or within their gradient.
+  template <class T>
+  LoraPair<T> pair(View<T> values, Site site) const {
+    const LoraPlace& place = places[site.index()];
+    const Index a_size = place.inputs * rank;
+    return {as_matrix(values.slice(place.offset, a_size), rank),
+            as_matrix(values.slice(place.offset + a_size, rank * place.outputs), place.outputs)};
+  }
+
+  void check_fits(const ModelConfig& model) const {
+    const bool fits = std::ssize(places) == head_site(model).index() + 1 &&
+                      std::all_of(places.begin(), places.end(), [&](const LoraPlace& place) {
+                        const LinearShape shape = shape_of(model, place.site.linear);
+                        return shape.inputs == place.inputs && shape.outputs == place.outputs;
+                      });
+    require(fits, "the adapter was made for a model of another shape");
+  }
+};
+
+}  // namespace detail
+}  // namespace cohort

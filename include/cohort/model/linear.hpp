@@ -1,0 +1,138 @@
+// A frozen linear map with the adapters of a batch on top, forward and backward.
+#pragma once
+
+#include <vector>
+
+#include "cohort/core/matrix.hpp"
+#include "cohort/lora/adapter.hpp"
+#include "cohort/ops/matmul.hpp"
+
+namespace cohort::detail {
+
+/// Consecutive rows of a batch that share an adapter.
+template <class T>
+struct AdapterRows {
+  const Adapter<T>* adapter;
+  Index first;
+  Index rows;
+  View<T> gradient{};  // set for backward
+
+  template <class U>
+  MatrixView<U> of(MatrixView<U> matrix) const {
+    return matrix.slice_rows(first, rows);
+  }
+};
+
+/// Adds `rows` rows from `first` on to the ranges. The base model's rows need none.
+template <class T>
+void add_adapter_rows(std::vector<AdapterRows<T>>& ranges, const Adapter<T>* adapter, Index first,
+                      Index rows) {
+  if (!ranges.empty() && ranges.back().adapter == adapter &&
+      ranges.back().first + ranges.back().rows == first) {
+    ranges.back().rows += rows;
+  } else if (adapter != nullptr) {
+    ranges.push_back({adapter, first, rows});
+  }
+}
+
+/// One use of a linear map. All rows share one product with the frozen weights. The outputs may be
+/// taken a few columns at a time, as the head does.
+template <class T>
+class LinearPass {
+ public:
+  LinearPass() = default;
+
+  /// Computes scale · x·A for each adapter. `adapters` must outlive this.
+  template <Backend B>
+  LinearPass(B& backend, const Model<T>& model, Site site,
+             const std::vector<AdapterRows<T>>& adapters, MatrixView<const T> x)
+      : projection_(&weights_of(model).projections[site.index()]), site_(site) {
+    for (const AdapterRows<T>& range : adapters) {
+      if (layout_of(*range.adapter).adapts(site)) {
+        Branch branch{&range, Matrix<T>(backend, range.rows, range.adapter->config().rank), {}};
+        run(backend, ops::Gemm<T>{range.of(x), parameters(branch).a, branch.inner.view()});
+        run(backend, ops::Scale<T>{branch.inner.flat(), scale(branch)});
+        branches_.push_back(std::move(branch));
+      }
+    }
+  }
+
+  /// Writes the outputs from `first` on.
+  template <Backend B>
+  void forward(B& backend, MatrixView<const T> x, MatrixView<T> out, Index first = 0) const {
+    projection_->weight.visit([&]<class W>(WeightView<W> weights) {
+      run(backend, ops::Matmul<T, W>{x, weights.slice_rows(first, out.columns), out});
+    });
+    if (!projection_->bias.empty()) {
+      run(backend, ops::Add<T>{out, {projection_->bias.data() + first, out.rows, out.columns, 0}});
+    }
+    for (const Branch& branch : branches_) {
+      const MatrixView<const T> b = parameters(branch).b.slice_columns(first, out.columns);
+      run(backend, ops::Gemm<T>{branch.inner.view(), b, branch.range->of(out), true});
+    }
+  }
+
+  /// Takes the gradient of the outputs from `first` on, back through W and B. `d_x` is empty where
+  /// it is not wanted.
+  template <Backend B>
+  void backward(B& backend, MatrixView<const T> d_out, MatrixView<T> d_x, bool accumulate,
+                Index first = 0) {
+    if (!d_x.empty()) {
+      projection_->weight.visit([&]<class W>(WeightView<W> weights) {
+        const WeightView<W> part = weights.slice_rows(first, d_out.columns);
+        run(backend, ops::MatmulBackward<T, W>{d_out, part, d_x, accumulate});
+      });
+    }
+    for (Branch& branch : branches_) {
+      const MatrixView<const T> mine = branch.range->of(d_out);
+      const MatrixView<const T> b = parameters(branch).b.slice_columns(first, mine.columns);
+      const MatrixView<T> d_b = gradients(branch).b.slice_columns(first, mine.columns);
+      if (first == 0) {
+        branch.d_inner = Matrix<T>(backend, mine.rows, b.rows);
+      }
+      run(backend, ops::Gemm<T>{mine, b.transposed(), branch.d_inner.view(), first > 0});
+      run(backend, ops::Gemm<T>{branch.inner.view().transposed(), mine, d_b, true});
+    }
+  }
+
+  /// Goes on through A, once `backward` has had every output.
+  template <Backend B>
+  void finish_backward(B& backend, MatrixView<const T> x, MatrixView<T> d_x) {
+    for (Branch& branch : branches_) {
+      run(backend, ops::Scale<T>{branch.d_inner.flat(), scale(branch)});
+      const MatrixView<const T> d_inner = branch.d_inner.view();
+      run(backend,
+          ops::Gemm<T>{branch.range->of(x).transposed(), d_inner, gradients(branch).a, true});
+      if (!d_x.empty()) {
+        run(backend,
+            ops::Gemm<T>{d_inner, parameters(branch).a.transposed(), branch.range->of(d_x), true});
+      }
+    }
+  }
+
+ private:
+  struct Branch {
+    const AdapterRows<T>* range;
+    Matrix<T> inner;  // [rows, rank]
+    Matrix<T> d_inner;
+  };
+
+  static T scale(const Branch& branch) {
+    return static_cast<T>(branch.range->adapter->config().scale());
+  }
+
+  LoraPair<const T> parameters(const Branch& branch) const {
+    const Adapter<T>& adapter = *branch.range->adapter;
+    return layout_of(adapter).pair(adapter.parameters(), site_);
+  }
+
+  LoraPair<T> gradients(const Branch& branch) const {
+    return layout_of(*branch.range->adapter).pair(branch.range->gradient, site_);
+  }
+
+  const Projection<T>* projection_ = nullptr;
+  Site site_{};
+  std::vector<Branch> branches_;
+};
+
+}  // namespace cohort::detail

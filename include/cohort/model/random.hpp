@@ -1,0 +1,34 @@
+// Models with random weights, for tests and benchmarks.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "cohort/core/random.hpp"
+#include "cohort/model/model.hpp"
+
+namespace cohort {
+
+/// bf16 weights that keep activations near unit size. They depend only on the config and the seed.
+template <class T = float, Backend B>
+Model<T> random_model(B& backend, const ModelConfig& config, std::uint64_t seed = 0) {
+  return {backend, config, [seed](const std::string& name, const std::vector<Index>& shape) {
+            RandomStream stream(seed);
+            for (const char letter : name) {
+              stream = stream.fork(static_cast<unsigned char>(letter));
+            }
+            const bool matrix = shape.size() == 2;
+            const double centre = name.ends_with("norm.weight") ? 1 : 0;
+            const double reach = matrix ? std::sqrt(3 / static_cast<double>(shape[1])) : 0.3;
+            std::vector<bf16> values(static_cast<std::size_t>(shape[0] * (matrix ? shape[1] : 1)));
+            for (std::size_t i = 0; i < values.size(); ++i) {
+              values[i] =
+                  bf16::nearest(static_cast<float>(centre + reach * (2 * stream.uniform(i) - 1)));
+            }
+            return HostTensor(std::move(values));
+          }};
+}
+
+}  // namespace cohort

@@ -1,0 +1,17 @@
+// One row of a forward pass.
+#pragma once
+
+#include "cohort/lora/adapter.hpp"
+
+namespace cohort {
+
+template <class T = float>
+struct Sequence {
+  View<const Token> tokens{};     ///< in host memory
+  Index prompt_length = 1;        ///< the tokens from here on get log-probs
+  Adapter<T>* adapter = nullptr;  ///< null for the base model
+  double temperature = 1;         ///< that of sampling; 0, for greedy, scores as 1
+  bool placeholder = false;       ///< its tokens are not read, and its log-probs are 0
+};
+
+}  // namespace cohort

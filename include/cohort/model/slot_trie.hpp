@@ -1,0 +1,97 @@
+// Which slot of the KV cache holds which token: a trie, so that equal prefixes are stored once.
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <unordered_map>
+#include <vector>
+
+#include "cohort/core/config.hpp"
+
+namespace cohort::detail {
+
+/// Slots that no sequence uses stay findable until their room is needed. A root, which stands for
+/// one state of one adapter, is a negative number.
+class SlotTrie {
+ public:
+  /// Beyond `budget` slots, unused ones are recycled before new ones are made.
+  explicit SlotTrie(Index budget) : budget_(budget) {}
+
+  Index slots() const { return std::ssize(nodes_); }
+
+  /// Appends the slot of `token` after `path`, if there is one.
+  bool follow(Index root, std::vector<Index>& path, Token token) {
+    const auto found = children_.find(key(path.empty() ? root : path.back(), token));
+    if (found == children_.end()) {
+      return false;
+    }
+    path.push_back(found->second);
+    Node& node = nodes_[found->second];
+    if (node.users++ == 0) {
+      unused_.erase(node.place);
+    }
+    return true;
+  }
+
+  /// Appends a new slot for `token`, which the caller must fill.
+  void grow(Index root, std::vector<Index>& path, Token token) {
+    if (free_.empty() && slots() >= budget_ && !unused_.empty()) {
+      evict(unused_.begin());
+    }
+    if (free_.empty()) {
+      free_.push_back(slots());
+      nodes_.emplace_back();
+    }
+    const Index slot = free_.back();
+    free_.pop_back();
+    nodes_[slot] = {key(path.empty() ? root : path.back(), token), root, 1, {}};
+    children_[nodes_[slot].key] = slot;
+    path.push_back(slot);
+  }
+
+  /// Empties the path. Children join the queue before their parents, so its front is a leaf.
+  void release(std::vector<Index>& path) {
+    for (; !path.empty(); path.pop_back()) {
+      Node& node = nodes_[path.back()];
+      if (--node.users == 0) {
+        node.place = unused_.insert(unused_.end(), path.back());
+      }
+    }
+  }
+
+  /// Frees all under a root that no sequence uses any more.
+  void drop(Index root) {
+    for (auto place = unused_.begin(); place != unused_.end();) {
+      place = nodes_[*place].root == root ? evict(place) : std::next(place);
+    }
+  }
+
+ private:
+  using Queue = std::list<Index>;
+
+  struct Node {
+    std::uint64_t key = 0;
+    Index root = 0;
+    Index users = 0;
+    Queue::iterator place{};  // in `unused_`, while it has no users
+  };
+
+  // Token ids are below 2^24.
+  static std::uint64_t key(Index parent, Token token) {
+    return static_cast<std::uint64_t>(parent) << 24 | static_cast<std::uint64_t>(token);
+  }
+
+  Queue::iterator evict(Queue::iterator place) {
+    children_.erase(nodes_[*place].key);
+    free_.push_back(*place);
+    return unused_.erase(place);
+  }
+
+  Index budget_;
+  std::vector<Node> nodes_;
+  std::unordered_map<std::uint64_t, Index> children_;
+  Queue unused_;
+  std::vector<Index> free_;
+};
+
+}  // namespace cohort::detail

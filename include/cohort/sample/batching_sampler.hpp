@@ -1,0 +1,240 @@
+// The built-in sampler: continuous batching over a KV cache that stores each prefix once.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+#include <set>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "cohort/model/kv_cache.hpp"
+#include "cohort/model/slot_trie.hpp"
+#include "cohort/sample/generation.hpp"
+
+namespace cohort {
+
+/// None of the limits changes a result.
+struct SamplerOptions {
+  Index max_sequences = 64;    ///< drawn at once
+  Index cache_tokens = 16384;  ///< grows up to this; a sequence that needs more runs alone
+  Index prefill_tokens = 512;  ///< prompt tokens in one step
+
+  /// A token's text, needed for stop strings: `Tokenizer::bytes`, for one.
+  std::function<std::string_view(Token)> token_bytes{};
+};
+
+/// Sequences join and leave the batch at every step, under any mix of adapters. On Serial and Cpu a
+/// completion depends only on its own request. If an adapter changes between steps, its sequences
+/// go on under the new parameters. For one thread at a time; the backend must outlive it.
+template <Backend B, class T = float>
+class BatchingSampler {
+ public:
+  using scalar = T;
+
+  BatchingSampler(B& backend, Model<T> model, SamplerOptions options = {})
+      : backend_(&backend),
+        model_(std::move(model)),
+        options_(std::move(options)),
+        trie_(options_.cache_tokens) {
+    for (const auto& [name, value] : {std::pair{"max_sequences", options_.max_sequences},
+                                      {"cache_tokens", options_.cache_tokens},
+                                      {"prefill_tokens", options_.prefill_tokens}}) {
+      detail::require(value >= 1, "sampler: ", name, " is ", value, "; it must be at least 1");
+    }
+  }
+
+  Index submit(Request<T> request) {
+    detail::check_request(model_.config(), request);
+    detail::require(request.options.stop_strings.empty() || options_.token_bytes != nullptr,
+                    "sample: stop strings need SamplerOptions::token_bytes");
+    waiting_.push_back({std::make_shared<const Request<T>>(std::move(request)), next_ticket_, 0});
+    return next_ticket_++;
+  }
+
+  /// Gives up what is left of a request.
+  void cancel(Index ticket) {
+    std::erase_if(waiting_, [&](const Waiting& waiting) { return waiting.ticket == ticket; });
+    for (Generation& generation : active_) {
+      if (generation.completion.ticket == ticket) {
+        trie_.release(generation.path);
+      }
+    }
+    std::erase_if(active_, [&](const Generation& one) { return one.completion.ticket == ticket; });
+  }
+
+  bool idle() const { return waiting_.empty() && active_.empty(); }
+
+  /// One pass through the model, and a token for each sequence whose prompt is computed. A request
+  /// whose logits are not finite is cancelled with an error; the others go on at the next step.
+  std::vector<Completion> step() {
+    admit();
+    attach_roots();
+    try {
+      extend_paths();
+    } catch (...) {
+      forget_cache();  // the trie may list slots that were never filled
+      throw;
+    }
+    draw_tokens();
+    std::vector<Completion> ended;
+    for (Generation& generation : active_) {
+      if (generation.finished) {
+        trie_.release(generation.path);
+        ended.push_back(std::move(generation.completion));
+      }
+    }
+    std::erase_if(active_, [](const Generation& generation) { return generation.finished; });
+    return ended;
+  }
+
+  /// How many tokens have gone through the decoder so far.
+  Index computed_tokens() const { return computed_tokens_; }
+
+ private:
+  using Generation = detail::Generation<T>;
+
+  struct Waiting {
+    std::shared_ptr<const Request<T>> request;
+    Index ticket;
+    Index next_sample;
+  };
+
+  // First come, first served, while the cache could hold every sequence at its longest.
+  void admit() {
+    std::set<const Request<T>*> prompts;
+    Index promised = 0;
+    const auto promise = [&](const Request<T>& request) {
+      const Index prompt = std::ssize(request.prompt);
+      promised += std::min(request.options.max_tokens, model_.config().context - prompt);
+      promised += prompts.insert(&request).second ? prompt : 0;
+    };
+    for (const Generation& generation : active_) {
+      promise(*generation.request);
+    }
+    while (!waiting_.empty() && std::ssize(active_) < options_.max_sequences) {
+      Waiting& next = waiting_.front();
+      promise(*next.request);
+      if (promised > options_.cache_tokens && !active_.empty()) {
+        break;
+      }
+      active_.emplace_back(next.request, next.ticket, next.next_sample);
+      if (++next.next_sample == next.request->samples) {
+        waiting_.pop_front();
+      }
+    }
+  }
+
+  // Each state of each adapter has its own root, so nothing stale is ever found.
+  void attach_roots() {
+    for (Generation& generation : active_) {
+      Index root = kBaseRoot;
+      if (const Adapter<T>* adapter = generation.request->adapter) {
+        const auto [place, added] = roots_.try_emplace(stamp_of(*adapter), next_root_);
+        next_root_ -= added ? 1 : 0;
+        root = place->second;
+      }
+      if (std::exchange(generation.root, root) != root) {
+        trie_.release(generation.path);
+      }
+    }
+    std::erase_if(roots_, [&](const auto& entry) {
+      if (entry.first.expired()) {
+        trie_.drop(entry.second);
+      }
+      return entry.first.expired();
+    });
+    std::ranges::stable_sort(active_, {}, &Generation::root);
+  }
+
+  // A sequence may follow slots that another fills in this same pass: every block stores all its
+  // keys before it attends.
+  void extend_paths() {
+    detail::RowPlan<T> plan;
+    Index prefill = options_.prefill_tokens;
+    for (Generation& generation : active_) {
+      const std::vector<Token>& tokens = generation.tokens;
+      std::vector<Index>& path = generation.path;
+      while (path.size() < tokens.size() &&
+             trie_.follow(generation.root, path, tokens[path.size()])) {
+      }
+      Index count = std::ssize(tokens) - std::ssize(path);
+      if (count > 1) {
+        count = std::min(count, prefill);
+        prefill -= count;
+      }
+      const View<const Token> fresh = view(tokens).slice(std::ssize(path), count);
+      for (const Token token : fresh) {
+        trie_.grow(generation.root, path, token);
+      }
+      if (count > 0) {
+        plan.add_span(generation.request->adapter, fresh, view(path));
+      }
+    }
+    if (plan.rows() > 0) {
+      cache_.reserve(*backend_, model_.config(), trie_.slots(), options_.cache_tokens);
+      cache_.compute(*backend_, model_, plan);
+      computed_tokens_ += plan.rows();
+    }
+  }
+
+  void draw_tokens() {
+    std::vector<Generation*> ready;
+    std::vector<ops::Draw> draws;
+    detail::HeadPlan<T> plan;
+    for (Generation& generation : active_) {
+      if (generation.path.size() == generation.tokens.size()) {
+        const Request<T>& request = *generation.request;
+        ready.push_back(&generation);
+        draws.push_back(generation.next_draw());
+        plan.add(request.adapter, generation.path.back(),
+                 detail::inverse_temperature<T>("sample", request.options.temperature));
+      }
+    }
+    if (ready.empty()) {
+      return;
+    }
+    detail::HeadPass<T> head(*backend_, model_, plan, cache_.hidden());
+    head.sample(*backend_, draws);
+    const std::vector<Token> tokens = download(*backend_, head.targets());
+    const std::vector<T> logprobs = download(*backend_, head.logprobs());
+    for (std::size_t i = 0; i < ready.size(); ++i) {
+      if (!std::isfinite(logprobs[i])) {
+        const Index ticket = ready[i]->completion.ticket;
+        cancel(ticket);
+        detail::fail<Error>("sample: the logits of request ", ticket,
+                            " are not finite; the weights or the adapter are damaged or diverged");
+      }
+    }
+    for (std::size_t i = 0; i < ready.size(); ++i) {
+      ready[i]->append(model_.config(), tokens[i], logprobs[i], options_.token_bytes);
+    }
+  }
+
+  void forget_cache() {
+    for (Generation& generation : active_) {
+      generation.path.clear();
+    }
+    trie_ = detail::SlotTrie(options_.cache_tokens);
+  }
+
+  static constexpr Index kBaseRoot = -1;
+
+  B* backend_;
+  Model<T> model_;
+  SamplerOptions options_;
+  detail::SlotTrie trie_;
+  detail::KvCache<T> cache_;
+  std::map<std::weak_ptr<const void>, Index, std::owner_less<>> roots_;
+  std::deque<Waiting> waiting_;
+  std::vector<Generation> active_;
+  Index next_root_ = kBaseRoot - 1;
+  Index next_ticket_ = 0;
+  Index computed_tokens_ = 0;
+};
+
+}  // namespace cohort

@@ -1,0 +1,112 @@
+// One sample of one request while it is being drawn: its random numbers and its stopping rules.
+#pragma once
+
+#include <algorithm>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "cohort/model/head.hpp"
+#include "cohort/sample/sampler.hpp"
+
+namespace cohort::detail {
+
+inline void check_prompt(const ModelConfig& config, std::string_view what,
+                         View<const Token> prompt) {
+  require(!prompt.empty(), what, ": there are no tokens; a prompt needs at least one");
+  check_sequence(config, what, prompt);
+  require(prompt.size() < config.context, what, ": ", prompt.size(),
+          " tokens fill the model's context, and leave no room for a reply");
+}
+
+template <class T>
+void check_request(const ModelConfig& config, const Request<T>& request) {
+  const SamplingOptions& options = request.options;
+  check_prompt(config, "sample: prompt", view(request.prompt));
+  check_tokens(config, "sample: stop_tokens", view(options.stop_tokens));
+  require(request.samples >= 1 && request.samples <= 1 << 20, "sample: samples is ",
+          request.samples, "; it must be 1 to ", 1 << 20);
+  require(options.max_tokens >= 1, "sample: max_tokens is ", options.max_tokens,
+          "; it must be at least 1");
+  inverse_temperature<T>("sample", options.temperature);
+  require(options.top_k >= 0, "sample: top_k is ", options.top_k, "; give 0 to keep every token");
+  require(options.top_p > 0 && options.top_p <= 1, "sample: top_p is ", options.top_p,
+          "; it must be above 0 and at most 1");
+  require(options.min_p >= 0 && options.min_p <= 1, "sample: min_p is ", options.min_p,
+          "; it must be 0 to 1");
+  for (const std::string& stop : options.stop_strings) {
+    require(!stop.empty(), "sample: a stop string is empty");
+  }
+  if (request.adapter != nullptr) {
+    layout_of(*request.adapter).check_fits(config);
+  }
+}
+
+template <class T>
+class Generation {
+ public:
+  std::shared_ptr<const Request<T>> request;
+  Completion completion;
+  std::vector<Token> tokens;  // prompt and reply
+  std::vector<Index> path;    // the slots of the first tokens, as far as they are computed
+  Index root = 0;             // what the path hangs from
+  bool finished = false;
+
+  Generation(std::shared_ptr<const Request<T>> given, Index ticket, Index sample)
+      : request(std::move(given)),
+        completion{.ticket = ticket, .sample = sample},
+        tokens(request->prompt),
+        stream_(RandomStream(request->options.seed).fork(request->id).fork(sample)) {
+    for (const Token token : tokens) {
+      stream_ = stream_.fork(token);
+    }
+  }
+
+  ops::Draw next_draw() const {
+    const SamplingOptions& options = request->options;
+    return {stream_.uniform(completion.tokens.size()), options.temperature == 0, options.top_k,
+            options.top_p, options.min_p};
+  }
+
+  void append(const ModelConfig& config, Token token, double logprob,
+              const std::function<std::string_view(Token)>& token_bytes) {
+    const SamplingOptions& options = request->options;
+    if (completion.tokens.empty() && request->adapter != nullptr) {
+      completion.policy_version = request->adapter->version();
+    }
+    tokens.push_back(token);
+    completion.tokens.push_back(token);
+    completion.logprobs.push_back(logprob);
+
+    const auto lists = [token](const std::vector<Token>& list) {
+      return std::find(list.begin(), list.end(), token) != list.end();
+    };
+    finished = true;
+    if ((!options.ignore_eos && lists(config.end_tokens)) || lists(options.stop_tokens) ||
+        (!options.stop_strings.empty() && completes_stop_string(token_bytes(token)))) {
+      completion.stop_reason = StopReason::stop;
+    } else if (std::ssize(completion.tokens) == options.max_tokens) {
+      completion.stop_reason = StopReason::length;
+    } else if (std::ssize(tokens) == config.context) {
+      completion.stop_reason = StopReason::context;
+    } else {
+      finished = false;
+    }
+  }
+
+ private:
+  bool completes_stop_string(std::string_view bytes) {
+    const std::size_t before = text_.size();
+    text_ += bytes;
+    return std::ranges::any_of(request->options.stop_strings, [&](const std::string& stop) {
+      return text_.find(stop, before - std::min(before, stop.size() - 1)) != std::string::npos;
+    });
+  }
+
+  RandomStream stream_;
+  std::string text_;
+};
+
+}  // namespace cohort::detail

@@ -1,0 +1,103 @@
+// Requests, completions, and the Sampler concept that turns the one into the other.
+#pragma once
+
+#include <algorithm>
+#include <concepts>
+#include <cstdint>
+#include <iterator>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "cohort/lora/adapter.hpp"
+
+namespace cohort {
+
+/// Filters choose which tokens may be drawn, and change no log-prob: that is always
+/// log softmax(logits / temperature) over the whole vocabulary, as the trainer computes it.
+struct SamplingOptions {
+  Index max_tokens = 256;
+  double temperature = 1;  ///< 0 is greedy, and reports the log-probs of temperature 1
+  Index top_k = 0;         ///< 0 keeps every token
+  double top_p = 1;
+  double min_p = 0;
+  bool ignore_eos = false;  ///< go on past the model's own end tokens
+  std::vector<Token> stop_tokens{};
+  std::vector<std::string> stop_strings{};
+
+  /// Draws are keyed by the seed, the request's id and prompt, the sample and the position.
+  std::uint64_t seed = 0;
+};
+
+template <class T = float>
+struct Request {
+  std::vector<Token> prompt{};
+  Index samples = 1;
+  SamplingOptions options{};
+  const Adapter<T>* adapter = nullptr;  ///< null for the base model
+  std::uint64_t id = 0;                 ///< gives equal prompts different draws
+};
+
+enum class StopReason {
+  stop,     ///< an end token, a stop token or a stop string
+  length,   ///< `max_tokens`
+  context,  ///< the model's context is full
+};
+
+inline std::string_view name_of(StopReason reason) {
+  constexpr std::string_view kNames[] = {"stop", "length", "context"};
+  return kNames[static_cast<int>(reason)];
+}
+
+struct Completion {
+  Index ticket = 0;  ///< what `submit` returned for the request
+  Index sample = 0;
+  std::vector<Token> tokens{};  ///< with the token that stopped it
+  std::vector<double> logprobs{};
+  StopReason stop_reason = StopReason::length;
+  Index policy_version = 0;  ///< the adapter's version at the first token
+};
+
+/// `submit` queues a request, and returns a ticket higher than any before. `step` does some work,
+/// and returns the completions that ended. `idle` says that nothing is left to do.
+template <class S>
+concept Sampler = requires(S& sampler, Request<typename S::scalar> request, Index ticket) {
+  { sampler.submit(request) } -> std::same_as<Index>;
+  { sampler.step() } -> std::same_as<std::vector<Completion>>;
+  { sampler.idle() } -> std::same_as<bool>;
+  sampler.cancel(ticket);
+};
+
+/// Runs the requests to their ends on an idle sampler. The completions are in order of request,
+/// then of sample, with the request's index as their ticket. After an error the sampler is idle.
+template <Sampler S>
+std::vector<Completion> sample(S& sampler,
+                               const std::vector<Request<typename S::scalar>>& requests) {
+  detail::require(sampler.idle(), "sample: the sampler has other requests under way");
+  std::vector<Index> tickets;
+  std::vector<Completion> completions;
+  try {
+    for (const auto& request : requests) {
+      tickets.push_back(sampler.submit(request));
+    }
+    while (!sampler.idle()) {
+      std::ranges::move(sampler.step(), std::back_inserter(completions));
+    }
+  } catch (...) {
+    for (const Index ticket : tickets) {
+      sampler.cancel(ticket);
+    }
+    throw;
+  }
+  for (Completion& completion : completions) {
+    completion.ticket = std::ranges::lower_bound(tickets, completion.ticket) - tickets.begin();
+  }
+  std::ranges::sort(completions, {}, [](const Completion& completion) {
+    return std::pair(completion.ticket, completion.sample);
+  });
+  return completions;
+}
+
+}  // namespace cohort

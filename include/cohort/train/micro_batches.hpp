@@ -1,0 +1,46 @@
+// Cuts a step's rows into micro-batches.
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "cohort/experience/experience.hpp"
+
+namespace cohort::detail {
+
+/// Orders rows by id and cuts them into lists of about `budget` tokens, counting a prefix shared
+/// with the row before once. A task's rows stay together where they fit, so that their prompt is
+/// computed once, and the two rows of a preference pair always do.
+inline std::vector<std::vector<Experience>> cut_micro_batches(std::vector<const Experience*> rows,
+                                                              Index budget) {
+  std::stable_sort(rows.begin(), rows.end(),
+                   [](const Experience* a, const Experience* b) { return a->id < b->id; });
+  const auto same_task = [&](std::size_t a, std::size_t b) {
+    return rows[a]->id.batch == rows[b]->id.batch && rows[a]->id.task == rows[b]->id.task;
+  };
+  const auto new_tokens = [&](std::size_t i) {
+    const std::vector<Token>& tokens = rows[i]->tokens;
+    return tokens.end() - std::ranges::mismatch(tokens, rows[i - 1]->tokens).in1;
+  };
+
+  std::vector<std::vector<Experience>> batches;
+  Index used = 0;
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    bool cut = i == 0;
+    if (!cut && rows[i]->preference != Preference::rejected) {
+      Index wanted = new_tokens(i);
+      for (std::size_t j = i + 1; !same_task(i - 1, i) && j < rows.size() && same_task(i, j); ++j) {
+        wanted += new_tokens(j);
+      }
+      cut = used + wanted > budget;
+    }
+    if (cut) {
+      batches.emplace_back();
+    }
+    used = cut ? std::ssize(rows[i]->tokens) : used + new_tokens(i);
+    batches.back().push_back(*rows[i]);
+  }
+  return batches;
+}
+
+}  // namespace cohort::detail

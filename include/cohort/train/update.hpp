@@ -1,0 +1,127 @@
+// One update of an adapter: forward, loss and backward by micro-batch, then the optimiser.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "cohort/loss/loss.hpp"
+#include "cohort/model/forward.hpp"
+#include "cohort/optim/adamw.hpp"
+#include "cohort/train/micro_batches.hpp"
+
+namespace cohort {
+
+struct UpdateOptions {
+  LossOptions loss{};
+  double temperature = 1;  ///< that of sampling
+
+  /// Distinct tokens in a micro-batch. It bounds memory, and moves the gradient only by rounding.
+  Index micro_batch_tokens = 768;
+  Index activation_bytes = ForwardOptions().activation_bytes;
+};
+
+struct UpdateStats {
+  LossStats loss{};
+  OptimizerStep optimizer{};
+
+  /// The largest distance from a sampler's log-prob to the trainer's, over the rows that the
+  /// adapter's present version sampled. It is 0 with the built-in sampler on Serial and Cpu.
+  double logprob_gap_max = 0;
+  Index computed_tokens = 0;
+};
+
+namespace detail {
+
+template <class T>
+double logprob_gap(const std::vector<Experience>& rows, const std::vector<T>& logprobs,
+                   Index version) {
+  double gap = 0;
+  const T* trainers = logprobs.data();
+  for (const Experience& row : rows) {
+    for (Index t = 0; row.policy_version == version && t < std::ssize(row.logprobs); ++t) {
+      const double distance = std::abs(double{static_cast<float>(trainers[t])} - row.logprobs[t]);
+      gap = row.acted(t) && (distance > gap || std::isnan(distance)) ? distance : gap;
+    }
+    trainers += row.response_length();
+  }
+  return gap;
+}
+
+template <Backend B, class T, class L>
+void run_micro_batch(B& backend, const Model<T>& model, Adapter<T>& adapter, const L& objective,
+                     const std::vector<Experience>& rows, const UpdateOptions& options,
+                     bool with_backward, UpdateStats& stats) {
+  Batch<T> batch = make_batch<T>(backend, rows);
+  if (batch.reference_logprobs.empty() &&
+      (options.loss.kl.coefficient != 0 || loss_traits(objective).uses_reference)) {
+    const Pass<T> base = forward(backend, model, batch, options.temperature);
+    batch.reference_logprobs = Buffer<T>(backend, base.logprobs().size());
+    copy(backend, view(batch.reference_logprobs), base.logprobs(), Direction::within_backend);
+  }
+  Pass<T> pass = forward(backend, model, adapter, batch, options.temperature,
+                         {with_backward, options.activation_bytes});
+  const LossResult<T> result =
+      loss(backend, objective, pass.logprobs(), batch, options.loss, pass.entropies());
+  if (with_backward) {
+    backward(backend, pass, result.gradient(), result.entropy_gradient());
+  }
+  const double gap = logprob_gap(rows, download(backend, pass.logprobs()), adapter.version());
+  stats.logprob_gap_max = std::isnan(gap) ? gap : std::max(stats.logprob_gap_max, gap);
+  stats.loss += result.stats();
+  stats.computed_tokens += pass.computed_tokens();
+}
+
+}  // namespace detail
+
+/// Adds the gradient of the loss over all the rows to the adapter's. The result depends on neither
+/// placeholders nor, where ids differ, the order of the rows. Rows whose gradient is certain to be
+/// 0 only go forward. Where the loss needs reference log-probs and the rows have none, the base
+/// model gives them.
+template <Backend B, class T, Loss<B, T> L>
+UpdateStats accumulate_gradient(B& backend, const Model<T>& model, Adapter<T>& adapter,
+                                const L& objective, const std::vector<Experience>& rows,
+                                UpdateOptions options = {}) {
+  detail::require(options.micro_batch_tokens >= 1, "update: micro_batch_tokens is ",
+                  options.micro_batch_tokens, "; it must be at least 1");
+  check(rows);
+  for (Index i = 0; i < std::ssize(rows); ++i) {  // before any row has added to the gradient
+    if (takes_part(rows[i])) {
+      detail::check_sequence(model.config(), detail::concat("row ", i), view(rows[i].tokens));
+    }
+  }
+  options.loss.denominators = options.loss.denominators.value_or(count_denominators(rows));
+
+  UpdateStats stats;
+  for (const bool with_backward : {true, false}) {
+    std::vector<const Experience*> chosen;
+    for (const Experience& row : rows) {
+      if (takes_part(row) && has_gradient(objective, row, options.loss) == with_backward) {
+        chosen.push_back(&row);
+      }
+    }
+    for (const auto& part : detail::cut_micro_batches(chosen, options.micro_batch_tokens)) {
+      detail::run_micro_batch(backend, model, adapter, objective, part, options, with_backward,
+                              stats);
+    }
+  }
+  return stats;
+}
+
+/// `accumulate_gradient`, then an optimiser step. If no row has a gradient, nothing moves. After an
+/// error the adapter and the optimiser are as they were, with no gradient.
+template <Backend B, class T, Loss<B, T> L>
+UpdateStats update(B& backend, const Model<T>& model, Adapter<T>& adapter, AdamW<T>& optimizer,
+                   const L& objective, const std::vector<Experience>& rows,
+                   const UpdateOptions& options = {}) {
+  try {
+    UpdateStats stats = accumulate_gradient(backend, model, adapter, objective, rows, options);
+    stats.optimizer = optimizer.step(backend, adapter);
+    return stats;
+  } catch (...) {
+    adapter.clear_gradient();
+    throw;
+  }
+}
+
+}  // namespace cohort
