@@ -15,7 +15,7 @@ struct TwoByThree {
                   shape.data(),  strides.data(), 4};
 
   std::string error() const {
-    return error_of([&] { view<float>(tensor); });
+    return error_of([&] { view_as<float>(tensor); });
   }
 };
 
@@ -25,45 +25,45 @@ TEST_CASE_METHOD(TwoByThree, "a DLPack tensor is viewed in place") {
   if (GENERATE(false, true)) {
     tensor.strides = nullptr;
   }
-  CHECK(view<float>(tensor).data() == &values[1]);
-  CHECK(view<const float>(tensor).size() == 6);
-  CHECK(&matrix_view<float>(tensor)(1, 2) == &values[6]);
+  CHECK(view_as<float>(tensor).data() == &values[1]);
+  CHECK(view_as<const float>(tensor).size() == 6);
+  CHECK(&matrix_view_as<float>(tensor)(1, 2) == &values[6]);
   tensor.ndim = 0;
-  CHECK(view<float>(tensor).size() == 1);
-  CHECK_THAT(error_of([&] { matrix_view<float>(tensor); }), contains("0 axes, not 2"));
+  CHECK(view_as<float>(tensor).size() == 1);
+  CHECK_THAT(error_of([&] { matrix_view_as<float>(tensor); }), contains("0 axes, not 2"));
 }
 
 TEST_CASE_METHOD(TwoByThree, "DLPack strides are honoured or refused") {
   strides = {1, 2};
-  CHECK(&matrix_view<float>(tensor)(1, 1) == &values[4]);
+  CHECK(&matrix_view_as<float>(tensor)(1, 1) == &values[4]);
   CHECK_THAT(error(), contains("not contiguous: axis 1 has stride 2"));
 
   strides = {0, 1};
-  CHECK(&matrix_view<const float>(tensor)(1, 1) == &values[2]);
-  CHECK_THAT(error_of([&] { matrix_view<float>(tensor); }), contains("may overlap"));
+  CHECK(&matrix_view_as<const float>(tensor)(1, 1) == &values[2]);
+  CHECK_THAT(error_of([&] { matrix_view_as<float>(tensor); }), contains("may overlap"));
 
   shape = {3, 1};
   strides = {1, 99};
-  CHECK(view<float>(tensor).size() == 3);
-  CHECK(matrix_view<float>(tensor).column_stride == 1);
+  CHECK(view_as<float>(tensor).size() == 3);
+  CHECK(matrix_view_as<float>(tensor).column_stride == 1);
 
   shape = {0, 3};
   tensor.data = nullptr;
-  CHECK(view<float>(tensor).empty());
+  CHECK(view_as<float>(tensor).empty());
 }
 
 TEST_CASE_METHOD(TwoByThree, "a DLPack tensor that does not fit is refused") {
-  CHECK_THAT(error_of([&] { view<std::int32_t>(tensor); }), contains("float32, not int32"));
-  CHECK_THAT(error_of([&] { view<float, Device>(tensor); }), contains("on cpu, not in device"));
+  CHECK_THAT(error_of([&] { view_as<std::int32_t>(tensor); }), contains("float32, not int32"));
+  CHECK_THAT(error_of([&] { view_as<float, Device>(tensor); }), contains("on cpu, not in device"));
   SECTION("device") {
     tensor.device.device_type = kDLCUDA;
     CHECK_THAT(error(), contains("on cuda, not in host"));
-    CHECK(view<float, Device>(tensor).size() == 6);
+    CHECK(view_as<float, Device>(tensor).size() == 6);
   }
   SECTION("16 bits") {
     tensor.dtype = {kDLBfloat, 16, 1};
-    CHECK(view<bf16>(tensor).size() == 6);
-    CHECK_THAT(error_of([&] { view<f16>(tensor); }), contains("bfloat16, not float16"));
+    CHECK(view_as<bf16>(tensor).size() == 6);
+    CHECK_THAT(error_of([&] { view_as<f16>(tensor); }), contains("bfloat16, not float16"));
   }
   SECTION("lanes") {
     tensor.dtype.lanes = 4;

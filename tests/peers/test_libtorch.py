@@ -19,8 +19,8 @@ PROGRAM = r"""
 #include "cohort/interop/dlpack.hpp"
 #include "cohort/interop/torch.hpp"
 
-using cohort::matrix_view;
-using cohort::view;
+using cohort::matrix_view_as;
+using cohort::view_as;
 
 #define CHECK(condition) TORCH_CHECK(condition, #condition)
 
@@ -36,7 +36,7 @@ template <class T>
 void check_type(at::ScalarType type) {
   const at::Tensor tensor = at::arange(2).to(type);
   DLManagedTensor* exported = at::toDLPack(tensor);
-  for (const auto values : {view<T>(tensor), view<T>(exported->dl_tensor)}) {
+  for (const auto values : {view_as<T>(tensor), view_as<T>(exported->dl_tensor)}) {
     CHECK(values.data() == tensor.data_ptr() && values.size() == 2 && float(values[1]) == 1);
   }
   exported->deleter(exported);
@@ -59,29 +59,30 @@ int main() {
   const at::Tensor groups = at::arange(4).repeat_interleave(8);
   const at::Tensor out = at::empty({4, 8}, at::kDouble);
   cohort::Serial serial;
-  cohort::advantages(serial, cohort::Grpo{}, view<const double>(rewards),
-                     view<const cohort::Index>(groups), view<double>(out));
+  cohort::advantages(serial, cohort::Grpo{}, view_as<const double>(rewards),
+                     view_as<const cohort::Index>(groups), view_as<double>(out));
   CHECK(out.allclose((rewards - rewards.mean(1, true)) / (rewards.std(1, true, true) + 1e-6)));
 
   const at::Tensor part = rewards.t().slice(0, 1, 8, 2).slice(1, 1, 4);
   DLManagedTensor* exported = at::toDLPack(part);
-  for (const auto matrix : {matrix_view<double>(part), matrix_view<double>(exported->dl_tensor)}) {
+  for (const auto matrix :
+       {matrix_view_as<double>(part), matrix_view_as<double>(exported->dl_tensor)}) {
     CHECK(matrix.rows == 4 && matrix.columns == 3 && &matrix(2, 1) == part[2][1].data_ptr());
   }
   exported->deleter(exported);
-  CHECK(view<float>(at::empty({0, 3})).empty());
+  CHECK(view_as<float>(at::empty({0, 3})).empty());
 
   const at::Tensor tracked = at::zeros({2}).requires_grad_();
-  CHECK(view<const float>(tracked).size() == 2);
-  CHECK_ERROR(view<float>(tracked), "detach it");
-  CHECK_ERROR(view<float>(rewards), "float64, not float32");
-  CHECK_ERROR(view<double>(rewards.t()), "not contiguous");
-  CHECK_ERROR((view<double, cohort::Device>(rewards)), "on cpu");
-  CHECK_ERROR(view<float>(at::empty({2}, at::kMeta)), "on meta");
-  CHECK_ERROR(view<double>(rewards.to_sparse()), "must be dense");
-  CHECK_ERROR(view<double>(at::_neg_view(rewards)), "resolve_neg");
-  CHECK_ERROR(view<float>(at::Tensor()), "undefined");
-  CHECK_ERROR(matrix_view<double>(rewards[0].expand({2, 8})), "overlap");
+  CHECK(view_as<const float>(tracked).size() == 2);
+  CHECK_ERROR(view_as<float>(tracked), "detach it");
+  CHECK_ERROR(view_as<float>(rewards), "float64, not float32");
+  CHECK_ERROR(view_as<double>(rewards.t()), "not contiguous");
+  CHECK_ERROR((view_as<double, cohort::Device>(rewards)), "on cpu");
+  CHECK_ERROR(view_as<float>(at::empty({2}, at::kMeta)), "on meta");
+  CHECK_ERROR(view_as<double>(rewards.to_sparse()), "must be dense");
+  CHECK_ERROR(view_as<double>(at::_neg_view(rewards)), "resolve_neg");
+  CHECK_ERROR(view_as<float>(at::Tensor()), "undefined");
+  CHECK_ERROR(matrix_view_as<double>(rewards[0].expand({2, 8})), "overlap");
   std::puts("passed");
 }
 """

@@ -25,7 +25,7 @@ inline std::string element_name(DLDataType type) {
 
 inline ForeignTensor describe(const DLTensor& tensor) {
   require(tensor.ndim == 0 || (tensor.ndim > 0 && tensor.shape != nullptr),
-          "view: the DLTensor has no shape");
+          "view_as: the DLTensor has no shape");
   const DLDeviceType device = tensor.device.device_type;
   const bool managed = device == kDLCUDAManaged;
   ForeignTensor foreign{
@@ -42,8 +42,8 @@ inline ForeignTensor describe(const DLTensor& tensor) {
   Index size = 1;
   for (int axis = tensor.ndim - 1; axis >= 0; --axis) {
     const Index extent = tensor.shape[axis];
-    require(extent >= 0 && extent <= std::numeric_limits<Index>::max() / size, "view: axis ", axis,
-            " of the DLTensor has the impossible size ", extent);
+    require(extent >= 0 && extent <= std::numeric_limits<Index>::max() / size, "view_as: axis ",
+            axis, " of the DLTensor has the impossible size ", extent);
     // No strides means row-major.
     foreign.strides[axis] = tensor.strides != nullptr ? tensor.strides[axis] : size;
     size *= std::max<Index>(extent, 1);
@@ -56,13 +56,13 @@ inline ForeignTensor describe(const DLTensor& tensor) {
 /// All the values of a contiguous tensor, row-major. T is its element type, const or not, and
 /// Space is where it must lie. A tensor of bool may also be viewed as `const std::uint8_t`.
 template <class T, class Space = Host>
-View<T> view(const DLTensor& tensor) {
+View<T> view_as(const DLTensor& tensor) {
   return detail::describe(tensor).flat<T, Space>();
 }
 
 /// A tensor of two axes, with any strides.
 template <class T, class Space = Host>
-MatrixView<T> matrix_view(const DLTensor& tensor) {
+MatrixView<T> matrix_view_as(const DLTensor& tensor) {
   return detail::describe(tensor).matrix<T, Space>();
 }
 

@@ -44,8 +44,8 @@ struct ForeignTensor {
     Index size = 1;
     for (auto axis = std::ssize(shape) - 1; axis >= 0 && !empty(); --axis) {
       require(shape[axis] == 1 || strides[axis] == size,
-              "view: the tensor is not contiguous: axis ", axis, " has stride ", strides[axis],
-              ", not ", size, "; make it contiguous, or use matrix_view");
+              "view_as: the tensor is not contiguous: axis ", axis, " has stride ", strides[axis],
+              ", not ", size, "; make it contiguous, or use matrix_view_as");
       size *= shape[axis];
     }
     return {values, empty() ? 0 : size};
@@ -54,7 +54,7 @@ struct ForeignTensor {
   template <class T, class Space>
   MatrixView<T> matrix() const {
     T* const values = checked_data<T, Space>();
-    require(shape.size() == 2, "matrix_view: the tensor has ", shape.size(), " axes, not 2");
+    require(shape.size() == 2, "matrix_view_as: the tensor has ", shape.size(), " axes, not 2");
     // An axis of one element may have any stride, and ops know contiguous rows by a stride of 1.
     const MatrixView<T> result{values, shape[0], shape[1], strides[0],
                                shape[1] > 1 ? strides[1] : 1};
@@ -62,8 +62,9 @@ struct ForeignTensor {
     const Index across = std::abs(result.column_stride);
     const bool apart = (across > 0 && (result.rows == 1 || down >= across * result.columns)) ||
                        (down > 0 && across >= down * result.rows);
-    require(std::is_const_v<T> || apart || result.empty(), "matrix_view: with strides ", strides[0],
-            " and ", strides[1], " the tensor's elements may overlap; view it as const");
+    require(std::is_const_v<T> || apart || result.empty(), "matrix_view_as: with strides ",
+            strides[0], " and ", strides[1],
+            " the tensor's elements may overlap; view it as const");
     return result;
   }
 
@@ -80,15 +81,15 @@ struct ForeignTensor {
   T* checked_data() const {
     static_assert(std::is_same_v<Space, Host> || std::is_same_v<Space, Device>);
     constexpr bool kHost = std::is_same_v<Space, Host>;
-    require(kHost ? on_host : on_device, "view: the tensor is on ", device, ", not in ",
+    require(kHost ? on_host : on_device, "view_as: the tensor is on ", device, ", not in ",
             kHost ? "host" : "device", " memory; move it, or name the backend's space");
     const std::string wanted = element_name<std::remove_const_t<T>>();
     const bool flags = element == "bool" && std::is_same_v<T, const std::uint8_t>;
-    require(element == wanted || flags, "view: the tensor holds ", element, ", not ", wanted,
+    require(element == wanted || flags, "view_as: the tensor holds ", element, ", not ", wanted,
             "; convert it, or view it as what it is");
-    require(data != nullptr || empty(), "view: the tensor has no memory");
+    require(data != nullptr || empty(), "view_as: the tensor has no memory");
     require(reinterpret_cast<std::uintptr_t>(data) % alignof(T) == 0,
-            "view: the tensor's memory is not aligned for ", wanted);
+            "view_as: the tensor's memory is not aligned for ", wanted);
     return static_cast<T*>(data);
   }
 };

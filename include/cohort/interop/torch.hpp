@@ -33,12 +33,12 @@ inline std::string element_name_from_torch(const std::string& name) {
 
 template <class T, TorchTensor Tensor>
 ForeignTensor describe(const Tensor& tensor) {
-  require(tensor.defined(), "view: the tensor is undefined");
+  require(tensor.defined(), "view_as: the tensor is undefined");
   require(tensor.has_storage() && !tensor.is_nested(),
-          "view: the tensor is sparse, nested or opaque; it must be dense");
-  require(!tensor.is_neg(), "view: the tensor is a lazy negation; call resolve_neg()");
+          "view_as: the tensor is sparse, nested or opaque; it must be dense");
+  require(!tensor.is_neg(), "view_as: the tensor is a lazy negation; call resolve_neg()");
   require(std::is_const_v<T> || !tensor.requires_grad(),
-          "view: autograd would not see a write to this tensor; detach it, or view it as const");
+          "view_as: autograd would not see a write to this tensor; detach it, or view it as const");
   return {.data = tensor.is_cpu() || tensor.is_cuda() ? tensor.data_ptr() : nullptr,
           .element = element_name_from_torch(toString(tensor.scalar_type())),
           .device = tensor.device().str(),
@@ -54,13 +54,13 @@ ForeignTensor describe(const Tensor& tensor) {
 /// Space is where it must lie. A tensor of bool may also be viewed as `const std::uint8_t`.
 /// The view does not keep the tensor alive.
 template <class T, class Space = Host, detail::TorchTensor Tensor>
-View<T> view(const Tensor& tensor) {
+View<T> view_as(const Tensor& tensor) {
   return detail::describe<T>(tensor).template flat<T, Space>();
 }
 
 /// A tensor of two axes, with any strides.
 template <class T, class Space = Host, detail::TorchTensor Tensor>
-MatrixView<T> matrix_view(const Tensor& tensor) {
+MatrixView<T> matrix_view_as(const Tensor& tensor) {
   return detail::describe<T>(tensor).template matrix<T, Space>();
 }
 
