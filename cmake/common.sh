@@ -20,7 +20,8 @@ python_with() {
     echo "$COHORT_PYTHON"
     return
   fi
-  local python=$PWD/$1/bin/python
+  local python=$1/bin/python
+  [[ $python == /* ]] || python=$PWD/$python
   if [[ $(cat "${@:2}") != "$(cat "$1/installed" 2>/dev/null)" ]]; then
     echo "Installing Python packages in $1" >&2
     python3 -m venv --clear "$1" >&2 || return

@@ -63,11 +63,10 @@ if(COHORT_SANITIZE)
 endif()
 
 cohort_test(neon COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/neon/run ${CMAKE_CURRENT_BINARY_DIR}/neon)
-foreach(name layers docs packaging backend_errors)
+foreach(name layers docs packaging backend_errors custom_backend)
   cohort_pytest(${name} PATH project/test_${name}.py)
 endforeach()
 cohort_pytest(headers SLOW PATH project/test_headers.py)
-cohort_pytest(custom_backend SLOW PATH project/test_custom_backend.py)
 
 # Each peers/NAME.cpp is a program, peer-NAME, for the checks against the Python peers.
 add_custom_target(peers)
