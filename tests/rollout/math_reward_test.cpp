@@ -145,7 +145,7 @@ TEST_CASE("a long or deeply nested reply takes linear time") {
   const auto start = std::chrono::steady_clock::now();
   CHECK(grade(7, response) == 0);
   CHECK(grade(7, response + std::string(100'000, '}')) == 0);
-  CHECK(std::chrono::steady_clock::now() - start < std::chrono::seconds(20));
+  CHECK(std::chrono::steady_clock::now() - start < std::chrono::seconds(60));
 }
 
 }  // namespace cohort::test

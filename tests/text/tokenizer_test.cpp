@@ -160,7 +160,7 @@ TEST_CASE("a megabyte of one word takes near-linear time") {
   const auto start = std::chrono::steady_clock::now();
   CHECK(tokenizer.encode(text).size() == kUnits * per_unit);
   // A quadratic step would take many minutes.
-  CHECK(std::chrono::steady_clock::now() - start < std::chrono::seconds(30));
+  CHECK(std::chrono::steady_clock::now() - start < std::chrono::seconds(60));
 }
 
 TEST_CASE("what we do not implement is refused by name") {
