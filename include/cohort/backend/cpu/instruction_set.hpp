@@ -99,7 +99,10 @@ inline constexpr int kTileRows = 6;
 inline constexpr int kTileVectors = 6;
 
 inline __attribute__((always_inline)) Register fused_register(Register a, Register b, Register c) {
-  return _mm256_fmadd_ps(a, b, c);
+  // The product tile needs all 16 registers. Given the intrinsic, g++ reorders its steps, spills
+  // sums to make room, and runs at half the speed.
+  asm volatile("vfmadd231ps {%2, %1, %0|%0, %1, %2}" : "+x"(c) : "x"(a), "x"(b));
+  return c;
 }
 
 inline __attribute__((always_inline)) Register widen_register(const f16* from) {

@@ -110,7 +110,8 @@ void run_tuned(Tuned tuned, const ops::Matmul<float, W>& op) {
   const WeightView<W>& weights = op.weights;
   check_packing(op.name, weights);
   if constexpr (!std::is_same_v<W, f16>) {
-    if (weights.columns % weights.packing.depth == 0) {  // read in place, widened in registers
+    // Read in place, and widened in registers.
+    if (weights.columns > 0 && weights.columns % weights.packing.depth == 0) {
       const auto in_place = [&](const Block& block, Scratch&) {
         const Index next = round_up(std::min(block.columns_after, block.columns), kLanes);
         return Panels<W>{weights.data + block.first_column * weights.columns, kLanes,

@@ -31,9 +31,10 @@ __attribute__((noinline)) void multiply_tile(const Product<W>& product, const fl
     }
   }
   Vector weights[kPanels];
-  if constexpr (std::is_same_v<W, bf16>) {  // `a` has contiguous rows, of even length
+  if constexpr (std::is_same_v<W, bf16>) {  // `a` has contiguous rows, of even length above 0
     Prefetcher ahead = prefetcher;
-    for (const float* end = a + product.a.columns; a != end; a += 2, b += 2 * kLanes) {
+    const float* end = a + product.a.columns;
+    do {
       __builtin_prefetch(ahead.next, 0, 2);
       ahead.next += ahead.stride;
       COHORT_UNROLL for (Index panel = 0; panel < kPanels; ++panel) {
@@ -41,12 +42,14 @@ __attribute__((noinline)) void multiply_tile(const Product<W>& product, const fl
       }
       add_step(sums, a, a_row, weights);
       // Without this the compiler keeps the pairs in registers that the sums need.
-      asm("" : "+r"(b));
+      asm volatile("" : "+r"(b), "+r"(a));
       COHORT_UNROLL for (Index panel = 0; panel < kPanels; ++panel) {
         weights[panel] = load_odd(b + panel * b_panel);
       }
       add_step(sums, a + 1, a_row, weights);
-    }
+      a += 2;
+      b += 2 * kLanes;
+    } while (a != end);
     prefetcher = ahead;
   } else {
     const Index a_step = product.a.column_stride;
