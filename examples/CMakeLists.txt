@@ -22,7 +22,8 @@ file(GLOB sources CONFIGURE_DEPENDS trainer/*.cpp)
 if(sources)
   add_executable(cohort-cli ${sources})
   set_target_properties(cohort-cli PROPERTIES OUTPUT_NAME cohort)
-  target_compile_definitions(cohort-cli PRIVATE COHORT_VERSION="${PROJECT_VERSION}")
+  target_compile_definitions(cohort-cli PRIVATE COHORT_VERSION="${PROJECT_VERSION}"
+                             $<$<TARGET_EXISTS:cohort::eigen>:COHORT_WITH_EIGEN>)
   target_link_libraries(cohort-cli PRIVATE cohort::io CLI11::CLI11 fmt::fmt ${yaml}
                                            $<TARGET_NAME_IF_EXISTS:cohort::eigen>)
 endif()

@@ -35,17 +35,24 @@ inline Safetensors open_weights(const std::filesystem::path& folder, const Model
 
 }  // namespace detail
 
-/// Loads a Llama, Qwen2 or Qwen3 model from a folder, or by hub id. Weights stay in bf16, f16 or
-/// f32 as stored, and arithmetic is in `T`.
+/// Loads the weights in `folder` for its config, as `read_model_config` gives it. Weights stay in
+/// bf16, f16 or f32 as stored, and arithmetic is in `T`.
+template <class T = float, Backend B>
+Model<T> load_weights(B& backend, const std::filesystem::path& folder, const ModelConfig& config) {
+  detail::check_config(config);
+  const Safetensors file = detail::open_weights(folder, config);
+  return {backend, config, [&](const std::string& name, const std::vector<Index>& shape) {
+            return detail::read_tensor(file, name, shape);
+          }};
+}
+
+/// Loads a Llama, Qwen2 or Qwen3 model from a folder, or by hub id.
 template <class T = float, Backend B>
 Model<T> load_model(B& backend, const std::string& id_or_folder, const HubOptions& hub = {}) {
   const std::filesystem::path folder = fetch_model(id_or_folder, hub);
   ModelConfig config = read_model_config(folder);
   config.name = id_or_folder;
-  const Safetensors file = detail::open_weights(folder, config);
-  return {backend, config, [&](const std::string& name, const std::vector<Index>& shape) {
-            return detail::read_tensor(file, name, shape);
-          }};
+  return load_weights<T>(backend, folder, config);
 }
 
 }  // namespace cohort

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <filesystem>
+#include <memory>
 #include <numeric>
 #include <set>
 #include <string>
@@ -20,13 +21,15 @@ namespace detail {
 
 inline constexpr std::string_view kPeftConfig = "adapter_config.json";
 inline constexpr std::string_view kPeftWeights = "adapter_model.safetensors";
+inline constexpr std::string_view kPeftPrefix = "base_model.model.";
 
 /// Calls `f(name, matrix)` for each A and B among `values`, viewed in PEFT's orientation.
 template <class T, class F>
-void for_each_peft_tensor(const LoraLayout& layout, View<T> values, const F& f) {
+void for_each_peft_tensor(std::string_view prefix, const LoraLayout& layout, View<T> values,
+                          const F& f) {
   for (const LoraPlace& place : layout.places) {
     if (place.offset >= 0) {
-      const std::string stem = "base_model.model." + module_name(place.site);
+      const std::string stem = concat(prefix, module_name(place.site));
       const LoraPair<T> pair = layout.pair(values, place.site);
       f(stem + ".lora_A.weight", pair.a.transposed());
       f(stem + ".lora_B.weight", pair.b.transposed());
@@ -34,21 +37,39 @@ void for_each_peft_tensor(const LoraLayout& layout, View<T> values, const F& f) 
   }
 }
 
-/// Writes values that are laid out as an adapter's parameters.
+/// Adds an entry for each matrix of `values`, which are laid out as an adapter's parameters.
 template <class T>
-void write_peft_tensors(const std::filesystem::path& path, const LoraLayout& layout,
-                        const std::vector<T>& values) {
-  std::vector<SafetensorsEntry> entries;
-  for_each_peft_tensor(layout, view(values), [&](std::string name, MatrixView<const T> matrix) {
-    entries.push_back(safetensors_entry(std::move(name), {matrix.rows, matrix.columns}, [matrix] {
-      std::vector<T> dense(matrix.rows * matrix.columns);
-      for (Index i = 0; i < std::ssize(dense); ++i) {
-        dense[i] = matrix(i / matrix.columns, i % matrix.columns);
-      }
-      return dense;
-    }));
-  });
-  write_safetensors(path, std::move(entries), {{"format", "pt"}});
+void add_peft_tensors(std::vector<SafetensorsEntry>& entries, std::string_view prefix,
+                      const LoraLayout& layout, std::vector<T> values) {
+  const auto kept = std::make_shared<const std::vector<T>>(std::move(values));
+  for_each_peft_tensor(
+      prefix, layout, view(*kept), [&](std::string name, MatrixView<const T> from) {
+        entries.push_back(
+            safetensors_entry(std::move(name), {from.rows, from.columns}, [kept, from] {
+              std::vector<T> dense(from.rows * from.columns);
+              for (Index i = 0; i < std::ssize(dense); ++i) {
+                dense[i] = from(i / from.columns, i % from.columns);
+              }
+              return dense;
+            }));
+      });
+}
+
+template <class T>
+std::vector<T> read_peft_tensors(const Safetensors& file, std::string_view prefix,
+                                 const LoraLayout& layout) {
+  std::vector<T> values(layout.size);
+  for_each_peft_tensor(
+      prefix, layout, view(values), [&](const std::string& name, MatrixView<T> to) {
+        check_tensor_shape(file, name, {to.rows, to.columns});
+        const std::string source = file.info(name).file.string();
+        const std::vector<double> dense = file.read<double>(name);
+        for (Index i = 0; i < std::ssize(dense); ++i) {
+          require(std::isfinite(dense[i]), source, ": tensor '", name, "' holds ", dense[i]);
+          to(i / to.columns, i % to.columns) = static_cast<T>(dense[i]);
+        }
+      });
+  return values;
 }
 
 /// PEFT saves the base's head beside an adapter on the head, and would load it over the model's.
@@ -76,8 +97,10 @@ void save_adapter(B& backend, const Model<T>& model, const Adapter<T>& adapter,
                   const std::filesystem::path& folder) {
   layout_of(adapter).check_fits(model.config());
   const Json config = detail::write_peft_config(adapter.config(), model.config().name);
-  detail::write_peft_tensors(folder / detail::kPeftWeights, layout_of(adapter),
-                             download(backend, adapter.parameters()));
+  std::vector<SafetensorsEntry> entries;
+  detail::add_peft_tensors(entries, detail::kPeftPrefix, layout_of(adapter),
+                           download(backend, adapter.parameters()));
+  write_safetensors(folder / detail::kPeftWeights, std::move(entries), {{"format", "pt"}});
   detail::write_file_atomically(folder / detail::kPeftConfig,
                                 config.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
 }
@@ -88,15 +111,14 @@ template <Backend B, class T>
 Adapter<T> load_adapter(B& backend, const Model<T>& model, const std::filesystem::path& folder) {
   const std::string what = (folder / detail::kPeftConfig).string();
   const LoraConfig config = detail::read_peft_config(detail::read_json(what), what, model.config());
-  const detail::LoraLayout layout(model.config(), config);
   const Safetensors file(folder / detail::kPeftWeights);
+  Adapter<T> adapter(backend, model, config);
 
-  std::vector<T> values(layout.size);
   std::set<std::string> expected;
-  detail::for_each_peft_tensor(
-      layout, view(values), [&](const std::string& name, MatrixView<T>) { expected.insert(name); });
+  detail::for_each_peft_tensor(detail::kPeftPrefix, layout_of(adapter), adapter.parameters(),
+                               [&](const std::string& name, auto) { expected.insert(name); });
   for (const std::string& name : file.names()) {
-    if (name == "base_model.model.lm_head.base_layer.weight") {
+    if (name == detail::concat(detail::kPeftPrefix, "lm_head.base_layer.weight")) {
       detail::check_saved_head(backend, model, file, name);
     } else {
       detail::require(expected.contains(name), file.info(name).file.string(), ": tensor '", name,
@@ -104,17 +126,7 @@ Adapter<T> load_adapter(B& backend, const Model<T>& model, const std::filesystem
                       *expected.begin(), "'");
     }
   }
-  detail::for_each_peft_tensor(
-      layout, view(values), [&](const std::string& name, MatrixView<T> to) {
-        detail::check_tensor_shape(file, name, {to.rows, to.columns});
-        const std::vector<double> dense = file.read<double>(name);
-        for (Index i = 0; i < std::ssize(dense); ++i) {
-          detail::require(std::isfinite(dense[i]), what, ": tensor '", name, "' holds ", dense[i]);
-          to(i / to.columns, i % to.columns) = static_cast<T>(dense[i]);
-        }
-      });
-
-  Adapter<T> adapter(backend, model, config);
+  const auto values = detail::read_peft_tensors<T>(file, detail::kPeftPrefix, layout_of(adapter));
   copy(backend, adapter.edit_parameters(), view(values), Direction::to_backend);
   return adapter;
 }

@@ -119,13 +119,6 @@ inline void check_tokens(const ModelConfig& config, std::string_view what,
   }
 }
 
-inline void check_sequence(const ModelConfig& config, std::string_view what,
-                           View<const Token> tokens) {
-  require(tokens.size() <= config.context, what, ": ", tokens.size(),
-          " tokens are longer than the model's context of ", config.context);
-  check_tokens(config, what, tokens);
-}
-
 inline void check_config(const ModelConfig& config) {
   struct Size {
     const char* name;
@@ -162,4 +155,22 @@ inline void check_config(const ModelConfig& config) {
 }
 
 }  // namespace detail
+
+/// Checks that the model can score these tokens. An error starts with `what`.
+inline void check_sequence(const ModelConfig& config, std::string_view what,
+                           View<const Token> tokens) {
+  detail::require(!tokens.empty(), what, ": there are no tokens");
+  detail::require(tokens.size() <= config.context, what, ": ", tokens.size(),
+                  " tokens are longer than the model's context of ", config.context);
+  detail::check_tokens(config, what, tokens);
+}
+
+/// Checks that the model can continue these tokens.
+inline void check_prompt(const ModelConfig& config, std::string_view what,
+                         View<const Token> prompt) {
+  check_sequence(config, what, prompt);
+  detail::require(prompt.size() < config.context, what, ": ", prompt.size(),
+                  " tokens fill the model's context, and leave no room for a reply");
+}
+
 }  // namespace cohort

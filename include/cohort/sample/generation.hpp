@@ -13,14 +13,6 @@
 
 namespace cohort::detail {
 
-inline void check_prompt(const ModelConfig& config, std::string_view what,
-                         View<const Token> prompt) {
-  require(!prompt.empty(), what, ": there are no tokens; a prompt needs at least one");
-  check_sequence(config, what, prompt);
-  require(prompt.size() < config.context, what, ": ", prompt.size(),
-          " tokens fill the model's context, and leave no room for a reply");
-}
-
 template <class T>
 void check_request(const ModelConfig& config, const Request<T>& request) {
   const SamplingOptions& options = request.options;

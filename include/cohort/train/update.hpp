@@ -87,7 +87,7 @@ UpdateStats accumulate_gradient(B& backend, const Model<T>& model, Adapter<T>& a
   check(rows);
   for (Index i = 0; i < std::ssize(rows); ++i) {  // before any row has added to the gradient
     if (takes_part(rows[i])) {
-      detail::check_sequence(model.config(), detail::concat("row ", i), view(rows[i].tokens));
+      check_sequence(model.config(), detail::concat("row ", i), view(rows[i].tokens));
     }
   }
   options.loss.denominators = options.loss.denominators.value_or(count_denominators(rows));

@@ -1,0 +1,212 @@
+#include "config.hpp"
+
+#include <fmt/format.h>
+#include <yaml-cpp/yaml.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <numeric>
+#include <set>
+#include <variant>
+
+#include "cohort/data/text_file.hpp"
+
+namespace cohort::cli {
+namespace {
+
+using detail::fail;
+using detail::require;
+
+constexpr int kConfigFormat = 1;
+
+struct Key {
+  const char* name;
+  std::variant<std::string*, bool*, int*, Index*, std::uint64_t*, double*, std::optional<double>*,
+               std::vector<std::string>*, std::vector<Token>*>
+      value;
+};
+
+std::vector<Key> keys_of(Config& config) {
+  return {{"model", &config.model},
+          {"adapter", &config.adapter},
+          {"renderer", &config.renderer},
+          {"thinking", &config.thinking},
+          {"backend", &config.backend},
+          {"threads", &config.threads},
+          {"seed", &config.seed},
+          {"data", &config.data},
+          {"test_data", &config.test_data},
+          {"reward", &config.reward},
+          {"truncated_reward", &config.truncated_reward},
+          {"max_tokens", &config.sampling.max_tokens},
+          {"temperature", &config.sampling.temperature},
+          {"top_k", &config.sampling.top_k},
+          {"top_p", &config.sampling.top_p},
+          {"min_p", &config.sampling.min_p},
+          {"ignore_eos", &config.sampling.ignore_eos},
+          {"stop_tokens", &config.sampling.stop_tokens},
+          {"stop_strings", &config.sampling.stop_strings},
+          {"steps", &config.steps},
+          {"prompts_per_step", &config.prompts_per_step},
+          {"group_size", &config.group_size},
+          {"advantage", &config.advantage},
+          {"loss", &config.loss},
+          {"aggregation", &config.aggregation},
+          {"learning_rate", &config.adamw.learning_rate},
+          {"decay_steps", &config.decay_steps},
+          {"weight_decay", &config.adamw.weight_decay},
+          {"max_gradient_norm", &config.adamw.max_gradient_norm},
+          {"micro_batch_tokens", &config.micro_batch_tokens},
+          {"checkpoint_every", &config.checkpoint_every},
+          {"adam.beta1", &config.adamw.beta1},
+          {"adam.beta2", &config.adamw.beta2},
+          {"adam.epsilon", &config.adamw.epsilon},
+          {"lora.rank", &config.lora.rank},
+          {"lora.alpha", &config.lora.alpha},
+          {"lora.rslora", &config.lora.rslora},
+          {"lora.targets", &config.lora.targets}};
+}
+
+std::size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<std::size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t j = 1; j < row.size(); ++j) {
+      const std::size_t replaced = diagonal + (letter == to[j - 1] ? 0 : 1);
+      diagonal = std::exchange(row[j], std::min({replaced, row[j] + 1, row[j - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+Key find_key(Config& config, const std::string& name, const std::string& where) {
+  const std::vector<Key> keys = keys_of(config);
+  const Key nearest = *std::ranges::min_element(
+      keys, {}, [&](const Key& key) { return edit_distance(key.name, name); });
+  require(nearest.name == name, where, "unknown key '", name, "'; the nearest is '", nearest.name,
+          "'");
+  return nearest;
+}
+
+template <class T>
+void read_value(const YAML::Node& node, T& value, const std::string& what) {
+  if constexpr (std::is_same_v<T, std::string>) {
+    require(node.IsScalar() || node.IsNull(), what, " must be a string");
+    value = node.IsNull() ? "" : node.Scalar();
+  } else if constexpr (std::is_same_v<T, bool>) {
+    require(YAML::convert<bool>::decode(node, value), what, " must be true or false, not '",
+            node.Scalar(), "'");
+  } else if constexpr (std::is_arithmetic_v<T>) {
+    const std::string& text = node.Scalar();
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+    require(error == std::errc() && end == text.data() + text.size() && std::isfinite(value), what,
+            std::is_integral_v<T> ? " must be a whole number in range" : " must be a number",
+            ", not '", text, "'");
+  } else if constexpr (std::is_same_v<T, std::optional<double>>) {
+    value.reset();
+    if (!node.IsNull()) {
+      read_value(node, value.emplace(), what);
+    }
+  } else {
+    require(node.IsSequence() || node.IsNull(), what, " must be a list, such as [a, b]");
+    value.clear();
+    for (const YAML::Node& item : node) {
+      read_value(item, value.emplace_back(), what);
+    }
+  }
+}
+
+template <class T>
+std::string write_value(const T& value) {
+  if constexpr (std::is_same_v<T, std::string>) {
+    YAML::Emitter out;
+    out << YAML::DoubleQuoted << value;
+    return out.c_str();
+  } else if constexpr (std::is_arithmetic_v<T>) {
+    return fmt::format("{}", value);
+  } else if constexpr (std::is_same_v<T, std::optional<double>>) {
+    return value ? write_value(*value) : "null";
+  } else {
+    std::string text;
+    for (const auto& item : value) {
+      text += (text.empty() ? "" : ", ") + write_value(item);
+    }
+    return "[" + text + "]";
+  }
+}
+
+void read_map(Config& config, const YAML::Node& map, const std::string& prefix,
+              const std::string& file, std::set<std::string>& seen) {
+  for (const auto& entry : map) {
+    const std::string name = prefix + entry.first.Scalar();
+    const std::string where = fmt::format("{}, line {}: ", file, entry.first.Mark().line + 1);
+    require(seen.insert(name).second, where, "'", name, "' is set twice");
+    if (name == "format") {
+      int format = 0;
+      read_value(entry.second, format, where + name);
+      require(format == kConfigFormat, where, "format ", format,
+              " is not one that this version of cohort reads; upgrade it");
+    } else if (entry.second.IsMap() && prefix.empty()) {
+      read_map(config, entry.second, name + ".", file, seen);
+    } else {
+      std::visit([&](auto* value) { read_value(entry.second, *value, where + name); },
+                 find_key(config, name, where).value);
+    }
+  }
+}
+
+}  // namespace
+
+void set(Config& config, const std::string& key, const std::string& value) {
+  const Key found = find_key(config, key, "");
+  try {
+    const bool text = std::holds_alternative<std::string*>(found.value);
+    const YAML::Node node = text ? YAML::Node(value) : YAML::Load(value);
+    std::visit([&](auto* target) { read_value(node, *target, key); }, found.value);
+  } catch (const YAML::Exception& error) {
+    fail(key, ": '", value, "' is not valid YAML: ", error.msg);
+  }
+}
+
+void read_yaml(Config& config, const std::filesystem::path& path) {
+  try {
+    const std::vector<YAML::Node> documents = YAML::LoadAll(detail::read_text_file(path));
+    std::set<std::string> seen;
+    for (const YAML::Node& document : documents) {
+      require(document.IsMap() || document.IsNull(), path.string(),
+              ": expected lines of the form 'key: value'");
+      read_map(config, document, "", path.string(), seen);
+    }
+  } catch (const YAML::Exception& error) {
+    fail(path.string(), ", line ", error.mark.line + 1, ": not valid YAML: ", error.msg);
+  }
+}
+
+std::vector<std::pair<std::string, std::string>> settings_of(const Config& config) {
+  Config copy = config;
+  std::vector<std::pair<std::string, std::string>> settings;
+  for (const Key& key : keys_of(copy)) {
+    settings.emplace_back(key.name,
+                          std::visit([](auto* value) { return write_value(*value); }, key.value));
+  }
+  return settings;
+}
+
+std::string to_yaml(const Config& config) {
+  std::string text = fmt::format("format: {}\n", kConfigFormat);
+  std::string section;
+  for (const auto& [name, value] : settings_of(config)) {
+    const std::size_t dot = name.find('.');
+    if (dot != std::string::npos &&
+        std::exchange(section, name.substr(0, dot)) != name.substr(0, dot)) {
+      text += section + ":\n";
+    }
+    text += fmt::format("{}{}: {}\n", dot == std::string::npos ? "" : "  ", name.substr(dot + 1),
+                        value);
+  }
+  return text;
+}
+
+}  // namespace cohort::cli

@@ -1,0 +1,59 @@
+// The model on the backend that the user chose. Only the engine's own sources instantiate it.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "cohort/advantage/by_name.hpp"
+#include "cohort/io/safetensors.hpp"
+#include "cohort/loss/by_name.hpp"
+#include "cohort/sample/batching_sampler.hpp"
+#include "cohort/train/update.hpp"
+
+namespace cohort::cli {
+
+struct EngineOptions {
+  ModelConfig config;
+  std::filesystem::path folder;
+  int threads = 0;
+  SamplerOptions sampler;
+};
+
+/// A base model with at most one adapter and its optimiser. It is a Sampler.
+class Engine {
+ public:
+  using scalar = float;
+
+  virtual ~Engine() = default;
+
+  virtual std::string description() const = 0;
+  virtual const Adapter<>* adapter() const = 0;
+
+  virtual Index submit(Request<> request) = 0;
+  virtual std::vector<Completion> step() = 0;
+  virtual bool idle() const = 0;
+  virtual void cancel(Index ticket) = 0;
+
+  /// The log-prob of each token after the first, flat over the rows.
+  virtual std::vector<float> score(std::span<const std::vector<Token>> rows) = 0;
+
+  virtual AdvantageStats advantages(const AnyEstimator&, std::vector<Experience>& rows) = 0;
+  virtual UpdateStats update(const AdamWOptions&, const AnyLoss&,
+                             const std::vector<Experience>& rows, const UpdateOptions&) = 0;
+
+  virtual void make_adapter(const LoraConfig&) = 0;
+  virtual void load_adapter(const std::filesystem::path& folder) = 0;
+  virtual void save_adapter(const std::filesystem::path& folder) = 0;
+  virtual void save_merged(const std::filesystem::path& folder, DType) = 0;
+  virtual void save_checkpoint(const std::filesystem::path& file, const Json& state) = 0;
+  virtual Json load_checkpoint(const std::filesystem::path& file) = 0;
+};
+
+std::unique_ptr<Engine> make_cpu_engine(const EngineOptions&);
+std::unique_ptr<Engine> make_serial_engine(const EngineOptions&);
+std::unique_ptr<Engine> make_eigen_engine(const EngineOptions&);
+
+}  // namespace cohort::cli

@@ -1,0 +1,89 @@
+// The Engine for any backend.
+#pragma once
+
+#include <optional>
+#include <utility>
+
+#include "cohort/io/merge.hpp"
+#include "cohort/train/checkpoint.hpp"
+#include "engine.hpp"
+
+namespace cohort::cli {
+
+template <Backend B>
+class EngineOn final : public Engine {
+ public:
+  EngineOn(B backend, std::string description, const EngineOptions& options)
+      : backend_(std::move(backend)),
+        description_(std::move(description)),
+        folder_(options.folder),
+        model_(load_weights(backend_, folder_, options.config)),
+        sampler_(backend_, model_, options.sampler) {}
+
+  std::string description() const override { return description_; }
+  const Adapter<>* adapter() const override { return adapter_.get(); }
+
+  Index submit(Request<> request) override { return sampler_.submit(std::move(request)); }
+  std::vector<Completion> step() override { return sampler_.step(); }
+  bool idle() const override { return sampler_.idle(); }
+  void cancel(Index ticket) override { sampler_.cancel(ticket); }
+
+  std::vector<float> score(std::span<const std::vector<Token>> rows) override {
+    std::vector<Sequence<>> sequences;
+    for (const std::vector<Token>& tokens : rows) {
+      sequences.push_back({.tokens = view(tokens), .adapter = adapter_.get()});
+    }
+    return download(backend_,
+                    forward(backend_, model_, sequences, {.for_backward = false}).logprobs());
+  }
+
+  AdvantageStats advantages(const AnyEstimator& estimator, std::vector<Experience>& rows) override {
+    return cohort::advantages(backend_, estimator, rows);
+  }
+
+  UpdateStats update(const AdamWOptions& adamw, const AnyLoss& objective,
+                     const std::vector<Experience>& rows, const UpdateOptions& options) override {
+    optimizer_.options = adamw;
+    return cohort::update(backend_, model_, *adapter_, optimizer_, objective, rows, options);
+  }
+
+  void make_adapter(const LoraConfig& config) override {
+    take(make_lora(backend_, model_, config));
+  }
+
+  void load_adapter(const std::filesystem::path& folder) override {
+    take(cohort::load_adapter(backend_, model_, folder));
+  }
+
+  void save_adapter(const std::filesystem::path& folder) override {
+    cohort::save_adapter(backend_, model_, *adapter_, folder);
+  }
+
+  void save_merged(const std::filesystem::path& folder, DType dtype) override {
+    cohort::save_merged(backend_, folder_, *adapter_, folder, dtype);
+  }
+
+  void save_checkpoint(const std::filesystem::path& file, const Json& state) override {
+    cohort::save_checkpoint(backend_, file, *adapter_, optimizer_.state, state);
+  }
+
+  Json load_checkpoint(const std::filesystem::path& file) override {
+    Checkpoint<> loaded = cohort::load_checkpoint(backend_, model_, file);
+    take(std::move(loaded.adapter));
+    optimizer_.state = std::move(loaded.optimizer);
+    return std::move(loaded.state);
+  }
+
+ private:
+  void take(Adapter<> adapter) { adapter_ = std::make_unique<Adapter<>>(std::move(adapter)); }
+
+  B backend_;
+  std::string description_;
+  std::filesystem::path folder_;
+  Model<> model_;
+  BatchingSampler<B> sampler_;
+  std::unique_ptr<Adapter<>> adapter_;
+  AdamW<> optimizer_;
+};
+
+}  // namespace cohort::cli

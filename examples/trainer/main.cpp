@@ -1,0 +1,180 @@
+// The `cohort` program: its flags and its exit status.
+#include <CLI/CLI.hpp>
+
+#include <cstdio>
+#include <filesystem>
+#include <map>
+#include <new>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "commands.hpp"
+#include "process.hpp"
+
+namespace cohort::cli {
+namespace {
+
+/// Flags that stand for a key of the configuration, which is their name with underscores.
+const std::map<std::string, std::string> kKeyFlags{
+    {"model", "A hub id or a folder"},
+    {"adapter", "A PEFT LoRA folder"},
+    {"renderer", "The chat renderer, for a template that is not recognised"},
+    {"backend", "cpu (the default), serial or eigen"},
+    {"threads", "The default is every core"},
+    {"seed", "The default is 0"},
+    {"data", "A JSON Lines file"},
+    {"test-data", "Problems to evaluate before and after"},
+    {"reward", "math (the default) or exec:COMMAND"},
+    {"truncated-reward", "The reward of a reply that does not end; by default it is graded"},
+    {"max-tokens", "The longest reply; the default is 256"},
+    {"temperature", "The default is 1; 0 is greedy"},
+    {"top-k", "Draw among this many tokens"},
+    {"top-p", "Draw among the likeliest tokens that make up this share"},
+    {"min-p", "Draw among tokens at least this share as likely as the likeliest"},
+    {"steps", "The total, also with --resume"}};
+
+struct Arguments {
+  std::vector<std::pair<std::string, std::string>> flags;
+  std::vector<std::string> assignments;
+  std::string config_file;
+  std::string out;
+  bool resume = false;
+  bool ignore_eos = false;
+  std::vector<std::string> stops;
+  Index samples = 1;
+  std::string dtype = "f32";
+  std::vector<std::string> ops;
+
+  /// Later sources win: a resumed run's own file, the given file, flags, then --set.
+  Config config() const {
+    Config config;
+    if (resume && std::filesystem::exists(run_config_file(out))) {
+      read_yaml(config, run_config_file(out));
+    }
+    if (!config_file.empty()) {
+      read_yaml(config, config_file);
+    }
+    for (const auto& [key, value] : flags) {
+      set(config, key, value);
+    }
+    for (const std::string& assignment : assignments) {
+      const std::size_t equals = assignment.find('=');
+      detail::require(equals != std::string::npos, "--set takes key=value, not '", assignment, "'");
+      set(config, assignment.substr(0, equals), assignment.substr(equals + 1));
+    }
+    config.sampling.ignore_eos |= ignore_eos;
+    config.sampling.stop_strings.insert(config.sampling.stop_strings.end(), stops.begin(),
+                                        stops.end());
+    return config;
+  }
+};
+
+void add_commands(CLI::App& app, Arguments& given) {
+  const auto add_flags = [&](CLI::App* command, std::initializer_list<const char*> names,
+                             bool required) {
+    for (const std::string name : names) {
+      const auto store = [&given, name](const std::string& value) {
+        given.flags.emplace_back(name, value);
+        std::ranges::replace(given.flags.back().first, '-', '_');
+      };
+      command->add_option_function<std::string>("--" + name, store, kKeyFlags.at(name))
+          ->type_name("VALUE")
+          ->required(required);
+    }
+  };
+  const auto add = [&](const char* name, const char* help,
+                       std::initializer_list<const char*> required,
+                       std::initializer_list<const char*> optional) {
+    CLI::App* command = app.add_subcommand(name, help);
+    add_flags(command, required, true);
+    add_flags(command, optional, false);
+    add_flags(command, {"backend", "threads", "seed"}, false);
+    return command;
+  };
+  const auto add_set = [&](CLI::App* command) {
+    command->add_option("--set", given.assignments, "Any configuration key, as key=value")
+        ->allow_extra_args(false);
+    return command;
+  };
+
+  CLI::App* command =
+      add("train", "Train a LoRA adapter by reinforcement learning", {},
+          {"model", "adapter", "renderer", "data", "test-data", "reward", "steps", "max-tokens"});
+  add_set(command)->add_option("config", given.config_file, "A YAML file of configuration keys");
+  command->add_option("--out", given.out, "The run's folder")->required();
+  command->add_flag("--resume", given.resume, "Go on from the folder's checkpoint, if it has one");
+  command->callback([&] { train(given.config(), given.out, given.resume); });
+
+  command = add("sample", "Draw replies, with their log-probs", {"model", "data"},
+                {"adapter", "renderer", "max-tokens", "temperature", "top-k", "top-p", "min-p"});
+  add_set(command)->add_option("--samples", given.samples, "Replies for each row");
+  command->add_option("--stop", given.stops, "Text that ends a reply")->allow_extra_args(false);
+  command->add_flag("--ignore-eos", given.ignore_eos, "Go on past the model's end tokens");
+  command->callback([&] { sample(given.config(), given.samples); });
+
+  command =
+      add("score", "Give the log-prob of each token", {"model", "data"}, {"adapter", "renderer"});
+  command->callback([&] { score(given.config()); });
+
+  command = add("eval", "Measure greedy accuracy", {"model", "data"},
+                {"adapter", "renderer", "reward", "truncated-reward", "max-tokens"});
+  add_set(command)->callback([&] { evaluate(given.config()); });
+
+  add("grade", "Score given replies", {"data"}, {"reward"})->callback([&] {
+    grade(given.config());
+  });
+
+  command = add("process", "Run operators and estimators over experiences", {"data"}, {});
+  command->add_option("--op", given.ops, "name or name:key=value,...")
+      ->required()
+      ->allow_extra_args(false);
+  command->callback([&] { process(given.config().data, given.ops); });
+
+  command = add("merge", "Fold an adapter into its model", {"model", "adapter"}, {});
+  command->add_option("--out", given.out, "The new model's folder")->required();
+  command->add_option("--dtype", given.dtype, "The type of the weights; the default is f32")
+      ->check(CLI::IsMember({"f32", "bf16", "f16"}));
+  command->callback([&] { merge(given.config(), given.out, given.dtype); });
+}
+
+int report(const char* message, int status) {
+  std::fprintf(stderr, "cohort: %s\n", message);
+  return status;
+}
+
+int run_program(int argc, char** argv) {
+  CLI::App app("Reinforcement-learning post-training of language models", "cohort");
+  app.set_version_flag("--version", COHORT_VERSION);
+  app.require_subcommand(0, 1);
+  Arguments given;
+  add_commands(app, given);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return error.get_exit_code() == 0
+               ? app.exit(error)
+               : report((std::string(error.what()) + "; see --help").c_str(), 2);
+  }
+  if (app.get_subcommands().empty()) {
+    std::fputs(app.help().c_str(), stderr);
+    return 2;
+  }
+  return 0;
+}
+
+}  // namespace
+}  // namespace cohort::cli
+
+int main(int argc, char** argv) {
+  using cohort::cli::report;
+  try {
+    return cohort::cli::run_program(argc, argv);
+  } catch (const cohort::InputError& error) {
+    return report(error.what(), 2);
+  } catch (const std::bad_alloc&) {
+    return report("out of memory; try a smaller model, batch or micro_batch_tokens", 1);
+  } catch (const std::exception& error) {
+    return report(error.what(), 1);
+  }
+}

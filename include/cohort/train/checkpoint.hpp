@@ -1,0 +1,87 @@
+// A checkpoint: an adapter, its optimiser's state and the caller's own, in one safetensors file.
+//
+// Format 1 has PEFT's tensor names after "parameters.", "mean." and "variance."; the last two only
+// once the optimiser has stepped. The metadata key "cohort_checkpoint" holds a JSON object with
+// "format", "lora" (PEFT's config), "adapter_version", "optimizer_steps" and "state".
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "cohort/io/peft.hpp"
+#include "cohort/optim/adamw.hpp"
+
+namespace cohort {
+namespace detail {
+
+inline constexpr Index kCheckpointFormat = 1;
+inline const std::string kCheckpointKey = "cohort_checkpoint";
+
+}  // namespace detail
+
+template <class T = float>
+struct Checkpoint {
+  Adapter<T> adapter;
+  AdamWState<T> optimizer;
+  Json state;
+};
+
+/// Replaces `path` atomically. `state` is whatever else the caller needs to go on.
+template <Backend B, class T>
+void save_checkpoint(B& backend, const std::filesystem::path& path, const Adapter<T>& adapter,
+                     const AdamWState<T>& optimizer, const Json& state = {}) {
+  const Json header = {{"format", detail::kCheckpointFormat},
+                       {"lora", detail::write_peft_config(adapter.config(), "")},
+                       {"adapter_version", adapter.version()},
+                       {"optimizer_steps", optimizer.steps},
+                       {"state", state}};
+  std::vector<SafetensorsEntry> entries;
+  const auto add = [&](const char* prefix, View<const T> values) {
+    detail::check_size("save_checkpoint", prefix, values, adapter.parameters().size());
+    detail::add_peft_tensors(entries, prefix, layout_of(adapter), download(backend, values));
+  };
+  add("parameters.", adapter.parameters());
+  if (optimizer.steps > 0) {
+    add("mean.", view(optimizer.mean));
+    add("variance.", view(optimizer.variance));
+  }
+  write_safetensors(
+      path, std::move(entries),
+      {{detail::kCheckpointKey, header.dump(-1, ' ', false, Json::error_handler_t::replace)}});
+}
+
+/// Training on from the result gives the same bits as if it had never stopped.
+template <Backend B, class T>
+Checkpoint<T> load_checkpoint(B& backend, const Model<T>& model,
+                              const std::filesystem::path& path) {
+  using detail::field;
+  const Safetensors file(path);
+  const std::string what = path.string();
+  const auto found = file.metadata().find(detail::kCheckpointKey);
+  detail::require(found != file.metadata().end(), what, " is not a cohort checkpoint");
+  const Json header = detail::parse_json(found->second, what);
+  const auto format = field<Index>(header, "format", what);
+  detail::require(format == detail::kCheckpointFormat, what, " has checkpoint format ", format,
+                  ", but this version of cohort reads ", detail::kCheckpointFormat, "; upgrade it");
+
+  const LoraConfig lora =
+      detail::read_peft_config(field<Json>(header, "lora", what), what, model.config());
+  Checkpoint<T> loaded{make_lora(backend, model, lora),
+                       {.steps = field<std::uint32_t>(header, "optimizer_steps", what)},
+                       field<Json>(header, "state", what, {})};
+  const auto read = [&](const char* prefix) {
+    return detail::read_peft_tensors<T>(file, prefix, layout_of(loaded.adapter));
+  };
+  const std::vector<T> parameters = read("parameters.");
+  copy(backend, loaded.adapter.edit_parameters(), view(parameters), Direction::to_backend);
+  loaded.adapter.set_version(field<std::uint32_t>(header, "adapter_version", what));
+  if (loaded.optimizer.steps > 0) {
+    loaded.optimizer.mean = upload(backend, read("mean."));
+    loaded.optimizer.variance = upload(backend, read("variance."));
+  }
+  return loaded;
+}
+
+}  // namespace cohort
