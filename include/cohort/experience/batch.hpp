@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <string_view>
 #include <vector>
 
 #include "cohort/core/buffer.hpp"
@@ -97,19 +96,19 @@ Batch<T> make_batch(B& backend, const std::vector<Experience>& rows) {
     batch.token_rewards = upload(backend, gather<T>(rows, reward_per_token).values());
   }
 
-  const auto field = [&](std::vector<float> Experience::*member, std::string_view name) {
+  const auto field = [&](std::vector<float> Experience::*member) {
     const bool present = std::any_of(rows.begin(), rows.end(), [&](const Experience& row) {
       return !(row.*member).empty() && takes_part(row);
     });
-    return present ? upload(backend, gather<T>(rows, member, name).values()) : Buffer<T>();
+    return present ? upload(backend, gather<T>(rows, member).values()) : Buffer<T>();
   };
-  batch.logprobs = field(&Experience::logprobs, "logprobs");
-  batch.old_logprobs = field(&Experience::old_logprobs, "old_logprobs");
-  batch.reference_logprobs = field(&Experience::reference_logprobs, "reference_logprobs");
-  batch.teacher_logprobs = field(&Experience::teacher_logprobs, "teacher_logprobs");
-  batch.values = field(&Experience::values, "values");
-  batch.advantages = field(&Experience::advantages, "advantages");
-  batch.returns = field(&Experience::returns, "returns");
+  batch.logprobs = field(&Experience::logprobs);
+  batch.old_logprobs = field(&Experience::old_logprobs);
+  batch.reference_logprobs = field(&Experience::reference_logprobs);
+  batch.teacher_logprobs = field(&Experience::teacher_logprobs);
+  batch.values = field(&Experience::values);
+  batch.advantages = field(&Experience::advantages);
+  batch.returns = field(&Experience::returns);
   return batch;
 }
 

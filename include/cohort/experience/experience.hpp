@@ -150,6 +150,14 @@ inline void check(const Experience& row, Index index) {
   if (row.placeholder) {
     return;
   }
+  for (Index t = 0; t < std::ssize(row.tokens); ++t) {
+    require(row.tokens[t] >= 0, "row ", index, ": tokens[", t, "] is ", row.tokens[t],
+            "; a token id is 0 or more");
+  }
+  for (Index t = 0; t < std::ssize(row.action_mask); ++t) {
+    require(row.action_mask[t] <= 1, "row ", index, ": action_mask[", t, "] is ",
+            row.action_mask[t], "; it must be 0 or 1");
+  }
   require(std::isfinite(row.reward.value_or(0)), "row ", index, ": reward is ",
           row.reward.value_or(0), "; leave out a reward that is not known");
   detail::check_length(row, index, "action_mask", std::ssize(row.action_mask));

@@ -39,12 +39,39 @@ struct UserField {
   }
 };
 
+namespace detail {
+
+/// What errors call a field: the caller's word, or else the field's own name.
+template <class Field>
+std::string_view field_name(const Field& field, std::string_view given) {
+  if constexpr (requires { field.name; }) {
+    return given.empty() ? field.name : given;
+  } else if constexpr (std::is_same_v<Field, decltype(FloatField::member)>) {
+    for (const FloatField& known : kFloatFields) {
+      given = given.empty() && known.member == field ? known.name : given;
+    }
+  }
+  return given.empty() ? "the field" : given;
+}
+
+/// The field of one row. An error that it throws gains the row's index.
+template <class Field>
+decltype(auto) field_of(const Field& field, const Experience& row, Index index) {
+  try {
+    return std::invoke(field, row);
+  } catch (const InputError& error) {
+    fail("row ", index, ": ", error.what());
+  }
+}
+
+}  // namespace detail
+
 /// One value for each response token of each row. `field` is a member such as
-/// `&Experience::logprobs`, a `UserField`, or a function from a row to a range; errors call it
-/// `name`. Placeholders give zeros, as do rows without the field that take no part in a loss.
+/// `&Experience::logprobs`, a `UserField`, or a function from a row to a range, which errors
+/// call `name`. Placeholders give zeros, as do rows without the field that take no part in a loss.
 template <class T, class Field>
-Ragged<T> gather(const std::vector<Experience>& rows, Field field,
-                 std::string_view name = "the field") {
+Ragged<T> gather(const std::vector<Experience>& rows, Field field, std::string_view name = {}) {
+  name = detail::field_name(field, name);
   std::vector<Index> offsets{0};
   for (Index i = 0; i < std::ssize(rows); ++i) {
     detail::require(rows[i].response_length() >= 0, "row ", i, ": prompt_length is ",
@@ -56,7 +83,7 @@ Ragged<T> gather(const std::vector<Experience>& rows, Field field,
     if (rows[i].placeholder) {
       continue;
     }
-    const auto& values = std::invoke(field, rows[i]);
+    const auto& values = detail::field_of(field, rows[i], i);
     detail::require(!values.empty() || !takes_part(rows[i]), "row ", i, ": ", name,
                     " is missing; every trained row of a batch needs it, or none");
     detail::check_length(rows[i], i, name, std::ssize(values));
@@ -69,7 +96,8 @@ Ragged<T> gather(const std::vector<Experience>& rows, Field field,
 /// The inverse of `gather`. Placeholders get zeros.
 template <class T, class Field>
 void scatter(RaggedView<T> values, std::vector<Experience>& rows, Field field,
-             std::string_view name = "the field") {
+             std::string_view name = {}) {
+  name = detail::field_name(field, name);
   detail::check_offsets(name, values.offsets, values.values.size());
   detail::require(values.rows() == std::ssize(rows), name, " has ", values.rows(),
                   " rows, but there are ", rows.size(), " experiences");

@@ -320,6 +320,13 @@ inline Experience read_members(const Json& object, std::string_view what) {
   });
   members.entries("fields", row.fields, read_token_field);
   members.refuse_others();
+  // In memory, an empty array is an absent one. In a file, it has the wrong length.
+  for (const auto& item : object.items()) {
+    const bool empty = item.value().is_array() && item.value().empty();
+    require(!empty || row.placeholder || std::ssize(row.tokens) <= row.prompt_length ||
+                item.key() == "tokens",
+            what, ": ", item.key(), " has 0 values; leave it out, or give one for each token");
+  }
   for (const char* key : {"task", "prompt_length"}) {
     require(find_field(object, key, what) != nullptr, what, ": ", key, " is missing");
   }

@@ -15,7 +15,9 @@ COHORT_HOST_DEVICE TokenLoss<T> pessimistic(T advantage, TokenLoss<T> ratio, T l
   const T plain = -advantage * ratio.value;
   const T bounded = -advantage * clamp(ratio.value, lowest, highest);
   const bool clipped = bounded > plain;
-  return {clipped ? bounded : plain, clipped ? T(0) : -advantage * ratio.slope, clipped};
+  // A product, since which tokens are clipped is random, and a branch on it would be slow.
+  const T slope = T(1 - int{clipped}) * -advantage * ratio.slope;
+  return {bounded > plain ? bounded : plain, slope, clipped};
 }
 
 inline void check_clip_range(const char* owner, double low, double high) {

@@ -42,7 +42,8 @@ namespace detail {
 
 template <class T>
 COHORT_HOST_DEVICE T clamp(T value, T low, T high) {
-  return value < low ? low : (value > high ? high : value);
+  const T raised = value < low ? low : value;
+  return raised > high ? high : raised;
 }
 
 /// exp(x) and its derivative, with x held within ±20 so that a stale row cannot overflow.
