@@ -1,11 +1,8 @@
 // A model hub and its storage host, on two loopback ports.
 #pragma once
 
-#include <httplib.h>
 #include <openssl/evp.h>
-#undef _res  // a macro of <resolv.h> that is a name in Eigen
 
-#include <csignal>
 #include <functional>
 #include <map>
 #include <mutex>
@@ -14,39 +11,10 @@
 #include <vector>
 
 #include "cohort/io/hub.hpp"
+#include "support/loopback.hpp"
 #include "support/scratch.hpp"
 
 namespace cohort::test {
-
-class LoopbackServer {
- public:
-  explicit LoopbackServer(httplib::Server::Handler handler) {
-    std::signal(SIGPIPE, SIG_IGN);
-    server_.set_tcp_nodelay(true);
-    server_.Get(".*", std::move(handler));
-    url_ = "http://127.0.0.1:" + std::to_string(server_.bind_to_any_port("127.0.0.1"));
-    thread_ = std::thread([this] { server_.listen_after_bind(); });
-    while (!server_.is_running()) {
-      std::this_thread::yield();
-    }
-  }
-
-  ~LoopbackServer() { stop(); }
-
-  void stop() {
-    if (thread_.joinable()) {
-      server_.stop();
-      thread_.join();
-    }
-  }
-
-  const std::string& url() const { return url_; }
-
- private:
-  httplib::Server server_;
-  std::string url_;
-  std::thread thread_;
-};
 
 /// Serves "org/model" as the real hub does. A small file is a relative redirect. A safetensors
 /// file is a redirect to the storage host, whose own ETag is not the file's hash.

@@ -26,6 +26,13 @@ inline std::string_view take_digits(std::string_view& text) {
   return digits;
 }
 
+/// Removes a whole number. It has a value if it has 1 to 9 digits, so a product of two fits.
+inline std::optional<Index> take_count(std::string_view& text) {
+  const std::string digits(take_digits(text));
+  return digits.empty() || digits.size() > 9 ? std::nullopt
+                                             : std::optional<Index>(std::stoll(digits));
+}
+
 /// ±digits × 10^exponent, in the one form with no zero at either end. Zero has no digits.
 struct Decimal {
   bool negative = false;
@@ -60,8 +67,15 @@ struct Decimal {
 };
 
 struct Fraction {
-  Decimal numerator{};
+  Decimal numerator{.digits = "1"};
   Decimal denominator{.digits = "1"};
+
+  bool is_negative() const { return numerator.negative != denominator.negative; }
+  Fraction inverse() const { return {denominator, numerator}; }
+
+  Fraction operator*(const Fraction& other) const {
+    return {numerator * other.numerator, denominator * other.denominator};
+  }
 
   bool operator==(const Fraction& other) const {
     return numerator * other.denominator == other.numerator * denominator;
@@ -75,7 +89,6 @@ inline bool take_minus(std::string_view& text) {
 
 /// Removes a number such as -1,000.50, .5 or 1e-7. Commas must part groups of three.
 inline std::optional<Decimal> take_decimal(std::string_view& text) {
-  constexpr std::size_t kLongestExponent = 9;
   const bool negative = take_minus(text);
   std::string digits(take_digits(text));
   const bool grouped = !digits.empty() && digits.size() <= 3 && digits[0] != '0';
@@ -91,50 +104,13 @@ inline std::optional<Decimal> take_decimal(std::string_view& text) {
   Index exponent = -std::ssize(decimals);
   if (take(text, "e") || take(text, "E")) {
     const int sign = take_minus(text) ? -1 : 1;
-    const std::string_view power = take_digits(text);
-    if (power.empty() || power.size() > kLongestExponent) {
+    const std::optional<Index> power = take_count(text);
+    if (!power) {
       return std::nullopt;
     }
-    exponent += sign * std::stoll(std::string(power));
+    exponent += sign * *power;
   }
   return digits.empty() ? std::nullopt : std::optional(Decimal::of(negative, digits, exponent));
-}
-
-/// Removes an argument of \frac: a number in braces, or one digit.
-inline std::optional<Decimal> take_argument(std::string_view& text) {
-  if (!text.empty() && is_digit(text[0])) {
-    const Decimal digit = Decimal::of(false, text.substr(0, 1), 0);
-    text.remove_prefix(1);
-    return digit;
-  }
-  const auto value = take(text, "{") ? take_decimal(text) : std::nullopt;
-  return take(text, "}") ? value : std::nullopt;
-}
-
-/// The value of `text`, if all of it is a decimal, a/b or \frac{a}{b}. The limit on its length
-/// bounds the cost of comparing.
-inline std::optional<Fraction> parse_number(std::string_view text) {
-  constexpr std::size_t kLongest = 1000;
-  if (text.size() > kLongest) {
-    return std::nullopt;
-  }
-  std::optional<Decimal> numerator;
-  std::optional<Decimal> denominator = Decimal{.digits = "1"};
-  const bool negative_fraction = take(text, "-\\frac");
-  if (negative_fraction || take(text, "\\frac")) {
-    numerator = take_argument(text);
-    denominator = take_argument(text);
-  } else {
-    numerator = take_decimal(text);
-    if (take(text, "/")) {
-      denominator = take_decimal(text);
-    }
-  }
-  if (!numerator || !denominator || denominator->digits.empty() || !text.empty()) {
-    return std::nullopt;
-  }
-  denominator->negative = denominator->negative != negative_fraction;
-  return Fraction{*numerator, *denominator};
 }
 
 }  // namespace cohort::detail

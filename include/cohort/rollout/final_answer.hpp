@@ -25,6 +25,18 @@ inline std::string plain_maths(std::string_view text) {
       {"\\mathrm", "\\text"},
       {"\\left(", "("},
       {"\\right)", ")"},
+      {"\\left[", "["},
+      {"\\right]", "]"},
+      {"\\cdots", "..."},
+      {"\\cdot", "\\times"},
+      {"\u00D7", "\\times"},
+      {"\u03C0", "\\pi"},
+      {"\u221A", "\\sqrt"},
+      {"\u00BD", "\\frac12"},
+      {"\u2153", "\\frac13"},
+      {"\u2154", "\\frac23"},
+      {"\u00BC", "\\frac14"},
+      {"\u00BE", "\\frac34"},
       {"^{\\circ}", ""},
       {"^\\circ", ""},
       {"\u00B0", ""},
@@ -91,14 +103,32 @@ inline std::size_t numeral_length(std::string_view text) {
     }
     return true;
   };
-  const auto take_latex = [&] { return take_command("\\frac", 2) || take_command("\\sqrt", 1); };
+  const auto take_latex = [&] {
+    return take_command("\\frac", 2) || take_command("\\sqrt", 1) || take_command("\\pi", 0);
+  };
+  const auto take_joined_latex = [&] {
+    const std::string_view before = rest;
+    const bool joined = take(rest, "/") || take(rest, " ");
+    const bool found = take_latex();
+    rest = joined && !found ? before : rest;
+    return found;
+  };
+  const auto take_scale = [&] {
+    const std::string_view before = rest;
+    take(rest, " ");
+    const bool times = take(rest, "\\times");
+    take(rest, " ");
+    const bool scale = times && take(rest, "10") && rest.starts_with('^');
+    rest = scale ? rest : before;
+    return scale;
+  };
   if (!take_joined("") && !take_joined(".") && !take_latex()) {
     return 0;
   }
   static constexpr std::string_view kJoints[] = {".",  ",", "/",  ":",  "e", "e-",
                                                  "e+", "E", "E-", "E+", "^-"};
   while (std::any_of(std::begin(kJoints), std::end(kJoints), take_joined) || take_joined("") ||
-         take_mixed() || take_latex() || take_command("^", 1)) {
+         take_mixed() || take_joined_latex() || take_scale() || take_command("^", 1)) {
   }
   return text.size() - rest.size();
 }
@@ -170,16 +200,23 @@ inline std::string bare_answer(std::string_view text) {
   return bare;
 }
 
+/// What the last \boxed{} holds, which is empty if it never closes.
+inline std::optional<std::string_view> last_box(std::string_view text) {
+  const std::size_t box = text.rfind("\\boxed");
+  std::string_view rest = box == text.npos ? "" : text.substr(box + 6);
+  take(rest, " ");
+  if (!rest.starts_with('{')) {
+    return std::nullopt;
+  }
+  const std::size_t length = braced_length(rest);
+  return length == 0 ? "" : rest.substr(1, length - 2);
+}
+
 /// The answer in the last \boxed{}, or else on the last "####" line that holds a numeral alone and
-/// so is no Markdown heading. A box that never closes gives an empty answer.
+/// so is no Markdown heading.
 inline std::optional<std::string> marked_answer(std::string_view text) {
-  if (const std::size_t box = text.rfind("\\boxed"); box != text.npos) {
-    std::string_view rest = text.substr(box + 6);
-    take(rest, " ");
-    if (rest.starts_with('{')) {
-      const std::size_t length = braced_length(rest);
-      return length == 0 ? "" : bare_answer(rest.substr(1, length - 2));
-    }
+  if (const auto boxed = last_box(text)) {
+    return bare_answer(*boxed);
   }
   for (std::size_t mark = 0; (mark = text.rfind("####")) != text.npos;) {
     const std::string_view rest = text.substr(mark + 4);

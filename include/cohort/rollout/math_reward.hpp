@@ -5,16 +5,17 @@
 #include <string_view>
 
 #include "cohort/core/error.hpp"
-#include "cohort/rollout/exact_number.hpp"
 #include "cohort/rollout/final_answer.hpp"
+#include "cohort/rollout/maths_value.hpp"
 #include "cohort/rollout/reward.hpp"
 #include "cohort/text/json.hpp"
 
 namespace cohort {
 
 /// 1 if the reply's final answer equals the row's, and otherwise 0. The final answer is the last
-/// \boxed{x}, else the last "#### x", else the last number. Integers, decimals and fractions are
-/// compared as exact values, and anything else as text. A row without an answer has no reward.
+/// \boxed{x}, else the last "#### x", else the last number. Decimals, fractions, mixed numbers,
+/// multiples of square roots and of π, and tuples of these are compared as exact values, and
+/// anything else as text. A row without an answer has no reward.
 struct MathReward {
   /// The row's field: a JSON number, a string, or a worked solution with its answer marked.
   std::string field = "answer";
@@ -31,10 +32,8 @@ struct MathReward {
     }
     const std::string reply = detail::plain_maths(response);
     const auto marked = detail::marked_answer(reply);
-    const std::string given = marked ? *marked : std::string(detail::last_numeral(reply));
-    const auto value = detail::parse_number(expected);
-    const bool right = value ? value == detail::parse_number(given) : expected == given;
-    return {.value = right ? 1.0 : 0.0};
+    const std::string given = marked ? *marked : detail::bare_answer(detail::last_numeral(reply));
+    return {.value = detail::same_answer(expected, given) ? 1.0 : 0.0};
   }
 
  private:

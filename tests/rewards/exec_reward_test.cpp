@@ -101,12 +101,55 @@ TEST_CASE("threads take turns at one command") {
   CHECK(ours + other.get() == 5050);
 }
 
+TEST_CASE("a pool runs as many commands at once as it may, and no more") {
+  const Scratch scratch;
+  const std::string log = (scratch / "log").string();
+  // Each process answers only once three have started.
+  const ExecReward reward("echo >>" + log + "; until [ $(wc -l <" + log +
+                              ") -ge 3 ]; do sleep 0.01; done; " + counter(),
+                          {.processes = 3});
+  std::vector<std::future<RewardResult>> results;
+  for (int i = 0; i < 12; ++i) {
+    results.push_back(std::async(std::launch::async, reward, Json::object(), "x"));
+  }
+  for (auto& result : results) {
+    CHECK(result.get().value);
+  }
+  CHECK(detail::read_file(log) == "\n\n\n");
+}
+
+TEST_CASE("the command may name parts, and score each character") {
+  const auto answering = [](const std::string& answer) {
+    return ExecReward("read -r line; echo '" + answer + "'")(Json::object(), "a\u00E9b");
+  };
+  const RewardResult result =
+      answering(R"({"reward": 1, "parts": {"style": 3}, "character_rewards": [0, 0.25, 0.75]})");
+  CHECK(result.parts == std::map<std::string, double>{{"style", 3}});
+  CHECK(result.byte_rewards == std::vector{0.0, 0.25, 0.0, 0.75});
+  CHECK_THAT(answering(R"({"reward": 1, "character_rewards": [1]})").failure,
+             contains("3 characters"));
+  CHECK_THAT(answering(R"({"reward": 1, "character_rewards": [1, 1, 0]})").failure,
+             contains("add up to 2"));
+  CHECK_THAT(answering(R"({"reward": 1, "parts": [1]})").failure, contains("'parts'"));
+}
+
+TEST_CASE("the Python example is a reward") {
+  const AnyReward reward =
+      make_reward("exec:python3 '" COHORT_FIXTURES "/../../examples/reward.py'");
+  const RewardResult result = reward({{"answer", "Paris"}}, "In paris.");
+  CHECK(result.value == 0.8 + 0.2 * 0.5);
+  CHECK(result.parts.at("found") == 1);
+  CHECK(reward({{"answer", 3}}, "73").value == 0);
+  CHECK_THAT(reward(Json::object(), "73").failure, contains("no answer"));
+}
+
 TEST_CASE("rewards are chosen by name") {
   CHECK(make_reward("math")({{"answer", 4}}, "4").value == 1);
   CHECK_THAT(error_of([] { make_reward("maths"); }),
-             contains("'maths'") && contains("math, exec:"));
+             contains("'maths'") && contains("math, exact") && contains("exec:COMMAND"));
   CHECK_THAT(error_of([] { make_reward("exec: "); }), contains("needs a command"));
   CHECK_THAT(error_of([] { make_reward("exec:x", {.timeout_seconds = 0}); }), contains("timeout"));
+  CHECK_THAT(error_of([] { make_reward("exec:x", {.processes = 0}); }), contains("processes"));
 }
 
 }  // namespace cohort::test

@@ -46,6 +46,18 @@ TEST_CASE("a right answer counts, however it is written") {
       {"9", "#### 1. Add\n#### Step 2\n4 + 5 = 9"},
       {"3 + 4 = 7\n#### 7", "7"},
       {"12:00", "at 12:00."},
+      {"2.5", "about 2 1/2 cups"},
+      {"5/2", R"(\boxed{2\frac{1}{2}})"},
+      {"2 1/2", R"(so $2 \frac12$)"},
+      {"-2.75", "-2\u00BE"},
+      {"1500", R"(it is $1.5 \times 10^3$ m)"},
+      {"0.002", R"(\boxed{2 \cdot 10^{-3}})"},
+      {R"(\sqrt{8})", R"(\boxed{2\sqrt2})"},
+      {R"(\frac{\sqrt{2}}{2})", R"(we get 1/\sqrt{2}.)"},
+      {R"(\frac{3\pi}{4})", "3\u03C0/4"},
+      {R"(2\pi)", R"(the area is 2 \pi)"},
+      {"3/8", R"(\boxed{\frac{\frac{3}{4}}{2}})"},
+      {"(1, 0.5)", R"(\boxed{\left(1.0, \frac12\right)})"},
       {"x^2 + 1", R"(\boxed{x^2+1})"},
       {"123456789012345678901234567890", "123,456,789,012,345,678,901,234,567,890"},
   }));
@@ -84,6 +96,22 @@ TEST_CASE("a near or partial match does not count") {
       {"2", R"(\boxed{2 \pi})"},
       {"12", R"(\boxed{1 2})"},
       {"4", "#### 5\n4"},
+      {"2", "2 1/2"},
+      {"2", "2\u00BD"},
+      {"1", R"(\boxed{2\frac{1}{2}})"},
+      {"-1.5", "-2 1/2"},
+      {"2", R"(2\pi)"},
+      {R"(\pi)", "3.141592653589793"},
+      {"7", R"(\sqrt{49})"},
+      {"7", R"(\boxed{3+4})"},
+      {"1024", "2^10"},
+      {R"(2\sqrt2)", R"(-\sqrt{8})"},
+      {R"(\sqrt2)", R"(\sqrt{-2})"},
+      {R"(\sqrt2)", R"(\boxed{\sqrt[3]{2}})"},
+      {R"(\pi/2)", R"(\boxed{1/2\pi})"},
+      {"0", R"(\boxed{\frac{0}{0}})"},
+      {"(1, 2)", R"(\boxed{(2, 1)})"},
+      {"[0, 1)", R"(\boxed{[0, 1]})"},
       {"1", "1e99999999999999999999"},
   }));
   INFO(response);
@@ -122,9 +150,10 @@ TEST_CASE("fractions are equal exactly when their values are") {
 }
 
 TEST_CASE("any reply gets a grade") {
-  const char* const units[] = {"\\boxed", "\\frac", "\\text", "{", "}",   "####", "1",
-                               "-",       ".",      ",",      "/", "^",   "e",    "=",
-                               " ",       "x",      "\n",     "*", "\xE2"};
+  const char* const units[] = {"\\boxed", "\\frac", "\\text",     "{",  "}",      "####",
+                               "1",       "-",      ".",          ",",  "/",      "^",
+                               "e",       "=",      " ",          "x",  "\\sqrt", "\\pi",
+                               "(",       ")",      "\\times10^", "\n", "*",      "\xE2"};
   std::mt19937 random(2);
   for (int trial = 0; trial < 5000; ++trial) {
     std::string response;
@@ -136,8 +165,22 @@ TEST_CASE("any reply gets a grade") {
   }
 }
 
+TEST_CASE("nesting has a limit, past which an answer is only text") {
+  const auto nested = [](int depth) {
+    std::string text = "7";
+    for (int i = 0; i < depth; ++i) {
+      text = "\\frac{" + text + "}{1}";
+    }
+    return text;
+  };
+  CHECK(grade(7, nested(8)) == 1);
+  CHECK(grade(7, nested(9)) == 0);
+  CHECK(grade(nested(9), nested(9)) == 1);
+}
+
 TEST_CASE("a long or deeply nested reply takes linear time") {
-  const std::string unit = GENERATE("\\boxed{", "\\frac{", "#### x", "1", "1 ", "1,", "1^{");
+  const std::string unit = GENERATE("\\boxed{", "\\frac{", "#### x", "1", "1 ", "1,", "1^{",
+                                    "1 \\times 10", "1/\\sqrt{", "\\pi ");
   std::string response;
   while (response.size() < 500'000) {
     response += unit;

@@ -1,0 +1,28 @@
+// A reward that an HTTP endpoint works out.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "cohort/rollout/http_service.hpp"
+#include "cohort/rollout/reward.hpp"
+#include "cohort/rollout/service_reward.hpp"
+
+namespace cohort {
+
+/// Posts what an ExecReward's command reads, and takes the same answers. A time-out, a status other
+/// than 2xx or any other body gives a missing reward. Copies share the connections.
+class HttpReward {
+ public:
+  explicit HttpReward(const std::string& url, const HttpOptions& options = {})
+      : service_(detail::http_service("reward", url, options)) {}
+
+  RewardResult operator()(const Json& row, std::string_view response) const {
+    return detail::ask_reward(service_, row, response);
+  }
+
+ private:
+  detail::Service service_;
+};
+
+}  // namespace cohort

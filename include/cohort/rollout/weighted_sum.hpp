@@ -1,0 +1,82 @@
+// One reward made of several.
+#pragma once
+
+#include <cmath>
+#include <set>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "cohort/core/error.hpp"
+#include "cohort/rollout/reward.hpp"
+
+namespace cohort {
+
+/// Σ weight × reward, in the terms' order. `parts` holds each term's reward before its weight, and
+/// a term's own parts as "term/part". If any term is missing, so is the sum. Where some terms score
+/// each byte, the others fall on the last one.
+class WeightedSum {
+ public:
+  struct Term {
+    double weight = 1;
+    std::string name{};
+    AnyReward reward{};
+  };
+
+  explicit WeightedSum(std::vector<Term> terms) : terms_(std::move(terms)) {
+    detail::require(!terms_.empty(), "a weighted sum needs at least one reward");
+    std::set<std::string_view> names;
+    for (const Term& term : terms_) {
+      detail::require(std::isfinite(term.weight), "the weight of '", term.name, "' is ",
+                      term.weight, "; it must be finite");
+      detail::require(term.reward != nullptr, "the term '", term.name, "' has no reward");
+      detail::require(names.insert(term.name).second, "the reward '", term.name,
+                      "' is given twice; add its weights up");
+    }
+  }
+
+  RewardResult operator()(const Json& row, std::string_view response) const {
+    RewardResult sum;
+    double total = 0;
+    double whole_reply = 0;
+    for (const Term& term : terms_) {
+      const RewardResult result = term.reward(row, response);
+      const std::vector<double>& by_byte = result.byte_rewards;
+      if (!result.value) {
+        return {.failure = detail::concat(term.name, ": ", result.failure)};
+      }
+      if (!by_byte.empty() && by_byte.size() != response.size()) {
+        return {.failure = detail::concat(term.name, ": it gave ", by_byte.size(),
+                                          " byte_rewards for ", response.size(), " bytes")};
+      }
+      total += term.weight * *result.value;
+      if (!std::isfinite(total)) {
+        return {.failure = detail::concat(term.name, ": its reward, ", *result.value,
+                                          ", leaves the sum not finite")};
+      }
+      sum.parts[term.name] = *result.value;
+      for (const auto& [name, value] : result.parts) {
+        sum.parts[term.name + '/' + name] = value;
+      }
+      if (by_byte.empty()) {
+        whole_reply += term.weight * *result.value;
+        continue;
+      }
+      sum.byte_rewards.resize(response.size());
+      for (std::size_t at = 0; at < by_byte.size(); ++at) {
+        sum.byte_rewards[at] += term.weight * by_byte[at];
+      }
+    }
+    if (!sum.byte_rewards.empty()) {
+      sum.byte_rewards.back() += whole_reply;
+    }
+    sum.value = total;
+    return sum;
+  }
+
+ private:
+  std::vector<Term> terms_;
+};
+
+}  // namespace cohort
