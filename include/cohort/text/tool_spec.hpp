@@ -2,6 +2,8 @@
 #pragma once
 
 #include <string>
+#include <string_view>
+#include <vector>
 
 #include "cohort/text/json.hpp"
 
@@ -23,5 +25,51 @@ struct ToolCall {
   /// Why a model's call could not be read. It is empty for a sound call.
   std::string error{};
 };
+
+namespace detail {
+
+/// OpenAI's form wraps a tool or a call in {"function": …}. It must have a name.
+inline const OrderedJson& named_function(const OrderedJson& item, std::string_view what) {
+  const OrderedJson& function = item.contains("function") ? item.at("function") : item;
+  require(function.contains("name") && function.at("name").is_string(), what,
+          " needs a string 'name'");
+  return function;
+}
+
+/// The arguments may be under `arguments` or `parameters`, as an object or as its text.
+inline ToolCall call_from_json(const OrderedJson& item, std::string_view what) {
+  const OrderedJson& function = named_function(item, what);
+  ToolCall call{.name = function.at("name").get<std::string>()};
+  const char* key = function.contains("arguments") ? "arguments" : "parameters";
+  if (function.contains(key) && function.at(key).is_string()) {
+    call.arguments =
+        parse_json<OrderedJson>(function.at(key).get<std::string>(), concat(what, "'s ", key));
+  } else if (function.contains(key) && !function.at(key).is_null()) {
+    call.arguments = function.at(key);
+  }
+  require(call.arguments.is_object(), what, " needs a JSON object as its '", key, "'");
+  return call;
+}
+
+}  // namespace detail
+
+/// Reads a list of {"name", "description", "parameters"}, each bare or under "function".
+inline std::vector<ToolSpec> tools_from_json(const OrderedJson& list) {
+  detail::require(list.is_array(), "tools must be a list, but its type is ", list.type_name());
+  std::vector<ToolSpec> tools;
+  for (const OrderedJson& item : list) {
+    const std::string what = detail::concat("tool ", tools.size() + 1);
+    const OrderedJson& function = detail::named_function(item, what);
+    const OrderedJson description = function.value("description", OrderedJson());
+    const OrderedJson parameters = function.value("parameters", OrderedJson());
+    detail::require(description.is_null() || description.is_string(), what,
+                    " needs a string as its 'description'");
+    detail::require(parameters.is_null() || parameters.is_object(), what,
+                    " needs a JSON schema as its 'parameters'");
+    tools.push_back({function.at("name").get<std::string>(),
+                     description.is_null() ? "" : description.get<std::string>(), parameters});
+  }
+  return tools;
+}
 
 }  // namespace cohort

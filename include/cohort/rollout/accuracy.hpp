@@ -1,0 +1,56 @@
+// Accuracy with a confidence interval, and pass@k, from the scores of each problem's samples.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "cohort/core/error.hpp"
+#include "cohort/experience/moments.hpp"
+
+namespace cohort {
+
+/// A mean, and its 95% confidence interval.
+struct Estimate {
+  double mean = 0;
+  double low = 0;
+  double high = 0;
+};
+
+/// The mean of one score for each problem. For scores of 0 and 1 the interval is Wilson's (1927).
+/// For other scores within [0, 1], such as the means of several samples, it is Wilson's at the
+/// number of 0/1 trials that would have the same standard error. Otherwise it is the mean ± 1.96
+/// standard errors, which is unbounded for a single score.
+inline Estimate estimate_mean(const std::vector<double>& scores) {
+  constexpr double kZ = 1.959963984540054;
+  detail::require(!scores.empty(), "estimate_mean: there are no scores");
+  const Moments spread = moments(view(scores));
+  const double mean = spread.mean;
+  const auto count = static_cast<double>(scores.size());
+  if (std::ranges::any_of(scores, [](double score) { return score < 0 || score > 1; })) {
+    const double reach = count > 1 ? kZ * spread.deviation() / std::sqrt(count) : HUGE_VAL;
+    return {mean, mean - reach, mean + reach};
+  }
+  const double variance = mean * (1 - mean);
+  const double trials =
+      spread.squares > 0 ? std::max(count, count * variance / spread.variance()) : count;
+  const double shift = kZ * kZ / trials;
+  const double centre = (mean + shift / 2) / (1 + shift);
+  const double reach = kZ * std::sqrt((variance + shift / 4) / trials) / (1 + shift);
+  return {mean, mean == 0 ? 0 : centre - reach, mean == 1 ? 1 : centre + reach};
+}
+
+/// The chance that k of the samples, drawn without replacement, include a correct one:
+/// 1 − C(samples − correct, k) / C(samples, k). It is unbiased (Chen et al., 2021).
+inline double pass_at_k(Index samples, Index correct, Index k) {
+  detail::require(k >= 1 && k <= samples && correct >= 0 && correct <= samples, "pass_at_k: k is ",
+                  k, ", with ", correct, " correct of ", samples,
+                  " samples; k must be from 1 to the number of samples");
+  double all_wrong = 1;
+  for (Index i = 0; i < k && all_wrong > 0; ++i) {
+    all_wrong *= static_cast<double>(samples - correct - i) / static_cast<double>(samples - i);
+  }
+  return 1 - all_wrong;
+}
+
+}  // namespace cohort

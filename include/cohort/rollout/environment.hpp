@@ -1,0 +1,59 @@
+// The interface of an environment: what opens an episode, answers the model, and grades it.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cohort/core/config.hpp"
+#include "cohort/rollout/reward.hpp"
+#include "cohort/rollout/tool.hpp"
+#include "cohort/text/message.hpp"
+
+namespace cohort {
+
+/// Exactly one of `messages` and `tokens` is set.
+struct Opening {
+  std::vector<Message> messages{};  ///< These and the tools go through the chat renderer.
+  std::vector<Token> tokens{};      ///< A prompt that is taken as it is.
+  std::vector<Tool> tools{};
+  bool parallel_calls = true;  ///< When false, the calls of one reply run one after another.
+};
+
+/// An episode so far.
+struct History {
+  /// The opening, each reply with its tool calls, and what tools and users answered.
+  std::vector<Message> messages{};
+
+  /// All that the policy wrote, one text a turn, without special tokens.
+  std::vector<std::string> replies{};
+};
+
+/// The episode goes on if the reply called a tool or there are `messages`, unless it is `done`.
+struct Feedback {
+  std::vector<Message> messages{};
+  std::optional<RewardResult> reward{};  ///< For the latest reply. It adds to the episode's reward.
+  bool done = false;
+};
+
+/// One object serves one episode. Its functions run on worker threads, one at a time. If one
+/// throws or takes too long, the episode has no reward, and the others go on.
+class Environment {
+ public:
+  virtual ~Environment() = default;
+
+  virtual Opening open() = 0;
+
+  /// Follows each reply that was not cut short, once the tools that it called have answered.
+  virtual Feedback respond(const History&) { return {}; }
+
+  /// The outcome. Any `byte_rewards` cover the last reply, or all replies joined by newlines.
+  virtual RewardResult grade(const History& history) = 0;
+};
+
+/// Makes the environment of each run of one problem. It may be called from several threads at once.
+using EnvironmentGroup = std::function<std::unique_ptr<Environment>(Index run)>;
+
+}  // namespace cohort

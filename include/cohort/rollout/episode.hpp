@@ -1,0 +1,138 @@
+// The options of episodes, what an episode yields, and means over many.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "cohort/experience/experience.hpp"
+#include "cohort/sample/sampler.hpp"
+#include "cohort/text/chat.hpp"
+
+namespace cohort {
+
+struct EpisodeOptions {
+  Index context = 0;                   ///< The most tokens in an episode: the model's, or fewer.
+  std::optional<ChatRenderer> chat{};  ///< Needed for messages, tools and users.
+  RenderOptions render{};              ///< Its tools are replaced by the environment's.
+  SamplingOptions sampling{};          ///< `max_tokens` is for each reply.
+  Index runs = 1;                      ///< Episodes for each task.
+  Index batch = 0;  ///< Goes into the ids. Each batch draws other random numbers.
+
+  std::optional<Index> max_turns{};  ///< Replies in an episode. Unset: a third of `context`.
+  Index max_calls = 16;              ///< In one reply. Each further call is answered with an error.
+  Index max_tool_bytes = 65536;      ///< A longer answer of a tool is cut, and says so.
+  bool step_wise = false;            ///< One experience for each reply, not one for the episode.
+
+  /// If set, an episode that reached `context` or `max_tokens` has this outcome, and is not graded.
+  std::optional<double> truncated_reward{};
+
+  Index max_active = 256;  ///< Episodes under way at once.
+  Index workers = 16;      ///< Tools, users and rewards running at once.
+
+  /// For each call on a worker, from its start. A call that takes longer is left running, on a
+  /// thread that no longer counts as a worker, so it must own whatever it uses.
+  double timeout_seconds = 120;
+
+  /// Called on the caller's thread when episodes end, and about ten times a second between. It may
+  /// throw to cancel.
+  std::function<void(Index done, Index total)> progress{};
+};
+
+enum class EpisodeStop : std::uint8_t {
+  completed,
+  max_turns,
+  context,  ///< The context is full, or has no room for what tools or the user answered.
+  length,   ///< A reply reached `max_tokens`.
+  failed,   ///< A tool, the user or the environment broke or hung.
+};
+
+inline std::string_view name_of(EpisodeStop stop) {
+  constexpr std::string_view kNames[] = {"completed", "max_turns", "context", "length", "failed"};
+  return kNames[static_cast<int>(stop)];
+}
+
+/// A stretch of an episode's text, special tokens included.
+struct EpisodePiece {
+  std::string text{};
+  bool trained = false;
+
+  bool operator==(const EpisodePiece&) const = default;
+};
+
+struct Episode {
+  ExperienceId id{};  ///< Its task is the index of its group of environments.
+
+  /// One, or one for each reply, each with the episode's reward. None if there was no reply.
+  std::vector<Experience> experiences{};
+
+  std::vector<EpisodePiece> transcript{};
+  std::string response{};           ///< The last reply, without special tokens.
+  std::optional<double> reward{};   ///< The outcome plus the rewards of the turns.
+  std::optional<double> outcome{};  ///< The grade alone.
+  std::string failure{};            ///< Why it has no reward, if it has none.
+  EpisodeStop stop = EpisodeStop::completed;
+  Index turns = 0;
+  Index tool_calls = 0;   ///< Malformed ones included.
+  Index tool_errors = 0;  ///< The calls that were answered with an error.
+  Index sampled_tokens = 0;
+
+  bool truncated() const { return stop == EpisodeStop::context || stop == EpisodeStop::length; }
+
+  bool operator==(const Episode&) const = default;
+};
+
+/// The experiences of all the episodes, in their order.
+inline std::vector<Experience> experiences_of(const std::vector<Episode>& episodes) {
+  std::vector<Experience> rows;
+  for (const Episode& episode : episodes) {
+    rows.insert(rows.end(), episode.experiences.begin(), episode.experiences.end());
+  }
+  return rows;
+}
+
+/// Means over episodes. Those without a reward stay out of the reward's mean, and are counted.
+struct EpisodeStats {
+  Index count = 0;
+  Index missing_rewards = 0;
+  std::optional<double> reward_mean{};
+  double response_length_mean = 0;  ///< Sampled tokens, over all of an episode's turns.
+  double truncated_fraction = 0;
+  double max_turns_fraction = 0;
+  double turns_mean = 0;
+  double tool_calls_mean = 0;
+  double tool_errors_mean = 0;
+};
+
+inline EpisodeStats summarize(const std::vector<Episode>& episodes) {
+  const auto mean = [&](const auto& value_of) {
+    double sum = 0;
+    for (const Episode& episode : episodes) {
+      sum += static_cast<double>(std::invoke(value_of, episode));
+    }
+    return episodes.empty() ? 0 : sum / static_cast<double>(episodes.size());
+  };
+  EpisodeStats stats{.count = std::ssize(episodes),
+                     .response_length_mean = mean(&Episode::sampled_tokens),
+                     .truncated_fraction = mean(&Episode::truncated),
+                     .max_turns_fraction = mean([](const Episode& episode) {
+                       return episode.stop == EpisodeStop::max_turns;
+                     }),
+                     .turns_mean = mean(&Episode::turns),
+                     .tool_calls_mean = mean(&Episode::tool_calls),
+                     .tool_errors_mean = mean(&Episode::tool_errors)};
+  double rewards = 0;
+  for (const Episode& episode : episodes) {
+    stats.missing_rewards += episode.reward ? 0 : 1;
+    rewards += episode.reward.value_or(0);
+  }
+  if (stats.count > stats.missing_rewards) {
+    stats.reward_mean = rewards / static_cast<double>(stats.count - stats.missing_rewards);
+  }
+  return stats;
+}
+
+}  // namespace cohort

@@ -1,0 +1,149 @@
+// The rollout loop: plays many episodes at once over one sampler.
+#pragma once
+
+#include <chrono>
+#include <cmath>
+#include <map>
+#include <utility>
+#include <vector>
+
+#include "cohort/rollout/episode.hpp"
+#include "cohort/rollout/episode_run.hpp"
+#include "cohort/rollout/task.hpp"
+
+namespace cohort {
+namespace detail {
+
+inline void check_episode_options(const EpisodeOptions& options) {
+  for (const auto& [name, value] : {std::pair{"context", options.context},
+                                    {"runs", options.runs},
+                                    {"max_tokens", options.sampling.max_tokens},
+                                    {"max_turns", options.max_turns.value_or(1)},
+                                    {"max_calls", options.max_calls},
+                                    {"max_tool_bytes", options.max_tool_bytes},
+                                    {"max_active", options.max_active},
+                                    {"workers", options.workers}}) {
+    require(value >= 1, "episodes: ", name, " is ", value, "; it must be at least 1");
+  }
+  require(options.runs <= 1 << 20, "episodes: runs is ", options.runs, "; it must be at most ",
+          1 << 20);
+  require(options.timeout_seconds > 0, "episodes: timeout_seconds is ", options.timeout_seconds,
+          "; it must be above 0");
+  require(std::isfinite(options.truncated_reward.value_or(0)), "episodes: truncated_reward is ",
+          options.truncated_reward.value_or(0), "; it must be finite");
+}
+
+template <Sampler S>
+class EpisodeLoop {
+ public:
+  EpisodeLoop(S& sampler, const Adapter<typename S::scalar>* adapter, const Tokenizer& tokenizer,
+              const std::vector<EnvironmentGroup>& tasks, const EpisodeOptions& options)
+      : sampler_(sampler),
+        adapter_(adapter),
+        tokenizer_(tokenizer),
+        tasks_(tasks),
+        options_(options),
+        pool_(options.workers, options.timeout_seconds),
+        episodes_(tasks.size() * options.runs) {}
+
+  std::vector<Episode> run() && {
+    try {
+      while (done_ < std::ssize(episodes_)) {
+        admit();
+        const bool any_ended = tend();
+        const bool sampling = !tickets_.empty();
+        if (sampling) {
+          step();
+        }
+        pool_.collect(!sampling && !any_ended);
+        report(any_ended);
+      }
+    } catch (...) {
+      for (const auto& entry : tickets_) {
+        sampler_.cancel(entry.first);
+      }
+      throw;
+    }
+    return std::move(episodes_);
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  void admit() {
+    for (; next_ < std::ssize(episodes_) && std::ssize(active_) < options_.max_active; ++next_) {
+      const Index task = next_ / options_.runs;
+      active_.try_emplace(next_, tokenizer_, options_, pool_, tasks_[task], task,
+                          next_ % options_.runs);
+    }
+  }
+
+  // Submits the replies that are wanted, and returns whether an episode has ended.
+  bool tend() {
+    for (auto& [index, run] : active_) {
+      if (run.wants_reply()) {
+        tickets_[sampler_.submit(run.request(adapter_))] = &run;
+      } else if (run.ended()) {
+        episodes_[index] = std::move(run).result();
+        ++done_;
+      }
+    }
+    return std::erase_if(active_, [](const auto& entry) { return entry.second.ended(); }) > 0;
+  }
+
+  void step() {
+    if (sampler_.idle()) {
+      fail<Error>("episodes: the sampler is idle, but has not answered every request");
+    }
+    for (const Completion& completion : sampler_.step()) {
+      const auto entry = tickets_.extract(completion.ticket);
+      if (entry.empty()) {
+        fail<Error>("episodes: the sampler answered ticket ", completion.ticket,
+                    ", which no episode waits for");
+      }
+      entry.mapped()->take(completion);
+    }
+  }
+
+  void report(bool any_ended) {
+    constexpr std::chrono::milliseconds kInterval{100};
+    if (options_.progress && (any_ended || Clock::now() - reported_ >= kInterval)) {
+      reported_ = Clock::now();
+      options_.progress(done_, std::ssize(episodes_));
+    }
+  }
+
+  S& sampler_;
+  const Adapter<typename S::scalar>* adapter_;
+  const Tokenizer& tokenizer_;
+  const std::vector<EnvironmentGroup>& tasks_;
+  const EpisodeOptions& options_;
+  JobPool pool_;
+  std::vector<Episode> episodes_;
+  std::map<Index, EpisodeRun> active_;  // by their place in `episodes_`
+  std::map<Index, EpisodeRun*> tickets_;
+  Index next_ = 0;
+  Index done_ = 0;
+  Clock::time_point reported_ = Clock::now();
+};
+
+}  // namespace detail
+
+/// Plays `options.runs` episodes of each task on an idle sampler, under `adapter` or, if that is
+/// null, the base model. They come back in order of task, then of run. With deterministic tools
+/// and rewards, their bits depend on no timing and on no limit of concurrency.
+///
+/// A tool, user or reward that throws or hangs costs its episode alone. An error of the sampler or
+/// of `options.progress` is passed on, once the running calls have ended or timed out; the sampler
+/// is then idle.
+template <Sampler S>
+std::vector<Episode> run_episodes(S& sampler, const Adapter<typename S::scalar>* adapter,
+                                  const Tokenizer& tokenizer,
+                                  const std::vector<EnvironmentGroup>& tasks,
+                                  const EpisodeOptions& options) {
+  detail::check_episode_options(options);
+  detail::require(sampler.idle(), "episodes: the sampler has other requests under way");
+  return detail::EpisodeLoop<S>(sampler, adapter, tokenizer, tasks, options).run();
+}
+
+}  // namespace cohort

@@ -1,0 +1,102 @@
+// The evaluator: plays each problem, and reports accuracy, pass@k and each problem's result.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "cohort/rollout/accuracy.hpp"
+#include "cohort/rollout/episodes.hpp"
+
+namespace cohort {
+
+struct EvaluationOptions {
+  Index samples = 1;       ///< For each problem.
+  double temperature = 0;  ///< Greedy. Several samples need more than 0.
+
+  /// An outcome of at least this is correct, and scores 1; any other scores 0. Unset, the outcome
+  /// itself is the score, and pass@k counts an outcome of at least 1 as correct.
+  std::optional<double> threshold{};
+};
+
+struct ProblemResult {
+  Index graded = 0;  ///< The samples that have an outcome.
+  Index correct = 0;
+  std::optional<double> score{};  ///< Their mean score.
+};
+
+struct Evaluation {
+  /// The mean score, over the problems that have one. Empty if none has.
+  std::optional<Estimate> accuracy{};
+
+  /// For k = 1, 2, 4, … and `samples`, over the problems with at least k graded samples.
+  std::map<Index, double> pass_at{};
+
+  EpisodeStats stats{};  ///< `missing_rewards` counts the samples that are left out above.
+  std::vector<ProblemResult> problems{};
+  std::vector<Episode> episodes{};  ///< Sample j of problem i is at i · samples + j.
+};
+
+namespace detail {
+
+inline Evaluation judge(std::vector<Episode> episodes, const EvaluationOptions& options) {
+  constexpr double kRounding = 1e-9;  // weights such as 0.7, 0.2 and 0.1 add up to less than 1
+  Evaluation result{.stats = summarize(episodes), .episodes = std::move(episodes)};
+  std::vector<double> scores;
+  for (Index first = 0; first < result.stats.count; first += options.samples) {
+    ProblemResult& problem = result.problems.emplace_back();
+    double sum = 0;
+    for (Index i = first; i < first + options.samples; ++i) {
+      if (const std::optional<double> outcome = result.episodes[i].outcome) {
+        const int correct = *outcome >= options.threshold.value_or(1) - kRounding ? 1 : 0;
+        ++problem.graded;
+        problem.correct += correct;
+        sum += options.threshold ? correct : *outcome;
+      }
+    }
+    if (problem.graded > 0) {
+      problem.score = scores.emplace_back(sum / static_cast<double>(problem.graded));
+    }
+  }
+  if (!scores.empty()) {
+    result.accuracy = estimate_mean(scores);
+  }
+  for (Index power = 1; power < 2 * options.samples; power *= 2) {
+    const Index k = std::min(power, options.samples);
+    std::vector<double> chances;
+    for (const ProblemResult& problem : result.problems) {
+      if (problem.graded >= k) {
+        chances.push_back(pass_at_k(problem.graded, problem.correct, k));
+      }
+    }
+    if (!chances.empty()) {
+      result.pass_at[k] = moments(view(chances)).mean;
+    }
+  }
+  return result;
+}
+
+}  // namespace detail
+
+/// Plays each problem as `run_episodes` does, and scores the outcomes; the rewards of turns do not
+/// count. `options` sets the runs and the temperature, so `episodes` may be those of training.
+template <Sampler S>
+Evaluation evaluate(S& sampler, const Adapter<typename S::scalar>* adapter,
+                    const Tokenizer& tokenizer, const std::vector<EnvironmentGroup>& problems,
+                    EpisodeOptions episodes, const EvaluationOptions& options = {}) {
+  detail::require(options.samples >= 1, "evaluate: samples is ", options.samples,
+                  "; it must be at least 1");
+  detail::require(options.samples == 1 || options.temperature != 0, "evaluate: ", options.samples,
+                  " greedy samples would all be the same; set a temperature above 0");
+  detail::require(std::isfinite(options.threshold.value_or(0)), "evaluate: threshold is ",
+                  options.threshold.value_or(0), "; it must be finite");
+  episodes.runs = options.samples;
+  episodes.sampling.temperature = options.temperature;
+  episodes.step_wise = false;
+  return detail::judge(run_episodes(sampler, adapter, tokenizer, problems, episodes), options);
+}
+
+}  // namespace cohort
