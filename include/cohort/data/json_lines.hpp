@@ -2,63 +2,69 @@
 #pragma once
 
 #include <algorithm>
+#include <charconv>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
-#include "cohort/core/config.hpp"
-#include "cohort/core/error.hpp"
-#include "cohort/data/text_file.hpp"
-#include "cohort/text/json.hpp"
-#include "cohort/text/unicode.hpp"
+#include "cohort/data/row.hpp"
+#include "cohort/data/text_reader.hpp"
 
 namespace cohort {
 namespace detail {
 
-inline Json parse_row(std::string_view line, std::string_view where) {
-  require_utf8(line, where);
-  require(line != "[" && line != "{", where,
-          ": this looks like indented JSON; write one whole object on each line");
-  Json fields;
+/// Parses a value that starts on `line` of the reader's file.
+inline Json parse_value(const TextReader& reader, std::string_view text, Index line) {
+  reader.check(text, line);
   try {
-    fields = parse_json(line, where);
+    return parse_json(text, "");
   } catch (const InputError& error) {
-    // The parser saw this line alone, so its own line number would mislead.
-    constexpr std::string_view kFirstLine = "line 1, ";
-    std::string message = error.what();
-    const std::size_t at = std::min(message.find(kFirstLine, where.size()), message.size());
-    fail(message.erase(at, kFirstLine.size()));
+    // The parser saw this value alone, so it counts lines from there.
+    constexpr std::string_view kLine = "at line ";
+    std::string cause = error.what();
+    Index within = 1;
+    if (const std::size_t at = cause.find(kLine); at != std::string::npos) {
+      std::from_chars(cause.data() + at + kLine.size(), cause.data() + cause.size(), within);
+      cause.replace(at, cause.find(',', at) + 1 - at, "at");
+    }
+    fail(reader.where(line + within - 1), cause);
   }
-  if (!fields.is_object()) {
-    fail(where, ": a row must be a JSON object, not ", excerpt(fields));
+}
+
+inline Row parse_row(const TextReader& reader, std::string_view text, Index line) {
+  Row row = reader.row_at(line);
+  row.fields = parse_value(reader, text, line);
+  if (!row.fields.is_object()) {
+    fail(row.where(), ": a row must be a JSON object, not ", excerpt(row.fields));
   }
-  return fields;
+  return row;
+}
+
+inline std::optional<Row> next_json_line(TextReader& reader) {
+  if (reader.peek() < 0) {
+    return std::nullopt;
+  }
+  const Index line = reader.line();
+  const std::string_view text = trim_right(reader.take_line(), is_space);
+  if (text == "[" || text == "{") {
+    fail(reader.where(line),
+         ": this looks like indented JSON; write one whole object on each line");
+  }
+  return parse_row(reader, text, line);
 }
 
 }  // namespace detail
 
-struct Row {
-  Json fields{};   ///< An object.
-  Index line = 0;  ///< Where the row is in its file, counting from 1.
-};
-
 /// The rows of a file, in UTF-8 or, with a byte-order mark, UTF-16. Lines end in LF, CRLF or CR,
 /// and blank ones are skipped. A bad row is an error that gives the file, the line and the cause.
 inline std::vector<Row> read_json_lines(const std::filesystem::path& path) {
-  const std::string text = detail::read_text_file(path);
+  detail::TextReader reader(path);
   std::vector<Row> rows;
-  std::string_view rest = text;
-  for (Index number = 1; !rest.empty(); ++number) {
-    const std::string_view line = rest.substr(0, rest.find_first_of("\r\n"));
-    rest.remove_prefix(line.size());
-    rest.remove_prefix(rest.starts_with("\r\n") ? 2 : std::min<std::size_t>(rest.size(), 1));
-    const std::string_view content = detail::trim(line, detail::is_space);
-    if (content.empty()) {
-      continue;
-    }
-    const std::string where = detail::concat(path.string(), ", line ", number);
-    rows.push_back({detail::parse_row(content, where), number});
+  while (std::optional<Row> row = detail::next_json_line(reader)) {
+    rows.push_back(std::move(*row));
   }
   return rows;
 }

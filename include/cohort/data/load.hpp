@@ -1,0 +1,33 @@
+// From a file to a dataset of canonical rows, in one call.
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "cohort/data/preprocess.hpp"
+#include "cohort/data/read.hpp"
+
+namespace cohort {
+
+struct DatasetOptions {
+  ReadOptions read{};
+  Columns columns{};
+  std::string preprocessor{};  ///< as in `preprocessor_by_name`
+  bool streaming = false;      ///< otherwise every row is read and checked now
+};
+
+inline Dataset<Row> load_dataset(const std::filesystem::path& path, DatasetOptions options = {}) {
+  const Columns& columns = options.columns;
+  for (const std::string& name :
+       {columns.prompt, columns.messages, columns.text, columns.tokens, columns.system,
+        columns.answer, columns.response, columns.chosen, columns.rejected}) {
+    if (!name.empty() && name != "-") {
+      options.read.table.text_columns.push_back(name);
+    }
+  }
+  const Dataset<Row> rows =
+      stream_rows(path, options.read).map(preprocessor_by_name(options.preprocessor, columns));
+  return options.streaming ? rows : rows.in_memory();
+}
+
+}  // namespace cohort

@@ -1,0 +1,105 @@
+// Reads the rows of a file: JSON Lines, JSON, CSV, TSV or Parquet.
+#pragma once
+
+#include <atomic>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <utility>
+#include <vector>
+
+#include "cohort/data/dataset.hpp"
+#include "cohort/data/json_rows.hpp"
+#include "cohort/data/table_rows.hpp"
+
+namespace cohort {
+
+using RowOpener = std::function<Cursor<Row>(const std::filesystem::path&)>;
+
+struct ReadOptions {
+  std::string format{};  ///< jsonl, json, csv, tsv or parquet; empty goes by content and extension
+  std::string encoding = "utf-8";  ///< or windows-1252; a byte-order mark overrules it
+  std::string field{};             ///< the key of the rows, in a JSON object that has several lists
+  TableOptions table{};
+  RowOpener parquet{};  ///< `open_parquet` of data/parquet.hpp, which needs Arrow
+};
+
+namespace detail {
+
+inline std::string find_format(const std::filesystem::path& path, TextReader& reader) {
+  const std::string_view head = reader.ahead(256).substr(0, 256);
+  for (const std::string_view magic : {"PK\x03\x04", "\xD0\xCF\x11\xE0"}) {
+    require(!head.starts_with(magic), path.string(),
+            " is a workbook or an archive; save its rows as CSV or JSON Lines");
+  }
+  for (const std::string_view magic : {"\x1F\x8B", "\x28\xB5\x2F\xFD"}) {
+    require(!head.starts_with(magic), path.string(), " is compressed; unpack it first");
+  }
+  require(!head.starts_with("version https://git-lfs"), path.string(),
+          " is a Git LFS pointer; fetch the file with git lfs pull");
+  const std::string extension = column_key(path.extension().string());
+  if (head.starts_with("PAR1") || extension == ".parquet") {
+    return "parquet";
+  }
+  const std::string_view text = trim_left(head, is_space);
+  if (is_among(extension, {".jsonl", ".ndjson"})) {
+    return text.starts_with('[') || text.starts_with("{\n") ? "json" : "jsonl";
+  }
+  // A table's title may open with a bracket too, but no quote or brace follows that.
+  const bool opens = text.starts_with('[') || text.starts_with('{');
+  const bool is_json = opens && trim_left(text.substr(1), is_space).find_first_of("\"{}]") == 0;
+  return is_json || extension == ".json" ? "json" : "csv";
+}
+
+}  // namespace detail
+
+/// One pass over a file or a pipe, holding one row at a time. A bad row is an error that gives the
+/// file, the line and the cause. A table's cells are strings, but for JSON lists and objects.
+inline Cursor<Row> open_rows(const std::filesystem::path& path, const ReadOptions& options = {}) {
+  const auto reader = std::make_shared<detail::TextReader>(path, options.encoding);
+  const std::string format =
+      options.format.empty() ? detail::find_format(path, *reader) : options.format;
+  if (format == "json" || (options.format.empty() && format == "jsonl" && !options.field.empty())) {
+    return detail::JsonRows(reader, options.field);
+  }
+  detail::require(options.field.empty(), "field is '", options.field, "', but ", path.string(),
+                  " is not a JSON document; leave field out");
+  if (format == "jsonl") {
+    return [reader] { return detail::next_json_line(*reader); };
+  }
+  if (format == "parquet") {
+    detail::require(options.parquet != nullptr, path.string(),
+                    " is Parquet, and this program was built without Apache Arrow; install Arrow "
+                    "C++ and build again, or convert the file: pandas.read_parquet(path)"
+                    ".to_json('rows.jsonl', orient='records', lines=True)");
+    return options.parquet(path);
+  }
+  detail::require(format == "csv" || format == "tsv", "unknown format '", format,
+                  "'; choose from jsonl, json, csv, tsv, parquet");
+  TableOptions table = options.table;
+  if (format == "tsv" && table.delimiter == 0) {
+    table.delimiter = '\t';
+  }
+  return detail::TableRows(reader, std::move(table));
+}
+
+/// The rows of a file as a stream, which opens the file again for each pass.
+inline Dataset<Row> stream_rows(const std::filesystem::path& path,
+                                const ReadOptions& options = {}) {
+  return Dataset<Row>::stream([path, options, opened = std::make_shared<std::atomic<bool>>()] {
+    std::error_code missing;
+    detail::require(!opened->exchange(true) || !std::filesystem::is_fifo(path, missing),
+                    path.string(), " is a pipe, and cannot be read twice; save it to a file");
+    return open_rows(path, options);
+  });
+}
+
+inline std::vector<Row> read_rows(const std::filesystem::path& path,
+                                  const ReadOptions& options = {}) {
+  return stream_rows(path, options).to_vector();
+}
+
+}  // namespace cohort

@@ -1,0 +1,198 @@
+// Reads the rows of a CSV or TSV file one at a time.
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "cohort/data/table_layout.hpp"
+#include "cohort/data/text_reader.hpp"
+
+namespace cohort {
+
+struct TableOptions {
+  char delimiter = 0;  ///< 0 finds it, among comma, semicolon, tab and '|'.
+  /// ',' turns a cell "1.234,5" into "1234.5", and '.' leaves cells alone. With 0, a file with
+  /// semicolons has decimal commas, and a cell such as "1,234" in it is an error.
+  char decimal = 0;
+  /// The columns of prompts and answers, if their names are not the usual ones. They mark the
+  /// header, and "[1, 2]" in them stays text, where in another column it becomes a list.
+  std::vector<std::string> text_columns{};
+};
+
+namespace detail {
+
+/// "-1.234,5" as "-1234.5". Nothing, if `text` is not a number written that way.
+inline std::optional<std::string> with_decimal_point(std::string_view text) {
+  std::string shape(text.substr(text.starts_with('-') ? 1 : 0));
+  std::replace_if(
+      shape.begin(), shape.end(), [](char letter) { return letter >= '0' && letter <= '9'; }, '0');
+  const std::size_t lead = std::min(shape.find_first_not_of('0'), shape.size());
+  std::string_view rest = std::string_view(shape).substr(lead);
+  while (lead <= 3 && rest.starts_with(".000") && text[text.size() - shape.size()] != '0') {
+    rest.remove_prefix(4);
+  }
+  const bool has_fraction =
+      rest.starts_with(",0") && rest.find_first_not_of('0', 1) == std::string_view::npos;
+  if (lead == 0 || !(rest.empty() || has_fraction)) {
+    return std::nullopt;
+  }
+  std::string number(text);
+  std::erase(number, '.');
+  std::replace(number.begin(), number.end(), ',', '.');
+  return number;
+}
+
+class TableRows {
+ public:
+  TableRows(std::shared_ptr<TextReader> reader, TableOptions options)
+      : reader_(std::move(reader)), options_(std::move(options)) {
+    require(options_.decimal == 0 || options_.decimal == '.' || options_.decimal == ',',
+            "decimal is '", options_.decimal, "'; choose '.' or ','");
+    require(options_.delimiter != '"' && options_.delimiter != '\n' && options_.delimiter != ' ',
+            "the delimiter cannot be a quote, a space or a line end");
+    find_header();
+    if (const std::optional<TableRecord> header = next_record()) {
+      read_header(*header);
+    }
+  }
+
+  std::optional<Row> operator()() {
+    while (const std::optional<TableRecord> record = next_record()) {
+      if (!repeats_header(*record)) {
+        return make_row(record->cells);
+      }
+    }
+    return std::nullopt;
+  }
+
+ private:
+  struct Column {
+    std::string name;
+    bool is_text;
+  };
+
+  bool is_named(std::string_view name) const {
+    return std::any_of(options_.text_columns.begin(), options_.text_columns.end(),
+                       [&](const std::string& one) { return column_key(one) == column_key(name); });
+  }
+
+  void find_header() {
+    constexpr std::size_t kSample = std::size_t{1} << 18;
+    const std::string_view start = reader_->ahead(8);
+    const std::size_t quote = start.starts_with('"') ? 1 : 0;
+    if (start.size() > quote + 4 && column_key(start.substr(quote, 4)) == "sep=") {  // Excel's hint
+      options_.delimiter = options_.delimiter != 0 ? options_.delimiter : start[quote + 4];
+      reader_->take_line();
+    }
+    const std::string_view sample = reader_->ahead(kSample).substr(0, kSample);
+    const auto is_known = [&](const std::string& name) {
+      return is_named(name) || !usual_column(name).empty();
+    };
+    const TableLayout layout =
+        find_layout(sample, options_.delimiter != 0 ? std::string{options_.delimiter} : ",\t;|",
+                    is_known, reader_->where(reader_->line()));
+    options_.delimiter = layout.delimiter;
+    reader_->check(sample.substr(0, layout.header_at), reader_->line());
+    reader_->skip(layout.header_at);
+  }
+
+  void read_header(const TableRecord& header) {
+    for (const std::string& cell : header.cells) {
+      const std::string name(trim(cell, is_space));
+      trim_cells_ = trim_cells_ || name != cell;
+      for (const Column& column : columns_) {
+        require(name.empty() || column.name != name, reader_->where(line_), ": the header has '",
+                name, "' twice; rename one");
+      }
+      const std::string_view usual = usual_column(name);
+      const bool is_text = !usual.empty() && !is_among(usual, {"messages", "tokens", "tools"});
+      columns_.push_back({name, is_text || (usual.empty() && is_named(name))});
+    }
+    while (columns_.back().name.empty()) {
+      columns_.pop_back();
+    }
+  }
+
+  /// The next record that is not blank.
+  std::optional<TableRecord> next_record() {
+    while (!reader_->ahead(4).empty()) {
+      if (reader_->ahead().starts_with(TextReader::kByteOrderMark)) {
+        reader_->skip(TextReader::kByteOrderMark.size());
+      }
+      line_ = reader_->line();
+      TableRecord record;
+      const std::string_view text = reader_->take([&](std::string_view rest, bool is_all) {
+        record = split_record(rest, options_.delimiter, trim_cells_);
+        return is_all || record.size < rest.size() ? std::optional(record.size) : std::nullopt;
+      });
+      reader_->check(text, line_);
+      if (record.fault != nullptr) {
+        fail(reader_->where(line_), ": ", record.fault);
+      }
+      if (record.filled() > 0) {
+        return record;
+      }
+    }
+    return std::nullopt;
+  }
+
+  /// As where two files were joined.
+  bool repeats_header(const TableRecord& record) const {
+    return record.cells.size() >= columns_.size() &&
+           std::equal(columns_.begin(), columns_.end(), record.cells.begin(),
+                      [](const Column& column, const std::string& cell) {
+                        return column.name == trim(cell, is_space);
+                      });
+  }
+
+  Row make_row(const std::vector<std::string>& cells) const {
+    Row row = reader_->row_at(line_);
+    if (cells.size() < columns_.size()) {
+      fail(row.where(), ": the row has ", cells.size(), " of the header's ", columns_.size(),
+           " cells; fill it in or remove it");
+    }
+    for (std::size_t i = 0; i < cells.size(); ++i) {
+      if (i < columns_.size() && !columns_[i].name.empty()) {
+        row.fields[columns_[i].name] = value_of(cells[i], columns_[i].is_text);
+      } else if (i > 0 && !trim(cells[i], is_space).empty()) {  // pandas writes its index first
+        fail(row.where(), ": cell ", i + 1, ", ", excerpt(cells[i]), ", has no name in the header",
+             "; name the column, or put quotes around a cell that holds the delimiter");
+      }
+    }
+    return row;
+  }
+
+  Json value_of(const std::string& cell, bool is_text) const {
+    Json value = embedded_json(cell);
+    if (is_text ? is_message_list(value) : !value.is_null()) {
+      return value;
+    }
+    const bool assumed = options_.decimal == 0 && options_.delimiter == ';';
+    const std::size_t comma = cell.find(',');
+    if (options_.decimal != ',' && !(assumed && comma != std::string::npos)) {
+      return cell;
+    }
+    const std::optional<std::string> number = with_decimal_point(cell);
+    if (number && assumed) {
+      const std::size_t sign = cell.starts_with('-') ? 1 : 0;
+      require(comma + 4 != cell.size() || comma > sign + 3 || cell[sign] == '0',
+              reader_->where(line_), ": the comma in '", cell,
+              "' may mark decimals or thousands; set decimal to ',' or '.'");
+    }
+    return number.value_or(cell);
+  }
+
+  std::shared_ptr<TextReader> reader_;
+  TableOptions options_;
+  std::vector<Column> columns_;
+  bool trim_cells_ = false;  // as the header is typed, so are the cells
+  Index line_ = 1;
+};
+
+}  // namespace detail
+}  // namespace cohort
