@@ -17,6 +17,7 @@ target_compile_options(test-support PUBLIC -O1)
 
 set(environment COHORT_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
                 COHORT_CACHE=${PROJECT_BINARY_DIR}/cache
+                PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/support:${CMAKE_CURRENT_SOURCE_DIR}/reference
                 COHORT_CXX=${CMAKE_CXX_COMPILER}
                 "COHORT_INCLUDES=$<JOIN:$<TARGET_PROPERTY:test-support,INCLUDE_DIRECTORIES>,:>")
 

@@ -1,0 +1,99 @@
+"""score, sample and merge, against log-probs that transformers and PEFT computed."""
+
+import json
+import struct
+from pathlib import Path
+
+import pytest
+import tiny_models
+from program import error, results, write_rows
+
+EXPECTED = json.loads((Path(__file__).parents[1] / "fixtures" / "models.json").read_text())
+REAL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def scored(model, data, *flags):
+    return results("score", "--model", model, "--data", data, *flags)[0]["logprobs"]
+
+
+def tensor_bytes(folder):
+    data = (folder / "model.safetensors").read_bytes()
+    (size,) = struct.unpack("<Q", data[:8])
+    header = json.loads(data[8 : 8 + size])
+    header.pop("__metadata__", None)
+    return {name: data[8 + size :][slice(*info["data_offsets"])] for name, info in header.items()}
+
+
+@pytest.mark.parametrize("variant", tiny_models.VARIANTS)
+def test_every_family_and_option_matches_transformers_and_peft(tmp_path, tokens, variant):
+    model = tiny_models.write_model(tmp_path / "model", variant)
+    adapter = tiny_models.write_adapter(tmp_path / "adapter", variant)
+    adapted = pytest.approx(EXPECTED[f"{variant} adapted"], abs=1e-4)
+    assert scored(model, tokens) == pytest.approx(EXPECTED[variant], abs=1e-4)
+    for backend in ("cpu", "serial", "eigen"):
+        assert scored(model, tokens, "--adapter", adapter, "--backend", backend) == adapted
+    results("merge", "--model", model, "--adapter", adapter, "--out", tmp_path / "merged")
+    assert scored(tmp_path / "merged", tokens) == adapted
+
+
+def test_the_real_model_matches_transformers_and_its_own_sampler(tmp_path):
+    expected = EXPECTED[REAL]
+    data = write_rows(tmp_path / "rows.jsonl", [{"prompt": "What is the capital of France?"}])
+    flags = ["--model", REAL, "--data", data]
+    replies = results("sample", *flags, "--samples", 2, "--max-tokens", 10, "--top-k", 2)
+    assert "Paris" in replies[0]["text"] + replies[1]["text"]
+
+    rows = [{"tokens": reply["prompt_tokens"] + reply["tokens"]} for reply in replies]
+    write_rows(data, [{"messages": expected["messages"]}, *rows])
+    chat, *rescored = results("score", *flags, "--threads", 1)
+    assert chat["tokens"] == expected["tokens"]
+    assert chat["logprobs"] == pytest.approx(expected["logprobs"], abs=1e-3)
+    for reply, row in zip(replies, rescored, strict=True):
+        assert row["logprobs"][-len(reply["tokens"]) :] == reply["logprobs"]
+
+
+def test_shards_give_the_same_bits(model, tokens):
+    expected = scored(model, tokens)
+    tensors = tiny_models.model_tensors(tiny_models.BASE)
+    shards = {name: f"model-{i % 3}.safetensors" for i, name in enumerate(tensors)}
+    for shard in set(shards.values()):
+        own = {name: tensor for name, tensor in tensors.items() if shards[name] == shard}
+        tiny_models.write_tensors(model / shard, own, "BF16")
+    (model / "model.safetensors.index.json").write_text(json.dumps({"weight_map": shards}))
+    (model / "model.safetensors").unlink()
+    assert scored(model, tokens) == expected
+
+
+def test_merging_a_head_adapter_unties_the_head_and_keeps_the_embeddings(tmp_path):
+    model = tiny_models.write_model(tmp_path / "model", "qwen3")
+    adapter = tiny_models.write_adapter(tmp_path / "adapter", "qwen3")
+    out = tmp_path / "merged"
+    merge = ["merge", "--model", model, "--adapter", adapter, "--dtype", "bf16", "--out"]
+    results(*merge, out)
+    assert json.loads((out / "config.json").read_text())["tie_word_embeddings"] is False
+    before, after = tensor_bytes(model), tensor_bytes(out)
+    embeddings = "model.embed_tokens.weight"
+    assert before[embeddings] == after[embeddings] != after["lm_head.weight"]
+    assert "already holds a model" in error(*merge, model)
+
+
+def test_samples_come_in_order_and_follow_the_seed(tmp_path, model):
+    data = write_rows(
+        tmp_path / "rows.jsonl", [{"tokens": [5, 6]}, {"prompt": "hi"}, {"text": "a"}]
+    )
+    flags = ["sample", "--model", model, "--data", data, "--renderer", "chatml", "--samples", 3]
+    replies = results(*flags, "--max-tokens", 90, "--stop", "e")
+    assert [reply["row"] for reply in replies] == [0, 0, 0, 1, 1, 1, 2, 2, 2]
+    assert {reply["stop_reason"] for reply in replies} == {"stop", "length"}
+    assert any(reply["text"].endswith("e") for reply in replies)
+    assert all("e" not in reply["text"][:-1] for reply in replies)
+    assert replies == results(*flags, "--max-tokens", 90, "--stop", "e", "--threads", 1)
+    assert replies != results(*flags, "--max-tokens", 90, "--stop", "e", "--seed", 1)
+
+
+def test_either_end_token_of_the_generation_config_stops_a_reply(model, tokens):
+    flags = ["sample", "--model", model, "--data", tokens, "--max-tokens", 3]
+    free = results(*flags)[0]["tokens"]
+    (model / "generation_config.json").write_text(json.dumps({"eos_token_id": [0, free[1]]}))
+    reply = results(*flags)[0]
+    assert (reply["tokens"], reply["stop_reason"]) == (free[:2], "stop")

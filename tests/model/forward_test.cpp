@@ -1,0 +1,206 @@
+#include <limits>
+#include <set>
+
+#include "cohort/backend/cpu.hpp"
+#include "cohort/backend/eigen.hpp"
+#include "support/catch.hpp"
+#include "support/small_model.hpp"
+
+namespace cohort::test {
+
+TEMPLATE_TEST_CASE("a log-prob has the same bits alone, in any batch and in a tree", "", Cpu,
+                   Serial) {
+  TestType backend;
+  const std::uint64_t seed = GENERATE(1, 2, 3);
+  const auto model = random_model(backend, small_config(), seed);
+  Adapter<> first = random_adapter(backend, model, 1);
+  Adapter<> second =
+      random_adapter(backend, model, 2, {.rank = 17, .targets = {"v_proj", "up_proj"}});
+  const auto tokens = branching_tokens(seed, 14, 90);
+  std::vector<Sequence<>> sequences;
+  for (Index i = 0; i < std::ssize(tokens); ++i) {
+    const RandomStream stream = RandomStream(seed).fork(i);
+    sequences.push_back(
+        {view(tokens[i]), 1 + stream.below(std::ssize(tokens[i]), 0),
+         std::array<Adapter<>*, 4>{&first, &first, &second, nullptr}[stream.below(4, 1)],
+         i % 3 == 0 ? 0.6 : 1});
+  }
+  shuffle(sequences, RandomStream(seed));
+
+  std::vector<float> alone;
+  for (const Sequence<>& sequence : sequences) {
+    // A row that is scored from its start, and so has other neighbours in the head.
+    Sequence<> whole = sequence;
+    whole.prompt_length = 1;
+    const std::vector<float> own = logprobs_of(backend, model, {whole});
+    alone.insert(alone.end(), own.begin() + sequence.prompt_length - 1, own.end());
+  }
+  CHECK(logprobs_of(backend, model, sequences) == alone);
+  CHECK(*std::max_element(alone.begin(), alone.end()) < 0);
+}
+
+TEST_CASE("each distinct prefix is computed once") {
+  Cpu cpu;
+  const auto model = random_model(cpu, small_config());
+  const auto tokens = branching_tokens(4, 12, 40);
+  std::vector<Sequence<>> sequences;
+  std::set<std::vector<Token>> prefixes;
+  for (const std::vector<Token>& row : tokens) {
+    sequences.push_back({.tokens = view(row)});
+    for (auto end = row.begin() + 1; end != row.end(); ++end) {
+      prefixes.emplace(row.begin(), end);
+    }
+  }
+  CHECK(forward(cpu, model, sequences).computed_tokens() == std::ssize(prefixes));
+}
+
+TEST_CASE("the probabilities of all next tokens add up to 1, and give the entropy") {
+  Cpu cpu;
+  const auto model = random_model(cpu, small_config());
+  Adapter<> adapter = random_adapter(cpu, model, 1);
+  std::vector<std::vector<Token>> tokens;
+  std::vector<Sequence<>> sequences;
+  for (Token next = 0; next < model.config().vocabulary; ++next) {
+    tokens.push_back({5, 6, next});
+    sequences.push_back({view(tokens.back()), 2, &adapter, 0.5});
+  }
+  const Pass<> pass = forward(cpu, model, sequences);
+  double sum = 0;
+  double entropy = 0;
+  for (const float logprob : pass.logprobs()) {
+    sum += std::exp(logprob);
+    entropy -= std::exp(logprob) * logprob;
+  }
+  CHECK(std::abs(sum - 1) < 1e-5);
+  CHECK(std::abs(pass.entropies()[7] - entropy) < 1e-4);
+}
+
+/// Rows that branch, with a weight on each log-prob and on each entropy as the loss.
+template <class T>
+struct WeightedRows {
+  std::vector<std::vector<Token>> tokens = branching_tokens(7, 6, 16);
+  std::vector<Sequence<T>> sequences;
+  std::vector<T> on_logprobs;
+  std::vector<T> on_entropies;
+
+  explicit WeightedRows(Adapter<T>& adapter) {
+    for (const std::vector<Token>& row : tokens) {
+      sequences.push_back({view(row), std::ssize(row) / 3 + 1, &adapter, 0.8});
+      for (Index i = sequences.back().prompt_length; i < std::ssize(row); ++i) {
+        on_logprobs.push_back(
+            static_cast<float>(RandomStream(1).uniform(on_logprobs.size()) - 0.5));
+        on_entropies.push_back(static_cast<float>(RandomStream(2).uniform(on_logprobs.size())));
+      }
+    }
+  }
+
+  template <class B>
+  std::vector<T> gradient(B& backend, const Model<T>& model, const ForwardOptions& options = {}) {
+    Adapter<T>& adapter = *sequences.front().adapter;
+    adapter.clear_gradient();
+    Pass<T> pass = forward(backend, model, sequences, options);
+    backward(backend, pass, view(on_logprobs), view(on_entropies));
+    return download(backend, adapter.gradient());
+  }
+};
+
+TEST_CASE("gradients match finite differences in double, and float agrees") {
+  ModelConfig config = small_config();
+  config.qk_norm = config.tied_head = GENERATE(true, false);
+  EigenBackend eigen;
+  const auto model = random_model<double>(eigen, config);
+  Adapter<double> adapter = random_adapter(eigen, model, 3);
+  WeightedRows<double> rows(adapter);
+  const std::vector<double> gradient = rows.gradient(eigen, model);
+
+  const auto loss_at = [&](double& parameter, double shift) {
+    const double before = std::exchange(parameter, parameter + shift);
+    const Pass<double> pass = forward(eigen, model, rows.sequences);
+    parameter = before;
+    double sum = 0;
+    for (Index i = 0; i < pass.logprobs().size(); ++i) {
+      sum += rows.on_logprobs[i] * pass.logprobs()[i] + rows.on_entropies[i] * pass.entropies()[i];
+    }
+    return sum;
+  };
+  const View<double> parameters = adapter.edit_parameters();
+  for (const detail::LoraPlace& place : layout_of(adapter).places) {
+    const auto [a, b] = layout_of(adapter).pair(parameters, place.site);
+    for (double* parameter : {&a(0, 0), &a(a.rows - 1, 2), &b(1, 1), &b(2, b.columns - 1)}) {
+      INFO(detail::module_name(place.site));
+      const double slope = (loss_at(*parameter, 1e-5) - loss_at(*parameter, -1e-5)) / 2e-5;
+      CHECK(std::abs(slope) > 1e-6);
+      CHECK(std::abs(gradient[parameter - parameters.data()] - slope) <
+            1e-7 + 1e-7 * std::abs(slope));
+    }
+  }
+
+  Cpu cpu;
+  const auto single = random_model(cpu, config);
+  Adapter<> single_adapter = random_adapter(cpu, single, 3);
+  CHECK(relative_error(WeightedRows<float>(single_adapter).gradient(cpu, single), gradient) < 1e-5);
+}
+
+TEST_CASE("recomputing, threads, placeholders and other adapters change no bit of a gradient") {
+  Cpu cpu({.threads = 1});
+  const auto model = random_model(cpu, small_config());
+  Adapter<> adapter = random_adapter(cpu, model, 3);
+  WeightedRows<float> rows(adapter);
+  const std::vector<float> expected = rows.gradient(cpu, model);
+  CHECK(rows.gradient(cpu, model, {.activation_bytes = 0}) == expected);
+  CHECK(rows.gradient(cpu, model, {.activation_bytes = 30000}) == expected);
+  Cpu threaded({.threads = 3});
+  CHECK(rows.gradient(threaded, model) == expected);
+
+  Adapter<> other = random_adapter(cpu, model, 4, with_head(5));
+  const std::vector<Token> rubbish{-1, 1 << 30, 5};
+  for (const Sequence<>& extra :
+       {Sequence<>{view(rows.tokens[4]), 1, &other}, Sequence<>{view(rows.tokens[0]), 2, nullptr},
+        Sequence<>{view(rubbish), 1, &adapter, 1, true}}) {
+    rows.sequences.insert(rows.sequences.begin() + 1, extra);
+    const Index first = rows.sequences[0].tokens.size() - rows.sequences[0].prompt_length;
+    for (std::vector<float>* weights : {&rows.on_logprobs, &rows.on_entropies}) {
+      weights->insert(weights->begin() + first, extra.tokens.size() - extra.prompt_length,
+                      std::numeric_limits<float>::quiet_NaN());
+    }
+  }
+  CHECK(rows.gradient(cpu, model) == expected);
+  CHECK(std::isnan(other.gradient()[0]));
+}
+
+TEST_CASE("forward and backward name what is wrong") {
+  Cpu cpu;
+  const auto model = random_model(cpu, small_config());
+  Adapter<> adapter = make_lora(cpu, model);
+  const auto error_for = [&](const std::vector<Token>& tokens, Index prompt_length = 1) {
+    return error_of([&] { logprobs_of(cpu, model, {{view(tokens), prompt_length}}); });
+  };
+  CHECK_THAT(error_for({1, 1100}), contains("row 0: token id 1100 at position 1 is out of range"));
+  CHECK_THAT(error_for({-1, 1}), contains("token id -1"));
+  CHECK_THAT(error_for(std::vector<Token>(97)),
+             contains("97 tokens are longer than the model's context of 96"));
+  CHECK_THAT(error_for({1, 2}, 0), contains("prompt_length is 0"));
+  CHECK(logprobs_of(cpu, model, {}).empty());
+
+  const std::vector<Token> tokens{1, 2, 3};
+  const std::vector<Sequence<>> sequences{{view(tokens), 1, &adapter}};
+  const std::vector<float> ones{1, 1};
+  Pass<> pass = forward(cpu, model, sequences);
+  CHECK_THAT(error_of([&] { backward(cpu, pass, view(ones).slice(0, 1)); }),
+             contains("2 are needed"));
+  backward(cpu, pass, view(ones));
+  CHECK_THAT(error_of([&] { backward(cpu, pass, view(ones)); }), contains("has had its backward"));
+  pass = forward(cpu, model, sequences);
+  adapter.edit_parameters();
+  CHECK_THAT(error_of([&] { backward(cpu, pass, view(ones)); }), contains("adapter has changed"));
+
+  ModelConfig wider = small_config();
+  wider.hidden = 24;
+  CHECK_THAT(error_of([&] { logprobs_of(cpu, random_model(cpu, wider), sequences); }),
+             contains("a model of another shape"));
+  CHECK_THAT(error_of([&] { make_lora(cpu, model, {.targets = {"proj"}}); }),
+             contains("\"proj\" is no linear layer"));
+  CHECK_THAT(error_of([&] { make_lora(cpu, model, {.rank = 0}); }), contains("rank is 0"));
+}
+
+}  // namespace cohort::test

@@ -1,0 +1,205 @@
+#include "cohort/advantage/assign.hpp"
+#include "cohort/advantage/grpo.hpp"
+#include "cohort/backend/cpu.hpp"
+#include "cohort/backend/eigen.hpp"
+#include "cohort/backend/strict.hpp"
+#include "cohort/loss/clipped.hpp"
+#include "cohort/rollout/experiences.hpp"
+#include "cohort/sample/batching_sampler.hpp"
+#include "cohort/train/checkpoint.hpp"
+#include "cohort/train/update.hpp"
+#include "support/catch.hpp"
+#include "support/scratch.hpp"
+#include "support/small_model.hpp"
+
+namespace cohort::test {
+
+/// A whole run that teaches a model to prefer low token ids.
+template <class B>
+struct Run {
+  B backend;
+  Model<> model = random_model(backend, small_config());
+  Adapter<> adapter = make_lora(backend, model, with_head(4));
+  AdamW<> optimizer{{.learning_rate = 0.02, .epsilon = 1e-5, .weight_decay = 0.01}};
+  BatchingSampler<B> sampler{backend, model};
+  UpdateOptions options{.temperature = 0.7, .micro_batch_tokens = 60};
+  double reward_mean = 0;
+
+  explicit Run(B given = B()) : backend(std::move(given)) {}
+
+  std::vector<Experience> collect() {
+    const auto step = static_cast<std::uint64_t>(adapter.version());
+    std::vector<Request<>> requests;
+    for (const std::vector<Token>& prompt : branching_tokens(step, 4, 24)) {
+      requests.push_back({prompt,
+                          4,
+                          {.max_tokens = 6, .temperature = 0.7, .top_p = 0.9, .seed = step},
+                          &adapter,
+                          requests.size()});
+    }
+    std::vector<Experience> rows;
+    reward_mean = 0;
+    for (const Completion& completion : sample(sampler, requests)) {
+      rows.push_back(make_experience({.task = completion.ticket, .run = completion.sample},
+                                     requests[completion.ticket].prompt, completion));
+      const auto low =
+          std::ranges::count_if(completion.tokens, [](Token token) { return token < 300; });
+      rows.back().reward = static_cast<double>(low) / 6;
+      reward_mean += static_cast<double>(low) / 6 / 16;
+    }
+    advantages(backend, Grpo{}, rows);
+    return rows;
+  }
+
+  UpdateStats step() {
+    return update(backend, model, adapter, optimizer, ClippedPolicy{}, collect(), options);
+  }
+
+  std::vector<float> train(int steps) {
+    for (int i = 0; i < steps; ++i) {
+      const UpdateStats stats = step();
+      CHECK(stats.logprob_gap_max <= (std::is_same_v<B, EigenBackend> ? 1e-4 : 0));
+    }
+    return download(backend, adapter.parameters());
+  }
+
+  std::vector<float> gradient(const std::vector<Experience>& rows) {
+    adapter.clear_gradient();
+    accumulate_gradient(backend, model, adapter, ClippedPolicy{}, rows, options);
+    return download(backend, adapter.gradient());
+  }
+};
+
+TEST_CASE("a run learns, and its adapter has the same bits on any number of threads") {
+  Run one(Cpu({.threads = 1}));
+  one.collect();
+  const double before = one.reward_mean;
+  const std::vector<float> expected = one.train(30);
+  CHECK(before < 0.4);
+  CHECK(one.reward_mean > 0.8);
+  CHECK(Run(Cpu({.threads = 2})).train(30) == expected);
+}
+
+TEST_CASE("the whole step runs on three functions, and every backend agrees") {
+  const std::vector<float> tuned = Run<Cpu>().train(3);
+  const std::vector<float> strict = Run<Strict>().train(3);
+  CHECK(relative_error(strict, tuned) < 1e-4);
+  CHECK(Run<Serial>().train(3) == strict);
+  CHECK(relative_error(Run<EigenBackend>().train(3), tuned) < 1e-4);
+}
+
+TEST_CASE("a checkpoint resumes to the same bits") {
+  const Scratch scratch;
+  const auto file = scratch.path() / "checkpoint.safetensors";
+  const int stop = GENERATE(0, 2);
+  Run<Cpu> first;
+  first.train(stop);
+  save_checkpoint(first.backend, file, first.adapter, first.optimizer.state, {{"mine", 7}});
+
+  Run<Cpu> second;
+  Checkpoint<> loaded = load_checkpoint(second.backend, second.model, file);
+  CHECK(loaded.state.at("mine") == 7);
+  second.adapter = std::move(loaded.adapter);
+  second.optimizer.state = std::move(loaded.optimizer);
+  CHECK(second.train(2) == first.train(2));
+
+  write_safetensors(file, {}, {{"cohort_checkpoint", R"({"format": 2})"}});
+  CHECK_THAT(error_of([&] { load_checkpoint(second.backend, second.model, file); }),
+             contains("checkpoint format 2"));
+}
+
+TEST_CASE("a step's gradient ignores row order and placeholders, and nearly ignores the split") {
+  Run<Cpu> run;
+  run.train(2);
+  std::vector<Experience> rows = run.collect();
+  run.options.loss = {.kl = {.coefficient = GENERATE(0.0, 0.1)}, .entropy = GENERATE(0.0, 0.01)};
+  const std::vector<float> expected = run.gradient(rows);
+
+  rows.push_back(
+      {.tokens = {-5, 1 << 20}, .logprobs = {NAN}, .advantages = {NAN}, .placeholder = true});
+  shuffle(rows, RandomStream());
+  CHECK(run.gradient(rows) == expected);
+  for (const Index tokens : {1, 30, 10000}) {
+    run.options.micro_batch_tokens = tokens;
+    CHECK(relative_error(run.gradient(rows), expected) < 1e-5);
+  }
+}
+
+TEST_CASE("the gap is measured, not assumed") {
+  Run<Cpu> run;
+  std::vector<Experience> rows = run.collect();
+  for (Experience& row : rows) {
+    row.advantages.assign(row.advantages.size(), 0);  // such rows are checked too
+  }
+  rows[5].logprobs[2] += 0.25F;
+  const auto gap = [&] {
+    return accumulate_gradient(run.backend, run.model, run.adapter, ClippedPolicy{}, rows,
+                               run.options)
+        .logprob_gap_max;
+  };
+  CHECK(std::abs(gap() - 0.25) < 1e-6);
+  rows[5].policy_version = -1;
+  CHECK(gap() == 0);
+  run.options.temperature = 1;
+  CHECK(gap() > 0.1);
+}
+
+TEST_CASE("a step with nothing to learn, a broken gradient or a bad row changes nothing") {
+  Run<Cpu> run;
+  const std::vector<float> before = run.train(1);
+  std::vector<Experience> rows = run.collect();
+  const auto step = [&] {
+    return update(run.backend, run.model, run.adapter, run.optimizer, ClippedPolicy{}, rows,
+                  run.options);
+  };
+  SECTION("only placeholders") {
+    for (Experience& row : rows) {
+      row.placeholder = true;
+    }
+    CHECK(!step().optimizer.applied);
+  }
+  SECTION("equal rewards") {
+    for (Experience& row : rows) {
+      row.reward = 0.2;
+    }
+    advantages(run.backend, Grpo{}, rows);
+    CHECK(!step().optimizer.applied);
+  }
+  SECTION("an infinite gradient") {
+    run.adapter.edit_gradient(run.backend)[3] = INFINITY;
+    CHECK(!step().optimizer.applied);
+  }
+  SECTION("a token out of range") {
+    rows.back().tokens.back() = 1100;
+    CHECK_THAT(error_of(step), contains("row 15: token id 1100"));
+  }
+  CHECK(download(run.backend, run.adapter.parameters()) == before);
+  CHECK(run.adapter.gradient().empty());
+  CHECK(run.optimizer.state.steps == 1);
+  CHECK(run.adapter.version() == 1);
+}
+
+TEST_CASE("micro-batches keep a task's rows together where they fit") {
+  std::vector<Experience> rows;
+  for (Index i = 0; i < 9; ++i) {  // three tasks, each of 10 + 3 × 2 distinct tokens
+    rows.push_back({.id = {.task = i / 3, .run = i % 3},
+                    .tokens = std::vector(12, static_cast<Token>(i / 3))});
+    rows.back().tokens[10] = static_cast<Token>(10 + i);
+  }
+  const auto sizes = [&](Index budget) {
+    std::vector<const Experience*> pointers;
+    for (const Experience& row : rows) {
+      pointers.push_back(&row);
+    }
+    std::vector<std::size_t> found;
+    for (const auto& batch : detail::cut_micro_batches(pointers, budget)) {
+      found.push_back(batch.size());
+    }
+    return found;
+  };
+  CHECK(sizes(48) == std::vector<std::size_t>{9});
+  CHECK(sizes(47) == std::vector<std::size_t>{6, 3});
+  CHECK(sizes(14) == std::vector<std::size_t>{2, 1, 2, 1, 2, 1});
+}
+
+}  // namespace cohort::test

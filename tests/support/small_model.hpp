@@ -1,0 +1,95 @@
+// Small models, adapters and token sequences, all from seeds.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "cohort/model/forward.hpp"
+#include "cohort/model/random.hpp"
+
+namespace cohort::test {
+
+/// Every option is on, no width is a multiple of a vector, and the vocabulary has two tiles.
+inline ModelConfig small_config() {
+  return {.vocabulary = 1100,
+          .hidden = 22,
+          .intermediate = 38,
+          .layers = 2,
+          .heads = 4,
+          .key_heads = 2,
+          .head_size = 6,
+          .context = 96,
+          .qkv_bias = true,
+          .output_bias = true,
+          .mlp_bias = true,
+          .qk_norm = true,
+          .tied_head = true};
+}
+
+inline LoraConfig with_head(Index rank) {
+  LoraConfig config{.rank = rank, .alpha = 4};
+  config.targets.emplace_back("lm_head");
+  return config;
+}
+
+/// An adapter whose A and B are both far from zero.
+template <class B, class T>
+Adapter<T> random_adapter(B& backend, const Model<T>& model, std::uint64_t seed,
+                          const LoraConfig& config = with_head(3)) {
+  Adapter<T> adapter = make_lora(backend, model, config);
+  std::vector<T> values(adapter.parameters().size());
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    values[i] = static_cast<float>(0.4 * (RandomStream(seed).uniform(i) - 0.5));
+  }
+  copy(backend, adapter.edit_parameters(), view(values), Direction::to_backend);
+  return adapter;
+}
+
+inline std::vector<Token> random_tokens(RandomStream stream, Index count, Index vocabulary = 1100) {
+  std::vector<Token> tokens(count);
+  for (Index i = 0; i < count; ++i) {
+    tokens[i] = static_cast<Token>(stream.below(vocabulary, i));
+  }
+  return tokens;
+}
+
+/// Sequences that each start as an earlier one does; the second repeats the first, and the third
+/// stops short of it.
+inline std::vector<std::vector<Token>> branching_tokens(std::uint64_t seed, Index rows,
+                                                        Index longest) {
+  const RandomStream stream(seed);
+  std::vector<std::vector<Token>> all(3, random_tokens(stream, longest / 2));
+  all[2].resize(longest / 4 + 2);
+  for (Index row = 3; row < rows; ++row) {
+    const RandomStream own = stream.fork(row);
+    std::vector<Token> tokens = all[own.below(row, 0)];
+    tokens.resize(std::min<Index>(own.below(std::ssize(tokens), 1), longest / 2));
+    for (const Token token : random_tokens(own.fork(0), 2 + own.below(longest / 2 - 1, 2))) {
+      tokens.push_back(token);
+    }
+    all.push_back(tokens);
+  }
+  return all;
+}
+
+template <class B, class T>
+std::vector<T> logprobs_of(B& backend, const Model<T>& model,
+                           const std::vector<Sequence<T>>& sequences) {
+  return download(backend, forward(backend, model, sequences, {.for_backward = false}).logprobs());
+}
+
+/// The largest difference, over the largest of the expected values, which must not all be 0.
+template <class T, class U>
+double relative_error(const std::vector<T>& found, const std::vector<U>& expected) {
+  double difference = found.size() == expected.size() ? 0 : INFINITY;
+  double largest = 0;
+  for (std::size_t i = 0; i < std::min(found.size(), expected.size()); ++i) {
+    const double distance = std::abs(double{found[i]} - expected[i]);
+    difference = std::isnan(distance) ? INFINITY : std::max(difference, distance);
+    largest = std::max<double>(largest, std::abs(expected[i]));
+  }
+  return difference / largest;
+}
+
+}  // namespace cohort::test
