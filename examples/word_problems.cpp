@@ -40,22 +40,25 @@ constexpr std::array<std::array<std::string_view, 4>, 4> kWordings{{
      "Each of # children has $ ~. How many ~ do they have altogether?",
      "@ buys # packs of ~. Each pack has $ ~. How many ~ does @ buy?"},
     {"@ shares # ~ equally among $ friends. How many ~ does each friend get?",
-     "# ~ are packed equally into $ boxes. How many ~ are in each box?",
-     "@ has # ~ and puts $ in each bag. How many bags does @ fill?",
+     "@ splits # ~ equally between $ boxes. How many ~ go in each box?",
+     "@ divides # ~ into $ equal groups. How many ~ are in each group?",
      "A teacher divides # ~ evenly between $ students. How many ~ does each student get?"},
 }};
 constexpr std::array kNames{"Anna", "Ben", "Chen", "Dana", "Emil", "Farah", "Gus", "Hana"};
 constexpr std::array kThings{"apples", "pencils", "marbles", "books", "stickers", "cookies"};
 
-/// The sums of one operation on one side of the split. Numbers and answers go up to 100.
+/// The sums of one operation on one side of the split: the addition table up to 20 + 20, the times
+/// table up to 12 × 12 as far as 100, and their inverses.
 std::vector<Sum> sums_of(std::size_t operation, bool test) {
+  const Index largest = operation < 2 ? 20 : 12;
   std::vector<Sum> sums;
-  for (Index a = 2; a <= 100; ++a) {
-    for (Index b = 2; b <= 100; ++b) {
-      const Index answer = std::array{a + b, a - b, a * b, a % b == 0 ? a / b : 0}[operation];
-      const bool held_out = RandomStream().fork(std::min(a, b)).below(4, std::max(a, b)) == 0;
-      if (answer >= 2 && answer <= 100 && held_out == test) {
-        sums.push_back({a, b, answer});
+  for (Index x = 2; x <= largest; ++x) {
+    for (Index y = 2; y <= largest; ++y) {
+      const Index whole = operation < 2 ? x + y : x * y;
+      const Sum sum = operation % 2 == 0 ? Sum{x, y, whole} : Sum{whole, y, x};
+      const RandomStream pair = RandomStream().fork(std::min(sum.a, sum.b));
+      if (whole <= 100 && (pair.below(4, std::max(sum.a, sum.b)) == 0) == test) {
+        sums.push_back(sum);
       }
     }
   }
