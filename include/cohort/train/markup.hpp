@@ -1,0 +1,64 @@
+// Text and numbers for HTML and SVG.
+#pragma once
+
+#include <charconv>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "cohort/core/error.hpp"
+#include "cohort/text/unicode.hpp"
+
+namespace cohort::detail {
+
+/// Control characters, those that turn the direction of what follows, and those that XML forbids.
+inline bool is_unprintable(std::int32_t code) {
+  return (code < ' ' && code != '\n' && code != '\t') || (code >= 0x7F && code <= 0x9F) ||
+         (code >= 0x202A && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069) ||
+         code == 0xFFFE || code == 0xFFFF;
+}
+
+/// Any bytes as the text of an element or a quoted attribute. An unprintable character reads
+/// ⟨U+001B⟩, and broken UTF-8 becomes U+FFFD. Past `longest` bytes, the middle is left out.
+inline std::string escape_markup(std::string_view bytes, std::size_t longest = 200) {
+  if (bytes.size() > longest) {
+    const auto boundary = [&](std::size_t at, int direction) {
+      for (int i = 0; i < 3 && at > 0 && at < bytes.size() && (bytes[at] & 0xC0) == 0x80; ++i) {
+        at += direction;
+      }
+      return at;
+    };
+    const std::size_t head = boundary(longest / 2, -1);
+    const std::size_t tail = boundary(bytes.size() - longest / 2, 1);
+    return concat(escape_markup(bytes.substr(0, head), longest), " \u27E8", tail - head,
+                  " bytes left out\u27E9 ", escape_markup(bytes.substr(tail), longest));
+  }
+  std::string text;
+  for (std::size_t at = 0; at < bytes.size();) {
+    const auto [code, size] = character_at(bytes, at);
+    if (code < 0) {
+      text += "\uFFFD";
+    } else if (code == '&' || code == '<' || code == '>' || code == '"' || code == '\'') {
+      text += concat("&#", code, ';');
+    } else if (is_unprintable(code)) {
+      const auto digit = [point = code](int shift) {
+        return "0123456789ABCDEF"[(point >> shift) & 15];
+      };
+      text += concat("\u27E8U+", digit(12), digit(8), digit(4), digit(0), "\u27E9");
+    } else {
+      text += bytes.substr(at, size);
+    }
+    at += size;
+  }
+  return text;
+}
+
+/// As printf's %g, in every locale.
+inline std::string rounded(double value, int digits) {
+  char text[32];
+  return {text,
+          std::to_chars(text, text + sizeof(text), value + 0.0, std::chars_format::general, digits)
+              .ptr};
+}
+
+}  // namespace cohort::detail
