@@ -56,8 +56,10 @@ inline std::string plain_maths(std::string_view text) {
       {"\u00A5", ""}};
   std::string plain;
   while (!text.empty()) {
-    const auto* spelling = std::find_if(std::begin(kSpellings), std::end(kSpellings),
-                                        [&](auto& pair) { return text.starts_with(pair.first); });
+    const bool ordinary = is_letter(text[0]) || is_digit(text[0]) || text[0] == ' ';
+    const auto* spelling =
+        std::find_if(ordinary ? std::end(kSpellings) : kSpellings, std::end(kSpellings),
+                     [&](auto& pair) { return text.starts_with(pair.first); });
     const bool found = spelling != std::end(kSpellings);
     plain += found ? spelling->second : text.substr(0, 1);
     text.remove_prefix(found ? spelling->first.size() : 1);
