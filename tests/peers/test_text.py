@@ -248,6 +248,53 @@ def test_conversations(request, family, name, tmp_path):
     assert_same(folder, requests, expected)
 
 
+WITH_TOOLS = [
+    *[("qwen2", name) for name in KNOWN["qwen2"] if name.startswith(("qwen2_5", "qwen3"))],
+    *[("llama3", "llama3_1"), ("llama3", "llama3_2")],
+]
+
+
+def assert_same_with_tools(request, family, name, tmp_path, cases, masked=False):
+    folder, peer = request.getfixturevalue(family)
+    template = template_named(name)
+    (tmp_path / "chat_template.jinja").write_text(template)
+    requests, expected = [], []
+    for i, (messages, tools) in enumerate(cases):
+        options = chat_options(i)
+        options["enable_thinking"] |= masked or name == "qwen3_thinking_2507"
+        options["add_generation_prompt"] &= not masked
+        ordered = json.dumps({"messages": messages, "tools": tools})
+        requests.append({"ordered": ordered, "masked": masked, "folder": str(tmp_path), **options})
+        ids = peer.apply_chat_template(
+            messages, tools=tools or None, chat_template=template, **options
+        )["input_ids"]
+        # An episode stops at its last end of turn, which ChatML follows with a newline.
+        expected.append(ids[:-1] if masked and family == "qwen2" else ids)
+    assert_same(folder, requests, expected)
+
+
+@pytest.mark.parametrize(("family", "name"), WITH_TOOLS)
+def test_conversations_with_tools(request, family, name, tmp_path):
+    cases = CORPUS["tool_conversations"](300, most_calls=1 if family == "llama3" else 3)
+    assert sum("tool_calls" in message for messages, _ in cases for message in messages) > 100
+    assert_same_with_tools(request, family, name, tmp_path, cases)
+
+
+@pytest.mark.parametrize(("family", "name"), WITH_TOOLS)
+def test_an_episode_with_tools_is_laid_out_as_the_template_would(request, family, name, tmp_path):
+    """Appending turn after turn gives the template's ids, where it rewrites no history."""
+    _, tools = next(case for case in CORPUS["tool_conversations"](9, most_calls=1) if case[1])
+    call = {"type": "function", "function": {"name": "f", "arguments": {"z": 1, "a": "é"}}}
+    calls = [call] * (1 if family == "llama3" else 2)
+    messages = [
+        {"role": "user", "content": "What is it?"},
+        {"role": "assistant", "content": "", "reasoning_content": "Look.", "tool_calls": calls},
+        *[{"role": "tool", "content": 'It is "3".'} for _ in calls],
+        {"role": "assistant", "content": "Three.", "reasoning_content": "Found."},
+    ]
+    assert_same_with_tools(request, family, name, tmp_path, [(messages, tools)], masked=True)
+
+
 @pytest.mark.parametrize(
     ("family", "name"), [("smollm2_135m", "smollm2"), ("qwen2", "qwen3"), ("llama3", "llama3_1")]
 )

@@ -22,10 +22,18 @@ Json answer(const char* folder, const cohort::Tokenizer& tokenizer, const Json& 
     return tokenizer.decode(cohort::view(tokens), {.skip_special = request.at("skip_special")});
   }
   const auto renderer = cohort::load_chat_renderer(request.value("folder", folder), tokenizer);
-  return renderer.render(cohort::messages_from_json(request.at("messages")),
-                         {.add_generation_prompt = request.at("add_generation_prompt"),
-                          .enable_thinking = request.at("enable_thinking"),
-                          .date = request.at("date_string")});
+  cohort::RenderOptions options{.add_generation_prompt = request.at("add_generation_prompt"),
+                                .enable_thinking = request.at("enable_thinking"),
+                                .date = request.at("date_string")};
+  if (!request.contains("ordered")) {
+    return renderer.render(cohort::messages_from_json(request.at("messages")), options);
+  }
+  // The messages and tools come as a text, since `request` has sorted its keys.
+  const auto ordered = cohort::OrderedJson::parse(request.at("ordered").get<std::string>());
+  const auto messages = cohort::messages_from_json(ordered.at("messages"));
+  options.tools = cohort::tools_from_json(ordered.at("tools"));
+  return request.value("masked", false) ? renderer.render_masked(messages, options).tokens
+                                        : renderer.render(messages, options);
 }
 
 }  // namespace

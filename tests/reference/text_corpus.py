@@ -2,6 +2,7 @@
 
 import random
 import unicodedata
+from typing import Any
 
 PHRASES = [
     "The ferry leaves at dawn, doesn't it?",
@@ -90,3 +91,39 @@ def conversations(count: int) -> list[list[dict[str, str]]]:
 
     roles = ["system", "user", "user", "assistant", "assistant"]
     return [[message(r) for r in rng.choices(roles, k=rng.randint(1, 6))] for _ in range(count)]
+
+
+def tool_conversations(count: int, most_calls: int) -> list[tuple[list[Any], list[Any]]]:
+    """Messages and tools. Their JSON has unsorted keys, escapes, and floats of every size."""
+    rng = random.Random(4)
+    texts = strings(500, special=False)
+
+    def value(depth: int) -> Any:
+        number = rng.choice([rng.random(), 1.0, -2.5]) * 10.0 ** rng.randint(-8, 22)
+        plain = [None, True, rng.randint(-(10**12), 10**12), number, -0.0, rng.choice(texts)]
+        if depth > 2 or rng.random() < 0.6:
+            return rng.choice(plain)
+        return rng.choice([fields(depth + 1), [value(depth + 1) for _ in range(rng.randrange(3))]])
+
+    def fields(depth: int) -> dict[str, Any]:
+        return {rng.choice(texts): value(depth) for _ in range(rng.randrange(4))}
+
+    def function(**rest: Any) -> dict[str, Any]:
+        return {"type": "function", "function": {"name": f"tool_{rng.randrange(9)}", **rest}}
+
+    cases = []
+    for plain in conversations(count):
+        messages: list[Any] = plain[:1] if plain[0]["role"] == "system" else []
+        messages.append({"role": "user", "content": rng.choice(texts)})
+        for message in plain[1:]:
+            calls = rng.randint(0, most_calls) if message["role"] == "assistant" else 0
+            asked = [function(arguments=fields(0)) for _ in range(calls)]
+            messages.append({**message, "tool_calls": asked} if asked else message)
+            answers = rng.choice([calls, calls, 1])
+            messages += [{"role": "tool", "content": rng.choice(texts)} for _ in range(answers)]
+        tools = [
+            function(description=f"It {rng.choice(texts)}", parameters=fields(0))
+            for _ in range(rng.randrange(4))
+        ]
+        cases.append((messages, tools))
+    return cases
