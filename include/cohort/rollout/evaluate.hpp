@@ -44,7 +44,8 @@ namespace detail {
 
 inline Evaluation judge(std::vector<Episode> episodes, const EvaluationOptions& options) {
   constexpr double kRounding = 1e-9;  // weights such as 0.7, 0.2 and 0.1 add up to less than 1
-  Evaluation result{.stats = summarize(episodes), .episodes = std::move(episodes)};
+  Evaluation result{.episodes = std::move(episodes)};
+  result.stats = summarize(result.episodes);
   std::vector<double> scores;
   for (Index first = 0; first < result.stats.count; first += options.samples) {
     ProblemResult& problem = result.problems.emplace_back();
