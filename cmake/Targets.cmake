@@ -56,3 +56,7 @@ cohort_component(io
   LINK cohort::core nlohmann_json::nlohmann_json CURL::libcurl OpenSSL::Crypto
        PkgConfig::cohort_pcre2 PkgConfig::cohort_utf8proc
   NEEDS "nlohmann/json, libcurl, OpenSSL, PCRE2, utf8proc and pkg-config")
+
+cohort_find(Parquet::parquet_shared Parquet)
+cohort_component(parquet LINK cohort::io Parquet::parquet_shared
+                 NEEDS "Apache Arrow C++ with Parquet")

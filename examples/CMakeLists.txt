@@ -26,4 +26,9 @@ if(sources)
                              $<$<TARGET_EXISTS:cohort::eigen>:COHORT_WITH_EIGEN>)
   target_link_libraries(cohort-cli PRIVATE cohort::io CLI11::CLI11 fmt::fmt ${yaml}
                                            $<TARGET_NAME_IF_EXISTS:cohort::eigen>)
+  if(TARGET cohort::parquet)
+    set_source_files_properties(trainer/parquet.cpp PROPERTIES
+                                COMPILE_DEFINITIONS COHORT_WITH_PARQUET)
+    target_link_libraries(cohort-cli PRIVATE cohort::parquet)
+  endif()
 endif()

@@ -13,6 +13,7 @@ def errors_of(sources, compiler, check_syntax):
 def test_each_header_compiles_alone(root, compiler, check_syntax):
     library = root / "include"
     sources = [f'#include "{path.relative_to(library)}"\n' for path in library.rglob("*.hpp")]
+    sources.remove('#include "cohort/data/parquet.hpp"\n')  # peers/test_parquet.py has Arrow for it
     errors = errors_of(sources, compiler, check_syntax)
     assert not errors, errors
 

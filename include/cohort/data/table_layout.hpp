@@ -110,8 +110,10 @@ TableLayout try_layout(std::string_view sample, char delimiter, const IsKnown& i
            record.filled() >= std::min<Index>(typical.filled(), 2);
   });
   auto named = std::find_if(records.begin(), records.end(), known);
-  if (named < header && known(*header) > known(*named)) {
-    named = header;  // the title was a word such as "Problem"
+  if (named != records.end() && named->filled() == 1) {  // it may be a title, such as "Problem"
+    const auto better = std::find_if(named, records.end(),
+                                     [&](const TableRecord& record) { return known(record) > 1; });
+    named = better == records.end() ? named : better;
   }
   // Below a full header, one known word is more likely a cell of data.
   if (named != records.end() &&

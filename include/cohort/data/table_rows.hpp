@@ -26,14 +26,21 @@ struct TableOptions {
 
 namespace detail {
 
-/// "-1.234,5" as "-1234.5". Nothing, if `text` is not a number written that way.
-inline std::optional<std::string> with_decimal_point(std::string_view text) {
-  std::string shape(text.substr(text.starts_with('-') ? 1 : 0));
+/// "-1.234,5" as "-1234.5"; a no-break space may stand for the point. Nothing, if `number` is not
+/// a number written that way.
+inline std::optional<std::string> with_decimal_point(std::string number) {
+  for (const std::string_view space : {"\u00A0", "\u202F"}) {
+    for (std::size_t at = 0; (at = number.find(space, at)) != std::string::npos;) {
+      number.replace(at, space.size(), ".");
+    }
+  }
+  const std::size_t sign = number.starts_with('-') ? 1 : 0;
+  std::string shape = number.substr(sign);
   std::replace_if(
       shape.begin(), shape.end(), [](char letter) { return letter >= '0' && letter <= '9'; }, '0');
   const std::size_t lead = std::min(shape.find_first_not_of('0'), shape.size());
   std::string_view rest = std::string_view(shape).substr(lead);
-  while (lead <= 3 && rest.starts_with(".000") && text[text.size() - shape.size()] != '0') {
+  while (lead <= 3 && rest.starts_with(".000") && number[sign] != '0') {
     rest.remove_prefix(4);
   }
   const bool has_fraction =
@@ -41,7 +48,6 @@ inline std::optional<std::string> with_decimal_point(std::string_view text) {
   if (lead == 0 || !(rest.empty() || has_fraction)) {
     return std::nullopt;
   }
-  std::string number(text);
   std::erase(number, '.');
   std::replace(number.begin(), number.end(), ',', '.');
   return number;
@@ -150,11 +156,23 @@ class TableRows {
                       });
   }
 
+  bool is_last() const {
+    constexpr std::size_t kBlankTail = 256;
+    const std::string_view rest = reader_->ahead(kBlankTail);
+    return rest.size() < kBlankTail &&
+           rest.find_first_not_of(concat("\n ", options_.delimiter)) == std::string_view::npos;
+  }
+
   Row make_row(const std::vector<std::string>& cells) const {
     Row row = reader_->row_at(line_);
     if (cells.size() < columns_.size()) {
       fail(row.where(), ": the row has ", cells.size(), " of the header's ", columns_.size(),
            " cells; fill it in or remove it");
+    }
+    if (is_last() && is_among(column_key(cells[0]), {"total", "totals", "grand_total"})) {
+      fail(row.where(),
+           ": the last row looks like a spreadsheet's total; remove it, or move it up ",
+           "if it is data");
     }
     for (std::size_t i = 0; i < cells.size(); ++i) {
       if (i < columns_.size() && !columns_[i].name.empty()) {
@@ -174,11 +192,13 @@ class TableRows {
     }
     const bool assumed = options_.decimal == 0 && options_.delimiter == ';';
     const std::size_t comma = cell.find(',');
-    if (options_.decimal != ',' && !(assumed && comma != std::string::npos)) {
+    const bool has_only_points = comma == std::string::npos && cell.find('.') != std::string::npos;
+    constexpr std::size_t kLongestNumber = 100;
+    if (cell.size() > kLongestNumber || (assumed ? has_only_points : options_.decimal != ',')) {
       return cell;
     }
     const std::optional<std::string> number = with_decimal_point(cell);
-    if (number && assumed) {
+    if (number && assumed && comma != std::string::npos) {
       const std::size_t sign = cell.starts_with('-') ? 1 : 0;
       require(comma + 4 != cell.size() || comma > sign + 3 || cell[sign] == '0',
               reader_->where(line_), ": the comma in '", cell,

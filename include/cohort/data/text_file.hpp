@@ -12,31 +12,35 @@
 
 namespace cohort::detail {
 
+/// Moves the whole characters at the start of `bytes` to the end of `text`, as UTF-8. Returns false
+/// at a broken one.
+inline bool decode_utf16(std::string_view& bytes, bool big_endian, std::string& text) {
+  const auto unit = [&](std::size_t at) {
+    return static_cast<unsigned char>(bytes[at + (big_endian ? 0 : 1)]) << 8 |
+           static_cast<unsigned char>(bytes[at + (big_endian ? 1 : 0)]);
+  };
+  while (bytes.size() >= 2) {
+    const int lead = unit(0);
+    const bool is_pair = lead >= 0xD800 && lead < 0xE000;
+    if (is_pair && bytes.size() < 4) {
+      break;
+    }
+    if (is_pair && (lead >= 0xDC00 || unit(2) < 0xDC00 || unit(2) >= 0xE000)) {
+      return false;
+    }
+    append_character(text, is_pair ? 0x10000 + ((lead - 0xD800) << 10) + (unit(2) - 0xDC00) : lead);
+    bytes.remove_prefix(is_pair ? 4 : 2);
+  }
+  return true;
+}
+
 /// `bytes` open with a UTF-16 byte-order mark. `what` names them in errors.
 inline std::string utf16_to_utf8(std::string_view bytes, std::string_view what) {
-  const std::size_t high = bytes[0] == '\xFE' ? 0 : 1;
   std::string text;
-  std::size_t at = 2;
-  const auto expect = [&](bool holds) {
-    if (!holds) {
-      fail(what, ", line ", std::count(text.begin(), text.end(), '\n') + 1,
-           ": not valid UTF-16; save the file as UTF-8");
-    }
-  };
-  const auto next_unit = [&] {
-    expect(at + 2 <= bytes.size());
-    at += 2;
-    return static_cast<unsigned char>(bytes[at - 2 + high]) << 8 |
-           static_cast<unsigned char>(bytes[at - 1 - high]);
-  };
-  while (at < bytes.size()) {
-    int code = next_unit();
-    if (code >= 0xD800 && code < 0xE000) {
-      const int trail = next_unit();
-      expect(code < 0xDC00 && trail >= 0xDC00 && trail < 0xE000);
-      code = 0x10000 + ((code - 0xD800) << 10) + (trail - 0xDC00);
-    }
-    append_character(text, code);
+  std::string_view rest = bytes.substr(2);
+  if (!decode_utf16(rest, bytes[0] == '\xFE', text) || !rest.empty()) {
+    fail(what, ", line ", std::count(text.begin(), text.end(), '\n') + 1,
+         ": not valid UTF-16; save the file as UTF-8");
   }
   return text;
 }

@@ -9,7 +9,7 @@
 
 #include "cohort/core/file.hpp"
 #include "cohort/data/row.hpp"
-#include "cohort/text/unicode.hpp"
+#include "cohort/data/text_file.hpp"
 
 namespace cohort::detail {
 
@@ -140,53 +140,24 @@ class TextReader {
 
   /// Moves the whole characters of `raw_` to `text_`.
   void decode() {
-    if (encoding_ == Encoding::kUtf8) {
-      append(raw_);
-      raw_.clear();
-    } else if (encoding_ == Encoding::kWindows1252) {
+    std::string decoded;
+    std::string_view rest;
+    bool valid = true;
+    if (encoding_ == Encoding::kWindows1252) {
       constexpr std::u16string_view kFrom80 = u"€\x81‚ƒ„…†‡ˆ‰Š‹Œ\x8DŽ\x8F\x90‘’“”•–—˜™š›œ\x9DžŸ";
       for (const unsigned char byte : raw_) {
-        append(byte >= 0x80 && byte < 0xA0 ? kFrom80[byte - 0x80] : byte);
+        append_character(decoded, byte >= 0x80 && byte < 0xA0 ? kFrom80[byte - 0x80] : byte);
       }
-      raw_.clear();
-    } else {
-      decode_utf16();
+    } else if (encoding_ != Encoding::kUtf8) {
+      rest = raw_;
+      valid = decode_utf16(rest, encoding_ == Encoding::kUtf16Big, decoded);
     }
-  }
-
-  void decode_utf16() {
-    const std::size_t high = encoding_ == Encoding::kUtf16Big ? 0 : 1;
-    const auto unit = [&](std::size_t at) {
-      return static_cast<unsigned char>(raw_[at + high]) << 8 |
-             static_cast<unsigned char>(raw_[at + 1 - high]);
-    };
-    const auto expect = [&](bool holds) {
-      if (!holds) {
-        fail(where(line_ + std::count(text_.begin(), text_.end(), '\n')),
-             ": not valid UTF-16; save the file as UTF-8");
-      }
-    };
-    std::size_t at = 0;
-    for (; at + 2 <= raw_.size(); at += 2) {
-      int code = unit(at);
-      if (code >= 0xD800 && code < 0xE000) {
-        if (at + 4 > raw_.size()) {
-          break;
-        }
-        at += 2;
-        expect(code < 0xDC00 && unit(at) >= 0xDC00 && unit(at) < 0xE000);
-        code = 0x10000 + ((code - 0xD800) << 10) + (unit(at) - 0xDC00);
-      }
-      append(code);
+    append(encoding_ == Encoding::kUtf8 ? raw_ : decoded);
+    if (!valid || (ended_ && !rest.empty())) {
+      fail(where(line_ + std::count(text_.begin(), text_.end(), '\n')),
+           ": not valid UTF-16; save the file as UTF-8");
     }
-    raw_.erase(0, at);
-    expect(!ended_ || raw_.empty());
-  }
-
-  void append(std::int32_t code) {
-    std::string bytes;
-    append_character(bytes, code);
-    append(bytes);
+    raw_.erase(0, raw_.size() - rest.size());
   }
 
   /// CRLF and CR become LF, even where a piece ends between the two.
