@@ -170,7 +170,8 @@ inline Cell find_prompt(const Row& row, const Columns& columns) {
     // Beside messages or tokens, a `question` is just a note. Beside `text`, either may be meant.
     const bool is_note = !kind.empty() && find_column(row.fields, column, row) == nullptr;
     Cell cell = is_note || (named == 1 && given.empty()) ? Cell() : find_cell(row, column, given);
-    if (column == "text" ? cell.value.is_null() || cell.value == "" : is_blank(cell.value)) {
+    const bool is_raw = column == "text" && cell.value.is_string();  // where spaces are tokens
+    if (is_raw ? cell.value.get_ref<const std::string&>().empty() : is_blank(cell.value)) {
       continue;
     }
     require(kind.empty(), row.where(), ": the row has both '", found.name, "' and '", cell.name,
