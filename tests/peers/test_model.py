@@ -119,11 +119,24 @@ def test_gradients_and_steps_match_peft_which_loads_our_adapter(tmp_path, varian
     trained = {
         n.replace(".default", ""): p for n, p in theirs.named_parameters() if p.requires_grad
     }
-    their_loss(theirs, rows).backward()
     gradient = ours("gradient")
     assert gradient.keys() == trained.keys()
-    worst = max(((gradient[n] - p.grad).norm() / p.grad.norm()).item() for n, p in trained.items())
-    print(f"largest relative error of a tensor's gradient: {worst:.1e}")
+
+    def errors():
+        theirs.zero_grad()
+        their_loss(theirs, rows).backward()
+        return torch.tensor(
+            [[(gradient[n] - p.grad).norm(), p.grad.norm()] for n, p in trained.items()]
+        ).T
+
+    # In fp32, single tensors of PEFT's own gradient on the real model are 2e-4 from its fp64 ones.
+    difference, size = errors()
+    whole = (difference.norm() / size.norm()).item()
+    theirs.double()
+    difference, size = errors()
+    worst = (difference / size).max().item()
+    print(f"relative error: {whole:.1e} in all against fp32, {worst:.1e} at worst against fp64")
+    assert whole < 1e-4
     assert worst < 1e-4
 
     start = {name: parameter.detach().clone() for name, parameter in trained.items()}

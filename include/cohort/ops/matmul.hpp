@@ -1,5 +1,5 @@
-// Matrix products. Each output is one chain of multiply-adds in rising order of the shared axis,
-// which starts from 0, or with `accumulate` from the value that is there.
+// Matrix products. With `accumulate` they add to what is there. An override keeps results
+// independent of the batch if the order of an output's sum depends only on the shared axis.
 #pragma once
 
 #include "cohort/ops/weights.hpp"

@@ -21,7 +21,12 @@ struct Panels {
   Index prefetch_bytes = 0;  ///< how much that follows the last panel will be wanted next
 };
 
-/// c = a · b, or with `accumulate` c + a · b as one chain.
+/// A product's shared axis is summed in chains of this many steps, which are then added in order.
+/// One long chain would lose accuracy: a real model's gradients were then three times as far from
+/// the exact ones as PyTorch's are.
+inline constexpr Index kChain = 128;
+
+/// c = a · b, or with `accumulate` c + a · b.
 template <class W>
 struct Product {
   MatrixView<const float> a;

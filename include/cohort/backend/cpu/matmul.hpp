@@ -1,7 +1,7 @@
 // The tuned matrix products: how each is split over threads and fed to the one product kernel.
 //
-// Threads and blocks split outputs. A block of the shared axis goes on from the sums that the one
-// before it stored, so no blocking changes a bit.
+// Threads split outputs. The shared axis is cut at fixed places, so the order of an output's sum
+// depends neither on the threads nor on the other rows.
 #pragma once
 
 #include <algorithm>

@@ -18,22 +18,22 @@ struct Prefetcher {
   Index stride;
 };
 
-// The tile's sums stay in registers for the whole of the shared axis.
+// Sums `steps` steps from 0 in registers, then stores the tile or adds it to what is there.
 template <int kRows, int kPanels, class W>
-__attribute__((noinline)) void multiply_tile(const Product<W>& product, const float* a, const W* b,
-                                             float* c, Index c_row, Prefetcher& prefetcher) {
+__attribute__((noinline)) void multiply_chain(const Product<W>& product, const float* a, const W* b,
+                                              Index steps, float* c, Index c_row, bool accumulate,
+                                              Prefetcher& prefetcher) {
   const Index a_row = product.a.row_stride;
   const Index b_panel = product.b.panel;
   Vector sums[kRows][kPanels];
-  COHORT_UNROLL for (Index row = 0; row < kRows; ++row) {
-    COHORT_UNROLL for (Index panel = 0; panel < kPanels; ++panel) {
-      sums[row][panel] = product.accumulate ? load(c + row * c_row + panel * kLanes) : splat(0);
-    }
+  COHORT_UNROLL for (Index i = 0; i < Index{kRows} * kPanels; ++i) {
+    sums[i / kPanels][i % kPanels] = splat(0);
   }
   Vector weights[kPanels];
   if constexpr (std::is_same_v<W, bf16>) {  // `a` has contiguous rows, of even length above 0
     Prefetcher ahead = prefetcher;
-    const float* end = a + product.a.columns;
+    const float* end = a + steps;
+    const std::uint32_t* mask = kHighHalves;
     do {
       __builtin_prefetch(ahead.next, 0, 2);
       ahead.next += ahead.stride;
@@ -41,10 +41,10 @@ __attribute__((noinline)) void multiply_tile(const Product<W>& product, const fl
         weights[panel] = load_even(b + panel * b_panel);
       }
       add_step(sums, a, a_row, weights);
-      // Without this the compiler keeps the pairs in registers that the sums need.
-      asm volatile("" : "+r"(b), "+r"(a));
+      // Without this the compiler keeps the pairs and the mask in registers that the sums need.
+      asm volatile("" : "+r"(a), "+r"(b), "+r"(mask));
       COHORT_UNROLL for (Index panel = 0; panel < kPanels; ++panel) {
-        weights[panel] = load_odd(b + panel * b_panel);
+        weights[panel] = load_odd(b + panel * b_panel, mask);
       }
       add_step(sums, a + 1, a_row, weights);
       a += 2;
@@ -54,18 +54,31 @@ __attribute__((noinline)) void multiply_tile(const Product<W>& product, const fl
   } else {
     const Index a_step = product.a.column_stride;
     const Index b_step = product.b.step;
-    for (Index k = 0, depth = product.a.columns; k < depth; ++k) {
+    for (Index k = 0; k < steps; ++k) {
       COHORT_UNROLL for (Index panel = 0; panel < kPanels; ++panel) {
         weights[panel] = load(b + k * b_step + panel * b_panel);
       }
       add_step(sums, a + k * a_step, a_row, weights);
     }
   }
-  COHORT_UNROLL for (Index row = 0; row < kRows; ++row) {
-    COHORT_UNROLL for (Index panel = 0; panel < kPanels; ++panel) {
-      store(c + row * c_row + panel * kLanes, sums[row][panel]);
-    }
+  COHORT_UNROLL for (Index i = 0; i < Index{kRows} * kPanels; ++i) {
+    float* to = c + i / kPanels * c_row + i % kPanels * kLanes;
+    const Vector& sum = sums[i / kPanels][i % kPanels];
+    store(to, accumulate ? add(load(to), sum) : sum);
   }
+}
+
+template <int kRows, int kPanels, class W>
+void multiply_tile(const Product<W>& product, const float* a, const W* b, float* c, Index c_row,
+                   Prefetcher& ahead) {
+  Index step = 0;
+  do {
+    const Index left = product.a.columns - step;
+    multiply_chain<kRows, kPanels>(product, a + step * product.a.column_stride,
+                                   b + step * product.b.step, left < kChain ? left : kChain, c,
+                                   c_row, product.accumulate || step > 0, ahead);
+    step += kChain;
+  } while (step < product.a.columns);
 }
 
 // Covers kRows rows from `column` on: with the widest tiles first, then with narrower ones.
@@ -127,7 +140,7 @@ inline void widen_bf16(const bf16* panel, Index depth, float* out) {
   for (Index k = 0; k < depth; k += 2) {
     store(out + k * kLanes, load_even(panel + k * kLanes));
     if (k + 1 < depth) {
-      store(out + (k + 1) * kLanes, load_odd(panel + k * kLanes));
+      store(out + (k + 1) * kLanes, load_odd(panel + k * kLanes, kHighHalves));
     }
   }
 }

@@ -9,6 +9,10 @@ struct Vector {
   Register part[kParts];
 };
 
+alignas(64) inline constexpr std::uint32_t kHighHalves[kLanes] = {
+    ~0xFFFFU, ~0xFFFFU, ~0xFFFFU, ~0xFFFFU, ~0xFFFFU, ~0xFFFFU, ~0xFFFFU, ~0xFFFFU,
+    ~0xFFFFU, ~0xFFFFU, ~0xFFFFU, ~0xFFFFU, ~0xFFFFU, ~0xFFFFU, ~0xFFFFU, ~0xFFFFU};
+
 // Defines a function by what it does to register `i` of its result.
 #define COHORT_BY_PART(signature, ...)                 \
   COHORT_KERNEL_INLINE Vector signature {              \
@@ -39,8 +43,9 @@ COHORT_BY_PART(load(const float* from), load_register(from + i * kWidth))
 COHORT_BY_PART(load(const f16* from), widen_register(from + i * kWidth))
 COHORT_BY_PART(load_even(const bf16* pairs),
                from_bits(bits_of(load_register(pairs + 2 * i * kWidth)) << 16))
-COHORT_BY_PART(load_odd(const bf16* pairs),
-               from_bits(bits_of(load_register(pairs + 2 * i * kWidth)) & 0xFFFF0000U))
+COHORT_BY_PART(load_odd(const bf16* pairs, const std::uint32_t* mask),
+               from_bits(bits_of(load_register(pairs + 2 * i * kWidth)) &
+                         bits_of(load_register(mask))))
 COHORT_BY_PART(add(const Vector& a, const Vector& b), a.part[i] + b.part[i])
 COHORT_BY_PART(subtract(const Vector& a, const Vector& b), a.part[i] - b.part[i])
 COHORT_BY_PART(times(const Vector& a, const Vector& b), a.part[i] * b.part[i])
