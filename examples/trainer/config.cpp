@@ -25,10 +25,12 @@ struct Key {
   std::variant<std::string*, bool*, int*, Index*, std::uint64_t*, double*, std::optional<double>*,
                std::vector<std::string>*, std::vector<Token>*>
       value;
+  std::optional<Index> least{};
 };
 
 std::vector<Key> keys_of(Config& config) {
-  return {{"model", &config.model},
+  return {{"mode", &config.mode},
+          {"model", &config.model},
           {"adapter", &config.adapter},
           {"renderer", &config.renderer},
           {"thinking", &config.thinking},
@@ -37,9 +39,25 @@ std::vector<Key> keys_of(Config& config) {
           {"seed", &config.seed},
           {"data", &config.data},
           {"test_data", &config.test_data},
+          {"test_fraction", &config.test_fraction},
+          {"max_rows", &config.max_rows, 0},
+          {"max_test_rows", &config.max_test_rows, 0},
+          {"max_prompt_tokens", &config.max_prompt_tokens, 0},
+          {"system", &config.system},
+          {"shuffle", &config.shuffle},
+          {"streaming", &config.dataset.streaming},
+          {"preprocessor", &config.dataset.preprocessor},
           {"reward", &config.reward},
+          {"rewards", &config.rewards},
+          {"turn_reward", &config.turn_reward},
           {"truncated_reward", &config.truncated_reward},
-          {"max_tokens", &config.sampling.max_tokens},
+          {"tools", &config.tools},
+          {"max_turns", &config.max_turns, 0},
+          {"context", &config.context, 0},
+          {"step_wise", &config.step_wise},
+          {"timeout_seconds", &config.timeout_seconds},
+          {"concurrency", &config.concurrency, 1},
+          {"max_tokens", &config.sampling.max_tokens, 1},
           {"temperature", &config.sampling.temperature},
           {"top_k", &config.sampling.top_k},
           {"top_p", &config.sampling.top_p},
@@ -47,25 +65,53 @@ std::vector<Key> keys_of(Config& config) {
           {"ignore_eos", &config.sampling.ignore_eos},
           {"stop_tokens", &config.sampling.stop_tokens},
           {"stop_strings", &config.sampling.stop_strings},
-          {"steps", &config.steps},
-          {"prompts_per_step", &config.prompts_per_step},
-          {"group_size", &config.group_size},
+          {"steps", &config.steps, 0},
+          {"prompts_per_step", &config.prompts_per_step, 1},
+          {"group_size", &config.group_size, 1},
+          {"resample_rounds", &config.resample_rounds, 0},
+          {"updates_per_rollout", &config.updates_per_rollout, 1},
+          {"operators", &config.operators},
           {"advantage", &config.advantage},
+          {"teacher", &config.teacher},
+          {"teacher_adapter", &config.teacher_adapter},
           {"loss", &config.loss},
           {"aggregation", &config.aggregation},
+          {"kl", &config.kl},
+          {"kl_target", &config.kl_target},
+          {"entropy", &config.entropy},
+          {"correction", &config.correction},
           {"learning_rate", &config.adamw.learning_rate},
-          {"decay_steps", &config.decay_steps},
+          {"schedule", &config.schedule},
           {"weight_decay", &config.adamw.weight_decay},
           {"max_gradient_norm", &config.adamw.max_gradient_norm},
-          {"micro_batch_tokens", &config.micro_batch_tokens},
-          {"checkpoint_every", &config.checkpoint_every},
+          {"micro_batch_tokens", &config.micro_batch_tokens, 1},
+          {"checkpoint_every", &config.checkpoint_every, 0},
+          {"keep_checkpoints", &config.keep_checkpoints, 0},
+          {"eval_every", &config.eval_every, 0},
+          {"eval_samples", &config.eval_samples, 1},
+          {"eval_temperature", &config.eval_temperature},
           {"adam.beta1", &config.adamw.beta1},
           {"adam.beta2", &config.adamw.beta2},
           {"adam.epsilon", &config.adamw.epsilon},
           {"lora.rank", &config.lora.rank},
           {"lora.alpha", &config.lora.alpha},
           {"lora.rslora", &config.lora.rslora},
-          {"lora.targets", &config.lora.targets}};
+          {"lora.targets", &config.lora.targets},
+          {"read.format", &config.dataset.read.format},
+          {"read.encoding", &config.dataset.read.encoding},
+          {"read.field", &config.dataset.read.field},
+          {"read.delimiter", &config.delimiter},
+          {"read.decimal", &config.decimal},
+          {"columns.prompt", &config.dataset.columns.prompt},
+          {"columns.messages", &config.dataset.columns.messages},
+          {"columns.text", &config.dataset.columns.text},
+          {"columns.tokens", &config.dataset.columns.tokens},
+          {"columns.system", &config.dataset.columns.system},
+          {"columns.answer", &config.dataset.columns.answer},
+          {"columns.response", &config.dataset.columns.response},
+          {"columns.chosen", &config.dataset.columns.chosen},
+          {"columns.rejected", &config.dataset.columns.rejected},
+          {"columns.tools", &config.dataset.columns.tools}};
 }
 
 std::size_t edit_distance(std::string_view from, std::string_view to) {
@@ -182,6 +228,20 @@ void read_yaml(Config& config, const std::filesystem::path& path) {
   } catch (const YAML::Exception& error) {
     fail(path.string(), ", line ", error.mark.line + 1, ": not valid YAML: ", error.msg);
   }
+}
+
+void check(const Config& config) {
+  Config copy = config;
+  for (const Key& key : keys_of(copy)) {
+    if (key.least) {
+      const Index value = *std::get<Index*>(key.value);
+      require(value >= *key.least, key.name, " is ", value, "; it must be at least ", *key.least);
+    }
+  }
+  require(config.mode == "rl" || config.mode == "sft" || config.mode == "dpo", "unknown mode '",
+          config.mode, "'; choose from rl, sft, dpo");
+  require(config.delimiter.size() <= 1 && config.decimal.size() <= 1,
+          "read.delimiter and read.decimal are one character each");
 }
 
 std::vector<std::pair<std::string, std::string>> settings_of(const Config& config) {

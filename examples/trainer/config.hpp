@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "cohort/data/load.hpp"
 #include "cohort/lora/config.hpp"
 #include "cohort/optim/adamw.hpp"
 #include "cohort/sample/sampler.hpp"
@@ -26,21 +27,54 @@ struct Config {
 
   std::string data;
   std::string test_data;
+  double test_fraction = 0;
+  Index max_rows = 0;
+  Index max_test_rows = 0;
+  Index max_prompt_tokens = 0;
+  std::string system;
+  bool shuffle = true;
+  DatasetOptions dataset;
+  std::string delimiter;
+  std::string decimal;
+
   std::string reward = "math";
+  std::vector<std::string> rewards;
+  std::string turn_reward;
   std::optional<double> truncated_reward;
+  std::vector<std::string> tools;
+  Index max_turns = 0;
+  Index context = 0;
+  bool step_wise = false;
+  double timeout_seconds = 60;
+  Index concurrency = 1;
   SamplingOptions sampling;
 
+  std::string mode = "rl";
   Index steps = 100;
   Index prompts_per_step = 4;
   Index group_size = 8;
+  Index resample_rounds = 0;
+  Index updates_per_rollout = 1;
+  std::vector<std::string> operators;
   std::string advantage = "grpo";
-  std::string loss = "ppo";
+  std::string teacher;
+  std::string teacher_adapter;
+  std::string loss;
   std::string aggregation;
+  std::string kl;
+  double kl_target = 0;
+  double entropy = 0;
+  std::string correction;
   LoraConfig lora;
   AdamWOptions adamw;
-  Index decay_steps = 0;
+  std::string schedule = "constant";
   Index micro_batch_tokens = 768;
+
   Index checkpoint_every = 25;
+  Index keep_checkpoints = 2;
+  Index eval_every = 0;
+  Index eval_samples = 1;
+  double eval_temperature = 0;
 };
 
 /// Where a run keeps the configuration that it resolved.
@@ -53,6 +87,9 @@ void set(Config& config, const std::string& key, const std::string& value);
 
 /// Sets the keys of a YAML file, where `lora: {rank: 8}` is `lora.rank`.
 void read_yaml(Config& config, const std::filesystem::path& path);
+
+/// Checks the ranges of the numbers that the library does not check itself.
+void check(const Config& config);
 
 /// Each key with its value in YAML.
 std::vector<std::pair<std::string, std::string>> settings_of(const Config& config);

@@ -7,7 +7,6 @@
 #include <string>
 #include <vector>
 
-#include "cohort/advantage/by_name.hpp"
 #include "cohort/io/safetensors.hpp"
 #include "cohort/loss/by_name.hpp"
 #include "cohort/sample/batching_sampler.hpp"
@@ -37,10 +36,11 @@ class Engine {
   virtual bool idle() const = 0;
   virtual void cancel(Index ticket) = 0;
 
-  /// The log-prob of each token after the first, flat over the rows.
-  virtual std::vector<float> score(std::span<const std::vector<Token>> rows) = 0;
+  /// The log-probs of each row's response, under the adapter or under the base model.
+  enum class Under { adapter, base };
+  virtual std::vector<std::vector<float>> logprobs(std::span<const Experience> rows, Under,
+                                                   double temperature) = 0;
 
-  virtual AdvantageStats advantages(const AnyEstimator&, std::vector<Experience>& rows) = 0;
   virtual UpdateStats update(const AdamWOptions&, const AnyLoss&,
                              const std::vector<Experience>& rows, const UpdateOptions&) = 0;
 

@@ -6,6 +6,7 @@
 
 #include "cohort/io/merge.hpp"
 #include "cohort/train/checkpoint.hpp"
+#include "cohort/train/score.hpp"
 #include "engine.hpp"
 
 namespace cohort::cli {
@@ -28,17 +29,10 @@ class EngineOn final : public Engine {
   bool idle() const override { return sampler_.idle(); }
   void cancel(Index ticket) override { sampler_.cancel(ticket); }
 
-  std::vector<float> score(std::span<const std::vector<Token>> rows) override {
-    std::vector<Sequence<>> sequences;
-    for (const std::vector<Token>& tokens : rows) {
-      sequences.push_back({.tokens = view(tokens), .adapter = adapter_.get()});
-    }
-    return download(backend_,
-                    forward(backend_, model_, sequences, {.for_backward = false}).logprobs());
-  }
-
-  AdvantageStats advantages(const AnyEstimator& estimator, std::vector<Experience>& rows) override {
-    return cohort::advantages(backend_, estimator, rows);
+  std::vector<std::vector<float>> logprobs(std::span<const Experience> rows, Under under,
+                                           double temperature) override {
+    return response_logprobs(backend_, model_, under == Under::base ? nullptr : adapter_.get(),
+                             rows, temperature);
   }
 
   UpdateStats update(const AdamWOptions& adamw, const AnyLoss& objective,

@@ -1,89 +1,133 @@
 // The commands that change no weights.
 #include <map>
 
-#include "cohort/data/json_lines.hpp"
-#include "cohort/rollout/make_reward.hpp"
 #include "commands.hpp"
-#include "evaluation.hpp"
+#include "tasks.hpp"
 
 namespace cohort::cli {
 
 void score(const Config& config) {
-  constexpr std::size_t kBatchTokens = 2048;
+  constexpr std::size_t kRowsAtOnce = 32;
   Workspace workspace(config);
-  const std::vector<std::vector<Token>> rows = workspace.transcripts(config.data);
+  std::vector<Experience> rows;
+  for (const Row& row : open_rows(config, config.data).to_vector()) {
+    rows.emplace_back().tokens = workspace.encoder().transcript(row);
+    check_sequence(workspace.model(), row.where(), view(rows.back().tokens));
+  }
   const auto engine = workspace.load_engine();
   ProgressBar bar;
-  for (std::size_t first = 0, end = 0; first < rows.size(); first = end) {
-    for (std::size_t tokens = 0; end < rows.size() && tokens < kBatchTokens; ++end) {
-      tokens += rows[end].size();
+  for (std::size_t done = 0; done < rows.size();) {
+    const auto part = std::span(rows).subspan(done, std::min(kRowsAtOnce, rows.size() - done));
+    for (const std::vector<float>& own : engine->logprobs(part, Engine::Under::adapter, 1)) {
+      detail::require(std::ranges::all_of(own, [](float one) { return std::isfinite(one); }),
+                      "row ", done, ": the log-probs are not finite; the weights are damaged");
+      print_result({{"tokens", rows[done++].tokens}, {"logprobs", own}});
     }
-    const std::vector<float> logprobs = engine->score({&rows[first], end - first});
-    auto next = logprobs.begin();
-    for (std::size_t row = first; row < end; ++row) {
-      const std::vector<double> own(next, next + std::ssize(rows[row]) - 1);
-      next += std::ssize(own);
-      detail::require(std::ranges::all_of(own, [](double one) { return std::isfinite(one); }),
-                      "row ", row, ": the log-probs are not finite; the weights are damaged");
-      print_result({{"tokens", rows[row]}, {"logprobs", own}});
-    }
-    bar.show("scoring", static_cast<Index>(end), std::ssize(rows));
+    bar.show("scoring", static_cast<Index>(done), std::ssize(rows));
   }
 }
 
 void sample(const Config& config, Index samples) {
+  detail::require(config.tools.empty(), "sample runs no tools; eval --rows gives whole episodes");
   Workspace workspace(config);
-  const std::vector<Problem> problems = workspace.problems(config.data);
-  const Tokenizer* tokenizer = workspace.has_tokenizer() ? &workspace.tokenizer() : nullptr;
+  std::vector<std::vector<Token>> prompts;
+  for (const Row& row : open_rows(config, config.data).to_vector()) {
+    prompts.push_back(workspace.encoder().prompt(row));
+    check_prompt(workspace.model(), row.where(), view(prompts.back()));
+  }
+  const auto text_of = [&](const std::vector<Token>& tokens) {
+    return workspace.has_tokenizer() ? Record(workspace.encoder().tokenizer().decode(
+                                           view(tokens), {.skip_special = true}))
+                                     : Record();
+  };
   const auto engine = workspace.load_engine();
-  const AttemptOptions<> options = attempt_options(config, *engine);
-  Watched sampler(*engine, "sampling", std::ssize(problems) * samples);
+  SamplingOptions options = config.sampling;
+  options.seed = config.seed;
   std::map<Index, Index> rows;  // by ticket
-  for (Index row = 0; row < std::ssize(problems); ++row) {
-    rows[sampler.submit({problems[row].prompt, samples, options.sampling, options.adapter,
-                         static_cast<std::uint64_t>(row)})] = row;
+  for (Index row = 0; row < std::ssize(prompts); ++row) {
+    const auto id = static_cast<std::uint64_t>(row);
+    rows[engine->submit({prompts[row], samples, options, engine->adapter(), id})] = row;
   }
 
   // Completions end in any order, and each is printed once all before it are.
   std::map<Index, Completion> ended;
-  for (Index printed = 0; !sampler.idle();) {
-    for (Completion& completion : sampler.step()) {
+  ProgressBar bar;
+  for (Index printed = 0; !engine->idle();) {
+    for (Completion& completion : engine->step()) {
       const Index place = rows[completion.ticket] * samples + completion.sample;
       ended[place] = std::move(completion);
     }
     for (; ended.contains(printed); ended.erase(printed++)) {
       const Completion& one = ended[printed];
       print_result({{"row", printed / samples},
-                    {"prompt_tokens", problems[printed / samples].prompt},
+                    {"prompt_tokens", prompts[printed / samples]},
                     {"tokens", one.tokens},
                     {"logprobs", one.logprobs},
-                    {"text", tokenizer != nullptr ? Record(tokenizer->decode(
-                                                        view(one.tokens), {.skip_special = true}))
-                                                  : Record()},
+                    {"text", text_of(one.tokens)},
                     {"stop_reason", name_of(one.stop_reason)}});
     }
+    bar.show("sampling", printed + std::ssize(ended), std::ssize(prompts) * samples);
   }
 }
 
 void grade(const Config& config) {
-  AnyReward reward = make_reward(config.reward);
-  for (const Row& row : read_json_lines(config.data)) {
-    const std::string where = fmt::format("{}, line {}", config.data, row.line);
+  const AnyReward reward = reward_of(config);
+  Config graded = config;
+  graded.dataset.columns.needs_prompt = false;
+  const Cursor<Row> next = open_rows(graded, config.data).open();
+  while (const std::optional<Row> row = next()) {
     const RewardResult result =
-        reward(row.fields, detail::field<std::string>(row.fields, "response", where));
+        reward(row->fields, detail::field<std::string>(row->fields, "response", row->where()));
     print_result(result.value ? Record{{"reward", *result.value}}
                               : Record{{"reward", nullptr}, {"failure", result.failure}});
   }
 }
 
-void evaluate(const Config& config) {
-  AnyReward reward = make_reward(config.reward);
-  Workspace workspace(config);
-  const std::vector<Problem> problems = workspace.problems(config.data);
-  detail::require(!problems.empty(), config.data, " has no rows");
-  const auto engine = workspace.load_engine();
-  print_result(
-      accuracy_record(attempt_greedily(config, *engine, workspace.tokenizer(), reward, problems)));
+void evaluate(const Config& given, const std::filesystem::path& rows_file) {
+  Config config = given;
+  config.mode = "rl";
+  Tasks tasks(config);
+  std::vector<Item> items;
+  const Converter<Item> convert = tasks.converter();
+  const Index limit = config.max_rows > 0 ? config.max_rows : kAllRows;
+  for (const Row& row : open_rows(config, config.data).slice(0, limit).to_vector()) {
+    std::variant<Item, Skip> made = convert(row, {.test = true});
+    if (const Skip* skip = std::get_if<Skip>(&made)) {
+      say("skipped {}: {}", row.where(), skip->reason);
+    } else {
+      items.push_back(std::get<Item>(std::move(made)));
+    }
+  }
+  detail::require(!items.empty(), config.data, " has no rows to evaluate");
+  std::optional<detail::AtomicWriter> rows;
+  if (!rows_file.empty()) {
+    rows.emplace(rows_file);
+  }
+
+  ProgressBar bar;
+  const Evaluation result = tasks.evaluate(
+      *tasks.workspace().load_engine(), items, {config.eval_samples, config.eval_temperature},
+      [&](Index done, Index total) { bar.show("evaluating", done, total); });
+  if (const std::optional<std::string> cause = report_failures(result.episodes)) {
+    detail::fail("no episode got a reward: ", *cause);
+  }
+  if (rows) {
+    for (const Episode& episode : result.episodes) {
+      Record transcript = Record::array();
+      for (const EpisodePiece& piece : episode.transcript) {
+        transcript.push_back({{"text", piece.text}, {"sampled", piece.trained}});
+      }
+      rows->write(json_line({{"row", episode.id.task.number()},
+                             {"sample", episode.id.run},
+                             {"reward", episode.outcome ? Record(*episode.outcome) : Record()},
+                             {"failure", episode.failure},
+                             {"stop_reason", name_of(episode.stop)},
+                             {"response", episode.response},
+                             {"transcript", transcript}}));
+    }
+    rows->commit();
+  }
+  print_result(record_of(result));
 }
 
 void merge(const Config& config, const std::filesystem::path& out, const std::string& dtype) {

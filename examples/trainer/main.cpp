@@ -1,6 +1,7 @@
 // The `cohort` program: its flags and its exit status.
 #include <CLI/CLI.hpp>
 
+#include <csignal>
 #include <cstdio>
 #include <filesystem>
 #include <map>
@@ -23,9 +24,9 @@ const std::map<std::string, std::string> kKeyFlags{
     {"backend", "cpu (the default), serial or eigen"},
     {"threads", "The default is every core"},
     {"seed", "The default is 0"},
-    {"data", "A JSON Lines file"},
+    {"data", "JSON Lines, JSON, CSV, TSV or Parquet"},
     {"test-data", "Problems to evaluate before and after"},
-    {"reward", "math (the default) or exec:COMMAND"},
+    {"reward", "math (the default), exact, regex:PATTERN, exec:COMMAND, http://... and others"},
     {"truncated-reward", "The reward of a reply that does not end; by default it is graded"},
     {"max-tokens", "The longest reply; the default is 256"},
     {"temperature", "The default is 1; 0 is greedy"},
@@ -66,6 +67,7 @@ struct Arguments {
     config.sampling.ignore_eos |= ignore_eos;
     config.sampling.stop_strings.insert(config.sampling.stop_strings.end(), stops.begin(),
                                         stops.end());
+    check(config);
     return config;
   }
 };
@@ -80,6 +82,7 @@ void add_commands(CLI::App& app, Arguments& given) {
       };
       command->add_option_function<std::string>("--" + name, store, kKeyFlags.at(name))
           ->type_name("VALUE")
+          ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast)
           ->required(required);
     }
   };
@@ -99,10 +102,12 @@ void add_commands(CLI::App& app, Arguments& given) {
   };
 
   CLI::App* command =
-      add("train", "Train a LoRA adapter by reinforcement learning", {},
+      add("train", "Train a LoRA adapter by RL, SFT or DPO", {},
           {"model", "adapter", "renderer", "data", "test-data", "reward", "steps", "max-tokens"});
   add_set(command)->add_option("config", given.config_file, "A YAML file of configuration keys");
-  command->add_option("--out", given.out, "The run's folder")->required();
+  command->add_option("--out", given.out, "The run's folder")
+      ->required()
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
   command->add_flag("--resume", given.resume, "Go on from the folder's checkpoint, if it has one");
   command->callback([&] { train(given.config(), given.out, given.resume); });
 
@@ -115,13 +120,14 @@ void add_commands(CLI::App& app, Arguments& given) {
 
   command =
       add("score", "Give the log-prob of each token", {"model", "data"}, {"adapter", "renderer"});
-  command->callback([&] { score(given.config()); });
+  add_set(command)->callback([&] { score(given.config()); });
 
   command = add("eval", "Measure greedy accuracy", {"model", "data"},
                 {"adapter", "renderer", "reward", "truncated-reward", "max-tokens"});
-  add_set(command)->callback([&] { evaluate(given.config()); });
+  add_set(command)->add_option("--rows", given.out, "A file for each row's result, in JSON Lines");
+  command->callback([&] { evaluate(given.config(), given.out); });
 
-  add("grade", "Score given replies", {"data"}, {"reward"})->callback([&] {
+  add_set(add("grade", "Score given replies", {"data"}, {"reward"}))->callback([&] {
     grade(given.config());
   });
 
@@ -168,6 +174,7 @@ int run_program(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   using cohort::cli::report;
+  std::signal(SIGXFSZ, SIG_IGN);  // a write then fails, with an error that names its file
   try {
     return cohort::cli::run_program(argc, argv);
   } catch (const cohort::InputError& error) {

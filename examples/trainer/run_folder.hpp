@@ -1,13 +1,13 @@
 // The files of a training run.
 #pragma once
 
-#include <sys/file.h>
-
-#include <algorithm>
 #include <filesystem>
+#include <optional>
 #include <string>
-#include <utility>
 
+#include "cohort/train/checkpoint_folder.hpp"
+#include "cohort/train/report.hpp"
+#include "cohort/train/tensorboard.hpp"
 #include "config.hpp"
 #include "display.hpp"
 
@@ -16,70 +16,38 @@ namespace cohort::cli {
 /// Holds the folder for this process alone while it lives.
 class RunFolder {
  public:
-  /// A folder that holds a run is only opened to resume it, and with the settings it had.
-  RunFolder(std::filesystem::path folder, const Config& config, bool resume)
-      : folder_(std::move(folder)), lock_(lock(folder_)) {
-    if (std::filesystem::exists(checkpoint()) || std::filesystem::exists(adapter())) {
-      detail::require(resume && std::filesystem::exists(checkpoint()), folder_.string(),
-                      " already holds a run; ",
-                      resume ? "it has no checkpoint, so " : "pass --resume, or ",
-                      "choose another --out");
-      check_same_settings(config);
-    }
-  }
+  /// A folder that holds a run is only opened to resume it.
+  RunFolder(std::filesystem::path folder, const Config& config, bool resume);
 
   std::filesystem::path adapter() const { return folder_ / "adapter"; }
-  std::filesystem::path checkpoint() const { return folder_ / "checkpoint.safetensors"; }
+  std::filesystem::path report_file() const { return folder_ / "report.html"; }
+  const CheckpointFolder& checkpoints() const { return checkpoints_; }
 
-  /// Writes the config, and drops the metrics of steps that no checkpoint holds.
-  void begin(const Config& config, Index finished_steps) const {
-    detail::write_file_atomically(run_config_file(folder_), to_yaml(config));
-    std::string kept;
-    if (finished_steps > 0 && std::filesystem::exists(metrics())) {
-      kept = detail::read_file(metrics());
-      std::size_t end = 0;
-      for (Index step = 0; step < finished_steps && kept.find('\n', end) != std::string::npos;
-           ++step) {
-        end = kept.find('\n', end) + 1;
-      }
-      kept.resize(end);
-    }
-    detail::write_file_atomically(metrics(), kept);
-  }
+  /// Writes the config, and drops the records of steps after `checkpointed`, or without it all.
+  void begin(const Config& config, std::optional<Index> checkpointed);
 
-  void add_metrics(const Record& record) const {
-    detail::File(metrics(), O_WRONLY | O_APPEND | O_CREAT).write(json_line(record));
-  }
+  void add_step(const Record& metrics);
+  void add_test(const Record& metrics);
+  void add_warning(const std::string& warning) { report_.warnings.push_back(warning); }
+  void add_transcript(Transcript transcript);
+
+  /// The result of the test after that many steps, if there was one.
+  Record test_at(Index step) const;
+
+  /// While the run goes on, the page is rewritten only every few seconds.
+  void write_report(bool running);
 
  private:
-  std::filesystem::path metrics() const { return folder_ / "metrics.jsonl"; }
-
-  static detail::File lock(const std::filesystem::path& folder) {
-    detail::make_folders(folder);
-    detail::File file(folder);
-    const bool taken = flock(file.descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
-    detail::require(!taken, "another run is writing to ", folder.string());
-    return file;
-  }
-
-  // The checkpoint fixes the adapter's form. Anything else may change, and is pointed out.
-  void check_same_settings(const Config& config) const {
-    Config earlier;
-    read_yaml(earlier, run_config_file(folder_));
-    const auto before = settings_of(earlier);
-    const auto now = settings_of(config);
-    for (std::size_t i = 0; i < now.size(); ++i) {
-      const auto& [key, value] = now[i];
-      if (value != before[i].second && key != "steps" && key != "threads") {
-        detail::require(!key.starts_with("lora."), "cannot resume with ", key, " = ", value,
-                        ": the run has ", before[i].second);
-        say("note: {} was {}, and is now {}", key, before[i].second, value);
-      }
-    }
-  }
+  void check_same_adapter(const Config& config) const;
+  void keep_records(const std::filesystem::path& file, Index last_step);
+  void append(const std::filesystem::path& file, const Record& record);
 
   std::filesystem::path folder_;
   detail::File lock_;
+  CheckpointFolder checkpoints_;
+  Report report_;
+  std::optional<TensorBoardWriter> board_;
+  std::optional<Stopwatch> since_written_;
 };
 
 }  // namespace cohort::cli

@@ -1,11 +1,9 @@
-// The `train` command: sample, score, compare within groups, update.
+// The `train` command: steps, tests and checkpoints in their order, and what it shows of them.
 #include <csignal>
 
-#include "cohort/data/order.hpp"
-#include "cohort/optim/schedule.hpp"
-#include "cohort/rollout/make_reward.hpp"
+#include "cohort/train/score.hpp"
 #include "commands.hpp"
-#include "evaluation.hpp"
+#include "learner.hpp"
 #include "run_folder.hpp"
 
 namespace cohort::cli {
@@ -13,30 +11,18 @@ namespace {
 
 volatile std::sig_atomic_t interrupted = 0;
 
-// The first signal lets the step end and saves it; a second one stops at once.
+// The first signal saves the last whole step; a second one stops at once.
 void interrupt(int signal) {
   interrupted = 1;
   std::signal(signal, SIG_DFL);
 }
 
-void check_settings(const Config& config) {
-  detail::require(!config.data.empty(), "no data was given; pass --data a JSON Lines file");
-  struct Count {
-    const char* key;
-    Index value;
-    Index least;
-  };
-  for (const Count& count : {Count{"steps", config.steps, 0},
-                             {"prompts_per_step", config.prompts_per_step, 1},
-                             {"group_size", config.group_size, 1},
-                             {"max_tokens", config.sampling.max_tokens, 1},
-                             {"decay_steps", config.decay_steps, 0},
-                             {"micro_batch_tokens", config.micro_batch_tokens, 1},
-                             {"checkpoint_every", config.checkpoint_every, 0}}) {
-    detail::require(count.value >= count.least, count.key, " is ", count.value,
-                    "; it must be at least ", count.least);
+struct Interruption {};
+
+void stop_if_interrupted() {
+  if (interrupted != 0) {
+    throw Interruption();
   }
-  const AdamW<> checked(config.adamw);
 }
 
 /// One line of text, with nothing in it that a terminal would obey.
@@ -46,178 +32,298 @@ std::string printable(std::string text) {
   return text;
 }
 
+Transcript transcript_of(Index step, std::string title, const Episode& episode) {
+  Transcript transcript{step, std::move(title), episode.reward};
+  for (const EpisodePiece& piece : episode.transcript) {
+    transcript.pieces.push_back({piece.text, piece.trained});
+  }
+  return transcript;
+}
+
+void show_episode(const Item& item, const Episode& episode) {
+  say("  > {}", item.task && !item.task->messages.empty()
+                    ? printable(item.task->messages.back().content)
+                    : item.where);
+  std::string text;
+  for (std::size_t i = 1; i < episode.transcript.size(); ++i) {
+    text += episode.transcript[i].text;
+  }
+  say("    {}{}  [reward {}]", printable(episode.turns > 1 ? text : episode.response),
+      episode.truncated() ? "..." : "",
+      episode.reward ? fmt::format("{:.3g}", *episode.reward) : "missing");
+}
+
+void show_step(const Record& metrics, Index steps) {
+  std::string line = fmt::format("step {:>4}/{}", metrics.at("step").get<Index>(), steps);
+  for (const auto& [key, format] : {std::pair{"reward_mean", "reward {:.3f}"},
+                                    {"loss", "loss {:+.4f}"},
+                                    {"response_length_mean", "length {:5.1f}"},
+                                    {"entropy", "entropy {:.2f}"},
+                                    {"kl", "kl {:.4f}"},
+                                    {"logprob_gap_max", "gap {}"},
+                                    {"step_seconds", "{:.1f} s"}}) {
+    if (metrics.contains(key) && metrics.at(key).is_number()) {
+      line += "  " + fmt::format(fmt::runtime(format), metrics.at(key).get<double>());
+    }
+  }
+  const bool finite = std::isfinite(metrics.at("gradient_norm").get<double>());
+  say("{}{}", line,
+      metrics.at("updated") == true ? ""
+      : finite                      ? "  (no update: no row has an advantage)"
+                                    : "  (no update: the gradient is not finite)");
+}
+
+RlDatasets<Item> open_data(const Config& config, Tasks& tasks) {
+  RlDatasetOptions options{
+      .loader = {.batch_size = config.prompts_per_step,
+                 .seed = config.seed,
+                 .shuffle = config.shuffle},
+      .group_size = config.group_size,
+      .max_rows = config.max_rows > 0 ? config.max_rows : kAllRows,
+      .max_test_rows = config.max_test_rows > 0 ? config.max_test_rows : kAllRows,
+      .test_fraction = config.test_fraction};
+  if (!config.test_data.empty()) {
+    options.test_rows = open_rows(config, config.test_data);
+  }
+  return make_rl_datasets<Item>(open_rows(config, config.data), tasks.converter(), options);
+}
+
 class Trainer {
  public:
   Trainer(const Config& config, const std::filesystem::path& out, bool resume)
       : config_(config),
-        reward_(make_reward(config.reward)),
-        estimator_(estimator_by_name(config.advantage)),
-        loss_(loss_by_name(config.loss)),
-        update_(update_options(config)),
-        workspace_(config),
-        problems_(read_problems(config.data)),
-        tests_(config.test_data.empty() ? std::vector<Problem>() : read_problems(config.test_data)),
-        order_(std::ssize(problems_), config.seed),
-        folder_(out, config, resume),
-        engine_(workspace_.load_engine()) {
-    if (std::filesystem::exists(folder_.checkpoint())) {
-      const Json state = engine_->load_checkpoint(folder_.checkpoint());
-      const std::string what = folder_.checkpoint().string();
-      step_ = detail::field<Index>(state, "step", what);
-      position_ = detail::field<Index>(state, "position", what);
-      detail::require(step_ <= config.steps, "the run is at step ", step_,
+        learner_(config),
+        tasks_(config),
+        data_(open_data(config, tasks_)),
+        engine_(start_engine()),
+        folder_(out, config_, resume) {
+    if (const auto file = folder_.checkpoints().latest()) {
+      const Json state = engine_->load_checkpoint(*file);
+      learner_.restore(detail::field<Json>(state, "learner", file->string()), file->string());
+      data_.train.restore(detail::field<Json>(state, "loader", file->string()), file->string());
+      detail::require(step() <= config.steps, "the run is at step ", step(),
                       ", past steps = ", config.steps, ", which is the total");
-      say("resuming after step {}", step_);
-    } else if (engine_->adapter() == nullptr) {
-      config_.lora.seed = config.seed;
-      engine_->make_adapter(config_.lora);
+      saved_step_ = step();
+      say("resuming after step {}", step());
     }
-    config_.lora = engine_->adapter()->config();
-    folder_.begin(config_, step_);
+    folder_.begin(config_, saved_step_);
+    note_state();
   }
 
   void run() {
-    say("{} on {}: {} problems, {} trainable parameters", config_.model, engine_->description(),
-        problems_.size(), engine_->adapter()->parameters().size());
-    Record result{{"steps", config_.steps}, {"adapter", folder_.adapter().string()}};
-    test("before", result);
+    say("{} on {}: {} rows, {} trainable parameters", config_.model, engine_->description(),
+        data_.train_size ? fmt::format("{}", *data_.train_size) : "streamed",
+        engine_->adapter()->parameters().size());
+    warn_of_skipped(data_.test_skipped, "test data");
+    warn_of_skipped(*data_.train_skipped, "data");
+    say("watch the run in {}", folder_.report_file().string());
     std::signal(SIGINT, interrupt);
     std::signal(SIGTERM, interrupt);
-    const Stopwatch watch;
-    while (step_ < config_.steps && interrupted == 0) {
-      take_step();
-      if (config_.checkpoint_every > 0 && step_ % config_.checkpoint_every == 0 &&
-          step_ < config_.steps) {
-        save();
+    try {
+      take_steps();
+    } catch (const Interruption&) {
+      finish();
+      detail::fail<Error>("interrupted; step ", finished_,
+                          " is saved, and --resume goes on from it");
+    } catch (const InputError&) {  // such as a bad row far into a stream
+      if (finished_ > 0 && engine_->adapter()->version() == finished_version_) {
+        finish();
       }
+      throw;
     }
-    result["train_seconds"] = watch.seconds();
-    save();
-    std::signal(SIGINT, SIG_DFL);
-    std::signal(SIGTERM, SIG_DFL);
-    if (step_ < config_.steps) {
-      detail::fail<Error>("interrupted; step ", step_, " is saved, and --resume goes on from it");
+    finish();
+    if (!data_.train_size) {
+      warn_of_skipped(*data_.train_skipped, "data");
     }
-    say("trained for {:.0f} s; the adapter is in {}", watch.seconds(), folder_.adapter().string());
-    test("after", result);
-    print_result(result);
+    say("trained for {:.0f} s; the adapter is in {}", train_seconds_, folder_.adapter().string());
+    print_result({{"steps", step()},
+                  {"adapter", folder_.adapter().string()},
+                  {"train_seconds", train_seconds_},
+                  {"before", folder_.test_at(0)},
+                  {"after", folder_.test_at(step())}});
   }
 
  private:
-  static UpdateOptions update_options(const Config& config) {
-    UpdateOptions options{.loss = {.max_length = config.sampling.max_tokens},
-                          .temperature = config.sampling.temperature,
-                          .micro_batch_tokens = config.micro_batch_tokens};
-    if (!config.aggregation.empty()) {
-      options.loss.aggregation = aggregation_by_name(config.aggregation);
+  Index step() const { return learner_.steps_done(); }
+
+  // A given adapter brings its own form.
+  std::unique_ptr<Engine> start_engine() {
+    std::unique_ptr<Engine> engine = tasks_.workspace().load_engine();
+    if (engine->adapter() == nullptr) {
+      config_.lora.seed = config_.seed;
+      engine->make_adapter(config_.lora);
     }
-    return options;
+    config_.lora = engine->adapter()->config();
+    return engine;
   }
 
-  std::vector<Problem> read_problems(const std::string& path) {
-    std::vector<Problem> problems = workspace_.problems(path);
-    detail::require(!problems.empty(), path, " has no rows");
-    return problems;
+  void take_steps() {
+    const auto due = [&](Index every) { return every > 0 && step() % every == 0; };
+    while (true) {
+      if (step() > 0 && (due(config_.checkpoint_every) || step() == config_.steps)) {
+        const Stopwatch watch;
+        save();
+        train_seconds_ += watch.seconds();
+      }
+      if (step() == 0 || step() == config_.steps || due(config_.eval_every)) {
+        test();
+      }
+      folder_.write_report(true);
+      if (step() == config_.steps) {
+        return;
+      }
+      stop_if_interrupted();
+      take_step();
+    }
   }
 
   void take_step() {
-    const Stopwatch watch;
-    std::vector<Problem> problems;
-    for (Index i = 0; i < config_.prompts_per_step; ++i) {
-      problems.push_back(problems_[order_.at(position_ + i)]);
-    }
-    AttemptOptions<> options = attempt_options(config_, *engine_);
-    options.samples = config_.group_size;
-    options.batch = step_ + 1;
-    std::vector<Attempt> attempts =
-        attempt(*engine_, workspace_.tokenizer(), reward_, problems, options);
-    const double sample_seconds = watch.seconds();
-    if (interrupted != 0) {
-      return;  // the signal may have reached the reward's process, and cost rewards
-    }
-    report_failures(config_, attempts);
-    const AttemptStats sampled = summarize(attempts);
-
-    std::vector<Experience> rows;
-    rows.reserve(attempts.size());
-    for (Attempt& one : attempts) {
-      rows.push_back(std::move(one.experience));
-    }
-    const AdvantageStats groups = engine_->advantages(estimator_, rows);
-    AdamWOptions adamw = config_.adamw;
-    adamw.learning_rate *= linear_decay(step_, config_.decay_steps);
-    const UpdateStats update = engine_->update(adamw, loss_, rows, update_);
-    ++step_;
-    position_ += config_.prompts_per_step;
-
-    folder_.add_metrics({{"step", step_},
-                         {"reward_mean", sampled.reward_mean.value_or(0)},
-                         {"loss", update.loss.loss},
-                         {"logprob_gap_max", update.logprob_gap_max},
-                         {"step_seconds", watch.seconds()},
-                         {"sample_seconds", sample_seconds},
-                         {"response_length_mean", sampled.response_length_mean},
-                         {"truncated_fraction", sampled.truncated_fraction},
-                         {"missing_rewards", sampled.missing_rewards},
-                         {"uniform_groups", groups.uniform_groups},
-                         {"entropy", update.loss.mean_entropy()},
-                         {"gradient_norm", update.optimizer.gradient_norm},
-                         {"learning_rate", adamw.learning_rate},
-                         {"updated", update.optimizer.applied}});
-    say("step {:>4}/{}  reward {:.3f}  length {:5.1f}  entropy {:.2f}  gap {}  {:.1f} s{}", step_,
-        config_.steps, sampled.reward_mean.value_or(0), sampled.response_length_mean,
-        update.loss.mean_entropy(), update.logprob_gap_max, watch.seconds(),
-        update.optimizer.applied ? ""
-        : std::isfinite(update.optimizer.gradient_norm)
-            ? "  (no update: every advantage is 0)"
-            : "  (no update: the gradient is not finite)");
-  }
-
-  void save() {
-    engine_->save_checkpoint(folder_.checkpoint(), {{"step", step_}, {"position", position_}});
-    engine_->save_adapter(folder_.adapter());
-  }
-
-  void test(const char* when, Record& result) {
-    constexpr std::size_t kShown = 4;
-    if (tests_.empty()) {
+    constexpr Index kMostFailedSteps = 3;
+    // The signal may also reach a reward's process, so a rollout that met it is not trained on.
+    const StepResult result =
+        learner_.step(*engine_, tasks_, data_.train, [](Index, Index) { stop_if_interrupted(); });
+    note_state();
+    train_seconds_ += result.metrics.at("step_seconds").get<double>();
+    folder_.add_step(result.metrics);
+    show_step(result.metrics, config_.steps);
+    if (result.episodes.empty()) {
       return;
     }
-    const auto attempts =
-        attempt_greedily(config_, *engine_, workspace_.tokenizer(), reward_, tests_);
-    result[when] = accuracy_record(attempts);
-    say("\n{} training: accuracy {:.1f}% on {} test problems", when,
-        100 * summarize(attempts).reward_mean.value_or(0), attempts.size());
-    for (std::size_t i = 0; i < std::min(kShown, attempts.size()); ++i) {
-      const Json prompt = tests_[i].row.value("prompt", Json());
-      const Experience& row = attempts[i].experience;
-      say("  > {}\n    {}{}  [reward {}]",
-          prompt.is_string() ? printable(prompt.get<std::string>()) : fmt::format("row {}", i),
-          printable(attempts[i].response), row.truncated ? "..." : "",
-          row.reward ? fmt::format("{}", *row.reward) : "missing");
+    folder_.add_transcript(transcript_of(step(), "training", result.episodes.front()));
+    for (const std::string& warning : watch_.observe(result.signal)) {
+      warn(warning);
+    }
+    const std::optional<std::string> cause = report_failures(result.episodes);
+    failed_steps_ = cause ? failed_steps_ + 1 : 0;
+    if (cause) {
+      detail::require(
+          failed_steps_ < kMostFailedSteps && (step() < config_.steps || failed_steps_ < step()),
+          "no episode got a reward in the last ", failed_steps_, " steps: ", *cause);
+      say("warning: no episode got a reward: {}", *cause);
+    }
+  }
+
+  void test() {
+    if (data_.test.empty() || !folder_.test_at(step()).is_null()) {
+      return;
+    }
+    const Stopwatch watch;
+    const std::string when = step() == 0               ? "before training"
+                             : step() == config_.steps ? "after training"
+                                                       : fmt::format("after step {}", step());
+    Record record{{"step", step()}};
+    test_examples(when, record);
+    test_tasks(when, record);
+    record["eval_seconds"] = watch.seconds();
+    folder_.add_test(record);
+  }
+
+  void test_examples(const std::string& when, Record& record) {
+    std::vector<Experience> rows;
+    for (const Item& item : data_.test) {
+      rows.insert(rows.end(), item.example.begin(), item.example.end());
+    }
+    if (rows.empty()) {
+      return;
+    }
+    const HeldOutFit fit = held_out_fit(rows, engine_->logprobs(rows, Engine::Under::adapter, 1));
+    record["test_nll"] = fit.nll;
+    say("{}: {:.3f} nats a token on held-out replies", when, fit.nll);
+    if (fit.chosen_share) {
+      record["test_chosen_share"] = *fit.chosen_share;
+      say("{}: the chosen reply is the likelier in {:.1f}% of held-out pairs", when,
+          100 * *fit.chosen_share);
+    }
+  }
+
+  void test_tasks(const std::string& when, Record& record) {
+    constexpr Index kShown = 4;
+    std::vector<Item> items;
+    std::ranges::copy_if(data_.test, std::back_inserter(items),
+                         [](const Item& item) { return item.task.has_value(); });
+    if (items.empty()) {
+      return;
+    }
+    ProgressBar bar;
+    const Evaluation result =
+        tasks_.evaluate(*engine_, items, {config_.eval_samples, config_.eval_temperature},
+                        [&](Index done, Index total) {
+                          stop_if_interrupted();
+                          bar.show("testing", done, total);
+                        });
+    if (const std::optional<std::string> cause = report_failures(result.episodes)) {
+      detail::fail("no test episode got a reward: ", *cause);
+    }
+    const Record figures = record_of(result);
+    for (const auto& item : figures.items()) {
+      record[(item.key().starts_with("accuracy") || item.key().starts_with("pass") ? "" : "test_") +
+             item.key()] = item.value();
+    }
+    const Estimate accuracy = result.accuracy.value_or(Estimate());
+    say("\n{}: accuracy {:.1f}% (95% interval {:.1f} to {:.1f}) on {} test problems", when,
+        100 * accuracy.mean, 100 * accuracy.low, 100 * accuracy.high,
+        figures.at("count").get<Index>());
+    for (Index i = 0; i < std::min(kShown, std::ssize(items)); ++i) {
+      const Episode& episode = result.episodes[i * config_.eval_samples];
+      show_episode(items[i], episode);
+      folder_.add_transcript(transcript_of(step(), "test, " + when, episode));
     }
     say("");
   }
 
+  // A step that is given up has moved the loader, so the state is taken between steps.
+  void note_state() {
+    state_ = {{"learner", learner_.state()}, {"loader", data_.train.state()}};
+    finished_ = step();
+    finished_version_ = engine_->adapter()->version();
+  }
+
+  void save() {
+    if (saved_step_ != finished_) {
+      engine_->save_checkpoint(folder_.checkpoints().file(finished_), state_);
+      saved_step_ = finished_;
+    }
+    if (std::exchange(exported_step_, finished_) != finished_) {
+      engine_->save_adapter(folder_.adapter());
+      folder_.checkpoints().prune(config_.keep_checkpoints);
+    }
+  }
+
+  void finish() {
+    save();
+    folder_.write_report(false);
+  }
+
+  void warn(const std::string& warning) {
+    say("warning: {}", warning);
+    folder_.add_warning(warning);
+  }
+
+  void warn_of_skipped(const SkippedRows& skipped, const char* what) {
+    if (skipped.count > 0) {
+      warn(fmt::format("{}: {}", what, skipped.summary()));
+    }
+  }
+
   Config config_;
-  AnyReward reward_;
-  AnyEstimator estimator_;
-  AnyLoss loss_;
-  UpdateOptions update_;
-  Workspace workspace_;
-  std::vector<Problem> problems_;
-  std::vector<Problem> tests_;
-  ShuffledOrder order_;
-  RunFolder folder_;
+  Learner learner_;
+  Tasks tasks_;
+  RlDatasets<Item> data_;
   std::unique_ptr<Engine> engine_;
-  Index step_ = 0;
-  Index position_ = 0;
+  RunFolder folder_;
+  SignalWatch watch_;
+  Json state_;
+  Index finished_ = 0;
+  Index finished_version_ = 0;
+  std::optional<Index> saved_step_;
+  Index exported_step_ = -1;
+  Index failed_steps_ = 0;
+  double train_seconds_ = 0;
 };
 
 }  // namespace
 
 void train(const Config& config, const std::filesystem::path& out, bool resume) {
-  check_settings(config);
   Trainer(config, out, resume).run();
 }
 

@@ -1,9 +1,9 @@
 #include "workspace.hpp"
 
-#include "cohort/data/json_lines.hpp"
 #include "cohort/io/hub.hpp"
 #include "cohort/io/model_config.hpp"
 #include "display.hpp"
+#include "parquet.hpp"
 
 namespace cohort::cli {
 namespace {
@@ -30,37 +30,32 @@ std::filesystem::path fetch(const Config& config) {
       }});
 }
 
-std::string place_of(const std::string& path, const Row& row) {
-  return fmt::format("{}, line {}", path, row.line);
-}
-
 }  // namespace
 
-Workspace::Workspace(const Config& config)
+Dataset<Row> open_rows(const Config& config, const std::string& path) {
+  detail::require(!path.empty(), "no data was given; pass --data a file of rows");
+  DatasetOptions options = config.dataset;
+  options.read.table.delimiter = config.delimiter[0];
+  options.read.table.decimal = config.decimal[0];
+  options.read.parquet = parquet_opener();
+  const Json prefix = config.system.empty()
+                          ? Json()
+                          : Json::array({{{"role", "system"}, {"content", config.system}}});
+  return load_dataset(path, options).map([prefix](Row row) {
+    return with_prefix(std::move(row), prefix);
+  });
+}
+
+Workspace::Workspace(const Config& config, std::vector<ToolSpec> tools)
     : config_(config),
       folder_(fetch(config)),
       model_(read_model_config(folder_)),
-      encoder_(folder_, {config.renderer, {.enable_thinking = config.thinking}}) {
+      encoder_(folder_,
+               {config.renderer, {.enable_thinking = config.thinking, .tools = std::move(tools)}}) {
   model_.name = config.model;
-}
-
-std::vector<Problem> Workspace::problems(const std::string& path) {
-  std::vector<Problem> problems;
-  for (Row& row : read_json_lines(path)) {
-    std::vector<Token> prompt = encoder_.prompt(row.fields, place_of(path, row));
-    check_prompt(model_, place_of(path, row), view(prompt));
-    problems.push_back({std::move(prompt), std::move(row.fields)});
-  }
-  return problems;
-}
-
-std::vector<std::vector<Token>> Workspace::transcripts(const std::string& path) {
-  std::vector<std::vector<Token>> transcripts;
-  for (const Row& row : read_json_lines(path)) {
-    transcripts.push_back(encoder_.transcript(row.fields, place_of(path, row)));
-    check_sequence(model_, place_of(path, row), view(transcripts.back()));
-  }
-  return transcripts;
+  detail::require(config.context <= model_.context, "context is ", config.context,
+                  ", but the model's is ", model_.context);
+  model_.context = config.context > 0 ? config.context : model_.context;
 }
 
 bool Workspace::has_tokenizer() const {
@@ -70,7 +65,7 @@ bool Workspace::has_tokenizer() const {
 std::unique_ptr<Engine> Workspace::load_engine() {
   EngineOptions options{model_, folder_, config_.threads, {}};
   if (!config_.sampling.stop_strings.empty()) {
-    options.sampler.token_bytes = [tokenizer = tokenizer()](Token token) {
+    options.sampler.token_bytes = [tokenizer = encoder_.tokenizer()](Token token) {
       return tokenizer.bytes(token);
     };
   }

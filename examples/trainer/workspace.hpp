@@ -1,4 +1,4 @@
-// What every command that uses a model starts with: its files, the data as tokens, and an engine.
+// What every command that uses a model starts with: its files, the data, and an engine.
 #pragma once
 
 #include <memory>
@@ -6,25 +6,22 @@
 #include <vector>
 
 #include "cohort/data/prompts.hpp"
-#include "cohort/rollout/attempts.hpp"
 #include "config.hpp"
 #include "engine.hpp"
 
 namespace cohort::cli {
 
+/// The canonical rows of a file, read as the config says, with its system message.
+Dataset<Row> open_rows(const Config& config, const std::string& path);
+
 /// The weights are loaded last, so that a fault in the data is reported at once.
 class Workspace {
  public:
-  /// Fetches the model's files.
-  explicit Workspace(const Config& config);
+  /// Fetches the model's files. `tools` are described in every conversation.
+  explicit Workspace(const Config& config, std::vector<ToolSpec> tools = {});
 
-  /// The rows of a file as prompts, checked against the model.
-  std::vector<Problem> problems(const std::string& path);
-
-  /// The rows of a file as whole sequences, checked against the model.
-  std::vector<std::vector<Token>> transcripts(const std::string& path);
-
-  const Tokenizer& tokenizer() { return encoder_.tokenizer(); }
+  const ModelConfig& model() const { return model_; }
+  RowEncoder& encoder() { return encoder_; }
   bool has_tokenizer() const;
 
   /// Loads the weights, and the adapter if the config names one.

@@ -1,6 +1,7 @@
 """score, sample and merge, against log-probs that transformers and PEFT computed."""
 
 import json
+import re
 import struct
 from pathlib import Path
 
@@ -82,13 +83,14 @@ def test_samples_come_in_order_and_follow_the_seed(tmp_path, model):
         tmp_path / "rows.jsonl", [{"tokens": [5, 6]}, {"prompt": "hi"}, {"text": "a"}]
     )
     flags = ["sample", "--model", model, "--data", data, "--renderer", "chatml", "--samples", 3]
-    replies = results(*flags, "--max-tokens", 90, "--stop", "e")
+    limits = ["--max-tokens", 30, *(f"--stop={letter}" for letter in "abcdefghij")]
+    replies = results(*flags, *limits)
     assert [reply["row"] for reply in replies] == [0, 0, 0, 1, 1, 1, 2, 2, 2]
     assert {reply["stop_reason"] for reply in replies} == {"stop", "length"}
-    assert any(reply["text"].endswith("e") for reply in replies)
-    assert all("e" not in reply["text"][:-1] for reply in replies)
-    assert replies == results(*flags, "--max-tokens", 90, "--stop", "e", "--threads", 1)
-    assert replies != results(*flags, "--max-tokens", 90, "--stop", "e", "--seed", 1)
+    assert any(re.search("[a-j]$", reply["text"]) for reply in replies)
+    assert not any(re.search("[a-j].", reply["text"], re.DOTALL) for reply in replies)
+    assert replies == results(*flags, *limits, "--threads", 1)
+    assert replies != results(*flags, *limits, "--seed", 1)
 
 
 def test_either_end_token_of_the_generation_config_stops_a_reply(model, tokens):

@@ -122,10 +122,10 @@ def test_a_bad_configuration_file_is_named(tmp_path, train, text, cause):
 
 
 def test_the_word_problems_are_right_and_hold_out_their_operands(tmp_path):
-    subprocess.run([Path(os.environ["COHORT_BIN"]) / "example-word_problems", tmp_path], check=True)
+    subprocess.run([Path(os.environ["COHORT_BIN"]) / "example-recipe_data", tmp_path], check=True)
     pairs = {}
     for name in ("train", "test"):
-        rows = read_rows(tmp_path / f"{name}.jsonl")
+        rows = read_rows(tmp_path / f"arithmetic_{name}.jsonl")
         operands = [tuple(map(int, re.findall(r"\d+", row["prompt"]))) for row in rows]
         for i, ((a, b), row) in enumerate(zip(operands, rows)):
             assert row["answer"] == [a + b, a - b, a * b, a / b][i % 4] <= 100

@@ -215,6 +215,17 @@ class AtomicWriter {
   std::string pending_;
 };
 
+/// Removes what killed AtomicWriters left in a folder. No writer may be at work there.
+inline void remove_drafts(const std::filesystem::path& folder) {
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, ignored)) {
+    const std::string name = entry.path().filename().string();
+    if (name.starts_with(".cohort-") && name.ends_with(".tmp")) {
+      ::unlink(entry.path().c_str());
+    }
+  }
+}
+
 inline void write_file_atomically(const std::filesystem::path& path, std::string_view bytes) {
   AtomicWriter writer(path);
   writer.write(bytes);

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <cmath>
 #include <filesystem>
 #include <memory>
 #include <numeric>
@@ -59,16 +58,14 @@ template <class T>
 std::vector<T> read_peft_tensors(const Safetensors& file, std::string_view prefix,
                                  const LoraLayout& layout) {
   std::vector<T> values(layout.size);
-  for_each_peft_tensor(
-      prefix, layout, view(values), [&](const std::string& name, MatrixView<T> to) {
-        check_tensor_shape(file, name, {to.rows, to.columns});
-        const std::string source = file.info(name).file.string();
-        const std::vector<double> dense = file.read<double>(name);
-        for (Index i = 0; i < std::ssize(dense); ++i) {
-          require(std::isfinite(dense[i]), source, ": tensor '", name, "' holds ", dense[i]);
-          to(i / to.columns, i % to.columns) = static_cast<T>(dense[i]);
-        }
-      });
+  for_each_peft_tensor(prefix, layout, view(values),
+                       [&](const std::string& name, MatrixView<T> to) {
+                         check_tensor_shape(file, name, {to.rows, to.columns});
+                         const std::vector<double> dense = read_finite<double>(file, name);
+                         for (Index i = 0; i < std::ssize(dense); ++i) {
+                           to(i / to.columns, i % to.columns) = static_cast<T>(dense[i]);
+                         }
+                       });
   return values;
 }
 

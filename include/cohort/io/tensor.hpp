@@ -1,6 +1,7 @@
 // Reads a tensor whose shape is known beforehand, in the type it is stored in.
 #pragma once
 
+#include <cmath>
 #include <string>
 #include <vector>
 
@@ -26,16 +27,32 @@ inline void check_tensor_shape(const Safetensors& file, const std::string& name,
   }
 }
 
+template <class W>
+std::vector<W> read_finite(const Safetensors& file, const std::string& name) {
+  std::vector<W> values = file.read<W>(name);
+  unsigned damaged = 0;  // no early exit, so that the loop vectorises
+  for (const W value : values) {
+    if constexpr (std::is_same_v<W, f16>) {
+      damaged |= (value.bits & 0x7C00U) == 0x7C00U ? 1 : 0;
+    } else {
+      damaged |= std::isfinite(value + 0.0F) ? 0 : 1;
+    }
+  }
+  require(damaged == 0, file.info(name).file.string(), ": tensor '", name,
+          "' holds values that are not finite; the file is corrupt, or its training diverged");
+  return values;
+}
+
 inline HostTensor read_tensor(const Safetensors& file, const std::string& name,
                               const std::vector<Index>& shape) {
   check_tensor_shape(file, name, shape);
   switch (file.info(name).dtype) {
     case DType::bf16:
-      return file.read<bf16>(name);
+      return read_finite<bf16>(file, name);
     case DType::f16:
-      return file.read<f16>(name);
+      return read_finite<f16>(file, name);
     default:
-      return file.read<float>(name);
+      return read_finite<float>(file, name);
   }
 }
 

@@ -1,18 +1,60 @@
 // Factors on the learning rate, by step.
 #pragma once
 
-#include "cohort/core/config.hpp"
+#include <cmath>
+#include <numbers>
+#include <string_view>
+
+#include "cohort/experience/spec.hpp"
 
 namespace cohort {
 
-/// Falls in a line from 1 at step 0 to `floor` at step `steps`, and stays there. With no steps it
-/// is always 1.
-inline double linear_decay(Index step, Index steps, double floor = 0.1) {
-  if (steps <= 0) {
-    return 1;
+/// Rises in a line over `warmup` steps, then falls from 1 to `floor`, which it reaches at step
+/// `steps` and keeps. `steps` is its own, so that making a run longer changes no earlier step.
+struct Schedule {
+  enum class Shape { constant, linear, cosine };
+
+  Shape shape = Shape::constant;
+  Index steps = 0;
+  Index warmup = 0;
+  double floor = 0;
+
+  void check() const {
+    detail::require(warmup >= 0, "schedule: warmup is ", warmup, "; it must not be negative");
+    detail::require(shape == Shape::constant || steps > warmup, "schedule: steps is ", steps,
+                    "; give the step at which the fall ends, after the warmup of ", warmup);
+    detail::require(floor >= 0 && floor <= 1, "schedule: floor is ", floor, "; it must be 0 to 1");
   }
-  const double done = step < steps ? static_cast<double>(step) / static_cast<double>(steps) : 1;
-  return 1 - done * (1 - floor);
+
+  /// The factor for the update that follows `done` steps. The first is above 0.
+  double operator()(Index done) const {
+    check();
+    if (done < warmup) {
+      return static_cast<double>(done + 1) / static_cast<double>(warmup);
+    }
+    if (shape == Shape::constant) {
+      return 1;
+    }
+    const double part =
+        done < steps ? static_cast<double>(done - warmup) / static_cast<double>(steps - warmup) : 1;
+    const double left =
+        shape == Shape::linear ? 1 - part : (1 + std::cos(std::numbers::pi * part)) / 2;
+    return floor + (1 - floor) * left;
+  }
+};
+
+/// From the shape and its members, as in `cosine:steps=100,warmup=5,floor=0.1`.
+inline Schedule schedule_by_name(std::string_view text) {
+  using Shape = Schedule::Shape;
+  detail::Spec spec(text);
+  Schedule schedule{detail::choose<Shape>(
+      "schedule", spec.name(),
+      {{"constant", Shape::constant}, {"linear", Shape::linear}, {"cosine", Shape::cosine}})};
+  spec.read("warmup", schedule.warmup);
+  if (schedule.shape != Shape::constant) {
+    spec.read("steps", schedule.steps).read("floor", schedule.floor);
+  }
+  return spec.finish(schedule);
 }
 
 }  // namespace cohort

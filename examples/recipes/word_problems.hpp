@@ -1,32 +1,33 @@
-// Writes the quickstart's data: one-step word problems, with +, −, × and ÷ in equal shares.
-//
-//     example-word_problems FOLDER    writes FOLDER/train.jsonl and FOLDER/test.jsonl
-//
-// No test problem has the two numbers of a training problem, in either order or under any
-// operation.
+// One-step word problems, with +, −, × and ÷ in equal shares. No test problem has the two numbers
+// of a training problem, in either order or under any operation.
+#pragma once
+
 #include <algorithm>
 #include <array>
-#include <cstdio>
-#include <filesystem>
-#include <fstream>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "cohort/core/random.hpp"
 
-namespace {
+namespace cohort::recipes {
 
-using cohort::Index;
-using cohort::RandomStream;
+inline constexpr std::string_view kSigns = "+-*/";
 
 struct Sum {
+  std::size_t operation;  // in kSigns
   Index a;
   Index b;
   Index answer;
 };
 
-constexpr std::array<std::array<std::string_view, 4>, 4> kWordings{{
+struct WordProblem {
+  std::string text;
+  Sum sum;
+};
+
+// # and $ are the numbers, @ is a name and ~ a thing.
+inline constexpr std::array<std::array<std::string_view, 4>, 4> kWordings{{
     {"@ has # ~ and gets $ more. How many ~ does @ have now?",
      "There are # ~ in one box and $ ~ in another. How many ~ are there in total?",
      "@ bought # ~ on Monday and $ ~ on Tuesday. How many ~ did @ buy altogether?",
@@ -44,20 +45,28 @@ constexpr std::array<std::array<std::string_view, 4>, 4> kWordings{{
      "@ divides # ~ into $ equal groups. How many ~ are in each group?",
      "A teacher divides # ~ evenly between $ students. How many ~ does each student get?"},
 }};
-constexpr std::array kNames{"Anna", "Ben", "Chen", "Dana", "Emil", "Farah", "Gus", "Hana"};
-constexpr std::array kThings{"apples", "pencils", "marbles", "books", "stickers", "cookies"};
+inline constexpr std::array kNames{"Anna", "Ben", "Chen", "Dana", "Emil", "Farah", "Gus", "Hana"};
+inline constexpr std::array kThings{"apples", "pencils", "marbles", "books", "stickers", "cookies"};
+
+/// x + y, x × y, or the inverse that gives x.
+inline Sum sum_of(std::size_t operation, Index x, Index y) {
+  const Index whole = operation < 2 ? x + y : x * y;
+  return operation % 2 == 0 ? Sum{operation, x, y, whole} : Sum{operation, whole, y, x};
+}
+
+inline bool held_out(const Sum& sum) {
+  return RandomStream().fork(std::min(sum.a, sum.b)).below(4, std::max(sum.a, sum.b)) == 0;
+}
 
 /// The sums of one operation on one side of the split: the addition table up to 20 + 20, the times
 /// table up to 12 × 12 as far as 100, and their inverses.
-std::vector<Sum> sums_of(std::size_t operation, bool test) {
+inline std::vector<Sum> table_sums(std::size_t operation, bool test) {
   const Index largest = operation < 2 ? 20 : 12;
   std::vector<Sum> sums;
   for (Index x = 2; x <= largest; ++x) {
     for (Index y = 2; y <= largest; ++y) {
-      const Index whole = operation < 2 ? x + y : x * y;
-      const Sum sum = operation % 2 == 0 ? Sum{x, y, whole} : Sum{whole, y, x};
-      const RandomStream pair = RandomStream().fork(std::min(sum.a, sum.b));
-      if (whole <= 100 && (pair.below(4, std::max(sum.a, sum.b)) == 0) == test) {
+      const Sum sum = sum_of(operation, x, y);
+      if (std::max(sum.a, sum.answer) <= 100 && held_out(sum) == test) {
         sums.push_back(sum);
       }
     }
@@ -65,7 +74,23 @@ std::vector<Sum> sums_of(std::size_t operation, bool test) {
   return sums;
 }
 
-std::string fill_in(std::string_view wording, const Sum& sum, RandomStream stream) {
+/// Sums that need a calculator: four digits with four, and three digits times two.
+inline std::vector<Sum> large_sums(std::size_t operation, bool test) {
+  const RandomStream stream = RandomStream().fork(operation);
+  std::vector<Sum> sums;
+  for (Index i = 0; i < 8000; i += 2) {
+    const Sum sum =
+        operation < 2
+            ? sum_of(operation, 1000 + stream.below(4000, i), 1000 + stream.below(4000, i + 1))
+            : sum_of(operation, 101 + stream.below(899, i), 13 + stream.below(87, i + 1));
+    if (held_out(sum) == test) {
+      sums.push_back(sum);
+    }
+  }
+  return sums;
+}
+
+inline std::string fill_in(std::string_view wording, const Sum& sum, RandomStream stream) {
   std::string text;
   for (const char letter : wording) {
     text += letter == '#'   ? std::to_string(sum.a)
@@ -77,36 +102,21 @@ std::string fill_in(std::string_view wording, const Sum& sum, RandomStream strea
   return text;
 }
 
-bool write_problems(const std::filesystem::path& path, Index count, bool test) {
+/// `sums_of` is `table_sums` or `large_sums`.
+inline std::vector<WordProblem> word_problems(decltype(table_sums)* sums_of, Index count,
+                                              bool test) {
   const RandomStream stream(test ? 1 : 2);
   std::array<std::vector<Sum>, 4> sums;
   for (std::size_t operation = 0; operation < sums.size(); ++operation) {
     sums[operation] = sums_of(operation, test);
     cohort::shuffle(sums[operation], stream.fork(count + operation));
   }
-  std::ofstream file(path);
+  std::vector<WordProblem> problems;
   for (Index i = 0; i < count; ++i) {
     const Sum& sum = sums[i % 4][i / 4 % sums[i % 4].size()];
-    const std::string_view wording = kWordings[i % 4][stream.below(4, i)];
-    file << R"({"prompt": ")" << fill_in(wording, sum, stream.fork(i)) << R"(", "answer": )"
-         << sum.answer << "}\n";
+    problems.push_back({fill_in(kWordings[i % 4][stream.below(4, i)], sum, stream.fork(i)), sum});
   }
-  return file.flush().good();
+  return problems;
 }
 
-}  // namespace
-
-int main(int argc, char** argv) {
-  if (argc != 2) {
-    std::fputs("usage: example-word_problems FOLDER\n", stderr);
-    return 2;
-  }
-  const std::filesystem::path folder = argv[1];
-  std::error_code ignored;
-  std::filesystem::create_directories(folder, ignored);
-  if (!write_problems(folder / "train.jsonl", 4000, false) ||
-      !write_problems(folder / "test.jsonl", 200, true)) {
-    std::fprintf(stderr, "cannot write the problems to %s\n", argv[1]);
-    return 1;
-  }
-}
+}  // namespace cohort::recipes

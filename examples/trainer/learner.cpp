@@ -1,0 +1,235 @@
+#include "learner.hpp"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "cohort/advantage/pipeline.hpp"
+#include "cohort/rollout/resample.hpp"
+
+namespace cohort::cli {
+namespace {
+
+using detail::require;
+
+UpdateOptions update_options(const Config& config) {
+  UpdateOptions options{
+      .loss = {.max_length = config.sampling.max_tokens, .entropy = config.entropy},
+      .temperature = config.mode == "rl" ? config.sampling.temperature : 1,
+      .micro_batch_tokens = config.micro_batch_tokens};
+  if (!config.aggregation.empty()) {
+    options.loss.aggregation = aggregation_by_name(config.aggregation);
+  }
+  if (!config.kl.empty()) {
+    options.loss.kl = kl_by_name(config.kl);
+    require(options.loss.kl.coefficient > 0, "kl needs a coefficient, as in k3:coefficient=0.01");
+  }
+  if (!config.correction.empty()) {
+    options.loss.correction = correction_by_name(config.correction);
+  }
+  return options;
+}
+
+StepSignal signal_of(const std::vector<Episode>& episodes, const EpisodeStats& stats) {
+  StepSignal signal{.replies = stats.count,
+                    .missing_rewards = stats.missing_rewards,
+                    .truncated_fraction = stats.truncated_fraction,
+                    .reward_mean = stats.reward_mean};
+  std::map<std::pair<Label, Label>, std::multiset<double>> groups;
+  for (const Episode& episode : episodes) {
+    if (episode.reward) {
+      groups[{episode.id.batch, episode.id.task}].insert(*episode.reward);
+    }
+  }
+  for (const auto& [id, rewards] : groups) {
+    signal.groups += rewards.size() > 1 ? 1 : 0;
+    signal.uniform_groups += rewards.size() > 1 && *rewards.begin() == *rewards.rbegin() ? 1 : 0;
+  }
+  return signal;
+}
+
+}  // namespace
+
+Learner::Learner(const Config& config)
+    : config_(config),
+      operators_(pipeline_by_name(host_, config.operators)),
+      estimator_(estimator_by_name(config.advantage)),
+      loss_(loss_by_name(!config.loss.empty()  ? config.loss
+                         : config.mode == "rl" ? "ppo"
+                                               : config.mode)),
+      update_(update_options(config)),
+      schedule_(schedule_by_name(config.schedule)),
+      kl_{.coefficient = update_.loss.kl.coefficient, .target = config.kl_target} {
+  const AdamW<> checked(config.adamw);
+  const LossTraits traits = loss_.traits();
+  require(traits.uses_pairs == (config.mode == "dpo") &&
+              (config.mode == "rl" || !traits.uses_advantages),
+          "the loss '", config.loss, "' does not suit mode ", config.mode);
+  require(config.kl_target == 0 || (config.kl_target > 0 && !config.kl.empty()),
+          "kl_target must be above 0, and needs kl for the first coefficient");
+  for (const std::string& stage : config.operators) {
+    require(std::ranges::count(estimator_names(), stage.substr(0, stage.find(':'))) == 0, "'",
+            stage, "' is an estimator; name it as advantage, not among the operators");
+  }
+  require(std::holds_alternative<OnPolicyDistill>(estimator_.chosen) != config.teacher.empty(),
+          "advantage on_policy_distill and a teacher model go together; set both or neither");
+  if (!config.teacher.empty()) {
+    Config teacher;
+    teacher.model = config.teacher;
+    teacher.adapter = config.teacher_adapter;
+    teacher.backend = config.backend;
+    teacher.threads = config.threads;
+    teacher_ = Workspace(teacher).load_engine();
+  }
+  if (std::holds_alternative<Gae>(estimator_.chosen)) {
+    say("note: the trainer has no critic, so gae takes every value as 0");
+  }
+}
+
+StepResult Learner::step(Engine& engine, Tasks& tasks, Loader<Item>& loader,
+                         const Tasks::Progress& progress) {
+  const Stopwatch watch;
+  StepResult result{{{"step", step_ + 1}, {"reward_mean", nullptr}}, {}, {}};
+  std::vector<Experience> rows;
+  if (config_.mode == "rl") {
+    rows = roll_out(engine, tasks, loader, progress, result);
+    result.metrics["sample_seconds"] = watch.seconds();
+  } else {
+    Index task = 0;
+    for (Item& item : loader.next()) {
+      for (Experience& row : item.example) {
+        row.id = {step_, task};
+        rows.push_back(std::move(row));
+      }
+      ++task;
+    }
+  }
+
+  const Stopwatch updating;
+  add_what_stages_need(engine, rows);
+  for (const auto& [key, value] : operators_(rows)) {
+    result.metrics[key] = value;
+  }
+  if (loss_.traits().uses_advantages) {
+    advantages(host_, estimator_, rows);
+  }
+  update(engine, rows, result.metrics);
+  ++step_;
+  result.metrics["update_seconds"] = updating.seconds();
+  result.metrics["step_seconds"] = watch.seconds();
+  return result;
+}
+
+std::vector<Experience> Learner::roll_out(Engine& engine, Tasks& tasks, Loader<Item>& loader,
+                                          const Tasks::Progress& progress, StepResult& result) {
+  const auto play = [&] {
+    const std::vector<Item> items = loader.next();
+    std::vector<Episode> episodes = tasks.play(engine, items, ++rollouts_, progress);
+    if (const Remax* remax = std::get_if<Remax>(&estimator_.chosen)) {
+      const Evaluation greedy = tasks.evaluate(engine, items, {}, progress);
+      for (Episode& episode : episodes) {
+        const Episode& baseline = greedy.episodes[episode.id.task.number()];
+        if (!baseline.reward) {
+          episode.experiences.clear();
+          episode.reward.reset();
+          episode.failure = "its greedy baseline has none: " + baseline.failure;
+        }
+        for (Experience& row : episode.experiences) {
+          row.metrics[remax->key] = baseline.reward.value_or(0);
+        }
+      }
+    }
+    return episodes;
+  };
+  Resampled sampled = resample(play, config_.prompts_per_step, config_.resample_rounds);
+  const EpisodeStats stats = summarize(sampled.played);
+  result.signal = signal_of(sampled.played, stats);
+  result.episodes = std::move(sampled.played);
+  result.metrics.update({{"reward_mean", stats.reward_mean ? Record(*stats.reward_mean) : Record()},
+                         {"response_length_mean", stats.response_length_mean},
+                         {"truncated_fraction", stats.truncated_fraction},
+                         {"missing_rewards", stats.missing_rewards},
+                         {"uniform_groups", result.signal.uniform_groups},
+                         {"episodes", stats.count}});
+  if (!config_.tools.empty()) {
+    result.metrics.update({{"turns_mean", stats.turns_mean},
+                           {"tool_calls_mean", stats.tool_calls_mean},
+                           {"tool_errors_mean", stats.tool_errors_mean}});
+  }
+  return experiences_of(sampled.kept);
+}
+
+// Some operators and estimators read fields that sampling does not fill.
+void Learner::add_what_stages_need(Engine& engine, std::vector<Experience>& rows) {
+  const auto uses = [&](std::string_view name) {
+    return std::ranges::any_of(config_.operators,
+                               [&](const std::string& stage) { return stage.starts_with(name); });
+  };
+  const auto fill = [&](std::vector<float> Experience::*field, Engine& scorer,
+                        Engine::Under under) {
+    auto logprobs = scorer.logprobs(rows, under, update_.temperature);
+    for (std::size_t i = 0; i < rows.size(); ++i) {
+      rows[i].*field = std::move(logprobs[i]);
+    }
+  };
+  if (uses("kl_reward") || (config_.updates_per_rollout > 1 && kl_.coefficient > 0)) {
+    fill(&Experience::reference_logprobs, engine, Engine::Under::base);
+  }
+  if (uses("reject") || !config_.correction.empty()) {
+    fill(&Experience::old_logprobs, engine, Engine::Under::adapter);
+  }
+  if (teacher_) {
+    fill(&Experience::teacher_logprobs, *teacher_, Engine::Under::adapter);
+  }
+  for (Experience& row : rows) {
+    if (std::holds_alternative<Gae>(estimator_.chosen)) {
+      row.values.assign(row.response_length(), 0);
+    }
+    if (const Gigpo* gigpo = std::get_if<Gigpo>(&estimator_.chosen)) {  // the state is the history
+      RandomStream state;
+      for (Index i = 0; i < row.prompt_length; ++i) {
+        state = state.fork(row.tokens[i]);
+      }
+      row.info.try_emplace(gigpo->state_key, static_cast<Index>(state.bits(0)));
+    }
+  }
+}
+
+// The loss and the gap are the first update's, which is on-policy; the clipping is the last one's.
+void Learner::update(Engine& engine, const std::vector<Experience>& rows, Record& metrics) {
+  AdamWOptions adamw = config_.adamw;
+  adamw.learning_rate *= schedule_(step_);
+  update_.loss.kl.coefficient = kl_.coefficient;
+  const UpdateStats first = engine.update(adamw, loss_, rows, update_);
+  UpdateStats last = first;
+  for (Index i = 1; i < config_.updates_per_rollout && last.optimizer.applied; ++i) {
+    last = engine.update(adamw, loss_, rows, update_);
+  }
+  metrics.update(
+      {{"loss", first.loss.loss},
+       {"logprob_gap_max", config_.mode == "rl" ? Record(first.logprob_gap_max) : Record()},
+       {"entropy", first.loss.mean_entropy()},
+       {"clip_fraction", last.loss.clip_fraction()},
+       {"gradient_norm", first.optimizer.gradient_norm},
+       {"learning_rate", adamw.learning_rate},
+       {"updated", first.optimizer.applied}});
+  if (kl_.coefficient > 0) {
+    metrics.update({{"kl", first.loss.reference_kl()}, {"kl_coefficient", kl_.coefficient}});
+    kl_.update(first.loss.reference_kl_by_row(), first.loss.rows);
+  }
+}
+
+Json Learner::state() const {
+  return {{"step", step_}, {"rollouts", rollouts_}, {"kl_coefficient", kl_.coefficient}};
+}
+
+void Learner::restore(const Json& state, const std::string& what) {
+  step_ = detail::field<std::uint32_t>(state, "step", what);
+  rollouts_ = detail::field<std::uint32_t>(state, "rollouts", what);
+  const auto saved = detail::field<double>(state, "kl_coefficient", what);
+  if (kl_.target > 0 && saved > 0) {  // a fixed coefficient is the configuration's
+    kl_.coefficient = saved;
+  }
+}
+
+}  // namespace cohort::cli

@@ -1,0 +1,57 @@
+// One step of training, as the configuration describes it: from items to updates.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "cohort/advantage/by_name.hpp"
+#include "cohort/backend/serial.hpp"
+#include "cohort/experience/pipeline.hpp"
+#include "cohort/optim/schedule.hpp"
+#include "cohort/train/signal_watch.hpp"
+#include "tasks.hpp"
+
+namespace cohort::cli {
+
+struct StepResult {
+  Record metrics;
+  std::vector<Episode> episodes;  // all that were played
+  StepSignal signal;
+};
+
+class Learner {
+ public:
+  /// Checks every setting that needs no model.
+  explicit Learner(const Config& config);
+  Learner(const Learner&) = delete;
+
+  Index steps_done() const { return step_; }
+
+  /// After an error or a cancellation in sampling, the adapter is as it was.
+  StepResult step(Engine& engine, Tasks& tasks, Loader<Item>& loader,
+                  const Tasks::Progress& progress);
+
+  /// What a checkpoint needs, besides the adapter, its optimiser and the loader.
+  Json state() const;
+  void restore(const Json& state, const std::string& what);
+
+ private:
+  std::vector<Experience> roll_out(Engine& engine, Tasks& tasks, Loader<Item>& loader,
+                                   const Tasks::Progress& progress, StepResult& result);
+  void add_what_stages_need(Engine& engine, std::vector<Experience>& rows);
+  void update(Engine& engine, const std::vector<Experience>& rows, Record& metrics);
+
+  Config config_;
+  Serial host_;  // experiences are in host memory, and their arithmetic is slight
+  Pipeline operators_;
+  AnyEstimator estimator_;
+  AnyLoss loss_;
+  UpdateOptions update_;
+  Schedule schedule_;
+  KlController kl_;
+  std::unique_ptr<Engine> teacher_;
+  Index step_ = 0;
+  Index rollouts_ = 0;
+};
+
+}  // namespace cohort::cli

@@ -1,0 +1,201 @@
+#include "tasks.hpp"
+
+#include <algorithm>
+#include <charconv>
+
+#include "cohort/rollout/make_reward.hpp"
+#include "cohort/rollout/make_tools.hpp"
+
+namespace cohort::cli {
+namespace {
+
+ExecOptions exec_options(const Config& config) {
+  return {.timeout_seconds = config.timeout_seconds, .processes = config.concurrency};
+}
+
+HttpOptions http_options(const Config& config) {
+  return {.timeout_seconds = config.timeout_seconds, .connections = config.concurrency};
+}
+
+/// "0.2 * format", or a name alone for weight 1.
+WeightedName weighted_name(const std::string& text) {
+  WeightedName term;
+  const char* end = std::from_chars(text.data(), text.data() + text.size(), term.weight).ptr;
+  const std::size_t star = text.find_first_not_of(' ', end - text.data());
+  if (end == text.data()) {
+    return {1, text};
+  }
+  const std::size_t name = text.find_first_not_of(' ', star + 1);
+  detail::require(star != std::string::npos && text[star] == '*' && name != std::string::npos,
+                  "rewards: write '", text, "' as WEIGHT * NAME");
+  term.name = text.substr(name);
+  return term;
+}
+
+std::vector<Tool> tools_of(const Config& config) {
+  std::vector<Tool> tools;
+  for (const std::string& name : config.tools) {
+    std::ranges::move(make_tools(name, exec_options(config), http_options(config)),
+                      std::back_inserter(tools));
+  }
+  return tools;
+}
+
+std::vector<ToolSpec> specs_of(const std::vector<Tool>& tools) {
+  std::vector<ToolSpec> specs(tools.size());
+  std::ranges::transform(tools, specs.begin(), &Tool::spec);
+  return specs;
+}
+
+std::vector<EnvironmentGroup> groups_of(const std::vector<Item>& items) {
+  std::vector<EnvironmentGroup> groups;
+  for (const Item& item : items) {
+    if (item.task) {
+      groups.emplace_back(*item.task);
+    }
+  }
+  return groups;
+}
+
+}  // namespace
+
+AnyReward reward_of(const Config& config) {
+  if (config.rewards.empty()) {
+    return make_reward(config.reward, exec_options(config), http_options(config));
+  }
+  detail::require(config.reward == Config().reward, "both reward and rewards are set; keep one");
+  std::vector<WeightedName> terms(config.rewards.size());
+  std::ranges::transform(config.rewards, terms.begin(), weighted_name);
+  return make_weighted_sum(terms, exec_options(config), http_options(config));
+}
+
+Tasks::Tasks(const Config& config)
+    : config_(config),
+      reward_(reward_of(config)),
+      turn_reward_(
+          config.turn_reward.empty()
+              ? AnyReward()
+              : make_reward(config.turn_reward, exec_options(config), http_options(config))),
+      tools_(tools_of(config)),
+      workspace_(config, specs_of(tools_)) {}
+
+Converter<Item> Tasks::converter() {
+  return [this](const Row& row, const GroupRequest& request) { return convert(row, request.test); };
+}
+
+// In SFT and DPO, a test row gives a held-out loss if it has a reply, and an accuracy if it has an
+// answer or no reply.
+std::variant<Item, Skip> Tasks::convert(const Row& row, bool test) {
+  RowEncoder& encoder = workspace_.encoder();
+  std::vector<Message> messages = messages_of(row);
+  const bool answered = !messages.empty() && messages.back().role == "assistant";
+  const bool has_reply =
+      answered || row.fields.contains("response") || row.fields.contains("chosen");
+  const bool supervised =
+      config_.mode != "rl" && (!test || has_reply || !row.fields.contains("answer"));
+
+  Item item{.where = row.where()};
+  std::vector<Token> prompt;
+  if (supervised && config_.mode == "dpo") {
+    std::ranges::move(encoder.pair(row), std::back_inserter(item.example));
+  } else if (supervised) {
+    item.example.push_back(encoder.example(row));
+  }
+  if (!supervised || (test && !answered && row.fields.contains("answer"))) {
+    detail::require(
+        !answered, item.where,
+        ": the conversation ends with the assistant's reply; set preprocessor to chat to "
+        "take it off, or mode to sft to learn it");
+    detail::require(!row.fields.contains("tools"), item.where,
+                    ": the row lists tools, which nothing would run; name the tools in the "
+                    "configuration, and set columns.tools to -");
+    prompt = encoder.prompt(row);
+    item.task = {.tokens = messages.empty() ? prompt : std::vector<Token>(),
+                 .row = row.fields,
+                 .tools = tools_,
+                 .reward = reward_,
+                 .turn_reward = turn_reward_};
+    item.task->messages = std::move(messages);
+  }
+
+  const Index length = item.task ? std::ssize(prompt) : item.example.front().prompt_length;
+  if (config_.max_prompt_tokens > 0 && length > config_.max_prompt_tokens) {
+    return Skip{fmt::format("its prompt has {} tokens", length)};
+  }
+  for (const Experience& example : item.example) {
+    check_sequence(workspace_.model(), item.where, view(example.tokens));
+  }
+  if (item.task) {
+    check_prompt(workspace_.model(), item.where, view(prompt));
+  }
+  return item;
+}
+
+EpisodeOptions Tasks::episode_options(const Progress& progress) {
+  RowEncoder& encoder = workspace_.encoder();
+  EpisodeOptions options{
+      .context = workspace_.model().context,
+      .chat = tools_.empty() ? encoder.renderer_in_use() : encoder.renderer(),
+      .render = {.enable_thinking = config_.thinking},
+      .sampling = config_.sampling,
+      .runs = config_.group_size,
+      .max_turns = config_.max_turns > 0 ? std::optional(config_.max_turns) : std::nullopt,
+      .step_wise = config_.step_wise,
+      .truncated_reward = config_.truncated_reward,
+      .workers = std::max(EpisodeOptions().workers, config_.concurrency),
+      .progress = progress};
+  options.sampling.seed = config_.seed;
+  // Processes and endpoints keep their own time. This limit must outlast the wait for one of them.
+  options.timeout_seconds = config_.timeout_seconds * static_cast<double>(options.workers + 1) *
+                            static_cast<double>(config_.rewards.size() + 1);
+  return options;
+}
+
+std::vector<Episode> Tasks::play(Engine& engine, const std::vector<Item>& items, Index batch,
+                                 const Progress& progress) {
+  EpisodeOptions options = episode_options(progress);
+  options.batch = batch;
+  return run_episodes(engine, engine.adapter(), workspace_.encoder().tokenizer(), groups_of(items),
+                      options);
+}
+
+Evaluation Tasks::evaluate(Engine& engine, const std::vector<Item>& items,
+                           const EvaluationOptions& options, const Progress& progress) {
+  return cohort::evaluate(engine, engine.adapter(), workspace_.encoder().tokenizer(),
+                          groups_of(items), episode_options(progress), options);
+}
+
+std::optional<std::string> report_failures(const std::vector<Episode>& episodes) {
+  const auto failed = [](const Episode& episode) { return !episode.reward; };
+  const auto count = std::ranges::count_if(episodes, failed);
+  if (count == 0) {
+    return std::nullopt;
+  }
+  const std::string& cause = std::ranges::find_if(episodes, failed)->failure;
+  if (count == std::ssize(episodes)) {
+    return cause;
+  }
+  say("warning: {} of {} episodes have no reward, and are left out; the first: {}", count,
+      episodes.size(), cause);
+  return std::nullopt;
+}
+
+Record record_of(const Evaluation& evaluation) {
+  const auto part = [&](double Estimate::*member) {
+    return evaluation.accuracy ? Record((*evaluation.accuracy).*member) : Record();
+  };
+  Record record{{"accuracy", part(&Estimate::mean)},
+                {"count", std::ranges::count_if(evaluation.problems, &ProblemResult::graded)},
+                {"accuracy_low", part(&Estimate::low)},
+                {"accuracy_high", part(&Estimate::high)},
+                {"missing_rewards", evaluation.stats.missing_rewards},
+                {"truncated_fraction", evaluation.stats.truncated_fraction}};
+  if (evaluation.pass_at.size() > 1) {
+    for (const auto& [k, chance] : evaluation.pass_at) {
+      record[fmt::format("pass@{}", k)] = chance;
+    }
+  }
+  return record;
+}
+
+}  // namespace cohort::cli

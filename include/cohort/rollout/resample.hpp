@@ -1,0 +1,48 @@
+// Replaces groups that teach nothing with fresh ones (DAPO's dynamic sampling, Yu et al., 2025).
+#pragma once
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <set>
+#include <utility>
+#include <vector>
+
+#include "cohort/rollout/episode.hpp"
+
+namespace cohort {
+
+struct Resampled {
+  std::vector<Episode> played{};  ///< every episode, for honest metrics
+  std::vector<Episode> kept{};    ///< those to train on
+  Index rounds = 0;
+};
+
+/// Calls `play()`, which gives the episodes of some new tasks under a new batch id, until `groups`
+/// groups have rewards that differ, or `extra_rounds` further calls are spent. It keeps every group
+/// with a difference. With no extra rounds, it keeps all.
+template <class Play>
+Resampled resample(const Play& play, Index groups, Index extra_rounds) {
+  Resampled result;
+  for (Index found = 0; result.rounds == 0 || (found < groups && result.rounds <= extra_rounds);) {
+    const std::vector<Episode> episodes = play();
+    ++result.rounds;
+    std::map<Label, std::set<double>> rewards;
+    for (const Episode& episode : episodes) {
+      if (episode.reward) {
+        rewards[episode.id.task].insert(*episode.reward);
+      }
+    }
+    found +=
+        std::ranges::count_if(rewards, [](const auto& task) { return task.second.size() > 1; });
+    for (const Episode& episode : episodes) {
+      result.played.push_back(episode);
+      if (extra_rounds == 0 || rewards[episode.id.task].size() > 1) {
+        result.kept.push_back(episode);
+      }
+    }
+  }
+  return result;
+}
+
+}  // namespace cohort
