@@ -77,6 +77,8 @@ def test_a_bad_row_is_named(tmp_path, model, command, row, cause):
     "changes",
     [
         {"use_dora": True},
+        {"lora_alpha": None},
+        {"lora_alpha": 0},
         {"bias": "all"},
         {"lora_bias": True},
         {"fan_in_fan_out": True},

@@ -76,6 +76,10 @@ def test_merging_a_head_adapter_unties_the_head_and_keeps_the_embeddings(tmp_pat
     embeddings = "model.embed_tokens.weight"
     assert before[embeddings] == after[embeddings] != after["lm_head.weight"]
     assert "already holds a model" in error(*merge, model)
+    assert "holds an adapter" in error(*merge, adapter)
+    config = adapter / "adapter_config.json"
+    config.write_text(config.read_text().replace("0.5", "1e41"))
+    assert "too large" in error(*merge, tmp_path / "overflowed")
 
 
 def test_samples_come_in_order_and_follow_the_seed(tmp_path, model):

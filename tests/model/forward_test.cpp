@@ -39,6 +39,30 @@ TEMPLATE_TEST_CASE("a log-prob has the same bits alone, in any batch and in a tr
   CHECK(*std::max_element(alone.begin(), alone.end()) < 0);
 }
 
+TEST_CASE("a token that overflows spoils no token before it") {
+  Cpu cpu;
+  const Model<> model(
+      cpu, small_config(), [](const std::string& name, const std::vector<Index>& shape) {
+        std::vector<float> values(shape[0] * (shape.size() == 2 ? shape[1] : 1), 0.1F);
+        if (name == "model.embed_tokens.weight") {
+          values[9 * shape[1]] = INFINITY;
+        }
+        return HostTensor(values);
+      });
+  // Token 9 would spoil every logit through a tied head, so this looks at the hidden states.
+  const auto first_state = [&](const std::vector<Token>& tokens) {
+    const std::vector<Index> slots{0, 1, 2};
+    detail::RowPlan<float> plan;
+    plan.add_span(nullptr, view(tokens), view(slots));
+    const detail::TokenRows<float> rows(cpu, model, plan);
+    const auto out =
+        detail::BlockPass<float>(model, rows, 0, detail::embed(cpu, model, rows)).forward(cpu);
+    CHECK(std::isnan(out.view()(2, 0)) == (tokens[2] == 9));
+    return download(cpu, out.flat().slice(0, 2 * out.columns()));
+  };
+  CHECK(first_state({5, 6, 9}) == first_state({5, 6, 7}));
+}
+
 TEST_CASE("each distinct prefix is computed once") {
   Cpu cpu;
   const auto model = random_model(cpu, small_config());

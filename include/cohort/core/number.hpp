@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstdint>
 #include <cstring>
+#include <type_traits>
 
 #include "cohort/core/config.hpp"
 
@@ -85,4 +86,17 @@ struct f16 {
   }
 };
 
+namespace detail {
+
+/// The nearest bf16, f16 or float.
+template <class W>
+W nearest(float value) {
+  if constexpr (std::is_same_v<W, float>) {
+    return value;
+  } else {
+    return W::nearest(value);
+  }
+}
+
+}  // namespace detail
 }  // namespace cohort

@@ -12,24 +12,17 @@
 namespace cohort {
 namespace detail {
 
-template <class Narrow>
-std::vector<Narrow> narrow(const HostTensor& tensor) {
-  const std::vector<float> values = widen<float>(tensor);
-  std::vector<Narrow> narrowed(values.size());
-  std::transform(values.begin(), values.end(), narrowed.begin(), Narrow::nearest);
-  return narrowed;
-}
-
-inline SafetensorsEntry entry_from(const TensorSource& source, const std::string& name,
-                                   const std::vector<Index>& shape, DType dtype) {
-  const auto read = [&source, name, shape] { return source(name, shape); };
-  if (dtype == DType::bf16) {
-    return safetensors_entry(name, shape, [read] { return narrow<bf16>(read()); });
-  }
-  if (dtype == DType::f16) {
-    return safetensors_entry(name, shape, [read] { return narrow<f16>(read()); });
-  }
-  return safetensors_entry(name, shape, [read] { return widen<float>(read()); });
+template <class W>
+SafetensorsEntry entry_as(const TensorSource& source, const std::string& name,
+                          const std::vector<Index>& shape) {
+  return safetensors_entry(name, shape, [&source, name, shape] {
+    const std::vector<float> wide = widen<float>(source(name, shape));
+    std::vector<W> values(wide.size());
+    std::transform(wide.begin(), wide.end(), values.begin(), nearest<W>);
+    require(all_finite(values), "merge: tensor '", name,
+            "' would hold values too large for its type");
+    return values;
+  });
 }
 
 }  // namespace detail
@@ -45,6 +38,9 @@ void save_merged(B& backend, const std::filesystem::path& base, const Adapter<T>
   std::error_code ignored;
   detail::require(!std::filesystem::exists(out / "config.json", ignored), out.string(),
                   " already holds a model; merge into another folder");
+  detail::require(
+      !std::filesystem::exists(out / "adapter_config.json", ignored), out.string(),
+      " holds an adapter, which transformers would apply again; merge into another folder");
   const ModelConfig config = read_model_config(base);
   const ModelConfig merged = merged_config(config, adapter);
   const Safetensors file = detail::open_weights(base, config);
@@ -53,9 +49,12 @@ void save_merged(B& backend, const std::filesystem::path& base, const Adapter<T>
       [&](const auto& name, const auto& shape) { return detail::read_tensor(file, name, shape); },
       adapter);
 
+  const auto entry = dtype == DType::bf16  ? detail::entry_as<bf16>
+                     : dtype == DType::f16 ? detail::entry_as<f16>
+                                           : detail::entry_as<float>;
   std::vector<SafetensorsEntry> entries;
   for (const auto& [name, shape] : detail::tensors_of(merged)) {
-    entries.push_back(detail::entry_from(source, name, shape, dtype));
+    entries.push_back(entry(source, name, shape));
   }
   write_safetensors(out / detail::kWeightsFile, std::move(entries), {{"format", "pt"}});
   for (const char* name : {"generation_config.json", "tokenizer.json", "tokenizer_config.json",

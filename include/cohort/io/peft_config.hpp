@@ -113,10 +113,13 @@ inline LoraConfig read_peft_config(const Json& file, const std::string& what,
     }
   }
   require(!sites.empty(), what, ": target_modules names no linear layer of this model");
-  return {.rank = field<Index>(file, "r", what, 8),
-          .alpha = field<double>(file, "lora_alpha", what, 8),
-          .rslora = field<bool>(file, "use_rslora", what, false),
-          .targets = shortest_targets(model, sites)};
+  LoraConfig config{
+      .rank = file.contains("r") ? field<Index>(file, "r", what) : 8,
+      .alpha = file.contains("lora_alpha") ? field<double>(file, "lora_alpha", what) : 8,
+      .rslora = field<bool>(file, "use_rslora", what, false),
+      .targets = shortest_targets(model, sites)};
+  require(config.rank > 0 && config.alpha > 0, what, ": r and lora_alpha must be positive");
+  return config;
 }
 
 inline Json write_peft_config(const LoraConfig& config, const std::string& base) {

@@ -28,8 +28,7 @@ inline void check_tensor_shape(const Safetensors& file, const std::string& name,
 }
 
 template <class W>
-std::vector<W> read_finite(const Safetensors& file, const std::string& name) {
-  std::vector<W> values = file.read<W>(name);
+bool all_finite(const std::vector<W>& values) {
   unsigned damaged = 0;  // no early exit, so that the loop vectorises
   for (const W value : values) {
     if constexpr (std::is_same_v<W, f16>) {
@@ -38,7 +37,13 @@ std::vector<W> read_finite(const Safetensors& file, const std::string& name) {
       damaged |= std::isfinite(value + 0.0F) ? 0 : 1;
     }
   }
-  require(damaged == 0, file.info(name).file.string(), ": tensor '", name,
+  return damaged == 0;
+}
+
+template <class W>
+std::vector<W> read_finite(const Safetensors& file, const std::string& name) {
+  std::vector<W> values = file.read<W>(name);
+  require(all_finite(values), file.info(name).file.string(), ": tensor '", name,
           "' holds values that are not finite; the file is corrupt, or its training diverged");
   return values;
 }

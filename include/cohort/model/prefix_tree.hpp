@@ -13,7 +13,7 @@
 namespace cohort::detail {
 
 /// Rows are in depth-first order with children sorted by token. So an adapter's rows, and the order
-/// of every sum over them, depend only on the set of its own real sequences.
+/// of every sum over them, depend on no placeholder and on no other adapter's sequences.
 template <class T>
 class PrefixTree {
  public:

@@ -20,7 +20,7 @@ namespace cohort::detail {
 
 /// Rows, inputs and outputs.
 inline constexpr std::array<Index, 3> kProductShapes[] = {
-    {0, 4, 4},   {1, 1, 1},     {1, 64, 130}, {2, 34, 112},  {3, 17, 48},   {4, 96, 97},
+    {0, 4, 4},   {1, 1, 70},    {1, 64, 130}, {2, 34, 112},  {3, 17, 48},   {4, 96, 97},
     {5, 16, 16}, {13, 530, 70}, {7, 40, 410}, {200, 48, 33}, {32, 130, 272}};
 
 template <class W, class B, class T>

@@ -70,11 +70,7 @@ class Rig {
   WeightView<W> weights(Index rows, Index columns) {
     std::vector<W> values;
     for (const T value : draw(rows * columns)) {
-      if constexpr (std::is_same_v<W, float>) {
-        values.push_back(static_cast<float>(value));
-      } else {
-        values.push_back(W::nearest(static_cast<float>(value)));
-      }
+      values.push_back(nearest<W>(static_cast<float>(value)));
     }
     constexpr Packing kPacking = packing_of<B, W>();
     const View<W> packed =

@@ -39,6 +39,12 @@ inline void run_tuned(Tuned tuned, const ops::Attention<float>& op) {
       }
       values.multiply(weights.slice_columns(0, slots.size()), lines);
       for (Index line = 0; line < lines.rows; ++line) {
+        if (!std::isfinite(tuned.kernels.dot(lines.row(line), lines.row(line), lines.columns))) {
+          // 0 · ∞ is NaN, so a later token's overflow may be the cause. Leave those tokens out.
+          const Index seen = in.visible(tile.row(line)).size();
+          values.multiply(weights.slice_rows(line, 1).slice_columns(0, seen),
+                          lines.slice_rows(line, 1));
+        }
         const float inverse = 1 / sums(0, line);
         std::transform(lines.row(line), lines.row(line) + lines.columns, tile.line_of(op.out, line),
                        [inverse](float value) { return value * inverse; });

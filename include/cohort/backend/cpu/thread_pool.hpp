@@ -1,7 +1,10 @@
 // The threads of the Cpu backend.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
+#include <cstdio>
+#include <cstdlib>
 #include <exception>
 #include <mutex>
 #include <thread>
@@ -21,7 +24,19 @@ inline int available_cores() {
 #if defined(__linux__)
   cpu_set_t set;
   if (sched_getaffinity(0, sizeof(set), &set) == 0) {
-    return CPU_COUNT(&set);
+    long quota = 0;  // a container's share of the time, as in docker --cpus
+    long period = 0;
+    if (std::FILE* file = std::fopen("/sys/fs/cgroup/cpu.max", "re")) {
+      char text[64] = {};
+      if (char* rest = std::fgets(text, sizeof(text), file)) {
+        quota = std::strtol(rest, &rest, 10);
+        period = std::strtol(rest, nullptr, 10);
+      }
+      std::fclose(file);
+    }
+    const Index cores = CPU_COUNT(&set);
+    return static_cast<int>(quota > 0 && period > 0 ? std::min(cores, divide_up(quota, period))
+                                                    : cores);
   }
 #endif
   const unsigned cores = std::thread::hardware_concurrency();

@@ -125,7 +125,7 @@ void multiply(const Product<W>& product) {
   Prefetcher ahead{reinterpret_cast<const char*>(product.b.data), 0};
   if (product.b.prefetch_bytes > 0) {
     const Index panels_a_tile = kTileVectors / kTileRows;
-    const Index steps = strips * panels * (product.a.columns / 2);
+    const Index steps = strips * panels * divide_up(product.a.columns, 2);
     ahead = {reinterpret_cast<const char*>(product.b.data + panels * product.b.panel),
              product.b.prefetch_bytes / steps * (panels % panels_a_tile == 0 ? panels_a_tile : 1)};
   }
