@@ -69,8 +69,10 @@ TEST_CASE("a table's cells are read as they were meant") {
   CHECK(fields_in("a.tsv", "q\ta\n\"Hi\" she said\t5\"\n")[0]["q"] == "\"Hi\" she said");
   CHECK(fields_in("a.csv", "answer,nums,note\n\"[1, 2]\",\"[1, 2]\",[x]\n") ==
         R"([{"answer": "[1, 2]", "nums": [1, 2], "note": "[x]"}])"_json);
-  CHECK(fields_in("a.csv", "a;b;c;d\n-1.234,567;0,125;1,2,3;1.234\n") ==
-        R"([{"a": "-1234.567", "b": "0.125", "c": "1,2,3", "d": "1.234"}])"_json);
+  CHECK(fields_in("a.csv", "a;b;c;d\n-1.234,567;0,125;1,2,3;1.23\n") ==
+        R"([{"a": "-1234.567", "b": "0.125", "c": "1,2,3", "d": "1.23"}])"_json);
+  CHECK_THAT(error_of([] { fields_in("a.csv", "a;b\n4,5;1.200\n"); }),
+             contains("the point in '1.200'"));
   CHECK(fields_in("a.csv", "a;b\n1,234;1.234\n", {.table = {.decimal = ','}}) ==
         R"([{"a": "1.234", "b": "1234"}])"_json);
   CHECK(fields_in("a.csv", "a;b\n12\u00a0345;x\n")[0]["a"] == "12345");

@@ -192,17 +192,18 @@ class TableRows {
     }
     const bool assumed = options_.decimal == 0 && options_.delimiter == ';';
     const std::size_t comma = cell.find(',');
-    const bool has_only_points = comma == std::string::npos && cell.find('.') != std::string::npos;
     constexpr std::size_t kLongestNumber = 100;
-    if (cell.size() > kLongestNumber || (assumed ? has_only_points : options_.decimal != ',')) {
+    if (cell.size() > kLongestNumber || (!assumed && options_.decimal != ',')) {
       return cell;
     }
     const std::optional<std::string> number = with_decimal_point(cell);
-    if (number && assumed && comma != std::string::npos) {
+    if (number && assumed) {
+      const std::size_t mark = comma != std::string::npos ? comma : cell.find('.');
       const std::size_t sign = cell.starts_with('-') ? 1 : 0;
-      require(comma + 4 != cell.size() || comma > sign + 3 || cell[sign] == '0',
-              reader_->where(line_), ": the comma in '", cell,
-              "' may mark decimals or thousands; set decimal to ',' or '.'");
+      require(mark == std::string::npos || mark + 4 != cell.size() || mark > sign + 3 ||
+                  cell[sign] == '0',
+              reader_->where(line_), ": the ", comma != std::string::npos ? "comma" : "point",
+              " in '", cell, "' may mark decimals or thousands; set decimal to ',' or '.'");
     }
     return number.value_or(cell);
   }
