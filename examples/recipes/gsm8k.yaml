@@ -15,4 +15,3 @@ resample_rounds: 2
 loss: ppo:low=0.2,high=0.28
 learning_rate: 1e-4
 schedule: constant:warmup=5
-eval_every: 50

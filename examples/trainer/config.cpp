@@ -183,6 +183,22 @@ std::string write_value(const T& value) {
   }
 }
 
+// YAML cuts [name:a=1,b=2] at the comma.
+void rejoin_options(std::vector<std::string>& stages) {
+  for (std::size_t i = stages.size(); i-- > 1;) {
+    if (stages[i].find('=') < stages[i].find(':')) {
+      stages[i - 1] += "," + stages[i];
+      stages.erase(stages.begin() + static_cast<Index>(i));
+    }
+  }
+}
+
+void read_key(Config& config, const Key& key, const YAML::Node& node, const std::string& what) {
+  std::visit([&](auto* value) { read_value(node, *value, what); }, key.value);
+  rejoin_options(config.operators);
+  rejoin_options(config.rewards);
+}
+
 void read_map(Config& config, const YAML::Node& map, const std::string& prefix,
               const std::string& file, std::set<std::string>& seen) {
   for (const auto& entry : map) {
@@ -197,8 +213,7 @@ void read_map(Config& config, const YAML::Node& map, const std::string& prefix,
     } else if (entry.second.IsMap() && prefix.empty()) {
       read_map(config, entry.second, name + ".", file, seen);
     } else {
-      std::visit([&](auto* value) { read_value(entry.second, *value, where + name); },
-                 find_key(config, name, where).value);
+      read_key(config, find_key(config, name, where), entry.second, where + name);
     }
   }
 }
@@ -210,7 +225,10 @@ void set(Config& config, const std::string& key, const std::string& value) {
   try {
     const bool text = std::holds_alternative<std::string*>(found.value);
     const YAML::Node node = text ? YAML::Node(value) : YAML::Load(value);
-    std::visit([&](auto* target) { read_value(node, *target, key); }, found.value);
+    read_key(config, found, node, key);
+    if (key == "reward") {  // it overrules a file's sum
+      config.rewards.clear();
+    }
   } catch (const YAML::Exception& error) {
     fail(key, ": '", value, "' is not valid YAML: ", error.msg);
   }
@@ -226,7 +244,8 @@ void read_yaml(Config& config, const std::filesystem::path& path) {
       read_map(config, document, "", path.string(), seen);
     }
   } catch (const YAML::Exception& error) {
-    fail(path.string(), ", line ", error.mark.line + 1, ": not valid YAML: ", error.msg);
+    fail(path.string(), ", line ", error.mark.line + 1, ": not valid YAML: ", error.msg,
+         "; write one 'key: value' a line, indented by spaces and not tabs");
   }
 }
 
@@ -242,6 +261,23 @@ void check(const Config& config) {
           config.mode, "'; choose from rl, sft, dpo");
   require(config.delimiter.size() <= 1 && config.decimal.size() <= 1,
           "read.delimiter and read.decimal are one character each");
+  require(config.eval_temperature > 0 || (config.eval_temperature == 0 && config.eval_samples == 1),
+          "eval_temperature is ", config.eval_temperature,
+          "; it must be above 0, or 0 with one eval_samples");
+  require(config.teacher_adapter.empty() || !config.teacher.empty(),
+          "teacher_adapter needs a teacher");
+  require(config.teacher.empty() || config.resample_rounds == 0,
+          "resample_rounds goes by rewards, which distillation does not use");
+  require(config.mode == "rl" || config.correction.empty(), "correction needs mode rl");
+}
+
+void resolve_paths(Config& config) {
+  for (std::string* path : {&config.model, &config.adapter, &config.data, &config.test_data,
+                            &config.teacher, &config.teacher_adapter}) {
+    if (std::error_code ignored; std::filesystem::exists(*path, ignored)) {
+      *path = std::filesystem::absolute(*path).lexically_normal().string();
+    }
+  }
 }
 
 std::vector<std::pair<std::string, std::string>> settings_of(const Config& config) {
@@ -255,7 +291,7 @@ std::vector<std::pair<std::string, std::string>> settings_of(const Config& confi
 }
 
 std::string to_yaml(const Config& config) {
-  std::string text = fmt::format("format: {}\n", kConfigFormat);
+  std::string text = fmt::format("{}\nformat: {}\n", kResolvedHeading, kConfigFormat);
   std::string section;
   for (const auto& [name, value] : settings_of(config)) {
     const std::size_t dot = name.find('.');

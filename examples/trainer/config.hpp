@@ -77,6 +77,8 @@ struct Config {
   double eval_temperature = 0;
 };
 
+inline constexpr std::string_view kResolvedHeading = "# Written by cohort train.";
+
 /// Where a run keeps the configuration that it resolved.
 inline std::filesystem::path run_config_file(const std::filesystem::path& folder) {
   return folder / "config.yaml";
@@ -90,6 +92,9 @@ void read_yaml(Config& config, const std::filesystem::path& path);
 
 /// Checks the ranges of the numbers that the library does not check itself.
 void check(const Config& config);
+
+/// Makes the names of files absolute, so that a run resumes from any folder.
+void resolve_paths(Config& config);
 
 /// Each key with its value in YAML.
 std::vector<std::pair<std::string, std::string>> settings_of(const Config& config);

@@ -5,12 +5,24 @@
 #include "tasks.hpp"
 
 namespace cohort::cli {
+namespace {
+
+std::vector<Row> all_rows(const Config& config) {
+  const Index limit = config.max_rows > 0 ? config.max_rows : kAllRows;
+  std::vector<Row> rows = open_rows(config, config.data).slice(0, limit).to_vector();
+  if (rows.empty()) {
+    say("warning: {} has no rows", config.data);
+  }
+  return rows;
+}
+
+}  // namespace
 
 void score(const Config& config) {
   constexpr std::size_t kRowsAtOnce = 32;
   Workspace workspace(config);
   std::vector<Experience> rows;
-  for (const Row& row : open_rows(config, config.data).to_vector()) {
+  for (const Row& row : all_rows(config)) {
     rows.emplace_back().tokens = workspace.encoder().transcript(row);
     check_sequence(workspace.model(), row.where(), view(rows.back().tokens));
   }
@@ -20,7 +32,8 @@ void score(const Config& config) {
     const auto part = std::span(rows).subspan(done, std::min(kRowsAtOnce, rows.size() - done));
     for (const std::vector<float>& own : engine->logprobs(part, Engine::Under::adapter, 1)) {
       detail::require(std::ranges::all_of(own, [](float one) { return std::isfinite(one); }),
-                      "row ", done, ": the log-probs are not finite; the weights are damaged");
+                      "row ", done,
+                      ": the log-probs are not finite; the model or the adapter overflows");
       print_result({{"tokens", rows[done++].tokens}, {"logprobs", own}});
     }
     bar.show("scoring", static_cast<Index>(done), std::ssize(rows));
@@ -31,7 +44,7 @@ void sample(const Config& config, Index samples) {
   detail::require(config.tools.empty(), "sample runs no tools; eval --rows gives whole episodes");
   Workspace workspace(config);
   std::vector<std::vector<Token>> prompts;
-  for (const Row& row : open_rows(config, config.data).to_vector()) {
+  for (const Row& row : all_rows(config)) {
     prompts.push_back(workspace.encoder().prompt(row));
     check_prompt(workspace.model(), row.where(), view(prompts.back()));
   }
@@ -74,12 +87,16 @@ void grade(const Config& config) {
   const AnyReward reward = reward_of(config);
   Config graded = config;
   graded.dataset.columns.needs_prompt = false;
-  const Cursor<Row> next = open_rows(graded, config.data).open();
-  while (const std::optional<Row> row = next()) {
+  Index missing = 0;
+  for (const Row& row : all_rows(graded)) {
     const RewardResult result =
-        reward(row->fields, detail::field<std::string>(row->fields, "response", row->where()));
+        reward(row.fields, detail::field<std::string>(row.fields, "response", row.where()));
     print_result(result.value ? Record{{"reward", *result.value}}
                               : Record{{"reward", nullptr}, {"failure", result.failure}});
+    missing += result.value ? 0 : 1;
+  }
+  if (missing > 0) {
+    say("warning: {} rows got no reward; each one's line says why", missing);
   }
 }
 
@@ -89,18 +106,23 @@ void evaluate(const Config& given, const std::filesystem::path& rows_file) {
   Tasks tasks(config);
   std::vector<Item> items;
   const Converter<Item> convert = tasks.converter();
-  const Index limit = config.max_rows > 0 ? config.max_rows : kAllRows;
-  for (const Row& row : open_rows(config, config.data).slice(0, limit).to_vector()) {
+  const std::vector<Row> read = all_rows(config);
+  std::vector<Index> sources;  // the row of each item
+  for (const Row& row : read) {
     std::variant<Item, Skip> made = convert(row, {.test = true});
     if (const Skip* skip = std::get_if<Skip>(&made)) {
       say("skipped {}: {}", row.where(), skip->reason);
     } else {
       items.push_back(std::get<Item>(std::move(made)));
+      sources.push_back(&row - read.data());
     }
   }
   detail::require(!items.empty(), config.data, " has no rows to evaluate");
   std::optional<detail::AtomicWriter> rows;
   if (!rows_file.empty()) {
+    std::error_code ignored;
+    detail::require(!std::filesystem::equivalent(rows_file, config.data, ignored),
+                    "--rows would overwrite the data; name another file");
     rows.emplace(rows_file);
   }
 
@@ -117,7 +139,7 @@ void evaluate(const Config& given, const std::filesystem::path& rows_file) {
       for (const EpisodePiece& piece : episode.transcript) {
         transcript.push_back({{"text", piece.text}, {"sampled", piece.trained}});
       }
-      rows->write(json_line({{"row", episode.id.task.number()},
+      rows->write(json_line({{"row", sources[episode.id.task.number()]},
                              {"sample", episode.id.run},
                              {"reward", episode.outcome ? Record(*episode.outcome) : Record()},
                              {"failure", episode.failure},

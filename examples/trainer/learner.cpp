@@ -81,6 +81,9 @@ Learner::Learner(const Config& config)
     teacher.threads = config.threads;
     teacher_ = Workspace(teacher).load_engine();
   }
+  if (config.steps > 0 && schedule_(config.steps - 1) == 0) {
+    say("note: the schedule ends at step {}, and later steps learn nothing", schedule_.steps);
+  }
   if (std::holds_alternative<Gae>(estimator_.chosen)) {
     say("note: the trainer has no critic, so gae takes every value as 0");
   }

@@ -68,6 +68,7 @@ struct Arguments {
     config.sampling.stop_strings.insert(config.sampling.stop_strings.end(), stops.begin(),
                                         stops.end());
     check(config);
+    resolve_paths(config);
     return config;
   }
 };

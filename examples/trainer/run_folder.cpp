@@ -23,17 +23,25 @@ detail::File lock(const std::filesystem::path& folder) {
 
 RunFolder::RunFolder(std::filesystem::path folder, const Config& config, bool resume)
     : folder_(std::move(folder)), lock_(lock(folder_)), checkpoints_(folder_ / "checkpoints") {
+  const std::filesystem::path own = run_config_file(folder_);
+  const bool ours =
+      std::filesystem::exists(own) && detail::read_file(own).starts_with(kResolvedHeading);
+  for (const std::filesystem::path& file :
+       {own, folder_ / kSteps, folder_ / kTests, report_file()}) {
+    detail::require(ours || !std::filesystem::exists(file), "a run would overwrite ", file.string(),
+                    "; choose another --out");
+  }
   const bool saved = checkpoints_.latest().has_value();
   if (saved || std::filesystem::exists(adapter())) {
     detail::require(resume && saved, folder_.string(), " already holds a run; ",
                     saved ? "pass --resume, or " : "it has no checkpoint, so ",
                     "choose another --out");
-    check_same_adapter(config);
+    compare_settings(config);
   }
 }
 
 // The checkpoint fixes the adapter's form. Anything else may change, and is pointed out.
-void RunFolder::check_same_adapter(const Config& config) const {
+void RunFolder::compare_settings(const Config& config) {
   Config earlier;
   read_yaml(earlier, run_config_file(folder_));
   const auto before = settings_of(earlier);
@@ -44,6 +52,8 @@ void RunFolder::check_same_adapter(const Config& config) const {
       detail::require(!key.starts_with("lora."), "cannot resume with ", key, " = ", value,
                       ": the run has ", before[i].second);
       say("note: {} was {}, and is now {}", key, before[i].second, value);
+      other_tests_ |= key.find("test") != std::string::npos || key.starts_with("reward") ||
+                      key == "eval_samples" || key == "eval_temperature" || key == "max_tokens";
     }
   }
 }
@@ -57,7 +67,11 @@ void RunFolder::begin(const Config& config, std::optional<Index> checkpointed) {
   report_.settings = to_yaml(config);
   detail::write_file_atomically(run_config_file(folder_), report_.settings);
   keep_records(folder_ / kSteps, checkpointed.value_or(-1));
-  keep_records(folder_ / kTests, checkpointed.value_or(-1));
+  if (other_tests_ && std::filesystem::exists(folder_ / kTests)) {
+    detail::File(folder_ / "earlier_tests.jsonl", O_WRONLY | O_APPEND | O_CREAT)
+        .write(detail::read_file(folder_ / kTests));
+  }
+  keep_records(folder_ / kTests, other_tests_ ? -1 : checkpointed.value_or(-1));
   board_.emplace(folder_ / "tensorboard", checkpointed.value_or(-1) + 1);
 }
 

@@ -38,13 +38,14 @@ class RunFolder {
   void write_report(bool running);
 
  private:
-  void check_same_adapter(const Config& config) const;
+  void compare_settings(const Config& config);
   void keep_records(const std::filesystem::path& file, Index last_step);
   void append(const std::filesystem::path& file, const Record& record);
 
   std::filesystem::path folder_;
   detail::File lock_;
   CheckpointFolder checkpoints_;
+  bool other_tests_ = false;  // than those of the run that is resumed
   Report report_;
   std::optional<TensorBoardWriter> board_;
   std::optional<Stopwatch> since_written_;

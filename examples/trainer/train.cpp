@@ -19,12 +19,6 @@ void interrupt(int signal) {
 
 struct Interruption {};
 
-void stop_if_interrupted() {
-  if (interrupted != 0) {
-    throw Interruption();
-  }
-}
-
 /// One line of text, with nothing in it that a terminal would obey.
 std::string printable(std::string text) {
   std::ranges::replace_if(
@@ -85,6 +79,8 @@ RlDatasets<Item> open_data(const Config& config, Tasks& tasks) {
   if (!config.test_data.empty()) {
     options.test_rows = open_rows(config, config.test_data);
   }
+  detail::require(config.eval_every == 0 || options.test_rows || config.test_fraction > 0,
+                  "eval_every needs test_data or test_fraction");
   return make_rl_datasets<Item>(open_rows(config, config.data), tasks.converter(), options);
 }
 
@@ -95,17 +91,26 @@ class Trainer {
         learner_(config),
         tasks_(config),
         data_(open_data(config, tasks_)),
-        engine_(start_engine()),
-        folder_(out, config_, resume) {
+        engine_(tasks_.workspace().load_engine(Workspace::With::no_adapter)),
+        folder_(out, config, resume) {
+    // The sampler's own checks, before anything is written.
+    engine_->cancel(engine_->submit({{0}, config.group_size, config.sampling}));
     if (const auto file = folder_.checkpoints().latest()) {
-      const Json state = engine_->load_checkpoint(*file);
+      const Json state = load_checkpoint(*file);
       learner_.restore(detail::field<Json>(state, "learner", file->string()), file->string());
       data_.train.restore(detail::field<Json>(state, "loader", file->string()), file->string());
       detail::require(step() <= config.steps, "the run is at step ", step(),
                       ", past steps = ", config.steps, ", which is the total");
       saved_step_ = step();
       say("resuming after step {}", step());
+    } else if (!config.adapter.empty()) {
+      engine_->load_adapter(config.adapter);
+      say("starting from {}, whose own rank, alpha and targets apply", config.adapter);
+    } else {
+      config_.lora.seed = config.seed;
+      engine_->make_adapter(config_.lora);
     }
+    config_.lora = engine_->adapter()->config();
     folder_.begin(config_, saved_step_);
     note_state();
   }
@@ -122,7 +127,6 @@ class Trainer {
     try {
       take_steps();
     } catch (const Interruption&) {
-      finish();
       detail::fail<Error>("interrupted; step ", finished_,
                           " is saved, and --resume goes on from it");
     } catch (const InputError&) {  // such as a bad row far into a stream
@@ -146,15 +150,13 @@ class Trainer {
  private:
   Index step() const { return learner_.steps_done(); }
 
-  // A given adapter brings its own form.
-  std::unique_ptr<Engine> start_engine() {
-    std::unique_ptr<Engine> engine = tasks_.workspace().load_engine();
-    if (engine->adapter() == nullptr) {
-      config_.lora.seed = config_.seed;
-      engine->make_adapter(config_.lora);
+  Json load_checkpoint(const std::filesystem::path& file) {
+    try {
+      return engine_->load_checkpoint(file);
+    } catch (const InputError& error) {
+      detail::fail(error.what(),
+                   "; if the file is damaged, remove it to resume from an earlier one");
     }
-    config_.lora = engine->adapter()->config();
-    return engine;
   }
 
   void take_steps() {
@@ -180,8 +182,12 @@ class Trainer {
   void take_step() {
     constexpr Index kMostFailedSteps = 3;
     // The signal may also reach a reward's process, so a rollout that met it is not trained on.
-    const StepResult result =
-        learner_.step(*engine_, tasks_, data_.train, [](Index, Index) { stop_if_interrupted(); });
+    const StepResult result = learner_.step(*engine_, tasks_, data_.train,
+                                            [this](Index, Index) { stop_if_interrupted(); });
+    if (!std::isfinite(result.metrics.at("loss").get<double>())) {
+      detail::fail<Error>("training diverged: the loss of step ", step(),
+                          " is not finite; earlier checkpoints are kept; lower learning_rate");
+    }
     note_state();
     train_seconds_ += result.metrics.at("step_seconds").get<double>();
     folder_.add_step(result.metrics);
@@ -190,6 +196,9 @@ class Trainer {
       return;
     }
     folder_.add_transcript(transcript_of(step(), "training", result.episodes.front()));
+    if (!config_.teacher.empty()) {
+      return;  // distillation learns nothing from rewards
+    }
     for (const std::string& warning : watch_.observe(result.signal)) {
       warn(warning);
     }
@@ -292,6 +301,15 @@ class Trainer {
   void finish() {
     save();
     folder_.write_report(false);
+  }
+
+  // It saves first, because a cancelled rollout still waits for the calls that are under way.
+  void stop_if_interrupted() {
+    if (interrupted != 0) {
+      finish();
+      say("saved step {}; stopping", finished_);
+      throw Interruption();
+    }
   }
 
   void warn(const std::string& warning) {

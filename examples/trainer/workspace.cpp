@@ -62,7 +62,7 @@ bool Workspace::has_tokenizer() const {
   return std::filesystem::exists(folder_ / "tokenizer.json");
 }
 
-std::unique_ptr<Engine> Workspace::load_engine() {
+std::unique_ptr<Engine> Workspace::load_engine(With with) {
   EngineOptions options{model_, folder_, config_.threads, {}};
   if (!config_.sampling.stop_strings.empty()) {
     options.sampler.token_bytes = [tokenizer = encoder_.tokenizer()](Token token) {
@@ -70,7 +70,7 @@ std::unique_ptr<Engine> Workspace::load_engine() {
     };
   }
   std::unique_ptr<Engine> engine = engine_maker(config_.backend)(options);
-  if (!config_.adapter.empty()) {
+  if (with == With::adapter && !config_.adapter.empty()) {
     engine->load_adapter(config_.adapter);
   }
   return engine;

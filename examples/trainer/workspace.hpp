@@ -25,7 +25,8 @@ class Workspace {
   bool has_tokenizer() const;
 
   /// Loads the weights, and the adapter if the config names one.
-  std::unique_ptr<Engine> load_engine();
+  enum class With { adapter, no_adapter };
+  std::unique_ptr<Engine> load_engine(With with = With::adapter);
 
  private:
   Config config_;

@@ -1,41 +1,15 @@
 """`cohort train` on a small model that learns to prefer low token ids."""
 
 import json
-import os
 import re
+import resource
+import shutil
 import signal
 import subprocess
-import sys
-from pathlib import Path
 
 import program
 import pytest
-from program import error, read_rows, results, write_rows
-
-REWARD = """
-import json, sys
-for line in sys.stdin:
-    row = json.loads(line)
-    reward = sum(letter in row["letters"] for letter in row["response"]) / 8
-    print(json.dumps({"reward": reward}), flush=True)
-"""
-
-
-@pytest.fixture
-def train(tmp_path, model):
-    """The arguments of a run, up to its folder."""
-    letters = "".join(map(chr, range(48, 123)))
-    rows = [{"prompt": f"row {i}", "letters": letters} for i in range(7)]
-    (tmp_path / "reward.py").write_text(REWARD)
-    settings = tmp_path / "settings.yaml"
-    settings.write_text("renderer: chatml\nmax_tokens: 8\nlearning_rate: 0.02\nlora:\n  rank: 4\n")
-    data = write_rows(tmp_path / "rows.jsonl", rows)
-    reward = f"exec:{sys.executable} {tmp_path / 'reward.py'}"
-    return ["train", settings, "--model", model, "--data", data, "--reward", reward, "--out"]
-
-
-def weights(folder):
-    return (folder / "adapter" / "adapter_model.safetensors").read_bytes()
+from program import error, read_rows, results, weights
 
 
 def timeless(folder):
@@ -73,6 +47,13 @@ def test_two_steps_and_two_more_are_four(tmp_path, train):
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_a_stopped_run_resumes_to_the_same_bits(tmp_path, train, how):
     flags = ["--steps", 60, "--set", "checkpoint_every=3", "--resume"]
+    for setting in (
+        "kl=k3:coefficient=0.1",
+        "kl_target=0.01",
+        "resample_rounds=1",
+        "streaming=true",
+    ):
+        flags += ["--set", setting]
     results(*train, tmp_path / "whole", *flags)
     for step in (2, 11, 18):
         command = program.command(*train, tmp_path / "broken", *flags)
@@ -89,6 +70,27 @@ def test_a_stopped_run_resumes_to_the_same_bits(tmp_path, train, how):
     assert timeless(tmp_path / "broken") == timeless(tmp_path / "whole")
 
 
+def test_a_full_disk_leaves_the_last_checkpoint_whole(tmp_path, train):
+    results(*train, tmp_path / "whole", "--steps", 4)
+    results(*train, tmp_path / "run", "--steps", 2)
+    (saved,) = (tmp_path / "run" / "checkpoints").iterdir()
+    room = saved.stat().st_size - 100
+    done = subprocess.run(
+        program.command(
+            *train, tmp_path / "run", "--steps", 4, "--resume", "--set", "keep_checkpoints=1"
+        ),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)),
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 1
+    assert "cannot write" in done.stderr and "step-000004" in done.stderr
+    assert list(saved.parent.iterdir()) == [saved]
+    results(*train, tmp_path / "run", "--steps", 4, "--resume")
+    assert weights(tmp_path / "run") == weights(tmp_path / "whole")
+    assert [path.name for path in saved.parent.iterdir()] == ["step-000004.safetensors"]
+
+
 @pytest.mark.parametrize(
     ("setting", "cause"),
     [
@@ -101,6 +103,10 @@ def test_a_stopped_run_resumes_to_the_same_bits(tmp_path, train, how):
         ("loss=pop", "ppo"),
         ("reward=maths", "math"),
         ("steps", "key=value"),
+        ("schedule=cosine", "steps is 0"),
+        ("loss=dpo", "does not suit mode rl"),
+        ("operators=[grpo]", "is an estimator"),
+        ("context=10", "line 1: 24 tokens are longer than the model's context of 10"),
     ],
 )
 def test_a_bad_setting_is_named(tmp_path, train, setting, cause):
@@ -121,14 +127,46 @@ def test_a_bad_configuration_file_is_named(tmp_path, train, text, cause):
     assert cause in error(*train, tmp_path / "run")
 
 
-def test_the_word_problems_are_right_and_hold_out_their_operands(tmp_path):
-    subprocess.run([Path(os.environ["COHORT_BIN"]) / "example-recipe_data", tmp_path], check=True)
+@pytest.mark.parametrize(
+    ("task", "largest", "tests"), [("arithmetic", 100, 200), ("calculator", 1e5, 100)]
+)
+def test_the_word_problems_are_right_and_hold_out_their_operands(recipe_data, task, largest, tests):
     pairs = {}
     for name in ("train", "test"):
-        rows = read_rows(tmp_path / f"arithmetic_{name}.jsonl")
+        rows = read_rows(recipe_data / f"{task}_{name}.jsonl")
         operands = [tuple(map(int, re.findall(r"\d+", row["prompt"]))) for row in rows]
         for i, ((a, b), row) in enumerate(zip(operands, rows)):
-            assert row["answer"] == [a + b, a - b, a * b, a / b][i % 4] <= 100
+            assert row["answer"] == [a + b, a - b, a * b, a / b][i % 4] <= largest
         pairs[name] = {frozenset(pair) for pair in operands}
     assert not pairs["train"] & pairs["test"]
-    assert len({json.dumps(row) for row in rows}) >= 200
+    assert len({json.dumps(row) for row in rows}) == tests
+
+
+def test_a_run_overwrites_no_file_of_the_users(tmp_path, model, train):
+    (tmp_path / "config.yaml").write_text("steps: 1  # mine\n")
+    assert "would overwrite" in error(*train, tmp_path)
+    data = tmp_path / "rows.jsonl"
+    flags = ["--model", model, "--renderer", "chatml", "--data", data, "--rows", data]
+    assert "would overwrite" in error("eval", *flags)
+
+
+def test_a_diverged_run_stops_and_keeps_its_checkpoints(tmp_path, train):
+    data = program.write_rows(tmp_path / "sft.jsonl", [{"prompt": "a", "response": "b"}])
+    settings = ["--set=mode=sft", "--set=learning_rate=1e30", "--set=checkpoint_every=1"]
+    done = program.run(*train, tmp_path / "run", "--data", data, *settings)
+    assert (done.returncode, "diverged" in done.stderr) == (1, True)
+    assert (tmp_path / "run" / "checkpoints" / "step-000001.safetensors").exists()
+
+
+def test_resuming_needs_only_the_folder_and_the_data(tmp_path, monkeypatch, train):
+    results(*train, tmp_path / "first", "--steps", 1)
+    monkeypatch.chdir(tmp_path)
+    flags = ["--adapter", "first/adapter", "--data", "rows.jsonl", "--test-data", "rows.jsonl"]
+    results(*train, "run", "--steps", 1, *flags)
+    shutil.rmtree(tmp_path / "first")
+    monkeypatch.chdir(tmp_path / "run")
+    resume = ["train", "--out", ".", "--resume", "--steps", 2]
+    assert "top_p is 7" in program.run(*resume, "--set", "top_p=7").stderr
+    assert results(*resume)[0]["before"]["test_count"] == 7
+    (result,) = results(*resume, "--set", "max_test_rows=2")
+    assert (result["before"], result["after"]["test_count"]) == (None, 2)

@@ -42,3 +42,7 @@ def write_rows(path: Path, rows: list[Any]) -> Path:
 
 def read_rows(path: Path) -> list[Any]:
     return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def weights(run_folder: Path) -> bytes:
+    return (run_folder / "adapter" / "adapter_model.safetensors").read_bytes()
