@@ -57,6 +57,7 @@ cohort_component(io
        PkgConfig::cohort_pcre2 PkgConfig::cohort_utf8proc
   NEEDS "nlohmann/json, libcurl, OpenSSL, PCRE2, utf8proc and pkg-config")
 
-cohort_find(Parquet::parquet_shared Parquet)
-cohort_component(parquet LINK cohort::io Parquet::parquet_shared
-                 NEEDS "Apache Arrow C++ with Parquet")
+file(GLOB cohort_scripts "${CMAKE_CURRENT_LIST_DIR}/components/*.cmake")
+foreach(cohort_script IN LISTS cohort_scripts)
+  include("${cohort_script}")
+endforeach()

@@ -3,18 +3,19 @@
 #
 #     cmake/setup.sh LEVEL...
 #
-# run: the trainer. test: also ./tests/run. full: also ./tests/run --full. lint: also .ci/run.
+# run: the trainer and the server. test: also ./tests/run. full: also ./tests/run --full. lint: also .ci/run.
 set -euo pipefail
 
 run=(g++ cmake make ninja-build pkg-config ca-certificates nlohmann-json3-dev libpcre2-dev
   libutf8proc-dev libcurl4-openssl-dev libssl-dev libeigen3-dev libcli11-dev libyaml-cpp-dev
-  libfmt-dev)
-test=(catch2 libbenchmark-dev libcpp-httplib-dev libdlpack-dev git python3-pytest)
+  libfmt-dev libmicrohttpd-dev libsqlite3-dev libprotobuf-dev protobuf-compiler libarchive-dev)
+test=(catch2 libbenchmark-dev libcpp-httplib-dev libdlpack-dev git python3-pytest python3-venv
+  libopenmpi-dev openmpi-bin iproute2)
 if [[ $(uname -m) != aarch64 && $(uname -m) != arm64 ]]; then
   test+=(g++-aarch64-linux-gnu qemu-user)
 fi
-full=(clang python3-venv)
-lint=(clang clang-format clang-tidy shellcheck python3-venv)
+full=(clang)
+lint=(clang clang-format clang-tidy shellcheck)
 
 wanted=("${run[@]}")
 for level in "${@:-}"; do

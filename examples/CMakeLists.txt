@@ -16,29 +16,6 @@ set(yaml yaml-cpp::yaml-cpp)
 if(TARGET yaml-cpp)  # its name before version 0.8
   set(yaml yaml-cpp)
 endif()
-cohort_return_without("the trainer" CLI11::CLI11 fmt::fmt ${yaml})
+cohort_return_without("the trainer and the server" CLI11::CLI11 fmt::fmt ${yaml})
 
-file(GLOB sources CONFIGURE_DEPENDS trainer/*.cpp)
-if(sources)
-  add_executable(cohort-cli ${sources})
-  # Nearly all the run time is in the engines. The rest is compiled as one, and lightly optimised,
-  # which halves the build.
-  set_target_properties(cohort-cli PROPERTIES OUTPUT_NAME cohort UNITY_BUILD ON
-                                              UNITY_BUILD_BATCH_SIZE 0)
-  target_compile_options(cohort-cli PRIVATE $<$<CONFIG:Release>:-O1>)
-  set_source_files_properties(trainer/engine_cpu.cpp PROPERTIES
-                              COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
-  set_source_files_properties(trainer/engine_portable.cpp PROPERTIES
-                              COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
-  set_source_files_properties(trainer/engine_cpu.cpp trainer/engine_portable.cpp trainer/parquet.cpp
-                              PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-  target_compile_definitions(cohort-cli PRIVATE COHORT_VERSION="${PROJECT_VERSION}"
-                             $<$<TARGET_EXISTS:cohort::eigen>:COHORT_WITH_EIGEN>)
-  target_link_libraries(cohort-cli PRIVATE cohort::io CLI11::CLI11 fmt::fmt ${yaml}
-                                           $<TARGET_NAME_IF_EXISTS:cohort::eigen>)
-  if(TARGET cohort::parquet)
-    set_source_files_properties(trainer/parquet.cpp PROPERTIES
-                                COMPILE_DEFINITIONS COHORT_WITH_PARQUET)
-    target_link_libraries(cohort-cli PRIVATE cohort::parquet)
-  endif()
-endif()
+add_subdirectory(trainer)

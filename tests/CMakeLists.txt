@@ -58,6 +58,12 @@ endforeach()
 
 cohort_pytest(cli PATH cli)
 
+# A folder whose tests need more than that says so in its own tests.cmake.
+file(GLOB scripts CONFIGURE_DEPENDS */tests.cmake)
+foreach(script IN LISTS scripts)
+  include(${script})
+endforeach()
+
 # The rest build programs of their own, or check the sources, so sanitizers add nothing to them.
 if(COHORT_SANITIZE)
   return()

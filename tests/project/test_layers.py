@@ -16,11 +16,12 @@ ALLOWED = {
     "backend": BASE,
     "interop": {"core"},
     **{folder: MATHS for folder in MATHS - BASE},
+    "dist": MATHS,
     "text": {"core"},
     "data": MATHS | {"text"},
-    "io": MATHS | {"text", "data"},
+    "io": MATHS | {"text", "data", "dist"},
     "rollout": MATHS | {"text", "data"},
-    "train": MATHS | {"text", "data", "io", "rollout"},
+    "train": MATHS | {"text", "data", "io", "rollout", "dist"},
 }
 THIRD_PARTY = re.compile(r"(Eigen|nlohmann|curl|openssl|dlpack|CLI|fmt|yaml-cpp)/|pcre2|utf8proc")
 
