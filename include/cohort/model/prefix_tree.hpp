@@ -19,12 +19,14 @@ class PrefixTree {
  public:
   RowPlan<T> rows;
   HeadPlan<T> head;            // one row for each distinct prediction
-  std::vector<Token> targets;  // by head row
-  std::vector<Index> outputs;  // the head row of each scored token, or −1 in a placeholder
+  std::vector<Token> targets;  // by head row; −1 where it has a list
+  Ragged<Token> lists;         // by head row
+  std::vector<Index> outputs;  // the head row of each scored token, or −1 where none is computed
+  std::vector<Index> values;   // its place among the head's log-probs, or −1
 
   PrefixTree(const ModelConfig& config, std::span<const Sequence<T>> sequences) {
     std::vector<Entry> entries = enter(config, sequences);
-    std::sort(entries.begin(), entries.end(), [](const Entry& a, const Entry& b) {
+    std::stable_sort(entries.begin(), entries.end(), [](const Entry& a, const Entry& b) {
       if (a.adapter_rank != b.adapter_rank) {
         return a.adapter_rank < b.adapter_rank;
       }
@@ -59,6 +61,7 @@ class PrefixTree {
     Token target;
     T inverse_temperature;
     Index output;
+    MatrixView<const Token> list{};  // one row of several targets
 
     auto key() const { return std::tie(node, target, inverse_temperature); }
   };
@@ -74,11 +77,20 @@ class PrefixTree {
               what, ": prompt_length is ", sequence.prompt_length, " with ", length,
               " tokens; the first token has no log-prob, so it must be 1 to the length");
       const Index first_output = std::ssize(outputs);
-      outputs.resize(first_output + length - sequence.prompt_length, -1);
+      const MatrixView<const Token> given = sequence.targets;
+      const Index positions = length - sequence.prompt_length + (given.empty() ? 0 : 1);
+      require(given.empty() || given.rows == positions, what, ": targets has ", given.rows,
+              " rows, but ", positions, " positions are scored");
+      outputs.resize(first_output + positions * (given.empty() ? 1 : given.columns), -1);
       if (sequence.placeholder) {
         continue;
       }
       check_sequence(config, what, sequence.tokens);
+      for (Index i = 0; i < given.rows * given.columns; ++i) {
+        const Token target = given(i / given.columns, i % given.columns);
+        require(target >= -1 && target < config.vocabulary, what, ": target ", target,
+                " is outside the vocabulary of ", config.vocabulary);
+      }
       const Index rank =
           std::find(adapters.begin(), adapters.end(), sequence.adapter) - adapters.begin();
       if (rank == std::ssize(adapters)) {
@@ -88,9 +100,10 @@ class PrefixTree {
         }
       }
       const T inverse = inverse_temperature<T>(what, sequence.temperature);
-      if (sequence.prompt_length < length) {
-        entries.push_back(
-            {&sequence, sequence.tokens.slice(0, length - 1), rank, first_output, inverse});
+      if (positions > 0) {
+        const View<const Token> inputs =
+            sequence.tokens.slice(0, sequence.prompt_length + positions - 1);
+        entries.push_back({&sequence, inputs, rank, first_output, inverse});
       }
     }
     return entries;
@@ -112,9 +125,20 @@ class PrefixTree {
       path_.push_back(std::ssize(nodes_) - 1);
     }
     const Sequence<T>& sequence = *entry.sequence;
-    for (Index i = sequence.prompt_length; i < sequence.tokens.size(); ++i) {
-      predictions_.push_back({path_[i - 1], sequence.tokens[i], entry.inverse_temperature,
-                              entry.first_output + i - sequence.prompt_length});
+    const MatrixView<const Token> given =
+        sequence.targets.empty()
+            ? as_matrix(sequence.tokens, 1)
+                  .slice_rows(sequence.prompt_length, inputs.size() + 1 - sequence.prompt_length)
+            : sequence.targets;
+    for (Index i = 0; i < given.rows; ++i) {
+      Prediction prediction{path_[sequence.prompt_length + i - 1], -1, entry.inverse_temperature,
+                            entry.first_output + i * given.columns};
+      if (given.columns == 1) {
+        prediction.target = given(i, 0);
+      } else {
+        prediction.list = given.slice_rows(i, 1);
+      }
+      predictions_.push_back(prediction);
     }
   }
 
@@ -143,15 +167,33 @@ class PrefixTree {
   }
 
   void join_predictions() {
-    std::sort(predictions_.begin(), predictions_.end(),
-              [](const Prediction& a, const Prediction& b) { return a.key() < b.key(); });
+    std::stable_sort(predictions_.begin(), predictions_.end(),
+                     [](const Prediction& a, const Prediction& b) { return a.key() < b.key(); });
+    values = outputs;
+    std::vector<Index> listed_outputs;
     for (std::size_t i = 0; i < predictions_.size(); ++i) {
       const Prediction& prediction = predictions_[i];
-      if (i == 0 || prediction.key() != predictions_[i - 1].key()) {
+      std::vector<Token> list;
+      for (Index column = 0; column < prediction.list.columns; ++column) {
+        if (prediction.list(0, column) >= 0) {
+          list.push_back(prediction.list(0, column));
+          listed_outputs.push_back(prediction.output + column);
+          outputs[listed_outputs.back()] = head.rows();
+        }
+      }
+      const bool single = prediction.target >= 0;
+      if (single ? i == 0 || prediction.key() != predictions_[i - 1].key() : !list.empty()) {
         head.add(nodes_[prediction.node].adapter, prediction.node, prediction.inverse_temperature);
         targets.push_back(prediction.target);
+        lists.push_back(list);
       }
-      outputs[prediction.output] = head.rows() - 1;
+      if (single) {
+        outputs[prediction.output] = head.rows() - 1;
+        values[prediction.output] = head.rows() - 1;
+      }
+    }
+    for (Index i = 0; i < std::ssize(listed_outputs); ++i) {
+      values[listed_outputs[i]] = head.rows() + i;
     }
   }
 

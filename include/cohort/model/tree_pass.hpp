@@ -72,9 +72,9 @@ class TreePass {
     }
     const Matrix<T> normed = normalise(backend, model_, hidden_, weights_of(model_).final_norm);
     head_.emplace(backend, model_, tree_.head, normed.view());
-    head_->score(backend, tree_.targets);
-    logprobs_ = spread(backend, head_->logprobs());
-    entropies_ = spread(backend, head_->entropies());
+    head_->score(backend, tree_.targets, tree_.lists);
+    logprobs_ = spread(backend, head_->logprobs(), tree_.values);
+    entropies_ = spread(backend, head_->entropies(), tree_.outputs);
   }
 
   TreePass(const TreePass&) = delete;
@@ -111,8 +111,13 @@ class TreePass {
                  ? Matrix<T>()
                  : ungather(backend, as_matrix(values, 1), tree_.outputs, tree_.head.rows());
     };
+    const Index listed = std::ssize(tree_.lists.values());
+    const Matrix<T> d_values = listed == 0 ? Matrix<T>()
+                                           : ungather(backend, as_matrix(d_logprobs, 1),
+                                                      tree_.values, head_->logprobs().size());
     Matrix<T> gradient =
-        head_->backward(backend, by_head_row(d_logprobs).flat(), by_head_row(d_entropies).flat());
+        head_->backward(backend, by_head_row(d_logprobs).flat(), by_head_row(d_entropies).flat(),
+                        d_values.flat().slice(d_values.rows() - listed, listed));
     gradient = ungather(backend, std::as_const(gradient).view(), tree_.head.sources, rows_.size());
     normalise_backward(backend, model_, hidden_, weights_of(model_).final_norm, gradient);
     for (; !blocks_.empty(); blocks_.pop_back()) {
@@ -131,8 +136,8 @@ class TreePass {
 
   // From the head's distinct rows to every scored token.
   template <Backend B>
-  Buffer<T> spread(B& backend, View<const T> values) const {
-    const Buffer<Index> sources = upload(backend, tree_.outputs);
+  Buffer<T> spread(B& backend, View<const T> values, const std::vector<Index>& places) const {
+    const Buffer<Index> sources = upload(backend, places);
     Buffer<T> out(backend, sources.size());
     run(backend, ops::GatherRows<T>{as_matrix(values, 1), view(sources), as_matrix(view(out), 1)});
     return out;

@@ -70,7 +70,8 @@ class BatchingSampler {
   bool idle() const { return waiting_.empty() && active_.empty(); }
 
   /// One pass through the model, and a token for each sequence whose prompt is computed. A request
-  /// whose logits are not finite is cancelled with an error; the others go on at the next step.
+  /// whose logits are not finite is cancelled with a RequestError; the others go on at the next
+  /// step.
   std::vector<Completion> step() {
     admit();
     attach_roots();
@@ -90,6 +91,15 @@ class BatchingSampler {
     }
     std::erase_if(active_, [](const Generation& generation) { return generation.finished; });
     return ended;
+  }
+
+  /// The completions that are being drawn, as far as they have come. Valid until the next call.
+  std::vector<const Completion*> under_way() const {
+    std::vector<const Completion*> completions;
+    for (const Generation& generation : active_) {
+      completions.push_back(&generation.completion);
+    }
+    return completions;
   }
 
   /// How many tokens have gone through the decoder so far.
@@ -159,8 +169,12 @@ class BatchingSampler {
     for (Generation& generation : active_) {
       const std::vector<Token>& tokens = generation.tokens;
       std::vector<Index>& path = generation.path;
+      const bool starts = path.empty() && generation.completion.tokens.empty();
       while (path.size() < tokens.size() &&
              trie_.follow(generation.root, path, tokens[path.size()])) {
+      }
+      if (starts) {
+        generation.completion.cached_tokens = std::ssize(path);
       }
       Index count = std::ssize(tokens) - std::ssize(path);
       if (count > 1) {
@@ -185,12 +199,14 @@ class BatchingSampler {
   void draw_tokens() {
     std::vector<Generation*> ready;
     std::vector<ops::Draw> draws;
+    std::vector<Index> top_counts;
     detail::HeadPlan<T> plan;
     for (Generation& generation : active_) {
       if (generation.path.size() == generation.tokens.size()) {
         const Request<T>& request = *generation.request;
         ready.push_back(&generation);
         draws.push_back(generation.next_draw());
+        top_counts.push_back(request.options.top_logprobs);
         plan.add(request.adapter, generation.path.back(),
                  detail::inverse_temperature<T>("sample", request.options.temperature));
       }
@@ -199,18 +215,31 @@ class BatchingSampler {
       return;
     }
     detail::HeadPass<T> head(*backend_, model_, plan, cache_.hidden());
-    head.sample(*backend_, draws);
+    head.hold_logits(*backend_);
+    head.draw(*backend_, draws);
     const std::vector<Token> tokens = download(*backend_, head.targets());
     const std::vector<T> logprobs = download(*backend_, head.logprobs());
     for (std::size_t i = 0; i < ready.size(); ++i) {
       if (!std::isfinite(logprobs[i])) {
         const Index ticket = ready[i]->completion.ticket;
         cancel(ticket);
-        detail::fail<Error>("sample: the logits of request ", ticket,
-                            " are not finite; the weights or the adapter are damaged or diverged");
+        throw RequestError(ticket, detail::concat("sample: the logits of request ", ticket,
+                                                  " are not finite; the weights or the adapter are "
+                                                  "damaged or diverged"));
       }
     }
-    for (std::size_t i = 0; i < ready.size(); ++i) {
+    const Ragged<Token> top = head.top(*backend_, top_counts);
+    const std::vector<T> top_logprobs = head.look_up(*backend_, top);
+    for (Generation* generation : ready) {
+      if (generation->wants_prompt_scores()) {
+        generation->completion.prompt =
+            detail::score_prompt(*backend_, model_, *generation->request, cache_.hidden(),
+                                 generation->path, generation->prompt_stream());
+      }
+    }
+    for (Index i = 0; i < std::ssize(ready); ++i) {
+      detail::append_scored(ready[i]->completion.top, top[i],
+                            top_logprobs.data() + top.offsets()[i]);
       ready[i]->append(model_.config(), tokens[i], logprobs[i], options_.token_bytes);
     }
   }

@@ -8,8 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "cohort/model/head.hpp"
-#include "cohort/sample/sampler.hpp"
+#include "cohort/sample/prompt_scores.hpp"
 
 namespace cohort::detail {
 
@@ -28,6 +27,12 @@ void check_request(const ModelConfig& config, const Request<T>& request) {
           "; it must be above 0 and at most 1");
   require(options.min_p >= 0 && options.min_p <= 1, "sample: min_p is ", options.min_p,
           "; it must be 0 to 1");
+  require(options.top_logprobs >= 0 && options.top_logprobs <= config.vocabulary,
+          "sample: top_logprobs is ", options.top_logprobs, "; it must be 0 to ",
+          config.vocabulary);
+  if (request.prompt_scoring) {
+    check_prompt_scoring(config, request);
+  }
   for (const std::string& stop : options.stop_strings) {
     require(!stop.empty(), "sample: a stop string is empty");
   }
@@ -55,6 +60,12 @@ class Generation {
       stream_ = stream_.fork(token);
     }
   }
+
+  bool wants_prompt_scores() const {
+    return request->prompt_scoring && completion.sample == 0 && completion.tokens.empty();
+  }
+
+  RandomStream prompt_stream() const { return stream_.fork(~std::uint64_t{0}); }
 
   ops::Draw next_draw() const {
     const SamplingOptions& options = request->options;

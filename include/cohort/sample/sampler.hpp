@@ -5,12 +5,14 @@
 #include <concepts>
 #include <cstdint>
 #include <iterator>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <tuple>
 #include <utility>
 #include <vector>
 
+#include "cohort/core/ragged.hpp"
 #include "cohort/lora/adapter.hpp"
 
 namespace cohort {
@@ -29,6 +31,32 @@ struct SamplingOptions {
 
   /// Draws are keyed by the seed, the request's id and prompt, the sample and the position.
   std::uint64_t seed = 0;
+
+  Index top_logprobs = 0;  ///< how many of the likeliest tokens to report at each step
+};
+
+/// Asks what the model predicts at the prompt's positions from `from` on. The log-probs are those
+/// of temperature 1, and have the bits of `forward`'s.
+struct PromptScoring {
+  Index from = 1;
+  Index top = 0;            ///< how many of the likeliest tokens to report
+  Index draws = 0;          ///< how many tokens to draw, unfiltered, at the request's temperature
+  Ragged<Token> targets{};  ///< other tokens to score: no rows, or one for each position
+};
+
+struct ScoredToken {
+  Token token = 0;
+  double logprob = 0;
+
+  bool operator==(const ScoredToken&) const = default;
+};
+
+/// Each list runs position after position.
+struct PromptScores {
+  std::vector<double> logprobs{};  ///< of the prompt's own tokens
+  std::vector<ScoredToken> top{};
+  std::vector<ScoredToken> drawn{};
+  std::vector<double> targets{};
 };
 
 template <class T = float>
@@ -36,8 +64,9 @@ struct Request {
   std::vector<Token> prompt{};
   Index samples = 1;
   SamplingOptions options{};
-  const Adapter<T>* adapter = nullptr;  ///< null for the base model
-  std::uint64_t id = 0;                 ///< gives equal prompts different draws
+  const Adapter<T>* adapter = nullptr;            ///< null for the base model
+  std::uint64_t id = 0;                           ///< gives equal prompts different draws
+  std::optional<PromptScoring> prompt_scoring{};  ///< answered in the first sample
 };
 
 enum class StopReason {
@@ -57,7 +86,20 @@ struct Completion {
   std::vector<Token> tokens{};  ///< with the token that stopped it
   std::vector<double> logprobs{};
   StopReason stop_reason = StopReason::length;
-  Index policy_version = 0;  ///< the adapter's version at the first token
+  Index policy_version = 0;        ///< the adapter's version at the first token
+  std::vector<ScoredToken> top{};  ///< [tokens, top_logprobs], the likeliest first
+  PromptScores prompt{};
+  Index cached_tokens = 0;  ///< how much of the prompt was already computed
+};
+
+/// One request failed and was cancelled. The sampler goes on with the others.
+class RequestError : public Error {
+ public:
+  RequestError(Index ticket, const std::string& message) : Error(message), ticket_(ticket) {}
+  Index ticket() const { return ticket_; }
+
+ private:
+  Index ticket_;
 };
 
 /// `submit` queues a request, and returns a ticket higher than any before. `step` does some work,

@@ -1,0 +1,107 @@
+// What the model predicts inside a prompt, from the hidden states that the sampler has cached.
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "cohort/model/head.hpp"
+#include "cohort/sample/sampler.hpp"
+
+namespace cohort::detail {
+
+template <class T>
+void check_prompt_scoring(const ModelConfig& config, const Request<T>& request) {
+  const PromptScoring& scoring = *request.prompt_scoring;
+  const Index length = std::ssize(request.prompt);
+  require(scoring.from >= 1 && scoring.from <= length, "sample: prompt_scoring.from is ",
+          scoring.from, "; the first token has no log-prob, so it must be 1 to ", length);
+  require(scoring.top >= 0 && scoring.top <= config.vocabulary, "sample: prompt_scoring.top is ",
+          scoring.top, "; it must be 0 to ", config.vocabulary);
+  require(scoring.draws >= 0, "sample: prompt_scoring.draws is ", scoring.draws,
+          "; it must not be negative");
+  require(scoring.targets.rows() == 0 || scoring.targets.rows() == length - scoring.from,
+          "sample: prompt_scoring.targets has ", scoring.targets.rows(), " rows, but ",
+          length - scoring.from, " positions are scored");
+  check_tokens(config, "sample: prompt_scoring.targets", view(scoring.targets.values()));
+}
+
+/// Appends each of the tokens with its log-prob.
+template <class T>
+void append_scored(std::vector<ScoredToken>& to, View<const Token> tokens, const T* logprobs) {
+  for (Index i = 0; i < tokens.size(); ++i) {
+    to.push_back({tokens[i], logprobs[i]});
+  }
+}
+
+/// Scores the prompt's positions [first, end). `path` has the row of `hidden` for each position.
+template <Backend B, class T>
+void score_positions(B& backend, const Model<T>& model, const Request<T>& request,
+                     MatrixView<const T> hidden, const std::vector<Index>& path, Index first,
+                     Index end, RandomStream stream, PromptScores& scores) {
+  const PromptScoring& scoring = *request.prompt_scoring;
+  const Index rows = end - first;
+  HeadPlan<T> plan;
+  for (Index position = first; position < end; ++position) {
+    plan.add(request.adapter, path[position - 1], 1);
+  }
+  HeadPass<T> head(backend, model, plan, hidden);
+  head.hold_logits(backend);
+  const Ragged<Token> top = head.top(backend, std::vector<Index>(rows, scoring.top));
+
+  std::vector<std::vector<Token>> drawn;  // [draws][rows]
+  if (scoring.draws > 0) {
+    const double temperature = request.options.temperature;
+    head.heat(backend, std::vector<T>(rows, inverse_temperature<T>("sample", temperature)));
+    for (Index draw = 0; draw < scoring.draws; ++draw) {
+      std::vector<ops::Draw> draws;
+      for (Index position = first; position < end; ++position) {
+        draws.push_back({stream.fork(position).uniform(draw), temperature == 0});
+      }
+      head.draw(backend, draws);
+      drawn.push_back(download(backend, head.targets()));
+    }
+    head.heat(backend, plan.inverse_temperatures);
+  }
+
+  Ragged<Token> lists;  // each row: its own token, the top ones, the drawn ones, the targets
+  for (Index row = 0; row < rows; ++row) {
+    std::vector<Token> list{request.prompt[first + row]};
+    list.insert(list.end(), top[row].begin(), top[row].end());
+    for (const std::vector<Token>& tokens : drawn) {
+      list.push_back(tokens[row]);
+    }
+    if (scoring.targets.rows() > 0) {
+      const View<const Token> targets = scoring.targets[first + row - scoring.from];
+      list.insert(list.end(), targets.begin(), targets.end());
+    }
+    lists.push_back(list);
+  }
+  const std::vector<T> logprobs = head.look_up(backend, lists);
+  for (Index row = 0; row < rows; ++row) {
+    const View<const Token> list = lists[row];
+    const T* values = logprobs.data() + lists.offsets()[row];
+    const Index first_drawn = 1 + scoring.top;
+    scores.logprobs.push_back(values[0]);
+    append_scored(scores.top, list.slice(1, scoring.top), values + 1);
+    append_scored(scores.drawn, list.slice(first_drawn, scoring.draws), values + first_drawn);
+    scores.targets.insert(scores.targets.end(), values + first_drawn + scoring.draws,
+                          values + list.size());
+  }
+}
+
+/// Holds the logits of a few positions at a time.
+template <Backend B, class T>
+PromptScores score_prompt(B& backend, const Model<T>& model, const Request<T>& request,
+                          MatrixView<const T> hidden, const std::vector<Index>& path,
+                          RandomStream stream) {
+  constexpr Index kPositions = 64;
+  const Index length = std::ssize(request.prompt);
+  PromptScores scores;
+  for (Index first = request.prompt_scoring->from; first < length; first += kPositions) {
+    score_positions(backend, model, request, hidden, path, first,
+                    std::min(first + kPositions, length), stream, scores);
+  }
+  return scores;
+}
+
+}  // namespace cohort::detail
