@@ -116,4 +116,19 @@ void run(B& backend, const Op& op) {
   }
 }
 
+namespace detail {
+
+/// Calls `work`, whose ops are likely to come again just as they are, as those of a decoding step
+/// do. A backend with a member `repeated(work)` may then launch them as one.
+template <Backend B, class Work>
+void run_repeated(B& backend, const Work& work) {
+  if constexpr (requires { backend.repeated(work); }) {
+    backend.repeated(work);
+  } else {
+    work();
+  }
+}
+
+}  // namespace detail
+
 }  // namespace cohort

@@ -5,7 +5,7 @@
 
 #include "cohort/core/matrix.hpp"
 #include "cohort/lora/adapter.hpp"
-#include "cohort/ops/matmul.hpp"
+#include "cohort/ops/lora.hpp"
 
 namespace cohort::detail {
 
@@ -47,14 +47,15 @@ class LinearPass {
   LinearPass(B& backend, const Model<T>& model, Site site,
              const std::vector<AdapterRows<T>>& adapters, MatrixView<const T> x)
       : projection_(&weights_of(model).projections[site.index()]), site_(site) {
+    std::vector<ops::LoraSegment<T>> segments;
     for (const AdapterRows<T>& range : adapters) {
       if (layout_of(*range.adapter).adapts(site)) {
         Branch branch{&range, Matrix<T>(backend, range.rows, range.adapter->config().rank), {}};
-        run(backend, ops::Gemm<T>{range.of(x), parameters(branch).a, branch.inner.view()});
-        run(backend, ops::Scale<T>{branch.inner.flat(), scale(branch)});
+        segments.push_back({range.of(x), parameters(branch).a, branch.inner.view(), scale(branch)});
         branches_.push_back(std::move(branch));
       }
     }
+    run(backend, ops::LoraDown<T>{segments});
   }
 
   /// Writes the outputs from `first` on.
@@ -66,10 +67,12 @@ class LinearPass {
     if (!projection_->bias.empty()) {
       run(backend, ops::Add<T>{out, {projection_->bias.data() + first, out.rows, out.columns, 0}});
     }
+    std::vector<ops::LoraSegment<T>> segments;
     for (const Branch& branch : branches_) {
       const MatrixView<const T> b = parameters(branch).b.slice_columns(first, out.columns);
-      run(backend, ops::Gemm<T>{branch.inner.view(), b, branch.range->of(out), true});
+      segments.push_back({branch.inner.view(), b, branch.range->of(out)});
     }
+    run(backend, ops::LoraUp<T>{segments});
   }
 
   /// Takes the gradient of the outputs from `first` on, back through W and B. `d_x` is empty where

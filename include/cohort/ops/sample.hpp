@@ -53,7 +53,7 @@ struct Sample {
     tokens[row] = static_cast<Token>(token);
   }
 
- private:
+  // For overrides too.
   using Key = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
   static constexpr int kKeyBits = 8 * sizeof(Key);
 
@@ -68,6 +68,7 @@ struct Sample {
         detail::multiply_add(logit - rows[row].max, inverse_temperatures[row], -rows[row].log_sum));
   }
 
+ private:
   COHORT_HOST_DEVICE Index highest(Index row) const {
     for (Index token = 0; token < logits.columns; ++token) {
       if (logits.row(row)[token] == rows[row].max) {

@@ -191,7 +191,12 @@ class BatchingSampler {
     }
     if (plan.rows() > 0) {
       cache_.reserve(*backend_, model_.config(), trie_.slots(), options_.cache_tokens);
-      cache_.compute(*backend_, model_, plan);
+      const auto compute = [&] { cache_.compute(*backend_, model_, plan); };
+      if (plan.rows() == std::ssize(plan.spans)) {  // one token for each sequence
+        detail::run_repeated(*backend_, compute);
+      } else {
+        compute();
+      }
       computed_tokens_ += plan.rows();
     }
   }

@@ -9,6 +9,7 @@
 #include "cohort/ops/adamw.hpp"
 #include "cohort/ops/attention.hpp"
 #include "cohort/ops/elementwise.hpp"
+#include "cohort/ops/lora.hpp"
 #include "cohort/ops/matmul.hpp"
 #include "cohort/ops/rms_norm.hpp"
 #include "cohort/ops/rope.hpp"
@@ -61,6 +62,28 @@ void gemm_cases(Rig<B, T>& rig) {
       rig.record("out", out);
     }
   }
+}
+
+/// Adapters of several ranks, each with its own rows of one batch.
+template <class B, class T>
+void lora_cases(Rig<B, T>& rig, Index adapters, Index inputs, Index outputs) {
+  rig.begin(adapters, " adapters, ", inputs, " inputs, ", outputs, " outputs");
+  const MatrixView<T> x = rig.matrix(11 * adapters, inputs);
+  const MatrixView<T> inner = rig.matrix(x.rows, 35);
+  const MatrixView<T> out = rig.matrix(x.rows, outputs);
+  std::vector<ops::LoraSegment<T>> down;
+  std::vector<ops::LoraSegment<T>> up;
+  for (Index i = 0; i < adapters; ++i) {
+    const Index rank = 1 + (34 + 16 * i) % 35;
+    const auto own = [i](MatrixView<T> all) { return all.slice_rows(11 * i, (10 + i) % 12); };
+    const MatrixView<T> mine = own(inner).slice_columns(0, rank);
+    down.push_back({own(x), rig.matrix(inputs, rank), mine, 1 + static_cast<T>(i % 3)});
+    up.push_back({mine, rig.matrix(rank, outputs), own(out)});
+  }
+  rig.run(ops::LoraDown<T>{down});
+  rig.record("out", inner);
+  rig.run(ops::LoraUp<T>{up});
+  rig.record("out", out);
 }
 
 template <class B, class T>
@@ -230,6 +253,8 @@ std::vector<Observation> observe_ops(B& backend) {
   weight_cases<f16>(rig, "f16");
   weight_cases<float>(rig, "f32");
   gemm_cases(rig);
+  lora_cases(rig, 1, 130, 272);
+  lora_cases(rig, 19, 22, 38);
   row_cases(rig, 1, 5);
   row_cases(rig, 3, 64);
   row_cases(rig, 70, 135);
