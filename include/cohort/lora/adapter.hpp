@@ -33,6 +33,16 @@ class Adapter {
     parameters_ = upload(backend, values);
   }
 
+  /// A snapshot: the same parameters and version, and no gradient.
+  template <Backend B>
+  Adapter(B& backend, const Adapter& other)
+      : config_(other.config_),
+        layout_(other.layout_),
+        parameters_(backend, other.parameters_.size()),
+        version_(other.version_) {
+    cohort::copy(backend, view(parameters_), other.parameters(), Direction::within_backend);
+  }
+
   const LoraConfig& config() const { return config_; }
   View<const T> parameters() const { return view(parameters_); }
 

@@ -133,7 +133,11 @@ class PrefixTree {
     for (Index i = 0; i < given.rows; ++i) {
       Prediction prediction{path_[sequence.prompt_length + i - 1], -1, entry.inverse_temperature,
                             entry.first_output + i * given.columns};
-      if (given.columns == 1) {
+      Index used = given.columns;
+      while (used > 1 && given(i, used - 1) < 0) {
+        --used;
+      }
+      if (used == 1) {  // it may be shared with other sequences
         prediction.target = given(i, 0);
       } else {
         prediction.list = given.slice_rows(i, 1);

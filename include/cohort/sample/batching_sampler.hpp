@@ -9,6 +9,7 @@
 #include <memory>
 #include <set>
 #include <string_view>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -70,8 +71,7 @@ class BatchingSampler {
   bool idle() const { return waiting_.empty() && active_.empty(); }
 
   /// One pass through the model, and a token for each sequence whose prompt is computed. A request
-  /// whose logits are not finite is cancelled with a RequestError; the others go on at the next
-  /// step.
+  /// whose logits are not finite is cancelled with a RequestError, and the others go on.
   std::vector<Completion> step() {
     admit();
     attach_roots();
@@ -116,12 +116,15 @@ class BatchingSampler {
 
   // First come, first served, while the cache could hold every sequence at its longest.
   void admit() {
-    std::set<const Request<T>*> prompts;
+    if (waiting_.empty()) {
+      return;
+    }
+    std::set<std::tuple<const Adapter<T>* const&, const std::vector<Token>&>> prompts;
     Index promised = 0;
     const auto promise = [&](const Request<T>& request) {
       const Index prompt = std::ssize(request.prompt);
       promised += std::min(request.options.max_tokens, model_.config().context - prompt);
-      promised += prompts.insert(&request).second ? prompt : 0;
+      promised += prompts.emplace(request.adapter, request.prompt).second ? prompt : 0;
     };
     for (const Generation& generation : active_) {
       promise(*generation.request);

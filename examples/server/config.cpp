@@ -1,0 +1,173 @@
+#include "config.hpp"
+
+#include <yaml-cpp/yaml.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <set>
+#include <sstream>
+
+#include "cohort/core/file.hpp"
+
+namespace cohort::server {
+namespace {
+
+/// A YAML mapping that knows which of its keys were asked for.
+class Section {
+ public:
+  Section(const YAML::Node& node, std::string prefix) : node_(node), prefix_(std::move(prefix)) {
+    detail::require(node_.IsNull() || node_.IsMap(), prefix_, "expected keys with values");
+  }
+
+  template <class T>
+  void read(const char* key, T& value, const char* kind = "text") {
+    if (const YAML::Node node = child(key); !node.IsNull()) {
+      detail::require(YAML::convert<T>::decode(node, value), prefix_, key, " must be ", kind);
+    }
+  }
+
+  template <class T>
+  void read_number(const char* key, T& value, double least, double most = 1e12) {
+    read(key, value, std::is_integral_v<T> ? "a whole number" : "a number");
+    detail::require(value >= least && value <= most, prefix_, key, " is ", value, "; it must be ",
+                    least, " to ", most);
+  }
+
+  template <class F>
+  void section(const char* key, const F& read_keys) {
+    Section(child(key), prefix_ + key + ": ").read_all(read_keys);
+  }
+
+  template <class F>
+  void list(const char* key, const F& read_keys) {
+    const YAML::Node items = child(key);
+    detail::require(items.IsNull() || items.IsSequence(), prefix_, key, " must be a list");
+    for (std::size_t i = 0; i < items.size(); ++i) {
+      Section(items[i], detail::concat(prefix_, key, "[", i, "]: ")).read_all(read_keys);
+    }
+  }
+
+  template <class F>
+  void read_all(const F& read_keys) {
+    read_keys(*this);
+    std::set<std::string> seen;
+    for (const auto& entry : node_) {
+      const std::string& key = entry.first.Scalar();
+      detail::require(known_.find(", " + key + ",") != std::string::npos, prefix_, "unknown key '",
+                      key, "'; the keys here are", known_.substr(1, known_.size() - 2));
+      detail::require(seen.insert(key).second, prefix_, key, " is given twice");
+    }
+  }
+
+  const std::string& prefix() const { return prefix_; }
+
+ private:
+  YAML::Node child(const char* key) {
+    known_ += detail::concat(' ', key, ',');
+    return node_.IsMap() && node_[key] ? node_[key] : YAML::Node();
+  }
+
+  const YAML::Node node_;
+  std::string prefix_;
+  std::string known_ = ",";
+};
+
+void read_limits(Section& parent, Limits& limits) {
+  parent.section("limits", [&](Section& keys) {
+    keys.read_number("requests_per_second", limits.requests_per_second, 0);
+    keys.read_number("tokens_per_second", limits.tokens_per_second, 0);
+    keys.read_number("request_tokens", limits.request_tokens, 1);
+    keys.read_number("samples", limits.samples, 1, 1 << 20);
+    keys.read_number("rank", limits.rank, 1, 4096);
+    keys.read_number("adapters", limits.adapters, 0);
+    keys.read_number("sessions", limits.sessions, 1);
+    keys.read_number("queue_mb", limits.queue_mb, 1);
+    keys.read_number("snapshots_in_memory", limits.snapshots_in_memory, 1);
+    keys.read_number("snapshot_disk_mb", limits.snapshot_disk_mb, 0);
+  });
+}
+
+TenantConfig read_tenant(Section& keys, const Limits& defaults) {
+  TenantConfig tenant{.limits = defaults};
+  std::string variable;
+  keys.read("name", tenant.name);
+  keys.read("key", tenant.key);
+  keys.read("key_from", variable);
+  read_limits(keys, tenant.limits);
+  detail::require(tenant.key.empty() != variable.empty(), keys.prefix(),
+                  "give either key or key_from");
+  if (!variable.empty()) {
+    const char* value = std::getenv(variable.c_str());
+    detail::require(value != nullptr && *value != '\0', keys.prefix(), "the environment variable ",
+                    variable, " is not set");
+    tenant.key = value;
+  }
+  return tenant;
+}
+
+ServedModel read_model(Section& keys) {
+  ServedModel model;
+  keys.read("model", model.model);
+  keys.read("name", model.name);
+  keys.read("aliases", model.aliases, "a list of names");
+  keys.read_number("context", model.context, 0);
+  detail::require(!model.model.empty(), keys.prefix(), "model is missing");
+  return model;
+}
+
+void read_top(Section& top, Config& config) {
+  top.read("host", config.host);
+  top.read_number("port", config.port, 0, 65535);
+  top.read("public_url", config.public_url);
+  top.read("state", config.state);
+  top.read("backend", config.backend);
+  top.read_number("threads", config.threads, 0, 4096);
+  top.read_number("memory_mb", config.memory_mb, 0);
+  top.read_number("body_mb", config.body_mb, 1, 1024);
+  top.read("log_requests", config.log_requests, "true or false");
+  read_limits(top, config.limits);
+  top.list("models", [&](Section& keys) { config.models.push_back(read_model(keys)); });
+  top.list("tenants",
+           [&](Section& keys) { config.tenants.push_back(read_tenant(keys, config.limits)); });
+  top.section("timeouts", [&](Section& keys) {
+    constexpr double kLongest = 1e9;
+    keys.read_number("session", config.timeouts.session, 0.1, kLongest);
+    keys.read_number("gap", config.timeouts.gap, 0.1, kLongest);
+    keys.read_number("poll", config.timeouts.poll, 0.1, 40);
+    keys.read_number("result", config.timeouts.result, 0.1, kLongest);
+    keys.read_number("link", config.timeouts.link, 0.1, kLongest);
+    keys.read_number("stop", config.timeouts.stop, 0, kLongest);
+  });
+  top.section("batching", [&](Section& keys) {
+    keys.read_number("micro_batch_tokens", config.batching.micro_batch_tokens, 1);
+    keys.read_number("pass_tokens", config.batching.pass_tokens, 1);
+    keys.read_number("sequences", config.batching.sequences, 1, 1 << 16);
+    keys.read_number("cache_tokens", config.batching.cache_tokens, 1);
+  });
+}
+
+}  // namespace
+
+Config read_config(const std::filesystem::path& file) {
+  Config config;
+  try {
+    Section(YAML::Load(detail::read_file(file)), file.string() + ": ").read_all([&](Section& top) {
+      read_top(top, config);
+    });
+  } catch (const YAML::Exception& error) {
+    detail::fail(file.string(), ": line ", error.mark.line + 1, ": ", error.msg);
+  }
+  return config;
+}
+
+void add_keys(Config& config, const std::string& keys) {
+  std::istringstream list(keys);
+  for (std::string key; std::getline(list >> std::ws, key, ',');) {
+    key.erase(key.find_last_not_of(" \t\r\n") + 1);
+    if (!key.empty() && std::ranges::count(config.tenants, key, &TenantConfig::key) == 0) {
+      config.tenants.push_back({.key = key, .limits = config.limits});
+    }
+  }
+}
+
+}  // namespace cohort::server

@@ -1,0 +1,81 @@
+// The server's configuration. server.yaml explains each key.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "cohort/core/view.hpp"
+
+namespace cohort::server {
+
+inline constexpr Index kMegabyte = Index{1} << 20;
+
+/// What one tenant may use.
+struct Limits {
+  double requests_per_second = 0;
+  double tokens_per_second = 0;
+  Index request_tokens = 10'000'000;
+  Index samples = 1024;
+  Index rank = 256;
+  Index adapters = 256;
+  Index sessions = 4096;
+  Index queue_mb = 256;
+  Index snapshots_in_memory = 4;
+  Index snapshot_disk_mb = 8192;
+};
+
+struct TenantConfig {
+  std::string name{};
+  std::string key{};
+  Limits limits{};
+};
+
+struct ServedModel {
+  std::string model{};
+  std::string name{};
+  std::vector<std::string> aliases{};
+  Index context = 0;
+};
+
+/// In seconds.
+struct Timeouts {
+  double session = 600;
+  double gap = 60;
+  double poll = 30;
+  double result = 300;
+  double link = 3600;
+  double stop = 20;
+};
+
+struct Batching {
+  Index micro_batch_tokens = 768;
+  Index pass_tokens = 1024;
+  Index sequences = 64;
+  Index cache_tokens = 16384;
+};
+
+struct Config {
+  std::string host = "127.0.0.1";
+  Index port = 8000;
+  std::string public_url{};
+  std::string state = "cohort-state";
+  std::string backend = "cpu";
+  Index threads = 0;
+  Index memory_mb = 0;
+  Index body_mb = 32;
+  bool log_requests = true;
+  std::vector<ServedModel> models{};
+  std::vector<TenantConfig> tenants{};
+  Limits limits{};
+  Timeouts timeouts{};
+  Batching batching{};
+};
+
+/// An unknown key, or a value out of range, is an error that names it.
+Config read_config(const std::filesystem::path& file);
+
+/// Adds a tenant for each key of a list separated by commas.
+void add_keys(Config& config, const std::string& keys);
+
+}  // namespace cohort::server

@@ -1,0 +1,92 @@
+// What every part of the service uses: refusals, callbacks, clocks and random ids.
+#pragma once
+
+#include <chrono>
+#include <exception>
+#include <functional>
+#include <future>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "cohort/text/json.hpp"
+
+namespace cohort::server {
+
+using detail::concat;
+using detail::fail;
+using detail::field;
+using detail::find_field;
+using detail::require;
+
+/// Why a call is turned down, where an InputError would not say it. The values are HTTP's.
+enum class Cause {
+  unknown_key = 401,
+  forbidden = 403,
+  not_found = 404,
+  wrong_method = 405,
+  too_large = 413,
+  busy = 429,
+  stopping = 503
+};
+
+class Refusal : public Error {
+ public:
+  Refusal(Cause given, const std::string& message) : Error(message), cause(given) {}
+  Cause cause;
+};
+
+template <class... Parts>
+[[noreturn]] void refuse(Cause cause, const Parts&... parts) {
+  throw Refusal(cause, concat(parts...));
+}
+
+/// A client's text, in quotes and cut short, for a message.
+std::string quote(std::string_view text);
+
+/// "a, b, c"
+template <class Range>
+std::string join(const Range& names) {
+  std::string text;
+  for (const auto& name : names) {
+    text += concat(text.empty() ? "" : ", ", name);
+  }
+  return text;
+}
+
+using Failed = std::function<void(std::exception_ptr)>;
+
+/// Where queued work reports, on a model's own thread. If `done` throws, `failed` gets the error.
+template <class T>
+struct Callback {
+  std::function<void(T)> done;
+  Failed failed;
+};
+
+/// Calls `start(callback)`, and waits for the result.
+template <class T, class Start>
+T await(const Start& start) {
+  const auto promise = std::make_shared<std::promise<T>>();
+  start(Callback<T>{[promise](T value) { promise->set_value(std::move(value)); },
+                    [promise](std::exception_ptr error) { promise->set_exception(error); }});
+  return promise->get_future().get();
+}
+
+using Seconds = std::chrono::duration<double>;
+
+/// In seconds, on a clock that never jumps.
+double steady_time();
+
+/// In seconds since 1970.
+double wall_time();
+
+/// ISO 8601, in UTC.
+std::string format_time(double wall);
+
+std::string to_hex(const unsigned char* bytes, std::size_t size);
+
+/// 128 bits that nobody can guess, in hexadecimal.
+std::string random_id();
+std::uint64_t random_seed();
+
+}  // namespace cohort::server

@@ -1,0 +1,40 @@
+// A SQLite database, with values and rows as JSON.
+#pragma once
+
+#include <filesystem>
+#include <mutex>
+#include <vector>
+
+#include "service/common.hpp"
+
+struct sqlite3;
+
+namespace cohort::server {
+
+/// Any thread may use it.
+class Database {
+ public:
+  explicit Database(const std::filesystem::path& file);
+
+  /// Runs statements that take no values.
+  void script(const std::string& sql);
+
+  /// Runs one statement. An object or a list is bound as its text, and a column whose name ends in
+  /// "_json" is parsed. Each row is an object.
+  std::vector<Json> query(std::string_view sql, const std::vector<Json>& values = {});
+
+  /// All of `work` or none of it.
+  void transaction(const std::function<void()>& work);
+
+  /// Keeps other threads out.
+  std::unique_lock<std::recursive_mutex> lock() { return std::unique_lock(mutex_); }
+
+ private:
+  void check(int status) const;
+
+  std::filesystem::path file_;
+  std::recursive_mutex mutex_;
+  std::unique_ptr<sqlite3, int (*)(sqlite3*)> handle_;
+};
+
+}  // namespace cohort::server

@@ -1,0 +1,48 @@
+// The record of every adapter that was ever trained here.
+#pragma once
+
+#include "cohort/lora/config.hpp"
+#include "service/database.hpp"
+#include "service/tenants.hpp"
+
+namespace cohort::server {
+
+struct Run {
+  std::string id{};
+  std::string tenant{};
+  std::string session{};
+  std::string base_model{};  ///< the served name that was asked for
+  LoraConfig lora{};
+  Json metadata{};
+  double used = 0;  ///< when it last had a call
+};
+
+/// Lists have the newest first. A limit of −1 is none.
+struct Page {
+  Index limit = -1;
+  Index offset = 0;
+};
+
+class Runs {
+ public:
+  explicit Runs(Database& database) : database_(database) {}
+
+  void add(const Run&);
+  void touch(const std::string& id);
+  bool exists(const std::string& id);
+
+  /// Refuses another tenant's run as if it did not exist.
+  Run find(const Tenant&, const std::string& id);
+
+  std::vector<Run> list(const Tenant&, Page = {});
+  std::vector<std::string> of_session(const std::string& session);
+  Index count(const Tenant&);
+
+  /// From a row that has the table's columns.
+  static Run from_row(const Json& row);
+
+ private:
+  Database& database_;
+};
+
+}  // namespace cohort::server

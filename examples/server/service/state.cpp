@@ -1,0 +1,65 @@
+#include "service/state.hpp"
+
+#include <sys/file.h>
+
+namespace cohort::server {
+namespace {
+
+constexpr Index kStateFormat = 1;
+constexpr const char* kScratchName = "scratch";
+
+// Times are in seconds since 1970. `litter` names the folders under checkpoints/ that no checkpoint
+// has yet, or has any longer; whatever a crash leaves there is removed.
+constexpr const char* kTables = R"(
+  CREATE TABLE sessions (id TEXT PRIMARY KEY, tenant TEXT, created REAL, details_json TEXT,
+                         ending TEXT);
+  CREATE TABLE samplers (id TEXT PRIMARY KEY, tenant TEXT, session TEXT, base_model TEXT,
+                         path TEXT);
+  CREATE TABLE runs (id TEXT PRIMARY KEY, tenant TEXT, session TEXT, base_model TEXT,
+                     lora_json TEXT, metadata_json TEXT, used REAL);
+  CREATE TABLE checkpoints (run TEXT, kind TEXT, name TEXT, folder TEXT UNIQUE, created REAL,
+                            bytes INTEGER, optimizer INTEGER, public INTEGER, expires REAL,
+                            metadata_json TEXT, state_json TEXT, PRIMARY KEY (run, kind, name));
+  CREATE TABLE links (token TEXT PRIMARY KEY, folder TEXT, expires REAL);
+  CREATE TABLE litter (folder TEXT PRIMARY KEY);
+  CREATE INDEX sessions_by_tenant ON sessions (tenant);
+  CREATE INDEX samplers_by_session ON samplers (session);
+  CREATE INDEX runs_by_tenant ON runs (tenant);
+  CREATE INDEX checkpoints_by_expiry ON checkpoints (expires);
+)";
+
+detail::File lock_state(const std::filesystem::path& folder) {
+  detail::make_folders(folder);
+  if (!std::filesystem::exists(folder / "state.sqlite")) {
+    for (const char* name : {kScratchName, "checkpoints"}) {
+      require(!std::filesystem::exists(folder / name), folder.string(), " has a folder '", name,
+              "' but no state.sqlite; give --state a folder of its own");
+    }
+  }
+  detail::File file(folder / "lock", O_RDWR | O_CREAT);
+  require(::flock(file.descriptor(), LOCK_EX | LOCK_NB) == 0, "another server is using ",
+          folder.string(), "; give --state another folder");
+  return file;
+}
+
+}  // namespace
+
+State::State(const std::filesystem::path& folder)
+    : folder_(folder), lock_(lock_state(folder)), database_(folder / "state.sqlite") {
+  const Index format = database_.query("PRAGMA user_version").at(0)["user_version"];
+  require(format <= kStateFormat, folder.string(), " has state format ", format,
+          ", but this version of cohort reads ", kStateFormat, "; upgrade it");
+  database_.script("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL");
+  if (format == 0) {
+    database_.transaction(
+        [&] { database_.script(concat(kTables, "PRAGMA user_version = ", kStateFormat)); });
+  }
+  std::filesystem::remove_all(folder_ / kScratchName);
+  detail::make_folders(checkpoints());
+}
+
+Scratch State::make_scratch() const {
+  return std::make_shared<ScratchFolder>(folder_ / kScratchName / random_id());
+}
+
+}  // namespace cohort::server

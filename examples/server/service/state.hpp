@@ -1,0 +1,50 @@
+// The folder that outlives the process.
+//
+// Format 1: state.sqlite has the tables of state.cpp, and its format as `user_version`. Each
+// checkpoint is a PEFT folder under checkpoints/. scratch/ is emptied at every start.
+#pragma once
+
+#include <filesystem>
+
+#include "cohort/core/file.hpp"
+#include "service/database.hpp"
+
+namespace cohort::server {
+
+/// A folder that is removed with its object.
+class ScratchFolder {
+ public:
+  explicit ScratchFolder(std::filesystem::path path) : path_(std::move(path)) {
+    detail::make_folders(path_);
+  }
+  ScratchFolder(const ScratchFolder&) = delete;
+  ScratchFolder& operator=(const ScratchFolder&) = delete;
+  ~ScratchFolder() {
+    std::error_code ignored;
+    std::filesystem::remove_all(path_, ignored);
+  }
+
+  const std::filesystem::path& path() const { return path_; }
+
+ private:
+  std::filesystem::path path_;
+};
+
+using Scratch = std::shared_ptr<const ScratchFolder>;
+
+class State {
+ public:
+  /// Makes the folder or opens it. Only one process may have it open.
+  explicit State(const std::filesystem::path& folder);
+
+  Database& database() { return database_; }
+  std::filesystem::path checkpoints() const { return folder_ / "checkpoints"; }
+  Scratch make_scratch() const;
+
+ private:
+  std::filesystem::path folder_;
+  detail::File lock_;
+  Database database_;
+};
+
+}  // namespace cohort::server
