@@ -5,6 +5,7 @@
 #include <set>
 #include <string>
 
+#include "cohort/dist/tensor_parallel.hpp"
 #include "cohort/io/hub.hpp"
 #include "cohort/io/model_config.hpp"
 #include "cohort/io/tensor.hpp"
@@ -46,6 +47,19 @@ Model<T> load_weights(B& backend, const std::filesystem::path& folder, const Mod
           }};
 }
 
+/// The same, split over `ranks` as `split_model` describes. Each reads only its share of the files.
+template <class T = float, Backend B, Communicator C>
+Model<T> load_weights(B& backend, const C& ranks, const std::filesystem::path& folder,
+                      const ModelConfig& config) {
+  detail::check_config(config);
+  const Safetensors file = detail::open_weights(folder, config);
+  return detail::read_shard<T>(
+      backend, ranks, config,
+      [&](const std::string& name, const std::vector<Index>& shape, detail::TensorPart part) {
+        return detail::read_tensor(file, name, shape, part);
+      });
+}
+
 /// Loads a Llama, Qwen2 or Qwen3 model from a folder, or by hub id.
 template <class T = float, Backend B>
 Model<T> load_model(B& backend, const std::string& id_or_folder, const HubOptions& hub = {}) {
@@ -53,6 +67,16 @@ Model<T> load_model(B& backend, const std::string& id_or_folder, const HubOption
   ModelConfig config = read_model_config(folder);
   config.name = id_or_folder;
   return load_weights<T>(backend, folder, config);
+}
+
+/// The same, split over `ranks`.
+template <class T = float, Backend B, Communicator C>
+Model<T> load_model(B& backend, const C& ranks, const std::string& id_or_folder,
+                    const HubOptions& hub = {}) {
+  const std::filesystem::path folder = fetch_model(id_or_folder, hub);
+  ModelConfig config = read_model_config(folder);
+  config.name = id_or_folder;
+  return load_weights<T>(backend, ranks, folder, config);
 }
 
 }  // namespace cohort

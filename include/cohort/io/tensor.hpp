@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cmath>
+#include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "cohort/io/safetensors.hpp"
@@ -41,23 +43,45 @@ bool all_finite(const std::vector<W>& values) {
 }
 
 template <class W>
-std::vector<W> read_finite(const Safetensors& file, const std::string& name) {
-  std::vector<W> values = file.read<W>(name);
+std::vector<W> finite(const Safetensors& file, const std::string& name, std::vector<W> values) {
   require(all_finite(values), file.info(name).file.string(), ": tensor '", name,
           "' holds values that are not finite; the file is corrupt, or its training diverged");
   return values;
 }
 
+template <class W>
+std::vector<W> read_finite(const Safetensors& file, const std::string& name) {
+  return finite(file, name, file.read<W>(name));
+}
+
+/// Reads no byte outside the part.
+template <class W>
+std::vector<W> read_finite(const Safetensors& file, const std::string& name, Index width,
+                           TensorPart part) {
+  std::vector<W> values(part.rows.count * part.columns.count);
+  const Index stretch = part.columns.count == width ? std::ssize(values) : part.columns.count;
+  for (Index row = 0; row * stretch < std::ssize(values); ++row) {
+    file.read_part(name, (part.rows.first + row) * width + part.columns.first,
+                   view(values).slice(row * stretch, stretch));
+  }
+  return finite(file, name, std::move(values));
+}
+
 inline HostTensor read_tensor(const Safetensors& file, const std::string& name,
-                              const std::vector<Index>& shape) {
+                              const std::vector<Index>& shape, std::optional<TensorPart> part = {}) {
   check_tensor_shape(file, name, shape);
+  const auto read = [&]<class W>(W) -> HostTensor {
+    return part && file.info(name).dtype == dtype_of<W>
+               ? read_finite<W>(file, name, shape.size() == 1 ? 1 : shape[1], *part)
+               : read_finite<W>(file, name);  // which refuses a type that it cannot read
+  };
   switch (file.info(name).dtype) {
     case DType::bf16:
-      return read_finite<bf16>(file, name);
+      return read(bf16());
     case DType::f16:
-      return read_finite<f16>(file, name);
+      return read(f16());
     default:
-      return read_finite<float>(file, name);
+      return read(0.0F);
   }
 }
 

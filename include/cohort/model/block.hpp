@@ -2,6 +2,8 @@
 //
 //     middle = input  + attention(norm(input))
 //     output = middle + mlp(norm(middle))
+//
+// A model that is split over ranks adds up their shares twice in each direction (see shard.hpp).
 #pragma once
 
 #include <array>
@@ -51,11 +53,11 @@ class BlockPass {
       : model_(&model), rows_(&rows), layer_(layer), input_(std::move(input)) {}
 
   /// The bytes that `forward` keeps for each row, adapters aside.
-  static Index kept_bytes(const ModelConfig& config) {
-    const Index queries = config.heads * config.head_size;
-    const Index keys = config.key_heads * config.head_size;
+  static Index kept_bytes(const ModelConfig& config, const Shard& shard) {
+    const Index queries = shard.heads.count * config.head_size;
+    const Index keys = shard.key_heads.count * config.head_size;
     return Index{sizeof(T)} * (2 * queries + 2 * keys + (config.qk_norm ? queries + keys : 0) +
-                               config.heads + config.hidden + 2 * config.intermediate);
+                               shard.heads.count + config.hidden + 2 * shard.columns.count);
   }
 
   bool has_run() const { return !middle_.empty(); }
@@ -68,12 +70,14 @@ class BlockPass {
   Matrix<T> forward(B& backend, KeysAndValues<T>* cache = nullptr) {
     attend(backend, cache);
     middle_ = project(backend, Linear::output, attended_);
+    sum_shards(middle_);
     run(backend, ops::Add<T>{middle_.view(), input_.view()});
 
     const Matrix<T> normed = normalise(backend, *model_, middle_, norms().mlp);
     gate_ = project(backend, Linear::gate, normed);
     up_ = project(backend, Linear::up, normed);
     Matrix<T> output = project(backend, Linear::down, activate(backend));
+    sum_shards(output);
     run(backend, ops::Add<T>{output.view(), middle_.view()});
     return output;
   }
@@ -90,6 +94,7 @@ class BlockPass {
     Matrix<T> d_normed = like(backend, normed);
     project_back(backend, Linear::gate, normed, gate_, d_normed, false);
     project_back(backend, Linear::up, normed, up_, d_normed, true);
+    sum_shards(d_normed);
     normalise_backward(backend, *model_, middle_, norms().mlp, d_normed);
     run(backend, ops::Add<T>{gradient.view(), d_normed.view()});
 
@@ -117,7 +122,7 @@ class BlockPass {
       run(backend, ops::ScatterRows<T>{own_.values.view(), slots, cache->values.view()});
     }
     attended_ = like(backend, queries_);
-    log_sums_ = Matrix<T>(backend, rows_->size(), config().heads);
+    log_sums_ = Matrix<T>(backend, rows_->size(), shard().heads.count);
     run(backend, ops::Attention<T>{attention_input(cache != nullptr ? *cache : own_),
                                    attended_.view(), log_sums_.view()});
   }
@@ -144,6 +149,7 @@ class BlockPass {
     project_back(backend, Linear::key, normed, d_keys, d_normed, true);
     project_back(backend, Linear::value, normed, d_values, d_normed, true);
     if (layer_ > 0) {
+      sum_shards(d_normed);
       normalise_backward(backend, *model_, input_, norms().attention, d_normed);
       run(backend, ops::Add<T>{gradient.view(), d_normed.view()});
     }
@@ -153,7 +159,7 @@ class BlockPass {
   Matrix<T> project(B& backend, Linear linear, const Matrix<T>& x) {
     LinearPass<T>& pass = linears_[static_cast<int>(linear)];
     pass = LinearPass<T>(backend, *model_, {layer_, linear}, rows_->adapters, x.view());
-    Matrix<T> out(backend, x.rows(), shape_of(config(), linear).outputs);
+    Matrix<T> out(backend, x.rows(), shard().part(config(), linear).rows.count);
     pass.forward(backend, x.view(), out.view());
     return out;
   }
@@ -183,7 +189,10 @@ class BlockPass {
             view(rows_->spans), view(rows_->row_spans), view(rows_->slots)};
   }
 
+  void sum_shards(Matrix<T>& share) const { weights_of(*model_).sum_shards(share.flat()); }
+
   const ModelConfig& config() const { return model_->config(); }
+  const Shard& shard() const { return weights_of(*model_).shard; }
   const BlockNorms<T>& norms() const { return weights_of(*model_).norms[layer_]; }
   MatrixView<const T> rotations() const {
     return as_matrix(view(rows_->rotations), config().head_size);

@@ -17,7 +17,7 @@ class KvCache {
 
   /// Makes room for `slots`, doubling as far as `budget`.
   template <Backend B>
-  void reserve(B& backend, const ModelConfig& config, Index slots, Index budget) {
+  void reserve(B& backend, const Model<T>& model, Index slots, Index budget) {
     if (slots <= hidden_.rows()) {
       return;
     }
@@ -30,10 +30,12 @@ class KvCache {
         matrix = std::move(larger);
       }
     };
+    const ModelConfig& config = model.config();
+    const Index width = weights_of(model).shard.key_heads.count * config.head_size;
     blocks_.resize(config.layers);
     for (KeysAndValues<T>& block : blocks_) {
-      grow(block.keys, config.key_heads * config.head_size);
-      grow(block.values, config.key_heads * config.head_size);
+      grow(block.keys, width);
+      grow(block.values, width);
     }
     grow(hidden_, config.hidden);
   }

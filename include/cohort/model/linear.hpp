@@ -36,7 +36,8 @@ void add_adapter_rows(std::vector<AdapterRows<T>>& ranges, const Adapter<T>* ada
 }
 
 /// One use of a linear map. All rows share one product with the frozen weights. The outputs may be
-/// taken a few columns at a time, as the head does.
+/// taken a few columns at a time, as the head does. A rank that holds a part of the weights uses
+/// the matching rows of A and columns of B, and gives its part of their gradients.
 template <class T>
 class LinearPass {
  public:
@@ -46,7 +47,9 @@ class LinearPass {
   template <Backend B>
   LinearPass(B& backend, const Model<T>& model, Site site,
              const std::vector<AdapterRows<T>>& adapters, MatrixView<const T> x)
-      : projection_(&weights_of(model).projections[site.index()]), site_(site) {
+      : projection_(&weights_of(model).projections[site.index()]),
+        site_(site),
+        part_(weights_of(model).shard.part(model.config(), site.linear)) {
     std::vector<ops::LoraSegment<T>> segments;
     for (const AdapterRows<T>& range : adapters) {
       if (layout_of(*range.adapter).adapts(site)) {
@@ -124,17 +127,24 @@ class LinearPass {
     return static_cast<T>(branch.range->adapter->config().scale());
   }
 
+  template <class U>
+  LoraPair<U> own_part(const Branch& branch, View<U> values) const {
+    const LoraPair<U> whole = layout_of(*branch.range->adapter).pair(values, site_);
+    return {whole.a.slice_rows(part_.columns.first, part_.columns.count),
+            whole.b.slice_columns(part_.rows.first, part_.rows.count)};
+  }
+
   LoraPair<const T> parameters(const Branch& branch) const {
-    const Adapter<T>& adapter = *branch.range->adapter;
-    return layout_of(adapter).pair(adapter.parameters(), site_);
+    return own_part(branch, branch.range->adapter->parameters());
   }
 
   LoraPair<T> gradients(const Branch& branch) const {
-    return layout_of(*branch.range->adapter).pair(branch.range->gradient, site_);
+    return own_part(branch, branch.range->gradient);
   }
 
   const Projection<T>* projection_ = nullptr;
   Site site_{};
+  TensorPart part_{};
   std::vector<Branch> branches_;
 };
 

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <variant>
@@ -12,6 +13,7 @@
 #include "cohort/model/config.hpp"
 #include "cohort/model/frozen.hpp"
 #include "cohort/model/rotation.hpp"
+#include "cohort/model/shard.hpp"
 
 namespace cohort {
 
@@ -42,12 +44,16 @@ struct BlockNorms {
 
 template <class T>
 struct ModelWeights {
-  ModelConfig config;
+  ModelConfig config;  // of the whole model
+  Shard shard;
   std::vector<float> frequencies;
   Frozen embedding;
   std::vector<Projection<T>> projections;  // by Site::index()
   std::vector<BlockNorms<T>> norms;
   Buffer<T> final_norm;
+
+  /// Adds up values in the backend's memory over the ranks that share the model, in place.
+  std::function<void(View<T>)> sum_shards = [](View<T>) {};
 };
 
 template <class T>
@@ -84,38 +90,65 @@ inline std::map<std::string, std::vector<Index>> tensors_of(const ModelConfig& c
   return tensors;
 }
 
-template <class T, Backend B>
-ModelWeights<T> read_weights(B& backend, const ModelConfig& config, const TensorSource& source) {
-  const auto shapes = tensors_of(config);
-  const auto read = [&](const std::string& name) {
-    const std::vector<Index>& shape = shapes.at(name);
+/// Gives a part of the tensor that has this name and this whole shape.
+using PartSource = std::function<HostTensor(const std::string& name,
+                                            const std::vector<Index>& shape, TensorPart part)>;
+
+/// Cuts parts out of whole tensors. `source` must outlive the result.
+inline PartSource parts_of(const TensorSource& source) {
+  return [&source](const std::string& name, const std::vector<Index>& shape, TensorPart part) {
     HostTensor tensor = source(name, shape);
-    const Index size = std::visit([](const auto& values) { return std::ssize(values); }, tensor);
-    const Index wanted = shape.size() == 1 ? shape[0] : shape[0] * shape[1];
-    require(size == wanted, "tensor ", name, " has ", size, " values, but the config needs ",
-            wanted);
+    const Index width = shape.size() == 1 ? 1 : shape[1];
+    const auto cut = [&](auto& values) {
+      require(std::ssize(values) == shape[0] * width, "tensor ", name, " has ", values.size(),
+              " values, but the config needs ", shape[0] * width);
+      if (part.rows.count * part.columns.count < std::ssize(values)) {
+        std::decay_t<decltype(values)> kept;
+        for (Index row = part.rows.first; row < part.rows.end(); ++row) {
+          const auto start = values.begin() + row * width;
+          kept.insert(kept.end(), start + part.columns.first, start + part.columns.end());
+        }
+        values = std::move(kept);
+      }
+    };
+    std::visit(cut, tensor);
     return tensor;
   };
-  const auto matrix = [&](const std::string& name) {
+}
+
+template <class T, Backend B>
+ModelWeights<T> read_weights(B& backend, const ModelConfig& config, const PartSource& source,
+                             const Shard& shard) {
+  const auto shapes = tensors_of(config);
+  const auto matrix = [&](const std::string& name, Linear linear) {
+    const TensorPart part = shard.part(config, linear);
     return std::visit(
-        [&](const auto& values) { return Frozen(backend, values, shapes.at(name)[1]); },
-        read(name));
+        [&](const auto& values) { return Frozen(backend, values, part.columns.count); },
+        source(name, shapes.at(name), part));
   };
-  const auto vector = [&](const std::string& name) {
-    return shapes.contains(name) ? upload(backend, widen<T>(read(name))) : Buffer<T>();
+  const auto vector = [&](const std::string& name, std::optional<Stretch> rows = {}) {
+    if (!shapes.contains(name)) {
+      return Buffer<T>();
+    }
+    const std::vector<Index>& shape = shapes.at(name);
+    const TensorPart part{rows.value_or(Stretch{0, shape[0]}), {0, 1}};
+    return upload(backend, widen<T>(source(name, shape, part)));
   };
 
   ModelWeights<T> weights{.config = config,
+                          .shard = shard,
                           .frequencies = rope_frequencies(config),
-                          .embedding = matrix(kEmbeddingName),
+                          .embedding = matrix(kEmbeddingName, Linear::head),
                           .projections = {},
                           .norms = {},
                           .final_norm = vector("model.norm.weight")};
   for (const Site site : sites_of(config)) {
     const std::string name = module_name(site);
     const bool tied = site.linear == Linear::head && config.tied_head;
+    const bool adds_bias = shard.rank == 0 || !splits_inputs(site.linear);  // once in a sum
     weights.projections.push_back(
-        {tied ? weights.embedding : matrix(name + ".weight"), vector(name + ".bias")});
+        {tied ? weights.embedding : matrix(name + ".weight", site.linear),
+         adds_bias ? vector(name + ".bias", shard.part(config, site.linear).rows) : Buffer<T>()});
   }
   for (Index layer = 0; layer < config.layers; ++layer) {
     weights.norms.push_back({vector(norm_name(layer, "input_layernorm")),
@@ -137,8 +170,12 @@ class Model {
   Model(B& backend, const ModelConfig& config, const TensorSource& source) {
     detail::check_config(config);
     weights_ = std::make_shared<const detail::ModelWeights<T>>(
-        detail::read_weights<T>(backend, config, source));
+        detail::read_weights<T>(backend, config, detail::parts_of(source), detail::Shard(config)));
   }
+
+  /// For the library's own use.
+  explicit Model(detail::ModelWeights<T> weights)
+      : weights_(std::make_shared<const detail::ModelWeights<T>>(std::move(weights))) {}
 
   const ModelConfig& config() const { return weights_->config; }
 

@@ -12,9 +12,8 @@
 namespace cohort {
 
 /// bf16 weights that keep activations near unit size. They depend only on the config and the seed.
-template <class T = float, Backend B>
-Model<T> random_model(B& backend, const ModelConfig& config, std::uint64_t seed = 0) {
-  return {backend, config, [seed](const std::string& name, const std::vector<Index>& shape) {
+inline TensorSource random_tensors(std::uint64_t seed = 0) {
+  return [seed](const std::string& name, const std::vector<Index>& shape) {
             RandomStream stream(seed);
             for (const char letter : name) {
               stream = stream.fork(static_cast<unsigned char>(letter));
@@ -28,7 +27,13 @@ Model<T> random_model(B& backend, const ModelConfig& config, std::uint64_t seed 
                   bf16::nearest(static_cast<float>(centre + reach * (2 * stream.uniform(i) - 1)));
             }
             return HostTensor(std::move(values));
-          }};
+          };
+}
+
+/// A model of `random_tensors`.
+template <class T = float, Backend B>
+Model<T> random_model(B& backend, const ModelConfig& config, std::uint64_t seed = 0) {
+  return {backend, config, random_tensors(seed)};
 }
 
 }  // namespace cohort

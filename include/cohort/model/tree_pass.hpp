@@ -53,11 +53,16 @@ class TreePass {
         ready_for_backward_(kept_bytes.has_value()) {
     for (const Sequence<T>& sequence : sequences) {
       if (sequence.adapter != nullptr && !sequence.placeholder) {
-        adapters_.insert({sequence.adapter, {sequence.adapter, stamp_of(*sequence.adapter)}});
+        const AdapterUse use{sequence.adapter, stamp_of(*sequence.adapter)};
+        if (adapters_.insert({sequence.adapter, use}).second) {
+          in_order_.push_back(sequence.adapter);
+        }
       }
     }
     const ModelConfig& config = model_.config();
-    const Index block_bytes = rows_.size() * BlockPass<T>::kept_bytes(config);
+    // Ranks must agree on which blocks they compute again, so each goes by the first one's size.
+    const Shard first(config, 0, weights_of(model_).shard.ranks);
+    const Index block_bytes = rows_.size() * BlockPass<T>::kept_bytes(config, first);
     hidden_ = embed(backend, model_, rows_);
     for (Index layer = 0; layer < config.layers && rows_.size() > 0; ++layer) {
       BlockPass<T> block(model_, rows_, layer, std::move(hidden_));
@@ -120,11 +125,23 @@ class TreePass {
                         d_values.flat().slice(d_values.rows() - listed, listed));
     gradient = ungather(backend, std::as_const(gradient).view(), tree_.head.sources, rows_.size());
     normalise_backward(backend, model_, hidden_, weights_of(model_).final_norm, gradient);
+    // So far all ranks hold the same gradient. The blocks add each rank's share, and in the sum
+    // over ranks what came before must count once.
+    for (Adapter<T>* adapter : in_order_) {
+      if (weights_of(model_).shard.rank > 0 && !adapter->gradient().empty()) {
+        run(backend, ops::Fill<T>{adapter->edit_gradient(backend), 0});
+      }
+    }
     for (; !blocks_.empty(); blocks_.pop_back()) {
       if (!blocks_.back().has_run()) {
         blocks_.back().forward(backend);
       }
       blocks_.back().backward(backend, gradient);
+    }
+    for (Adapter<T>* adapter : in_order_) {
+      if (!adapter->gradient().empty()) {
+        weights_of(model_).sum_shards(adapter->edit_gradient(backend));
+      }
     }
   }
 
@@ -148,6 +165,7 @@ class TreePass {
   TokenRows<T> rows_;
   bool ready_for_backward_;
   std::map<const Adapter<T>*, AdapterUse> adapters_;
+  std::vector<Adapter<T>*> in_order_;  // of their first rows, which is the same on every rank
   std::vector<BlockPass<T>> blocks_;
   Matrix<T> hidden_;  // the last block's output
   std::optional<HeadPass<T>> head_;

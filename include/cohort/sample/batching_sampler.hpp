@@ -193,7 +193,7 @@ class BatchingSampler {
       }
     }
     if (plan.rows() > 0) {
-      cache_.reserve(*backend_, model_.config(), trie_.slots(), options_.cache_tokens);
+      cache_.reserve(*backend_, model_, trie_.slots(), options_.cache_tokens);
       const auto compute = [&] { cache_.compute(*backend_, model_, plan); };
       if (plan.rows() == std::ssize(plan.spans)) {  // one token for each sequence
         detail::run_repeated(*backend_, compute);

@@ -13,6 +13,7 @@
 #include "cohort/core/error.hpp"
 #include "cohort/core/file.hpp"
 #include "cohort/core/number.hpp"
+#include "cohort/core/view.hpp"
 #include "cohort/io/safetensors/format.hpp"
 
 namespace cohort {
@@ -83,6 +84,20 @@ class Safetensors {
         break;
     }
     refuse(name, "only BF16, F16, F32 and F64 can be read");
+  }
+
+  /// Fills `values` with a tensor's row-major values from `first` on. T is the stored type.
+  template <class T>
+  void read_part(const std::string& name, Index first, View<T> values) const {
+    const TensorInfo& tensor = info(name);
+    if (tensor.dtype != dtype_of<T>) {
+      refuse(name, "a part of it is read only in that type");
+    }
+    constexpr Index kBytes = sizeof(T);
+    detail::require(first >= 0 && values.size() <= tensor.bytes / kBytes - first, source_,
+                    ": tensor '", name, "' has no ", values.size(), " values from ", first, " on");
+    files_.at(tensor.file)
+        .read_at(tensor.offset + first * kBytes, values.data(), values.size() * kBytes);
   }
 
  private:

@@ -1,0 +1,11 @@
+# Many ranks, under real MPI. Without it the tests skip, and say so.
+if(COHORT_SANITIZE)  # MPI's own leaks would drown ours
+  return()
+endif()
+if(TARGET cohort::mpi)
+  add_executable(ranks dist/ranks.cpp)
+  target_include_directories(ranks PRIVATE .)
+  target_compile_options(ranks PRIVATE -O1)
+  target_link_libraries(ranks PRIVATE cohort::io cohort::mpi)
+endif()
+cohort_pytest(ranks PATH dist/test_ranks.py)
