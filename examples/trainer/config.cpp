@@ -70,6 +70,7 @@ std::vector<Key> keys_of(Config& config) {
           {"group_size", &config.group_size, 1},
           {"resample_rounds", &config.resample_rounds, 0},
           {"updates_per_rollout", &config.updates_per_rollout, 1},
+          {"run_ahead", &config.run_ahead, 0},
           {"operators", &config.operators},
           {"advantage", &config.advantage},
           {"teacher", &config.teacher},
@@ -97,6 +98,15 @@ std::vector<Key> keys_of(Config& config) {
           {"lora.alpha", &config.lora.alpha},
           {"lora.rslora", &config.lora.rslora},
           {"lora.targets", &config.lora.targets},
+          {"engine.kind", &config.engine.kind},
+          {"engine.url", &config.engine.url},
+          {"engine.model", &config.engine.model},
+          {"engine.folder", &config.engine_folder},
+          {"engine.connections", &config.engine.connections},
+          {"engine.timeout_seconds", &config.engine.timeout_seconds},
+          {"engine.retries", &config.engine.retries},
+          {"engine.retry_seconds", &config.engine.retry_seconds},
+          {"engine.processed_logprobs", &config.engine.processed_logprobs},
           {"read.format", &config.dataset.read.format},
           {"read.encoding", &config.dataset.read.encoding},
           {"read.field", &config.dataset.read.field},
@@ -269,11 +279,21 @@ void check(const Config& config) {
   require(config.teacher.empty() || config.resample_rounds == 0,
           "resample_rounds goes by rewards, which distillation does not use");
   require(config.mode == "rl" || config.correction.empty(), "correction needs mode rl");
+  require(config.engine.kind.empty() == config.engine.url.empty(),
+          "engine.kind and engine.url go together; set both or neither");
+  constexpr Index kFurthestAhead = 64;
+  require(config.run_ahead <= kFurthestAhead, "run_ahead is ", config.run_ahead,
+          "; it must be at most ", kFurthestAhead);
+  require(config.run_ahead == 0 || !config.engine.kind.empty(),
+          "run_ahead needs an external engine; set engine.kind and engine.url");
+  if (!config.engine.kind.empty()) {
+    detail::check_remote_options(config.engine);
+  }
 }
 
 void resolve_paths(Config& config) {
   for (std::string* path : {&config.model, &config.adapter, &config.data, &config.test_data,
-                            &config.teacher, &config.teacher_adapter}) {
+                            &config.teacher, &config.teacher_adapter, &config.engine_folder}) {
     if (std::error_code ignored; std::filesystem::exists(*path, ignored)) {
       *path = std::filesystem::absolute(*path).lexically_normal().string();
     }

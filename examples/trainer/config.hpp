@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "cohort/data/load.hpp"
+#include "cohort/io/remote/options.hpp"
 #include "cohort/lora/config.hpp"
 #include "cohort/optim/adamw.hpp"
 #include "cohort/sample/sampler.hpp"
@@ -48,6 +49,9 @@ struct Config {
   double timeout_seconds = 60;
   Index concurrency = 1;
   SamplingOptions sampling;
+  RemoteOptions engine;
+  std::string engine_folder;
+  Index run_ahead = 0;
 
   std::string mode = "rl";
   Index steps = 100;

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "cohort/io/adapter_snapshot.hpp"
 #include "cohort/io/safetensors.hpp"
 #include "cohort/loss/by_name.hpp"
 #include "cohort/sample/batching_sampler.hpp"
@@ -21,20 +22,24 @@ struct EngineOptions {
   SamplerOptions sampler;
 };
 
-/// A base model with at most one adapter and its optimiser. It is a Sampler.
-class Engine {
+/// A Sampler, and the adapter that its requests are to name.
+class Sampling {
  public:
   using scalar = float;
 
-  virtual ~Engine() = default;
+  virtual ~Sampling() = default;
 
-  virtual std::string description() const = 0;
   virtual const Adapter<>* adapter() const = 0;
-
   virtual Index submit(Request<> request) = 0;
   virtual std::vector<Completion> step() = 0;
   virtual bool idle() const = 0;
   virtual void cancel(Index ticket) = 0;
+};
+
+/// A base model with at most one adapter and its optimiser.
+class Engine : public Sampling {
+ public:
+  virtual std::string description() const = 0;
 
   /// The log-probs of each row's response, under the adapter or under the base model.
   enum class Under { adapter, base };
@@ -46,6 +51,7 @@ class Engine {
 
   virtual void make_adapter(const LoraConfig&) = 0;
   virtual void load_adapter(const std::filesystem::path& folder) = 0;
+  virtual AdapterSnapshot snapshot() = 0;
   virtual void save_adapter(const std::filesystem::path& folder) = 0;
   virtual void save_merged(const std::filesystem::path& folder, DType) = 0;
   virtual void save_checkpoint(const std::filesystem::path& file, const Json& state) = 0;

@@ -49,6 +49,8 @@ class EngineOn final : public Engine {
     take(cohort::load_adapter(backend_, model_, folder));
   }
 
+  AdapterSnapshot snapshot() override { return cohort::snapshot(backend_, *adapter_); }
+
   void save_adapter(const std::filesystem::path& folder) override {
     cohort::save_adapter(backend_, model_, *adapter_, folder);
   }

@@ -1,6 +1,7 @@
 // The commands that change no weights.
 #include <map>
 
+#include "cohort/io/gguf.hpp"
 #include "commands.hpp"
 #include "tasks.hpp"
 
@@ -16,10 +17,29 @@ std::vector<Row> all_rows(const Config& config) {
   return rows;
 }
 
+/// The engine's own sampler, or the external one, for which only an adapter needs the weights.
+class ChosenSampler {
+ public:
+  ChosenSampler(const Config& config, Workspace& workspace)
+      : external_(workspace.reach_external()),
+        engine_(external_ && config.adapter.empty() ? nullptr : workspace.load_engine()) {
+    if (external_ && engine_) {
+      external_->load(engine_->snapshot(), engine_->adapter());
+    }
+  }
+
+  Sampling& get() const { return external_ ? static_cast<Sampling&>(*external_) : *engine_; }
+
+ private:
+  std::unique_ptr<External> external_;
+  std::unique_ptr<Engine> engine_;
+};
+
 }  // namespace
 
 void score(const Config& config) {
   constexpr std::size_t kRowsAtOnce = 32;
+  detail::require(config.engine.kind.empty(), "score uses no external engine; unset engine.kind");
   Workspace workspace(config);
   std::vector<Experience> rows;
   for (const Row& row : all_rows(config)) {
@@ -53,20 +73,21 @@ void sample(const Config& config, Index samples) {
                                            view(tokens), {.skip_special = true}))
                                      : Record();
   };
-  const auto engine = workspace.load_engine();
+  const ChosenSampler chosen(config, workspace);
+  Sampling& sampler = chosen.get();
   SamplingOptions options = config.sampling;
   options.seed = config.seed;
   std::map<Index, Index> rows;  // by ticket
   for (Index row = 0; row < std::ssize(prompts); ++row) {
     const auto id = static_cast<std::uint64_t>(row);
-    rows[engine->submit({prompts[row], samples, options, engine->adapter(), id})] = row;
+    rows[sampler.submit({prompts[row], samples, options, sampler.adapter(), id})] = row;
   }
 
   // Completions end in any order, and each is printed once all before it are.
   std::map<Index, Completion> ended;
   ProgressBar bar;
-  for (Index printed = 0; !engine->idle();) {
-    for (Completion& completion : engine->step()) {
+  for (Index printed = 0; !sampler.idle();) {
+    for (Completion& completion : sampler.step()) {
       const Index place = rows[completion.ticket] * samples + completion.sample;
       ended[place] = std::move(completion);
     }
@@ -128,7 +149,7 @@ void evaluate(const Config& given, const std::filesystem::path& rows_file) {
 
   ProgressBar bar;
   const Evaluation result = tasks.evaluate(
-      *tasks.workspace().load_engine(), items, {config.eval_samples, config.eval_temperature},
+      ChosenSampler(config, tasks.workspace()).get(), items, {config.eval_samples, config.eval_temperature},
       [&](Index done, Index total) { bar.show("evaluating", done, total); });
   if (const std::optional<std::string> cause = report_failures(result.episodes)) {
     detail::fail("no episode got a reward: ", *cause);
@@ -156,6 +177,13 @@ void merge(const Config& config, const std::filesystem::path& out, const std::st
   detail::require(!config.adapter.empty(), "no adapter was given; pass --adapter a PEFT folder");
   const DType type = dtype == "bf16" ? DType::bf16 : dtype == "f16" ? DType::f16 : DType::f32;
   Workspace(config).load_engine()->save_merged(out, type);
+  say("wrote {}", out.string());
+}
+
+void export_gguf(const Config& config, const std::filesystem::path& out) {
+  detail::require(!config.adapter.empty(), "no adapter was given; pass --adapter a PEFT folder");
+  Workspace workspace(config);
+  save_gguf_adapter(workspace.model(), workspace.load_engine()->snapshot(), out);
   say("wrote {}", out.string());
 }
 

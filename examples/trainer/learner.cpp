@@ -48,6 +48,28 @@ StepSignal signal_of(const std::vector<Episode>& episodes, const EpisodeStats& s
   return signal;
 }
 
+// How far an external engine's log-probs are from the trainer's, in stale rows too.
+Record gaps_of(const std::vector<Experience>& rows, Index version) {
+  double largest = 0;
+  double sum = 0;
+  double count = 0;
+  Index lag = 0;
+  for (const Experience& row : rows) {
+    lag = std::max(lag, version - row.policy_version);
+    for (Index t = 0; t < row.response_length(); ++t) {
+      if (row.acted(t)) {
+        const double gap = std::abs(double{row.old_logprobs[t]} - row.logprobs[t]);
+        largest = std::max(largest, gap);
+        sum += gap;
+        ++count;
+      }
+    }
+  }
+  return {{"logprob_gap_max", count > 0 ? Record(largest) : Record()},
+          {"logprob_gap_mean", count > 0 ? Record(sum / count) : Record()},
+          {"policy_lag", lag}};
+}
+
 }  // namespace
 
 Learner::Learner(const Config& config)
@@ -89,13 +111,13 @@ Learner::Learner(const Config& config)
   }
 }
 
-StepResult Learner::step(Engine& engine, Tasks& tasks, Loader<Item>& loader,
+StepResult Learner::step(Engine& engine, Rollouts& rollouts, Loader<Item>& loader,
                          const Tasks::Progress& progress) {
   const Stopwatch watch;
   StepResult result{{{"step", step_ + 1}, {"reward_mean", nullptr}}, {}, {}};
   std::vector<Experience> rows;
   if (config_.mode == "rl") {
-    rows = roll_out(engine, tasks, loader, progress, result);
+    rows = roll_out(rollouts, progress, result);
     result.metrics["sample_seconds"] = watch.seconds();
   } else {
     Index task = 0;
@@ -110,6 +132,8 @@ StepResult Learner::step(Engine& engine, Tasks& tasks, Loader<Item>& loader,
 
   const Stopwatch updating;
   add_what_stages_need(engine, rows);
+  const Record gaps =
+      config_.engine.kind.empty() ? Record::object() : gaps_of(rows, engine.adapter()->version());
   for (const auto& [key, value] : operators_(rows)) {
     result.metrics[key] = value;
   }
@@ -117,33 +141,16 @@ StepResult Learner::step(Engine& engine, Tasks& tasks, Loader<Item>& loader,
     advantages(host_, estimator_, rows);
   }
   update(engine, rows, result.metrics);
+  result.metrics.update(gaps);
   ++step_;
   result.metrics["update_seconds"] = updating.seconds();
   result.metrics["step_seconds"] = watch.seconds();
   return result;
 }
 
-std::vector<Experience> Learner::roll_out(Engine& engine, Tasks& tasks, Loader<Item>& loader,
+std::vector<Experience> Learner::roll_out(Rollouts& rollouts,
                                           const Tasks::Progress& progress, StepResult& result) {
-  const auto play = [&] {
-    const std::vector<Item> items = loader.next();
-    std::vector<Episode> episodes = tasks.play(engine, items, ++rollouts_, progress);
-    if (const Remax* remax = std::get_if<Remax>(&estimator_.chosen)) {
-      const Evaluation greedy = tasks.evaluate(engine, items, {}, progress);
-      for (Episode& episode : episodes) {
-        const Episode& baseline = greedy.episodes[episode.id.task.number()];
-        if (!baseline.reward) {
-          episode.experiences.clear();
-          episode.reward.reset();
-          episode.failure = "its greedy baseline has none: " + baseline.failure;
-        }
-        for (Experience& row : episode.experiences) {
-          row.metrics[remax->key] = baseline.reward.value_or(0);
-        }
-      }
-    }
-    return episodes;
-  };
+  const auto play = [&] { return rollouts.next(++rollouts_, config_.steps - step_ - 1, progress); };
   Resampled sampled = resample(play, config_.prompts_per_step, config_.resample_rounds);
   const EpisodeStats stats = summarize(sampled.played);
   result.signal = signal_of(sampled.played, stats);
@@ -158,6 +165,9 @@ std::vector<Experience> Learner::roll_out(Engine& engine, Tasks& tasks, Loader<I
     result.metrics.update({{"turns_mean", stats.turns_mean},
                            {"tool_calls_mean", stats.tool_calls_mean},
                            {"tool_errors_mean", stats.tool_errors_mean}});
+  }
+  if (!config_.engine.kind.empty()) {
+    result.metrics["engine_retries"] = rollouts.take_retries();
   }
   return experiences_of(sampled.kept);
 }

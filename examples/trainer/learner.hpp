@@ -9,7 +9,7 @@
 #include "cohort/experience/pipeline.hpp"
 #include "cohort/optim/schedule.hpp"
 #include "cohort/train/signal_watch.hpp"
-#include "tasks.hpp"
+#include "rollouts.hpp"
 
 namespace cohort::cli {
 
@@ -28,7 +28,7 @@ class Learner {
   Index steps_done() const { return step_; }
 
   /// After an error or a cancellation in sampling, the adapter is as it was.
-  StepResult step(Engine& engine, Tasks& tasks, Loader<Item>& loader,
+  StepResult step(Engine& engine, Rollouts& rollouts, Loader<Item>& loader,
                   const Tasks::Progress& progress);
 
   /// What a checkpoint needs, besides the adapter, its optimiser and the loader.
@@ -36,7 +36,7 @@ class Learner {
   void restore(const Json& state, const std::string& what);
 
  private:
-  std::vector<Experience> roll_out(Engine& engine, Tasks& tasks, Loader<Item>& loader,
+  std::vector<Experience> roll_out(Rollouts& rollouts,
                                    const Tasks::Progress& progress, StepResult& result);
   void add_what_stages_need(Engine& engine, std::vector<Experience>& rows);
   void update(Engine& engine, const std::vector<Experience>& rows, Record& metrics);

@@ -143,6 +143,10 @@ void add_commands(CLI::App& app, Arguments& given) {
   command->add_option("--dtype", given.dtype, "The type of the weights; the default is f32")
       ->check(CLI::IsMember({"f32", "bf16", "f16"}));
   command->callback([&] { merge(given.config(), given.out, given.dtype); });
+
+  command = add("gguf", "Write an adapter for llama.cpp", {"model", "adapter"}, {});
+  command->add_option("--out", given.out, "The GGUF file")->required();
+  command->callback([&] { export_gguf(given.config(), given.out); });
 }
 
 int report(const char* message, int status) {

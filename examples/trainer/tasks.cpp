@@ -86,6 +86,7 @@ Converter<Item> Tasks::converter() {
 // In SFT and DPO, a test row gives a held-out loss if it has a reply, and an accuracy if it has an
 // answer or no reply.
 std::variant<Item, Skip> Tasks::convert(const Row& row, bool test) {
+  const std::lock_guard lock(encoder_mutex_);
   RowEncoder& encoder = workspace_.encoder();
   std::vector<Message> messages = messages_of(row);
   const bool answered = !messages.empty() && messages.back().role == "assistant";
@@ -132,6 +133,7 @@ std::variant<Item, Skip> Tasks::convert(const Row& row, bool test) {
 }
 
 EpisodeOptions Tasks::episode_options(const Progress& progress) {
+  const std::lock_guard lock(encoder_mutex_);
   RowEncoder& encoder = workspace_.encoder();
   EpisodeOptions options{
       .context = workspace_.model().context,
@@ -144,6 +146,7 @@ EpisodeOptions Tasks::episode_options(const Progress& progress) {
       .truncated_reward = config_.truncated_reward,
       .workers = std::max(EpisodeOptions().workers, config_.concurrency),
       .progress = progress};
+  encoder.tokenizer();  // under the lock, so that later calls only read
   options.sampling.seed = config_.seed;
   // Processes and endpoints keep their own time. This limit must outlast the wait for one of them.
   options.timeout_seconds = config_.timeout_seconds * static_cast<double>(options.workers + 1) *
@@ -151,18 +154,19 @@ EpisodeOptions Tasks::episode_options(const Progress& progress) {
   return options;
 }
 
-std::vector<Episode> Tasks::play(Engine& engine, const std::vector<Item>& items, Index batch,
+std::vector<Episode> Tasks::play(Sampling& sampler, const std::vector<Item>& items, Index batch,
                                  const Progress& progress) {
   EpisodeOptions options = episode_options(progress);
   options.batch = batch;
-  return run_episodes(engine, engine.adapter(), workspace_.encoder().tokenizer(), groups_of(items),
+  return run_episodes(sampler, sampler.adapter(), workspace_.encoder().tokenizer(), groups_of(items),
                       options);
 }
 
-Evaluation Tasks::evaluate(Engine& engine, const std::vector<Item>& items,
+Evaluation Tasks::evaluate(Sampling& sampler, const std::vector<Item>& items,
                            const EvaluationOptions& options, const Progress& progress) {
-  return cohort::evaluate(engine, engine.adapter(), workspace_.encoder().tokenizer(),
-                          groups_of(items), episode_options(progress), options);
+  const EpisodeOptions playing = episode_options(progress);
+  return cohort::evaluate(sampler, sampler.adapter(), workspace_.encoder().tokenizer(),
+                          groups_of(items), playing, options);
 }
 
 std::optional<std::string> report_failures(const std::vector<Episode>& episodes) {

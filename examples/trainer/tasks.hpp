@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <variant>
@@ -39,11 +40,11 @@ class Tasks {
   using Progress = std::function<void(Index done, Index total)>;
 
   /// `group_size` episodes of each item.
-  std::vector<Episode> play(Engine& engine, const std::vector<Item>& items, Index batch,
+  std::vector<Episode> play(Sampling& sampler, const std::vector<Item>& items, Index batch,
                             const Progress& progress);
 
   /// Evaluates the items that have a task.
-  Evaluation evaluate(Engine& engine, const std::vector<Item>& items,
+  Evaluation evaluate(Sampling& sampler, const std::vector<Item>& items,
                       const EvaluationOptions& options, const Progress& progress);
 
  private:
@@ -55,6 +56,7 @@ class Tasks {
   AnyReward turn_reward_;
   std::vector<Tool> tools_;
   Workspace workspace_;
+  std::mutex encoder_mutex_;  // it loads its parts on demand, and episodes may run on another thread
 };
 
 /// Says how many episodes have no reward, and why the first has none. Returns that cause if no

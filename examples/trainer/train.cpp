@@ -54,7 +54,7 @@ void show_step(const Record& metrics, Index steps) {
                                     {"response_length_mean", "length {:5.1f}"},
                                     {"entropy", "entropy {:.2f}"},
                                     {"kl", "kl {:.4f}"},
-                                    {"logprob_gap_max", "gap {}"},
+                                    {"logprob_gap_max", "gap {:.3g}"},
                                     {"step_seconds", "{:.1f} s"}}) {
     if (metrics.contains(key) && metrics.at(key).is_number()) {
       line += "  " + fmt::format(fmt::runtime(format), metrics.at(key).get<double>());
@@ -92,6 +92,7 @@ class Trainer {
         tasks_(config),
         data_(open_data(config, tasks_)),
         engine_(tasks_.workspace().load_engine(Workspace::With::no_adapter)),
+        rollouts_(config, tasks_, *engine_, data_.train),
         folder_(out, config, resume) {
     // The sampler's own checks, before anything is written.
     engine_->cancel(engine_->submit({{0}, config.group_size, config.sampling}));
@@ -119,6 +120,10 @@ class Trainer {
     say("{} on {}: {} rows, {} trainable parameters", config_.model, engine_->description(),
         data_.train_size ? fmt::format("{}", *data_.train_size) : "streamed",
         engine_->adapter()->parameters().size());
+    if (!config_.engine.kind.empty()) {
+      say("rollouts come from {} at {}, with correction {}", config_.engine.kind,
+          config_.engine.url, config_.correction);
+    }
     warn_of_skipped(data_.test_skipped, "test data");
     warn_of_skipped(*data_.train_skipped, "data");
     say("watch the run in {}", folder_.report_file().string());
@@ -130,9 +135,10 @@ class Trainer {
       detail::fail<Error>("interrupted; step ", finished_,
                           " is saved, and --resume goes on from it");
     } catch (const InputError&) {  // such as a bad row far into a stream
-      if (finished_ > 0 && engine_->adapter()->version() == finished_version_) {
-        finish();
-      }
+      keep_progress();
+      throw;
+    } catch (const EngineFailure&) {
+      keep_progress();
       throw;
     }
     finish();
@@ -182,7 +188,7 @@ class Trainer {
   void take_step() {
     constexpr Index kMostFailedSteps = 3;
     // The signal may also reach a reward's process, so a rollout that met it is not trained on.
-    const StepResult result = learner_.step(*engine_, tasks_, data_.train,
+    const StepResult result = learner_.step(*engine_, rollouts_, data_.train,
                                             [this](Index, Index) { stop_if_interrupted(); });
     if (!std::isfinite(result.metrics.at("loss").get<double>())) {
       detail::fail<Error>("training diverged: the loss of step ", step(),
@@ -192,6 +198,7 @@ class Trainer {
     train_seconds_ += result.metrics.at("step_seconds").get<double>();
     folder_.add_step(result.metrics);
     show_step(result.metrics, config_.steps);
+    watch_gap(result.metrics);
     if (result.episodes.empty()) {
       return;
     }
@@ -209,6 +216,18 @@ class Trainer {
           failed_steps_ < kMostFailedSteps && (step() < config_.steps || failed_steps_ < step()),
           "no episode got a reward in the last ", failed_steps_, " steps: ", *cause);
       say("warning: no episode got a reward: {}", *cause);
+    }
+  }
+
+  // Rounding, or 8-bit weights, stay far below this.
+  void watch_gap(const Record& metrics) {
+    constexpr double kSuspect = 0.25;
+    const Record gap = metrics.value("logprob_gap_mean", Record());
+    if (gap.is_number() && gap > kSuspect && metrics.at("policy_lag") == 0 &&
+        !std::exchange(warned_of_gap_, true)) {
+      warn(fmt::format("the engine's log-probs are {:.2f} from ours on average; check that it "
+                       "serves the same base model",
+                       gap.get<double>()));
     }
   }
 
@@ -282,7 +301,7 @@ class Trainer {
 
   // A step that is given up has moved the loader, so the state is taken between steps.
   void note_state() {
-    state_ = {{"learner", learner_.state()}, {"loader", data_.train.state()}};
+    state_ = {{"learner", learner_.state()}, {"loader", rollouts_.loader_state()}};
     finished_ = step();
     finished_version_ = engine_->adapter()->version();
   }
@@ -301,6 +320,12 @@ class Trainer {
   void finish() {
     save();
     folder_.write_report(false);
+  }
+
+  void keep_progress() {
+    if (finished_ > 0 && engine_->adapter()->version() == finished_version_) {
+      finish();
+    }
   }
 
   // It saves first, because a cancelled rollout still waits for the calls that are under way.
@@ -328,6 +353,7 @@ class Trainer {
   Tasks tasks_;
   RlDatasets<Item> data_;
   std::unique_ptr<Engine> engine_;
+  Rollouts rollouts_;
   RunFolder folder_;
   SignalWatch watch_;
   Json state_;
@@ -336,13 +362,21 @@ class Trainer {
   std::optional<Index> saved_step_;
   Index exported_step_ = -1;
   Index failed_steps_ = 0;
+  bool warned_of_gap_ = false;
   double train_seconds_ = 0;
 };
 
 }  // namespace
 
 void train(const Config& config, const std::filesystem::path& out, bool resume) {
-  Trainer(config, out, resume).run();
+  Config resolved = config;
+  if (!config.engine.kind.empty()) {
+    detail::require(config.mode == "rl", "an external engine needs mode rl");
+    detail::require(!config.engine_folder.empty(),
+                    "set engine.folder to a place for adapters that the server can read");
+    resolved.correction = config.correction.empty() ? "token" : config.correction;
+  }
+  Trainer(resolved, out, resume).run();
 }
 
 }  // namespace cohort::cli

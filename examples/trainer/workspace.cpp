@@ -64,16 +64,32 @@ bool Workspace::has_tokenizer() const {
 
 std::unique_ptr<Engine> Workspace::load_engine(With with) {
   EngineOptions options{model_, folder_, config_.threads, {}};
-  if (!config_.sampling.stop_strings.empty()) {
-    options.sampler.token_bytes = [tokenizer = encoder_.tokenizer()](Token token) {
-      return tokenizer.bytes(token);
-    };
-  }
+  options.sampler.token_bytes = token_bytes();
   std::unique_ptr<Engine> engine = engine_maker(config_.backend)(options);
   if (with == With::adapter && !config_.adapter.empty()) {
     engine->load_adapter(config_.adapter);
   }
   return engine;
+}
+
+std::unique_ptr<External> Workspace::reach_external() {
+  if (config_.engine.kind.empty()) {
+    return nullptr;
+  }
+  RemoteOptions options = config_.engine;
+  options.api_key = detail::environment({"COHORT_ENGINE_API_KEY"});
+  options.folder = config_.engine_folder;
+  options.allow_stale = config_.run_ahead > 0;
+  options.token_bytes = token_bytes();
+  return std::make_unique<External>(model_, options, config_.sampling);
+}
+
+// Only stop strings need it, and a model may have no tokenizer.
+std::function<std::string_view(Token)> Workspace::token_bytes() {
+  if (config_.sampling.stop_strings.empty()) {
+    return nullptr;
+  }
+  return [tokenizer = encoder_.tokenizer()](Token token) { return tokenizer.bytes(token); };
 }
 
 }  // namespace cohort::cli

@@ -8,6 +8,7 @@
 #include "cohort/data/prompts.hpp"
 #include "config.hpp"
 #include "engine.hpp"
+#include "external.hpp"
 
 namespace cohort::cli {
 
@@ -28,7 +29,12 @@ class Workspace {
   enum class With { adapter, no_adapter };
   std::unique_ptr<Engine> load_engine(With with = With::adapter);
 
+  /// The external engine that the config names, or null.
+  std::unique_ptr<External> reach_external();
+
  private:
+  std::function<std::string_view(Token)> token_bytes();
+
   Config config_;
   std::filesystem::path folder_;
   ModelConfig model_;

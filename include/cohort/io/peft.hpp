@@ -55,6 +55,17 @@ void add_peft_tensors(std::vector<SafetensorsEntry>& entries, std::string_view p
 }
 
 template <class T>
+void write_peft_folder(const std::filesystem::path& folder, const LoraConfig& lora,
+                       const std::string& base, const LoraLayout& layout, std::vector<T> values) {
+  const Json config = write_peft_config(lora, base);
+  std::vector<SafetensorsEntry> entries;
+  add_peft_tensors(entries, kPeftPrefix, layout, std::move(values));
+  write_safetensors(folder / kPeftWeights, std::move(entries), {{"format", "pt"}});
+  write_file_atomically(folder / kPeftConfig,
+                        config.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
+}
+
+template <class T>
 std::vector<T> read_peft_tensors(const Safetensors& file, std::string_view prefix,
                                  const LoraLayout& layout) {
   std::vector<T> values(layout.size);
@@ -93,13 +104,8 @@ template <Backend B, class T>
 void save_adapter(B& backend, const Model<T>& model, const Adapter<T>& adapter,
                   const std::filesystem::path& folder) {
   layout_of(adapter).check_fits(model.config());
-  const Json config = detail::write_peft_config(adapter.config(), model.config().name);
-  std::vector<SafetensorsEntry> entries;
-  detail::add_peft_tensors(entries, detail::kPeftPrefix, layout_of(adapter),
-                           download(backend, adapter.parameters()));
-  write_safetensors(folder / detail::kPeftWeights, std::move(entries), {{"format", "pt"}});
-  detail::write_file_atomically(folder / detail::kPeftConfig,
-                                config.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
+  detail::write_peft_folder(folder, adapter.config(), model.config().name, layout_of(adapter),
+                            download(backend, adapter.parameters()));
 }
 
 /// Reads a PEFT LoRA folder. The file must hold exactly the tensors that its config describes.

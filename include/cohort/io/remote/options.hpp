@@ -1,0 +1,64 @@
+// Which server a RemoteSampler talks to, and how patiently.
+#pragma once
+
+#include <cmath>
+#include <filesystem>
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "cohort/core/config.hpp"
+#include "cohort/core/error.hpp"
+
+namespace cohort {
+
+struct RemoteOptions {
+  std::string kind{};   ///< "sglang", "vllm" or "llama.cpp"
+  std::string url{};    ///< such as http://127.0.0.1:8000
+  std::string model{};  ///< the server's name for the base model, needed if it has several
+  std::string api_key{};
+
+  /// Where adapters are written for the server, which must see it under the same path.
+  std::filesystem::path folder{};
+
+  Index connections = 64;        ///< the most samples under way at once
+  double timeout_seconds = 600;  ///< for each attempt, and for loading an adapter
+  Index retries = 5;             ///< after no answer, or status 408, 429 or 5xx
+  double retry_seconds = 0.5;    ///< the first pause; it doubles, up to 64 times this
+
+  /// vLLM was started with `--logprobs-mode processed_logprobs`.
+  bool processed_logprobs = false;
+
+  /// A request's adapter then stands for the snapshot last loaded, and is never read, so it may
+  /// train on another thread. Otherwise an adapter that differs from that snapshot is refused.
+  bool allow_stale = false;
+
+  /// A token's text, needed for stop strings: `Tokenizer::bytes`, for one.
+  std::function<std::string_view(Token)> token_bytes{};
+};
+
+namespace detail {
+
+inline void check_remote_options(const RemoteOptions& options) {
+  require(options.kind == "sglang" || options.kind == "vllm" || options.kind == "llama.cpp",
+          "engine: unknown kind '", options.kind, "'; choose from sglang, vllm, llama.cpp");
+  // Errors quote the address, so it may hold no secret.
+  require((options.url.starts_with("http://") || options.url.starts_with("https://")) &&
+              options.url.find_first_of("@?# ") == std::string::npos,
+          "engine: url must have the form http://HOST:PORT, or https://, with no password or query");
+  require(options.api_key.find_first_of("\r\n") == std::string::npos,
+          "engine: the API key must be one line");
+  require(options.connections >= 1, "engine: connections is ", options.connections,
+          "; it must be at least 1");
+  require(options.retries >= 0, "engine: retries is ", options.retries, "; it must be at least 0");
+  require(options.timeout_seconds > 0 && options.timeout_seconds <= 1e6,
+          "engine: timeout_seconds is ", options.timeout_seconds,
+          "; it must be above 0 and at most 1000000");
+  require(options.retry_seconds >= 0 && options.retry_seconds <= 3600, "engine: retry_seconds is ",
+          options.retry_seconds, "; it must be 0 to 3600");
+  require(!options.processed_logprobs || options.kind == "vllm",
+          "engine: processed_logprobs is only for vllm");
+}
+
+}  // namespace detail
+}  // namespace cohort

@@ -1,0 +1,141 @@
+"""The trainer's use of an external engine. tests/engines has the checks against real ones."""
+
+import random
+import signal
+import subprocess
+import threading
+from pathlib import Path
+
+import program
+import pytest
+from json_server import engine_flags, serving
+from program import error, read_rows, results, weights
+
+
+class Uniform:
+    """Answers as vLLM does, with letters drawn from the request's seed."""
+
+    def __init__(self):
+        self.versions, self.prompts, self.keys = [], [], set()
+        self.failures = 0
+        self.hook = lambda: None
+
+    def __call__(self, path, body, headers):
+        self.keys.add(headers["Authorization"])
+        if path == "/v1/models":
+            return 200, {"data": [{"id": "base"}]}
+        if path == "/v1/load_lora_adapter":
+            assert (Path(body["lora_path"]) / "adapter_model.safetensors").exists()
+            self.versions.append(int(body["lora_name"].rpartition("-v")[2]))
+        if path != "/v1/completions":
+            return 200, "Success"
+        self.hook()
+        if self.failures > 0:
+            self.failures -= 1
+            return 503, "busy"
+        self.prompts.append((body["seed"], body["prompt"]))
+        tokens = random.Random(body["seed"]).choices(range(3, 97), k=body["max_tokens"])
+        logprobs = {"token_logprobs": [-4.5] * len(tokens)}
+        choice = {"finish_reason": "length", "token_ids": tokens, "logprobs": logprobs}
+        return 200, {"choices": [choice], "usage": {}}
+
+
+@pytest.fixture
+def engine(tmp_path):
+    server = Uniform()
+    with serving(server) as url:
+        server.flags = engine_flags(kind="vllm", url=url, folder=tmp_path / "up", retry_seconds=0)
+        yield server
+
+
+def test_correction_is_on_and_the_gap_is_reported(tmp_path, train, engine):
+    engine.failures = 2
+    done = program.run(
+        *train, tmp_path / "run", "--steps", 3, *engine.flags, COHORT_ENGINE_API_KEY="secret"
+    )
+    assert done.returncode == 0, done.stderr
+    assert done.stderr.count("check that it serves the same base model") == 1
+    metrics = read_rows(tmp_path / "run" / "metrics.jsonl")
+    assert all(row["logprob_gap_max"] > row["logprob_gap_mean"] > 0.5 for row in metrics)
+    assert [row["engine_retries"] for row in metrics] == [2, 0, 0]
+    assert [row["policy_lag"] for row in metrics] == [0, 0, 0]
+    assert (engine.versions, engine.keys) == ([0, 1, 2], {"Bearer secret"})
+    assert list((tmp_path / "up").iterdir()) == []
+    resolved = (tmp_path / "run" / "config.yaml").read_text()
+    assert 'correction: "token"' in resolved and "secret" not in resolved + done.stderr
+
+    results("train", tmp_path / "run" / "config.yaml", "--out", tmp_path / "again")
+    assert weights(tmp_path / "again") == weights(tmp_path / "run")
+    results(*train, tmp_path / "off", "--steps", 3, *engine.flags, "--set=correction=none")
+    assert weights(tmp_path / "off") != weights(tmp_path / "run")
+
+
+def test_rollouts_run_ahead_by_no_more_than_the_bound(tmp_path, train, engine):
+    results(*train, tmp_path / "run", "--steps", 6, *engine.flags, "--set=run_ahead=2")
+    metrics = read_rows(tmp_path / "run" / "metrics.jsonl")
+    assert [row["policy_lag"] for row in metrics] == [0, 1, 2, 2, 2, 2]
+    assert all(row["logprob_gap_max"] > 0 for row in metrics)
+    assert (engine.versions, len(engine.prompts)) == ([0, 1, 2, 3], 6 * 32)
+
+
+def test_a_run_that_was_ahead_resumes_with_the_rows_it_had_not_trained_on(tmp_path, train, engine):
+    flags = ["--steps", 6, *engine.flags, "--set=run_ahead=2", "--resume"]
+    results(*train, tmp_path / "whole", *flags)
+    whole, engine.prompts = engine.prompts, []
+
+    release = threading.Event()
+    engine.hook = lambda: len(engine.prompts) < 3 * 32 or release.wait(60)
+    command = program.command(*train, tmp_path / "parts", *flags)
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as run:
+        next(line for line in run.stderr if line.startswith("step    3/"))
+        run.send_signal(signal.SIGINT)
+        assert "step 3 is saved" in run.stderr.read()
+    release.set()
+    with serving(fresh := Uniform()) as url:
+        results(*train, tmp_path / "parts", *flags, *engine_flags(url=url))
+    assert sorted(fresh.prompts) == sorted(whole[3 * 32 :])
+
+
+def test_resampling_and_greedy_baselines_run_ahead_too(tmp_path, train, engine):
+    settings = ["run_ahead=1", "advantage=remax", "resample_rounds=1", "group_size=2"]
+    flags = [f"--set={setting}" for setting in settings]
+    results(*train, tmp_path / "run", "--steps", 8, *engine.flags, *flags)
+    metrics = read_rows(tmp_path / "run" / "metrics.jsonl")
+    assert max(row["policy_lag"] for row in metrics) == 1
+    assert max(row["episodes"] for row in metrics) == 16
+
+
+def test_a_failing_engine_ends_the_run_and_it_resumes(tmp_path, train, engine):
+    engine.hook = lambda: setattr(engine, "failures", int(len(engine.prompts) >= 64))
+    flags = ["--steps", 4, *engine.flags, "--resume"]
+    done = program.run(*train, tmp_path / "run", *flags)
+    assert done.returncode == 1
+    assert "failed on /v1/completions, 6 times: status 503" in done.stderr
+    engine.hook = lambda: None
+    assert "resuming after step 2" in program.run(*train, tmp_path / "run", *flags).stderr
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("engine.kind=tgi", "choose from sglang, vllm, llama.cpp"),
+        ("engine.kind=", "go together"),
+        ("engine.url=127.0.0.1", "url must have the form"),
+        ("engine.folder=", "set engine.folder"),
+        ("engine.model=other", "serves [base]"),
+        ("engine.connections=0", "connections is 0"),
+        ("engine.timeout_seconds=0", "timeout_seconds is 0"),
+        ("run_ahead=-1", "run_ahead is -1"),
+        ("temperature=0.7", "processed_logprobs"),
+        ("mode=sft", "needs mode rl"),
+    ],
+)
+def test_bad_settings_are_named_before_anything_is_written(
+    tmp_path, train, engine, setting, message
+):
+    assert message in error(*train, tmp_path / "run", *engine.flags, "--set", setting)
+    assert not (tmp_path / "run").exists()
+
+
+def test_run_ahead_needs_an_engine(tmp_path, train):
+    assert "needs an external engine" in error(*train, tmp_path / "run", "--set=run_ahead=1")
