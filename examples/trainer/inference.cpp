@@ -148,9 +148,10 @@ void evaluate(const Config& given, const std::filesystem::path& rows_file) {
   }
 
   ProgressBar bar;
-  const Evaluation result = tasks.evaluate(
-      ChosenSampler(config, tasks.workspace()).get(), items, {config.eval_samples, config.eval_temperature},
-      [&](Index done, Index total) { bar.show("evaluating", done, total); });
+  const Evaluation result =
+      tasks.evaluate(ChosenSampler(config, tasks.workspace()).get(), items,
+                     {config.eval_samples, config.eval_temperature},
+                     [&](Index done, Index total) { bar.show("evaluating", done, total); });
   if (const std::optional<std::string> cause = report_failures(result.episodes)) {
     detail::fail("no episode got a reward: ", *cause);
   }

@@ -148,8 +148,8 @@ StepResult Learner::step(Engine& engine, Rollouts& rollouts, Loader<Item>& loade
   return result;
 }
 
-std::vector<Experience> Learner::roll_out(Rollouts& rollouts,
-                                          const Tasks::Progress& progress, StepResult& result) {
+std::vector<Experience> Learner::roll_out(Rollouts& rollouts, const Tasks::Progress& progress,
+                                          StepResult& result) {
   const auto play = [&] { return rollouts.next(++rollouts_, config_.steps - step_ - 1, progress); };
   Resampled sampled = resample(play, config_.prompts_per_step, config_.resample_rounds);
   const EpisodeStats stats = summarize(sampled.played);

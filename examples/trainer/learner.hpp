@@ -36,8 +36,8 @@ class Learner {
   void restore(const Json& state, const std::string& what);
 
  private:
-  std::vector<Experience> roll_out(Rollouts& rollouts,
-                                   const Tasks::Progress& progress, StepResult& result);
+  std::vector<Experience> roll_out(Rollouts& rollouts, const Tasks::Progress& progress,
+                                   StepResult& result);
   void add_what_stages_need(Engine& engine, std::vector<Experience>& rows);
   void update(Engine& engine, const std::vector<Experience>& rows, Record& metrics);
 

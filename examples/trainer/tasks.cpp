@@ -158,8 +158,8 @@ std::vector<Episode> Tasks::play(Sampling& sampler, const std::vector<Item>& ite
                                  const Progress& progress) {
   EpisodeOptions options = episode_options(progress);
   options.batch = batch;
-  return run_episodes(sampler, sampler.adapter(), workspace_.encoder().tokenizer(), groups_of(items),
-                      options);
+  return run_episodes(sampler, sampler.adapter(), workspace_.encoder().tokenizer(),
+                      groups_of(items), options);
 }
 
 Evaluation Tasks::evaluate(Sampling& sampler, const std::vector<Item>& items,

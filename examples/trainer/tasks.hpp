@@ -56,7 +56,8 @@ class Tasks {
   AnyReward turn_reward_;
   std::vector<Tool> tools_;
   Workspace workspace_;
-  std::mutex encoder_mutex_;  // it loads its parts on demand, and episodes may run on another thread
+  std::mutex
+      encoder_mutex_;  // it loads its parts on demand, and episodes may run on another thread
 };
 
 /// Says how many episodes have no reward, and why the first has none. Returns that cause if no

@@ -225,9 +225,10 @@ class Trainer {
     const Record gap = metrics.value("logprob_gap_mean", Record());
     if (gap.is_number() && gap > kSuspect && metrics.at("policy_lag") == 0 &&
         !std::exchange(warned_of_gap_, true)) {
-      warn(fmt::format("the engine's log-probs are {:.2f} from ours on average; check that it "
-                       "serves the same base model",
-                       gap.get<double>()));
+      warn(
+          fmt::format("the engine's log-probs are {:.2f} from ours on average; check that it "
+                      "serves the same base model",
+                      gap.get<double>()));
     }
   }
 

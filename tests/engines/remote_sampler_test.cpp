@@ -128,8 +128,9 @@ TEST_CASE("each remote sample has a seed of its own, over no more connections th
 }
 
 TEST_CASE("a passing failure of an engine is tried again with the same request") {
-  const Answer failure = GENERATE(Answer{503, "busy"}, Answer{429, ""},
-                                  Answer{200, R"({"meta_info":{"finish_reason":{"type":"abort"}}})"});
+  const Answer failure =
+      GENERATE(Answer{503, "busy"}, Answer{429, ""},
+               Answer{200, R"({"meta_info":{"finish_reason":{"type":"abort"}}})"});
   ScriptedEngine engine([&](const Json&, Index call) { return call == 2 ? drawn({2}) : failure; });
   RemoteSampler sampler(remote_model(), engine.options());
   CHECK(sample(sampler, {{{9}}}).at(0).tokens == std::vector<Token>{2});
@@ -258,7 +259,9 @@ TEST_CASE("what an engine does not serve is refused by name") {
 TEST_CASE("llama.cpp's log-probs go only to tokens that they surely belong to") {
   const auto logprobs = detail::align_logprobs({4, 7, 7, 5, 5}, {{7, -1}, {5, -2}, {5, -3}}, "it");
   CHECK(logprobs == std::vector<std::optional<double>>{{}, {}, {}, -2, -3});
-  CHECK_THAT(error_of([] { detail::align_logprobs({4}, {{5, -1}}, "it"); }),
+  CHECK_THAT(error_of([] {
+               detail::align_logprobs({4}, {{5, -1}}, "it");
+             }),
              contains("did not draw"));
 }
 

@@ -13,7 +13,8 @@ TEST_CASE("jobs run ahead in order, while the caller works, and no further than 
   RunAhead<std::pair<Index, Index>> ahead;
   Index version = 0;
   const auto plan = [&] {
-    return [&finished, version](const std::atomic<bool>&) { return std::pair(finished++, version); };
+    return
+        [&finished, version](const std::atomic<bool>&) { return std::pair(finished++, version); };
   };
   for (; version < 6; ++version) {
     const auto [order, planned_at] = ahead.next(2, plan);
@@ -31,7 +32,8 @@ TEST_CASE("a job's error comes in its turn, and no later job runs") {
   Index started = 0;
   RunAhead<Index> ahead;
   const auto plan = [&] {
-    return [&](const std::atomic<bool>&) { return ++started < 2 ? started : throw Error("broken"); };
+    return
+        [&](const std::atomic<bool>&) { return ++started < 2 ? started : throw Error("broken"); };
   };
   CHECK(ahead.next(2, plan) == 1);
   CHECK(error_of([&] { ahead.next(2, plan); }) == "broken");

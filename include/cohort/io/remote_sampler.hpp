@@ -55,10 +55,10 @@ class RemoteSampler {
     detail::require(!request.prompt_scoring, "sample: an external engine gives no prompt_scoring");
     detail::check_request(server_->model(), request);
     check(request.options);
-    detail::require(adapter == nullptr || (server_->options().allow_stale
-                                               ? loaded_.has_value()
-                                               : is_loaded(stamp_of(*adapter))),
-                    "sample: the engine does not have this adapter as it is now; load a snapshot");
+    detail::require(
+        adapter == nullptr ||
+            (server_->options().allow_stale ? loaded_.has_value() : is_loaded(stamp_of(*adapter))),
+        "sample: the engine does not have this adapter as it is now; load a snapshot");
     const auto shared = std::make_shared<const Request<>>(std::move(request));
     for (Index sample = 0; sample < shared->samples; ++sample) {
       Job job{{shared, next_ticket_, sample}, adapter != nullptr};

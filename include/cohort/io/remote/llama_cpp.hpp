@@ -64,10 +64,11 @@ class LlamaCppProtocol final : public RemoteProtocol {
             ", top_k, top_p and min_p would change llama.cpp's log-probs; leave them off");
   }
 
-  // The sampler applies the stopping rules: llama.cpp has no stop tokens, drops the log-probs of a
-  // stop string, and under ignore_eos never draws an end token.
+  // It has no stop tokens, and under ignore_eos never draws an end token, so the sampler applies
+  // those rules. Its own parser of the text would fail the request on broken UTF-8.
   RemoteCall call_for(const RemoteAsk& ask) const override {
     const SamplingOptions& options = ask.options;
+    constexpr const char* kNoParser = R"({"parsers":[{"type":"epsilon"}],"rules":{},"root":0})";
     return {"/completion",
             {{"model", base_},
              {"prompt", ask.tokens},
@@ -79,19 +80,22 @@ class LlamaCppProtocol final : public RemoteProtocol {
              {"top_p", options.top_p},
              {"min_p", options.min_p},
              {"seed", options.seed},
+             {"stop", options.stop_strings},
+             {"chat_parser", kNoParser},
              {"n_probs", 1},
              {"post_sampling_probs", is_tempered(options)},
              {"return_tokens", true},
              {"response_fields", {"tokens", "completion_probabilities", "timings"}}}};
   }
 
-  // It lists no token that ends in the middle of a UTF-8 character.
+  // It lists no token that ends in the middle of a UTF-8 character, nor those of a stop string.
   RemoteDraw read(const Json& reply, const RemoteAsk& ask) const override {
     const std::string what = name();
     const auto tokens = field<std::vector<Token>>(reply, "tokens", what);
     const auto listed = scored(reply, "completion_probabilities", is_tempered(ask.options));
     const auto timings = field<Json>(reply, "timings", what, Json::object());
-    return {tokens, align_logprobs(tokens, listed, what), field<Index>(timings, "cache_n", what, 0)};
+    return {tokens, align_logprobs(tokens, listed, what),
+            field<Index>(timings, "cache_n", what, 0)};
   }
 
   // Forces a whole character, and looks for the token among the alternatives to it, which the bias
@@ -166,7 +170,8 @@ class LlamaCppProtocol final : public RemoteProtocol {
     using Clock = std::chrono::steady_clock;
     const auto end = Clock::now() + std::chrono::duration<double>(options().timeout_seconds);
     while (true) {
-      auto state = field<std::string>(field<Json>(served_model(), "status", name()), "value", name());
+      auto state =
+          field<std::string>(field<Json>(served_model(), "status", name()), "value", name());
       if (reached(state)) {
         return state;
       }

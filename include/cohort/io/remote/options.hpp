@@ -43,9 +43,10 @@ inline void check_remote_options(const RemoteOptions& options) {
   require(options.kind == "sglang" || options.kind == "vllm" || options.kind == "llama.cpp",
           "engine: unknown kind '", options.kind, "'; choose from sglang, vllm, llama.cpp");
   // Errors quote the address, so it may hold no secret.
-  require((options.url.starts_with("http://") || options.url.starts_with("https://")) &&
-              options.url.find_first_of("@?# ") == std::string::npos,
-          "engine: url must have the form http://HOST:PORT, or https://, with no password or query");
+  require(
+      (options.url.starts_with("http://") || options.url.starts_with("https://")) &&
+          options.url.find_first_of("@?# ") == std::string::npos,
+      "engine: url must have the form http://HOST:PORT, or https://, with no password or query");
   require(options.api_key.find_first_of("\r\n") == std::string::npos,
           "engine: the API key must be one line");
   require(options.connections >= 1, "engine: connections is ", options.connections,

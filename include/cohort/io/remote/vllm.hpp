@@ -22,8 +22,9 @@ class VllmProtocol final : public PeftProtocol {
             sampling.temperature,
             ", which vllm's log-probs ignore; start it with --logprobs-mode processed_logprobs, "
             "and set the engine's processed_logprobs");
-    require(!options().processed_logprobs || !is_filtered(sampling),
-            "sample: top_k, top_p and min_p would change vllm's processed log-probs; leave them off");
+    require(
+        !options().processed_logprobs || !is_filtered(sampling),
+        "sample: top_k, top_p and min_p would change vllm's processed log-probs; leave them off");
   }
 
   // What is left out would be taken from the model's generation_config.json.

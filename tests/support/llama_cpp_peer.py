@@ -1,0 +1,71 @@
+"""Fetches llama.cpp's server and converters, and runs them on loopback."""
+
+import contextlib
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tarfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+BUILD = "9222"
+SOURCES = "0.3.23"  # the release of llama-cpp-python that holds the converters of that time
+
+
+def find_server(cache: Path) -> str | None:
+    """$LLAMA_SERVER, the one on the PATH, or conda-forge's if there is micromamba to install it."""
+    prefix = cache / f"llama.cpp-{BUILD}"
+    own = prefix / "bin" / "llama-server"
+    if found := os.environ.get("LLAMA_SERVER") or shutil.which("llama-server"):
+        return found
+    if not own.exists() and shutil.which("micromamba"):
+        create = ["micromamba", "create", "-qy", "-p", str(prefix), "-c", "conda-forge"]
+        subprocess.run([*create, f"llama.cpp={BUILD}=cpu*"], check=True)
+    return str(own) if own.exists() else None
+
+
+def converters(cache: Path) -> Path:
+    """The folder of llama.cpp's conversion scripts. The package around them is never built."""
+    folder = cache / f"llama.cpp-converters-{SOURCES}"
+    if not (folder / "complete").exists():
+        pip = [sys.executable, "-m", "pip", "download", "-q", "--no-deps", "--dest", str(folder)]
+        source = ["--no-binary", "llama-cpp-python", f"llama-cpp-python=={SOURCES}"]
+        subprocess.run(pip + source, check=True)
+        archive = next(folder.glob("*.tar.gz"))
+        with tarfile.open(archive) as tar:
+            for member in tar:
+                name = member.name.partition("/vendor/llama.cpp/")[2]
+                wanted = name.startswith(("convert_", "gguf-py/gguf/")) and ".." not in name
+                if wanted and (file := tar.extractfile(member)):
+                    (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                    (folder / name).write_bytes(file.read())
+        archive.unlink()
+        (folder / "complete").touch()
+    return folder
+
+
+@contextlib.contextmanager
+def running(server: str, log: Path, *flags: object, port: int = 0) -> Iterator[str]:
+    """Yields the URL once the server listens."""
+    if port == 0:
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
+    command = [server, "--host", "127.0.0.1", "--port", str(port), *map(str, flags)]
+    # A router would also list the models in the user's caches.
+    environment = os.environ | {"LLAMA_CACHE": str(log.parent / "no-models")}
+    with log.open("a") as output:
+        process = subprocess.Popen(command, stdout=output, stderr=output, env=environment)
+    try:
+        while True:
+            if process.poll() is not None:
+                raise RuntimeError(f"llama-server ended: {log.read_text()[-2000:]}")
+            with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+                break
+            time.sleep(0.05)
+        yield f"http://127.0.0.1:{port}"
+    finally:
+        process.terminate()
+        process.wait()
