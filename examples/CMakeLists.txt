@@ -19,3 +19,4 @@ endif()
 cohort_return_without("the trainer and the server" CLI11::CLI11 fmt::fmt ${yaml})
 
 add_subdirectory(trainer)
+add_subdirectory(server)

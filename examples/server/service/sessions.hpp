@@ -67,10 +67,15 @@ class Sessions {
   /// Refuses a session that has ended, and another tenant's as if it did not exist.
   std::shared_ptr<Session> find(const Tenant&, const std::string& id);
 
+  /// The session that an object's name starts with.
+  std::shared_ptr<Session> owner(const Tenant& tenant, const std::string& name) {
+    return find(tenant, name.substr(0, name.find(':')));
+  }
+
   /// An object that a session keeps. `what` says what it is, in a refusal.
   template <class T>
   std::shared_ptr<T> object(const Tenant& tenant, const std::string& name, std::string_view what) {
-    std::shared_ptr<T> found = find(tenant, name.substr(0, name.find(':')))->find<T>(name);
+    std::shared_ptr<T> found = owner(tenant, name)->find<T>(name);
     if (!found) {
       refuse(Cause::not_found, "there is no ", what, " ", quote(name));
     }

@@ -40,6 +40,17 @@ void Tenant::check_tokens(Index count) const {
           " tokens, but the limit is ", limits.request_tokens, "; split it");
 }
 
+void Tenant::check_samples(Index count) const {
+  require(count >= 1 && count <= limits.samples, "the number of samples is ", count,
+          "; it must be 1 to ", limits.samples);
+}
+
+void check_cells(Index count) {
+  constexpr Index kMost = Index{1} << 25;
+  require(count <= kMost, "the request asks for up to ", count, " log-probs, but the limit is ",
+          kMost, "; split it");
+}
+
 Tenants::Tenants(const Config& config) : open_(config.tenants.empty()), defaults_(config.limits) {
   std::set<std::string> ids;
   for (const TenantConfig& tenant : config.tenants) {

@@ -36,14 +36,18 @@ struct Tenant {
   /// Counts a request for work, and refuses it if it comes too soon.
   void count_request();
 
-  /// Refuses a request that is over the limit on its tokens.
+  /// These refuse a request that is too large.
   void check_tokens(Index count) const;
+  void check_samples(Index count) const;
 
   const std::string id;  ///< its name, or else a hash of its key
   const Limits limits;
   Bucket requests;
   Bucket tokens;
 };
+
+/// Refuses a request whose result could have too many log-probs.
+void check_cells(Index count);
 
 class Tenants {
  public:

@@ -1,0 +1,37 @@
+# The server, `cohort-server`.
+find_package(Protobuf QUIET)
+find_package(SQLite3 QUIET)
+find_package(LibArchive QUIET)
+if(PKG_CONFIG_FOUND)
+  pkg_check_modules(microhttpd QUIET IMPORTED_TARGET libmicrohttpd)
+endif()
+set(libraries PkgConfig::microhttpd protobuf::libprotobuf-lite SQLite::SQLite3 LibArchive::LibArchive)
+cohort_return_without("the server" ${libraries} protobuf::protoc)
+
+set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
+file(MAKE_DIRECTORY ${generated})
+add_custom_command(OUTPUT ${generated}/wire.pb.cc ${generated}/wire.pb.h
+                   COMMAND protobuf::protoc --cpp_out=${generated} wire.proto
+                   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/tinker DEPENDS tinker/wire.proto)
+add_executable(cohort-server main.cpp config.cpp engine/engine.cpp engine/engine_cpu.cpp
+                             ${generated}/wire.pb.cc)
+set_source_files_properties(${generated}/wire.pb.cc PROPERTIES COMPILE_OPTIONS -w)
+set_source_files_properties(engine/engine_cpu.cpp PROPERTIES
+                            COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+
+# Nearly all the run time is in the engines. The rest is lightly optimised, and each of these
+# folders is compiled as one.
+target_compile_options(cohort-server PRIVATE $<$<CONFIG:Release>:-O1>)
+set_target_properties(cohort-server PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+set_source_files_properties(engine/engine.cpp PROPERTIES UNITY_GROUP service)
+set_source_files_properties(main.cpp config.cpp PROPERTIES UNITY_GROUP http)
+foreach(folder service http tinker)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  target_sources(cohort-server PRIVATE ${sources})
+  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${folder})
+endforeach()
+
+target_include_directories(cohort-server PRIVATE .)
+target_include_directories(cohort-server SYSTEM PRIVATE ${generated})
+target_compile_definitions(cohort-server PRIVATE COHORT_VERSION="${PROJECT_VERSION}")
+target_link_libraries(cohort-server PRIVATE cohort::io CLI11::CLI11 fmt::fmt ${yaml} ${libraries})

@@ -1,0 +1,138 @@
+// The `cohort-server` program: its flags, its life and its exit status.
+#include <CLI/CLI.hpp>
+
+#include <csignal>
+#include <cstdio>
+
+#if defined(__GLIBC__)
+#include <malloc.h>
+#endif
+
+#include "http/listener.hpp"
+#include "tinker/tinker.hpp"
+
+namespace cohort::server {
+namespace {
+
+std::atomic<bool> stop_wanted = false;
+
+// A second signal ends the process at once.
+void on_signal(int number) {
+  stop_wanted = true;
+  std::signal(number, SIG_DFL);
+}
+
+void add_status_routes(Router& router, Service& service) {
+  const auto health = [&](const HttpRequest&) {
+    if (service.stopping()) {
+      refuse(Cause::stopping, "the server is stopping");
+    }
+    return json_response({{"status", "ok"}});
+  };
+  const auto metrics = [&](const HttpRequest&) {
+    return HttpResponse{.type = "text/plain; version=0.0.4", .body = service.metrics_text()};
+  };
+  router.add({"GET", "/healthz", health, true});
+  router.add({"GET", "/api/v1/healthz", health, true});
+  router.add({"GET", "/metrics", metrics, true});
+}
+
+void serve(const Config& config) {
+  const Socket socket(config);
+  Service service(config);
+  for (const auto& model : service.models()) {
+    std::fputs(concat("cohort-server: ", join(model->names()), " on ", model->description(),
+                      ", with a context of ", model->config().context, "\n")
+                   .c_str(),
+               stderr);
+  }
+  Router router;
+  add_status_routes(router, service);
+  Tinker tinker(service, router);
+  const Listener listener(socket, service, router);
+  std::signal(SIGINT, on_signal);
+  std::signal(SIGTERM, on_signal);
+  std::puts(socket.url().c_str());
+  std::fflush(stdout);
+
+  while (!stop_wanted) {
+    std::this_thread::sleep_for(Seconds(0.2));
+    try {
+      tinker.sweep();
+      service.sweep();
+    } catch (const std::exception& error) {
+      std::fprintf(stderr, "cohort-server: %s\n", error.what());
+    }
+  }
+  service.drain();
+  service.stop();
+  tinker.stop();
+}
+
+int report(const char* message, int status) {
+  std::fprintf(stderr, "cohort-server: %s\n", message);
+  return status;
+}
+
+int run_program(int argc, char** argv) {
+  CLI::App app("Trains and samples LoRA adapters for many clients", "cohort-server");
+  app.set_version_flag("--version", COHORT_VERSION);
+  app.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+  std::string file;
+  std::string model;
+  Config flags;
+  app.add_option("config", file, "A YAML file; see examples/server/server.yaml");
+  app.add_option("--model", model, "A hub id or a folder, in place of the file's models");
+  app.add_option("--host", flags.host, "The default is 127.0.0.1");
+  app.add_option("--port", flags.port, "The default is 8000; 0 takes a free one")
+      ->check(CLI::Range(0, 65535));
+  app.add_option("--state", flags.state, "The folder for checkpoints; the default is cohort-state");
+  app.add_option("--backend", flags.backend, "The default is cpu");
+  app.add_option("--threads", flags.threads, "The default is every core")
+      ->check(CLI::Range(0, 4096));
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return error.get_exit_code() == 0 ? app.exit(error)
+                                      : report(concat(error.what(), "; see --help").c_str(), 2);
+  }
+
+  Config config = file.empty() ? Config() : read_config(file);
+  const auto take = [&](const char* flag, auto member) {
+    config.*member = app.count(flag) > 0 ? flags.*member : config.*member;
+  };
+  take("--host", &Config::host);
+  take("--port", &Config::port);
+  take("--state", &Config::state);
+  take("--backend", &Config::backend);
+  take("--threads", &Config::threads);
+  if (!model.empty()) {
+    config.models = {{.model = model}};
+  }
+  if (const char* keys = std::getenv("COHORT_API_KEYS")) {
+    add_keys(config, keys);
+  }
+  serve(config);
+  return 0;
+}
+
+}  // namespace
+}  // namespace cohort::server
+
+int main(int argc, char** argv) {
+  using cohort::server::report;
+  std::signal(SIGXFSZ, SIG_IGN);  // a write then fails, with an error that names its file
+  std::signal(SIGPIPE, SIG_IGN);
+#if defined(__GLIBC__)
+  mallopt(M_ARENA_MAX, 2);  // or each of many threads would keep freed memory to itself
+#endif
+  try {
+    return cohort::server::run_program(argc, argv);
+  } catch (const cohort::InputError& error) {
+    return report(error.what(), 2);
+  } catch (const std::bad_alloc&) {
+    return report("out of memory; try a smaller model", 1);
+  } catch (const std::exception& error) {
+    return report(error.what(), 1);
+  }
+}

@@ -1,0 +1,194 @@
+#include "service/base_model.hpp"
+
+#include "cohort/text/folder.hpp"
+
+namespace cohort::server {
+namespace {
+
+constexpr Index kMostAlternatives = 256;
+
+std::optional<Tokenizer> find_tokenizer(const std::filesystem::path& folder) {
+  return std::filesystem::exists(folder / "tokenizer.json") ? std::optional(load_tokenizer(folder))
+                                                            : std::nullopt;
+}
+
+EngineOptions engine_options(const ModelPlan& plan, const Config& config,
+                             const std::optional<Tokenizer>& tokenizer) {
+  EngineOptions options{
+      plan.config,
+      plan.folder,
+      static_cast<int>(config.threads),
+      plan.activation_bytes,
+      {.max_sequences = 2 * plan.batching.sequences, .cache_tokens = plan.batching.cache_tokens}};
+  if (tokenizer) {
+    options.sampler.token_bytes = [&tokenizer](Token token) { return tokenizer->bytes(token); };
+  }
+  return options;
+}
+
+void check_datum(const ModelConfig& model, const std::string& what, const Datum& datum) {
+  check_sequence(model, what, view(datum.tokens));
+  const Index length = std::ssize(datum.tokens);
+  require(datum.prompt_length >= 1 && datum.prompt_length <= length, what, ": the prompt has ",
+          datum.prompt_length, " of ", length, " tokens");
+  require(
+      datum.columns >= 1 && (datum.targets.empty() ||
+                             datum.cells() == (length - datum.prompt_length + 1) * datum.columns),
+      what, ": the targets do not match the tokens");
+  for (const Token target : datum.targets) {
+    require(target >= -1 && target < model.vocabulary, what, ": target id ", target,
+            " is out of range; the model's ids are 0 to ", model.vocabulary - 1);
+  }
+  detail::inverse_temperature<float>(what, datum.temperature);
+}
+
+void check_pass(const ModelConfig& model, const Tenant& tenant, const PassJob& job) {
+  require(!job.data.empty(), "there is no data");
+  require(!job.backward || !job.base, "the base model is frozen, and has no backward pass");
+  Index tokens = 0;
+  Index cells = 0;
+  for (Index i = 0; i < std::ssize(job.data); ++i) {
+    check_datum(model, concat("datum ", i), job.data[i]);
+    tokens += std::ssize(job.data[i].tokens);
+    cells += job.data[i].cells();
+  }
+  tenant.check_tokens(tokens);
+  check_cells(cells);
+}
+
+void check_sampling(const ModelConfig& model, const Tenant& tenant, const Request<>& request) {
+  tenant.check_samples(request.samples);
+  detail::check_request(model, request);
+  const PromptScoring& scoring = request.prompt_scoring ? *request.prompt_scoring : PromptScoring();
+  const Index most = std::max({request.options.top_logprobs, scoring.top, scoring.draws});
+  require(most <= kMostAlternatives, most,
+          " tokens are asked for at each position, but the limit is ", kMostAlternatives);
+  const auto& stops = request.options.stop_strings;
+  require(stops.size() + request.options.stop_tokens.size() <= 1024 &&
+              std::ranges::all_of(stops, [](const auto& stop) { return stop.size() <= 1024; }),
+          "there may be at most 1024 stops, of 1024 bytes each");
+  const Index prompt = std::ssize(request.prompt);
+  const Index drawn =
+      request.samples * std::min(request.options.max_tokens, model.context - prompt);
+  tenant.check_tokens(prompt + drawn);
+  check_cells(drawn * (1 + request.options.top_logprobs) + prompt * (scoring.top + scoring.draws));
+}
+
+}  // namespace
+
+BaseModel::BaseModel(ModelPlan plan, const Config& config, const State& state, Metrics& metrics)
+    : plan_(std::move(plan)),
+      metrics_(metrics),
+      label_(Metrics::label("model", plan_.names[0])),
+      tokenizer_(find_tokenizer(plan_.folder)),
+      engine_(make_engine(config.backend, engine_options(plan_, config, tokenizer_))),
+      description_(engine_->description()),
+      pool_(*engine_, plan_.config, state, plan_.adapter_bytes),
+      training_(*engine_, plan_.batching),
+      sampling_(*engine_, pool_, plan_.batching, plan_.config.context),
+      thread_([this] { work(); }) {}
+
+BaseModel::~BaseModel() {
+  post([this] { closing_ = true; });
+  thread_.join();
+}
+
+const Tokenizer& BaseModel::tokenizer() const {
+  require(tokenizer_.has_value(), "this needs a tokenizer, but ", plan_.names[0],
+          " has no tokenizer.json");
+  return *tokenizer_;
+}
+
+std::shared_ptr<Weights> BaseModel::make_weights(const Tenant& tenant, const LoraConfig& lora,
+                                                 bool trains, Scratch files) {
+  require(lora.rank >= 1 && lora.rank <= tenant.limits.rank, "the LoRA rank is ", lora.rank,
+          "; it must be 1 to ", tenant.limits.rank);
+  const auto give_back = [this](Weights* weights) {
+    post([this, weights] { pool_.remove(*std::unique_ptr<Weights>(weights)); });
+  };
+  return {new Weights{.tenant = tenant, .lora = lora, .trains = trains, .files = std::move(files)},
+          give_back};
+}
+
+void BaseModel::train(TrainingJob job) {
+  if (!job.task) {
+    check_pass(plan_.config, job.session->tenant, job.pass);
+  }
+  post([this, job = std::move(job)]() mutable { training_.push(std::move(job)); });
+}
+
+void BaseModel::sample(SampleJob job) {
+  check_sampling(plan_.config, *job.tenant, job.request);
+  if (!job.request.options.stop_strings.empty()) {
+    tokenizer();
+  }
+  post([this, job = std::move(job)]() mutable { sampling_.push(std::move(job)); });
+}
+
+bool BaseModel::idle() {
+  const std::lock_guard lock(mutex_);
+  return !busy_ && inbox_.empty();
+}
+
+void BaseModel::post(std::function<void()> message) {
+  const std::lock_guard lock(mutex_);
+  inbox_.push_back(std::move(message));
+  woken_.notify_one();
+}
+
+// Returns false once the model is closing and nothing is left.
+bool BaseModel::read_inbox(bool pause) {
+  std::vector<std::function<void()>> messages;
+  {
+    std::unique_lock lock(mutex_);
+    const auto has_mail = [&] { return !inbox_.empty(); };
+    busy_ = training_.size() + sampling_.size() > 0;
+    if (!busy_ && !has_mail() && closing_) {
+      return false;
+    }
+    if (!busy_) {
+      woken_.wait(lock, has_mail);
+    } else if (pause) {  // what is queued waits for a rate limit
+      woken_.wait_for(lock, Seconds(0.01), has_mail);
+    }
+    busy_ = true;
+    messages.swap(inbox_);
+  }
+  for (const auto& message : messages) {
+    message();
+  }
+  return true;
+}
+
+// Training and sampling get equal time while both have work.
+bool BaseModel::take_turn() {
+  const double start = steady_time();
+  if (sampling_credit_ <= 0) {
+    const bool ran_tasks = training_.run_tasks();
+    const TrainingQueue::Done done = training_.run_pass();
+    metrics_.add("cohort_training_tokens_total", label_, static_cast<double>(done.tokens));
+    metrics_.add("cohort_passes_total", label_, done.jobs > 0 ? 1 : 0);
+    metrics_.add("cohort_shared_passes_total", label_, done.jobs > 1 ? 1 : 0);
+    if (ran_tasks || done.jobs > 0) {
+      sampling_credit_ += steady_time() - start;
+      return true;
+    }
+  }
+  const bool had_credit = sampling_credit_ > 0;
+  const Index sequences = sampling_.step();
+  metrics_.add("cohort_sampling_tokens_total", label_, static_cast<double>(sequences));
+  sampling_credit_ = sequences > 0 && had_credit ? sampling_credit_ - (steady_time() - start) : 0;
+  return sequences > 0 || had_credit;
+}
+
+void BaseModel::work() {
+  for (bool worked = true; read_inbox(!worked);) {
+    worked = take_turn();
+    metrics_.set("cohort_queued_jobs", label_,
+                 static_cast<double>(training_.size() + sampling_.size()));
+    metrics_.set("cohort_adapters", label_, static_cast<double>(pool_.count()));
+    metrics_.set("cohort_adapter_bytes", label_, static_cast<double>(pool_.bytes()));
+  }
+}
+
+}  // namespace cohort::server

@@ -1,0 +1,70 @@
+// One served model, with the thread that does all the work on it.
+#pragma once
+
+#include <condition_variable>
+#include <thread>
+
+#include "cohort/text/tokenizer.hpp"
+#include "service/catalogue.hpp"
+#include "service/metrics.hpp"
+#include "service/sampling_queue.hpp"
+#include "service/training_queue.hpp"
+
+namespace cohort::server {
+
+/// Any thread may call it, and no call waits for the model. Bad input is refused at once.
+class BaseModel {
+ public:
+  BaseModel(ModelPlan, const Config&, const State&, Metrics&);
+  ~BaseModel();
+
+  const std::vector<std::string>& names() const { return plan_.names; }
+  const ModelConfig& config() const { return plan_.config; }
+  const std::filesystem::path& folder() const { return plan_.folder; }
+  const std::string& description() const { return description_; }
+
+  /// Refuses if the folder has none.
+  const Tokenizer& tokenizer() const;
+
+  /// Its memory is freed when the last pointer to it goes. With `files`, it is read when first
+  /// used.
+  std::shared_ptr<Weights> make_weights(const Tenant&, const LoraConfig&, bool trains,
+                                        Scratch files = {});
+
+  /// Jobs on the same weights run in the order of these calls.
+  void train(TrainingJob);
+  void sample(SampleJob);
+
+  /// Whether all that was asked for is done.
+  bool idle();
+
+  // Only for a job's task.
+  Engine& engine() { return *engine_; }
+  AdapterPool& pool() { return pool_; }
+
+ private:
+  void post(std::function<void()>);
+  bool read_inbox(bool pause);
+  bool take_turn();
+  void work();
+
+  const ModelPlan plan_;
+  Metrics& metrics_;
+  const std::string label_;
+  const std::optional<Tokenizer> tokenizer_;
+  const std::unique_ptr<Engine> engine_;
+  const std::string description_;
+  AdapterPool pool_;
+  TrainingQueue training_;
+  SamplingQueue sampling_;
+  double sampling_credit_ = 0;  // seconds by which training is ahead
+
+  std::mutex mutex_;
+  std::condition_variable woken_;
+  std::vector<std::function<void()>> inbox_;
+  bool busy_ = false;
+  bool closing_ = false;
+  std::thread thread_;
+};
+
+}  // namespace cohort::server

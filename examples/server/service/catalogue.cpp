@@ -1,0 +1,116 @@
+#include "service/catalogue.hpp"
+
+#include <unistd.h>
+
+#include <fstream>
+#include <set>
+
+#include "cohort/io/hub.hpp"
+#include "cohort/io/model_config.hpp"
+#include "cohort/io/safetensors.hpp"
+#include "service/common.hpp"
+
+namespace cohort::server {
+namespace {
+
+std::string last_part(std::string name) {
+  name.erase(name.find_last_not_of('/') + 1);
+  name.erase(0, name.rfind('/') + 1);
+  std::ranges::transform(name, name.begin(),
+                         [](unsigned char letter) { return std::tolower(letter); });
+  return name;
+}
+
+/// A name is true if it ends as the model's id or folder does, or the folder says it is that model.
+void check_name(const std::string& name, const ModelPlan& plan) {
+  std::string cached = "/models--" + name + "/";
+  if (const std::size_t slash = name.find('/'); slash != std::string::npos) {
+    cached.replace(cached.find('/', 1), 1, "--");
+  }
+  const Json file = detail::read_json(plan.folder / "config.json");
+  require(last_part(name) == last_part(plan.config.name) ||
+              plan.folder.string().find(cached) != std::string::npos ||
+              field<Json>(file, "_name_or_path", "config.json", {}) == name,
+          "the name ", quote(name), " contradicts the model behind it, ", plan.config.name,
+          "; to serve it so all the same, list the name under aliases");
+}
+
+ModelPlan find_model(const ServedModel& served) {
+  ModelPlan plan{.names = {served.name.empty() ? served.model : served.name},
+                 .folder = fetch_model(served.model)};
+  plan.config = read_model_config(plan.folder);
+  plan.config.name = std::filesystem::is_directory(served.model)
+                         ? std::filesystem::absolute(served.model).lexically_normal().string()
+                         : served.model;
+  require(served.context <= plan.config.context, served.model, ": context is ", served.context,
+          ", but the model's is ", plan.config.context);
+  plan.config.context = served.context > 0 ? served.context : plan.config.context;
+  if (!served.name.empty()) {
+    check_name(served.name, plan);
+  }
+  plan.names.insert(plan.names.end(), served.aliases.begin(), served.aliases.end());
+  return plan;
+}
+
+Index machine_bytes() {
+  const Index physical = Index{::sysconf(_SC_PHYS_PAGES)} * ::sysconf(_SC_PAGESIZE);
+  Index allowed = 0;
+  return std::ifstream("/sys/fs/cgroup/memory.max") >> allowed ? std::min(allowed, physical)
+                                                               : physical;
+}
+
+Index weight_bytes(const ModelPlan& plan) {
+  const Safetensors file = Safetensors::open_folder(plan.folder);
+  Index bytes = 0;
+  for (const std::string& name : file.names()) {
+    bytes += file.info(name).bytes;
+  }
+  return bytes;
+}
+
+Index cache_token_bytes(const ModelConfig& model) {
+  return (2 * model.layers * model.key_heads * model.head_size + model.hidden) *
+         Index{sizeof(float)};
+}
+
+}  // namespace
+
+// What the weights leave is shared equally among the models. Of a share, the KV cache and the
+// activations each take up to a quarter, and adapters the rest.
+std::vector<ModelPlan> plan_models(const Config& config) {
+  require(!config.models.empty(), "no model was given; pass --model a hub id or a folder");
+  constexpr Index kMostActivations = Index{2} << 30;
+  constexpr Index kLeastCacheTokens = 64;
+  std::vector<ModelPlan> plans;
+  std::set<std::string> names;
+  Index weights = 0;
+  Index least_share = 0;
+  for (const ServedModel& served : config.models) {
+    const ModelPlan& plan = plans.emplace_back(find_model(served));
+    for (const std::string& name : plan.names) {
+      require(names.insert(name).second, "the name ", quote(name), " is served twice");
+    }
+    weights += weight_bytes(plan);
+    least_share = std::max(least_share, 4 * kLeastCacheTokens * cache_token_bytes(plan.config));
+  }
+  const Index budget =
+      config.memory_mb > 0 ? config.memory_mb * kMegabyte : machine_bytes() / 4 * 3;
+  const Index least = weights + least_share * std::ssize(plans);
+  require(budget >= least, "the memory budget is ", budget / kMegabyte, " MB, but the models need ",
+          detail::divide_up(least, kMegabyte), " MB at the least; raise memory_mb");
+
+  const Index share = (budget - weights) / std::ssize(plans);
+  for (ModelPlan& plan : plans) {
+    const Index token_bytes = cache_token_bytes(plan.config);
+    const Index room = share / 4 / token_bytes;
+    plan.batching = config.batching;
+    plan.batching.cache_tokens = std::min(config.batching.cache_tokens, room);
+    plan.config.context = std::min(plan.config.context, room);
+    plan.activation_bytes = std::min(kMostActivations, share / 4);
+    plan.adapter_bytes = share - plan.activation_bytes -
+                         token_bytes * std::max(plan.batching.cache_tokens, plan.config.context);
+  }
+  return plans;
+}
+
+}  // namespace cohort::server

@@ -1,0 +1,148 @@
+#include "service/sampling_queue.hpp"
+
+namespace cohort::server {
+namespace {
+
+template <class F>
+void attempt(std::exception_ptr& error, const F& work) {
+  try {
+    work();
+  } catch (...) {
+    error = std::current_exception();
+  }
+}
+
+}  // namespace
+
+Index SamplingQueue::step() {
+  for (Entry& entry : entries_) {
+    if (entry.job.check) {
+      attempt(entry.error, entry.job.check);
+    }
+  }
+  conclude();
+  admit();
+  const Index sequences = std::ssize(places_);
+  if (sequences > 0) {
+    advance();
+  }
+  conclude();
+  return sequences;
+}
+
+// The engine's own queue is first come, first served. So it gets only what it can start at once.
+void SamplingQueue::admit() {
+  std::map<const Tenant*, Index> running;
+  Index promised = 0;
+  for (const Entry& entry : entries_) {
+    running[entry.job.tenant] += entry.running;
+    promised += promised_tokens(entry, entry.running);
+  }
+  while (Entry* entry = next_entry(running)) {
+    const SampleJob& job = entry->job;
+    promised +=
+        promised_tokens(*entry, entry->running + 1) - promised_tokens(*entry, entry->running);
+    const Index most = batching_.sequences * (running[job.tenant] == 0 ? 2 : 1);
+    if (!places_.empty() && (std::ssize(places_) >= most || promised > batching_.cache_tokens ||
+                             (job.weights && !pool_.has_room(*job.weights)))) {
+      return;
+    }
+    attempt(entry->error, [&] { start_sample(*entry); });
+    ++running[job.tenant];
+    turns_[job.tenant] = ++turn_;
+  }
+}
+
+SamplingQueue::Entry* SamplingQueue::next_entry(const std::map<const Tenant*, Index>& running) {
+  const auto order = [&](const Entry& entry) {
+    return std::pair(running.at(entry.job.tenant), turns_[entry.job.tenant]);
+  };
+  Entry* next = nullptr;
+  for (Entry& entry : entries_) {
+    if (!entry.error && entry.started < entry.job.request.samples &&
+        (next == nullptr || order(entry) < order(*next)) && entry.job.tenant->tokens.ready()) {
+      next = &entry;
+    }
+  }
+  return next;
+}
+
+void SamplingQueue::start_sample(Entry& entry) {
+  const SampleJob& job = entry.job;
+  Request<> request = job.request;
+  request.samples = 1;
+  request.id = static_cast<std::uint64_t>(entry.started);
+  if (entry.started == 0) {
+    entry.adapter = job.weights ? pool_.acquire(*job.weights) : kNoAdapter;
+    job.tenant->tokens.spend(static_cast<double>(request.prompt.size()));
+  } else {
+    request.prompt_scoring.reset();
+  }
+  places_[engine_.submit(std::move(request), *entry.adapter)] = {&entry, entry.started};
+  ++entry.started;
+  ++entry.running;
+}
+
+void SamplingQueue::advance() {
+  std::vector<Completion> ended;
+  try {
+    ended = engine_.step();
+  } catch (const RequestError& error) {
+    places_.at(error.ticket()).entry->error = std::make_exception_ptr(InputError(
+        "the logits are not finite; the adapter has diverged, or the temperature is too low"));
+  } catch (...) {
+    for (const auto& [ticket, place] : places_) {
+      place.entry->error = std::current_exception();
+    }
+  }
+  for (Completion& completion : ended) {
+    const Place place = places_.extract(completion.ticket).mapped();
+    place.entry->job.tenant->tokens.spend(static_cast<double>(completion.tokens.size()));
+    --place.entry->running;
+    completion.sample = place.sample;
+    place.entry->completions.push_back(std::move(completion));
+  }
+  for (const Completion* completion : engine_.under_way()) {
+    const Place place = places_.at(completion->ticket);
+    if (place.entry->job.progress) {
+      attempt(place.entry->error, [&] { place.entry->job.progress(place.sample, *completion); });
+    }
+  }
+}
+
+void SamplingQueue::conclude() {
+  std::erase_if(places_, [&](const auto& item) {
+    if (item.second.entry->error) {
+      engine_.cancel(item.first);
+    }
+    return item.second.entry->error != nullptr;
+  });
+  for (auto entry = entries_.begin(); entry != entries_.end();) {
+    const SampleJob& job = entry->job;
+    if (!entry->error && std::ssize(entry->completions) < job.request.samples) {
+      ++entry;
+      continue;
+    }
+    if (job.weights && entry->adapter) {
+      pool_.release(*job.weights);
+    }
+    if (!entry->error) {
+      std::ranges::sort(entry->completions, {}, &Completion::sample);
+      attempt(entry->error, [&] { job.callback.done(std::move(entry->completions)); });
+    }
+    if (entry->error) {
+      job.callback.failed(entry->error);
+    }
+    entry = entries_.erase(entry);
+  }
+}
+
+Index SamplingQueue::promised_tokens(const Entry& entry, Index sequences) const {
+  const Request<>& request = entry.job.request;
+  const Index prompt = std::ssize(request.prompt);
+  return sequences == 0
+             ? 0
+             : prompt + sequences * std::min(request.options.max_tokens, context_ - prompt);
+}
+
+}  // namespace cohort::server

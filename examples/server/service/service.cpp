@@ -1,0 +1,118 @@
+#include "service/service.hpp"
+
+#include <unistd.h>
+
+#include <fstream>
+
+namespace cohort::server {
+
+Service::Service(Config given)
+    : config(std::move(given)),
+      tenants(config),
+      state(config.state),
+      runs(state.database()),
+      checkpoints(state),
+      sessions(state.database(), config.timeouts.session) {
+  for (ModelPlan& plan : plan_models(config)) {
+    models_.push_back(std::make_unique<BaseModel>(std::move(plan), config, state, metrics));
+  }
+  checkpoints.sweep();
+}
+
+BaseModel& Service::model(const std::string& name) {
+  std::vector<std::string> served;
+  for (const auto& model : models_) {
+    if (std::ranges::count(model->names(), name) > 0 || name == model->config().name) {
+      return *model;
+    }
+    served.insert(served.end(), model->names().begin(), model->names().end());
+  }
+  refuse(Cause::not_found, "the model ", quote(name), " is not served; this server has ",
+         join(served));
+}
+
+void Service::create_trainee(const std::shared_ptr<Session>& session, const NewTrainee& wanted,
+                             Callback<std::shared_ptr<Trainee>> callback) {
+  require(wanted.metadata.dump().size() <= 65536, "a training run's metadata are over 64 KiB");
+  Run run{wanted.id,         session->tenant.id, session->id,
+          wanted.base_model, wanted.lora,        wanted.metadata};
+  std::optional<Borrowed> from;
+  if (wanted.from) {
+    from = checkpoints.borrow(session->tenant, *wanted.from);
+    run.lora = from->saved.run.lora;
+    run.base_model = run.base_model.empty() ? from->saved.run.base_model : run.base_model;
+  }
+  BaseModel& base = model(run.base_model);
+  if (std::ranges::count(base.names(), run.base_model) == 0) {
+    run.base_model = base.names()[0];
+  }
+  const auto trainee = std::make_shared<Trainee>(session, run, base, runs, checkpoints);
+  trainee->start(from, wanted.optimizer,
+                 {[trainee, callback](const Run&) { callback.done(trainee); }, callback.failed});
+}
+
+Policy Service::open(const Tenant& tenant, const CheckpointId& id) {
+  const Borrowed from = checkpoints.borrow(tenant, id);
+  BaseModel& base = model(from.saved.run.base_model);
+  const std::lock_guard lock(mutex_);
+  std::erase_if(opened_, [](const auto& entry) { return entry.second.expired(); });
+  std::weak_ptr<Weights>& known = opened_[{&tenant, from.saved.folder}];
+  std::shared_ptr<Weights> weights = known.lock();
+  if (!weights) {
+    known = weights = base.make_weights(tenant, from.saved.run.lora, false, from.files);
+  }
+  return {&base, weights};
+}
+
+void Service::sample(const Policy& policy, SampleJob job) {
+  job.weights = policy.weights;
+  job.check = [this, own = std::move(job.check)] {
+    if (stopped_) {
+      refuse(Cause::stopping, "the server stopped");
+    }
+    if (own) {
+      own();
+    }
+  };
+  policy.model->sample(std::move(job));
+}
+
+void Service::admit(Tenant& tenant) {
+  if (stopping_) {
+    refuse(Cause::stopping, "the server is stopping");
+  }
+  tenant.count_request();
+}
+
+void Service::sweep() {
+  sessions.end_silent();
+  checkpoints.sweep();
+}
+
+void Service::drain() {
+  stopping_ = true;
+  const double deadline = steady_time() + config.timeouts.stop;
+  while (steady_time() < deadline && !std::ranges::all_of(models_, &BaseModel::idle)) {
+    std::this_thread::sleep_for(Seconds(0.02));
+  }
+}
+
+void Service::stop() {
+  stopping_ = stopped_ = true;
+  sessions.end_all("ended when the server stopped");
+  while (!std::ranges::all_of(models_, &BaseModel::idle)) {
+    std::this_thread::sleep_for(Seconds(0.02));
+  }
+}
+
+std::string Service::metrics_text() {
+  metrics.set("cohort_sessions", "", static_cast<double>(sessions.live()));
+  Index size = 0;
+  if (Index resident = 0; std::ifstream("/proc/self/statm") >> size >> resident) {
+    metrics.set("process_resident_memory_bytes", "",
+                static_cast<double>(resident * ::sysconf(_SC_PAGESIZE)));
+  }
+  return metrics.text();
+}
+
+}  // namespace cohort::server

@@ -1,0 +1,118 @@
+#include "service/trainee.hpp"
+
+namespace cohort::server {
+namespace {
+
+Engine::With with(bool optimizer) {
+  return optimizer ? Engine::With::optimizer : Engine::With::weights;
+}
+
+/// Beyond the optimiser's own checks: values with which one step would wreck the weights.
+void check_step(const AdamWOptions& options) {
+  static_cast<void>(AdamW<>(options));
+  require(options.learning_rate <= 1000, "the learning rate is ", options.learning_rate,
+          "; it must be at most 1000");
+  require(options.learning_rate * options.weight_decay <= 1, "the learning rate times the weight ",
+          "decay is ", options.learning_rate * options.weight_decay, "; it must be at most 1");
+  require(options.epsilon >= 1e-30 && options.epsilon <= 1e30, "AdamW's epsilon is ",
+          options.epsilon, "; it must be 1e-30 to 1e30, since a gradient may be 0");
+}
+
+}  // namespace
+
+Trainee::Trainee(std::shared_ptr<Session> session, Run run, BaseModel& model, Runs& runs,
+                 Checkpoints& checkpoints)
+    : session_(std::move(session)),
+      run_(std::move(run)),
+      live_{&model, model.make_weights(session_->tenant, run_.lora, true)},
+      runs_(runs),
+      checkpoints_(checkpoints) {}
+
+void Trainee::start(std::optional<Borrowed> from, bool optimizer, Callback<Run> callback) {
+  if (from) {
+    check_loadable(from->saved, optimizer);
+  }
+  const auto make = [from, optimizer, live = live_, run = run_, &runs = runs_](Engine& engine,
+                                                                               AdapterId) {
+    require(!runs.exists(run.id), "the training run ", run.id, " exists already");
+    live.model->pool().add(*live.weights, [&](AdapterId id) {
+      if (from) {
+        engine.load_adapter(id, from->files->path(), with(optimizer));
+      } else {
+        engine.make_adapter(id, run.lora);
+      }
+    });
+    runs.add(run);
+    return run;
+  };
+  apply<Run>(make, std::move(callback));
+}
+
+void Trainee::pass(PassJob job, Callback<PassResult> callback) {
+  queue({.pass = std::move(job), .callback = std::move(callback)});
+}
+
+void Trainee::optimize(const AdamWOptions& options, Callback<OptimizerStep> callback) {
+  check_step(options);
+  apply<OptimizerStep>(
+      [options](Engine& engine, AdapterId id) { return engine.optimize(id, options); },
+      std::move(callback));
+}
+
+void Trainee::snapshot(Callback<Policy> callback) {
+  const auto copy = [live = live_](Engine& engine, AdapterId from) {
+    BaseModel& model = *live.model;
+    Policy frozen{&model, model.make_weights(live.weights->tenant, live.weights->lora, false)};
+    model.pool().add(*frozen.weights, [&](AdapterId to) { engine.copy_adapter(from, to); });
+    return frozen;
+  };
+  apply<Policy>(copy, std::move(callback));
+}
+
+void Trainee::save(SaveOptions options, Callback<Saved> callback) {
+  check_checkpoint_name(options.name);
+  require(options.metadata.dump().size() <= 65536, "a checkpoint's metadata are over 64 KiB");
+  const auto write = [options, run = run_.id, &checkpoints = checkpoints_](Engine& engine,
+                                                                           AdapterId id) {
+    return checkpoints.save(run, options, [&](const std::filesystem::path& folder) {
+      engine.save_adapter(id, folder, with(options.optimizer));
+    });
+  };
+  apply<Saved>(write, std::move(callback));
+}
+
+void Trainee::load(Borrowed from, bool optimizer, Callback<Saved> callback) {
+  check_loadable(from.saved, optimizer);
+  const auto read = [from, optimizer](Engine& engine, AdapterId id) {
+    engine.load_adapter(id, from.files->path(), with(optimizer));
+    return from.saved;
+  };
+  apply<Saved>(read, std::move(callback));
+}
+
+void Trainee::queue(TrainingJob job) {
+  constexpr double kTouchSeconds = 10;
+  if (steady_time() - touched_ > kTouchSeconds) {
+    touched_ = steady_time();
+    runs_.touch(run_.id);
+  }
+  job.session = session_;
+  job.weights = live_.weights;
+  model().train(std::move(job));
+}
+
+void Trainee::check_loadable(const Saved& saved, bool optimizer) const {
+  const std::string what = "the checkpoint " + saved.id.text();
+  require(std::ranges::count(model().names(), saved.run.base_model) > 0, what, " is of ",
+          saved.run.base_model, ", not of ", run_.base_model);
+  require(saved.optimizer || !optimizer, what, " has no optimiser state; load its weights alone");
+  const LoraConfig& theirs = saved.run.lora;
+  const LoraConfig& ours = run_.lora;
+  require(theirs.rank == ours.rank && theirs.scale() == ours.scale() &&
+              std::ranges::is_permutation(theirs.targets, ours.targets),
+          what, " has rank ", theirs.rank, " and alpha ", theirs.alpha, " on ",
+          join(theirs.targets), ", but this adapter has rank ", ours.rank, " and alpha ",
+          ours.alpha, " on ", join(ours.targets));
+}
+
+}  // namespace cohort::server

@@ -1,0 +1,87 @@
+// Work on adapters in training: in order for each adapter, and in turns among tenants.
+#pragma once
+
+#include <deque>
+#include <list>
+#include <map>
+
+#include "service/adapter_pool.hpp"
+#include "service/sessions.hpp"
+
+namespace cohort::server {
+
+/// Returns one datum's loss, and writes its derivative by each log-prob. The slopes start at 0.
+using DatumLoss =
+    std::function<double(Index datum, View<const float> logprobs, View<float> slopes)>;
+
+struct PassJob {
+  std::vector<Datum> data{};
+  DatumLoss loss{};       ///< may be empty if not `backward`
+  bool backward = false;  ///< adds to the adapter's gradient: all of the job's, or nothing
+  bool base = false;      ///< scores with the base model alone
+};
+
+struct PassResult {
+  std::vector<std::vector<float>> logprobs{};  ///< by datum
+  double loss = 0;                             ///< summed
+};
+
+struct TrainingJob {
+  std::shared_ptr<Session> session{};
+  std::shared_ptr<Weights> weights{};
+  std::function<void()> task{};  ///< if there is one, it is the whole job
+  PassJob pass{};
+  Callback<PassResult> callback{};
+};
+
+/// A job is cut into micro-batches by its own data alone. A pass through the model takes whole
+/// ones, at most one of each adapter, so sharing it changes no bit of a result.
+class TrainingQueue {
+ public:
+  struct Done {
+    Index tokens = 0;
+    Index jobs = 0;  ///< that had a part in the pass
+  };
+
+  TrainingQueue(Engine& engine, const Batching& batching) : engine_(engine), batching_(batching) {}
+
+  void push(TrainingJob);
+  Index size() const;
+
+  /// Runs the tasks that are next in their queues. Returns whether there were any.
+  bool run_tasks();
+
+  /// Runs one pass, if any job is ready for it.
+  Done run_pass();
+
+ private:
+  struct Queue {
+    std::deque<TrainingJob> jobs{};
+    PassResult result{};  // of the first job, so far
+    bool begun = false;   // the engine can take its gradient back
+    Index turn = 0;
+  };
+
+  /// The next micro-batch of a queue's first job.
+  struct Part {
+    Queue* queue;
+    Index first;
+    Index end;
+    Index tokens;
+    std::exception_ptr error{};
+  };
+
+  Part next_part(Queue&) const;
+  std::vector<Part> choose_parts();
+  void compute(std::vector<Part>&);
+  void conclude(const Part&);
+  void finish(Queue&, const std::function<void(TrainingJob&)>& deliver);
+
+  Engine& engine_;
+  const Batching batching_;
+  std::list<Queue> queues_;
+  std::map<const Tenant*, Index> turns_;
+  Index turn_ = 0;
+};
+
+}  // namespace cohort::server
