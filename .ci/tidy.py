@@ -42,6 +42,12 @@ def included_by(unit: Path, seen: set[Path]) -> set[Path]:
     return seen
 
 
+def needs_toolkit(header: Path) -> bool:
+    """Clang 14 cannot parse today's CUDA headers, so nvcc's own warnings check such a header."""
+    wanted = re.compile(r"#include <(cuda_|cublas|nccl|thrust/)")
+    return any(wanted.search(path.read_text()) for path in included_by(header, set()))
+
+
 def plan(build: Path, files: set[Path]) -> dict[Path, list[str]]:
     built = build_flags(build)
     units = {
@@ -60,7 +66,7 @@ def plan(build: Path, files: set[Path]) -> dict[Path, list[str]]:
     for source in uncovered(".cpp"):
         arm = ["--target=aarch64-linux-gnu"] if source.parent.name == "neon" else []
         units[source] = general + arm
-    if headers := uncovered(".hpp"):
+    if headers := [path for path in uncovered(".hpp") if not needs_toolkit(path)]:
         rest = build / "other_headers.cpp"
         rest.write_text("".join(f'#include "{header}"\n' for header in headers))
         units[rest] = general

@@ -19,6 +19,8 @@ struct StepShape {
   Index prompt_tokens = 64;
   Index samples = 8;
   Index new_tokens = 32;
+  SamplerOptions sampler{};
+  UpdateOptions update{};
 };
 
 template <Backend B>
@@ -29,7 +31,7 @@ class Step {
         model_(model),
         shape_(shape),
         adapter_(make_lora(backend, model, {.rank = 16})),
-        sampler_(backend, model) {}
+        sampler_(backend, model, shape.sampler) {}
 
   /// How long the last step spent sampling.
   double sampling_seconds = 0;
@@ -58,7 +60,7 @@ class Step {
     sampling_seconds =
         std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     advantages(backend_, Grpo{}, rows);
-    return update(backend_, model_, adapter_, optimizer_, ClippedPolicy{}, rows);
+    return update(backend_, model_, adapter_, optimizer_, ClippedPolicy{}, rows, shape_.update);
   }
 
  private:

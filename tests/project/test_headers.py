@@ -16,6 +16,8 @@ def test_each_header_compiles_alone(root, compiler, check_syntax):
     sources.remove('#include "cohort/data/parquet.hpp"\n')  # peers/test_parquet.py has Arrow for it
     for name in ("mpi", "nccl"):  # dist/ compiles these, where their libraries are installed
         sources.remove(f'#include "cohort/dist/{name}.hpp"\n')
+    for name in ("cuda", "cuda/cublas", "cuda/runtime", "cuda/status", "thrust"):  # as does gpu/
+        sources.remove(f'#include "cohort/backend/{name}.hpp"\n')
     errors = errors_of(sources, compiler, check_syntax)
     assert not errors, errors
 

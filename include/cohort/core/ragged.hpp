@@ -18,7 +18,9 @@ struct RaggedView {
   View<T> values;
   View<const Index> offsets;
 
-  COHORT_HOST_DEVICE operator RaggedView<const T>() const requires(!std::is_const_v<T>) {
+  template <class U>
+  requires(std::is_same_v<U, const T> && !std::is_const_v<T>) COHORT_HOST_DEVICE
+  operator RaggedView<U>() const {
     return {values, offsets};
   }
 

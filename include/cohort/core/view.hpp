@@ -45,7 +45,9 @@ struct MatrixView {
   Index row_stride = 0;
   Index column_stride = 1;
 
-  COHORT_HOST_DEVICE operator MatrixView<const T>() const requires(!std::is_const_v<T>) {
+  template <class U>
+  requires(std::is_same_v<U, const T> && !std::is_const_v<T>) COHORT_HOST_DEVICE
+  operator MatrixView<U>() const {
     return {data, rows, columns, row_stride, column_stride};
   }
 

@@ -68,6 +68,15 @@ struct Sample {
         detail::multiply_add(logit - rows[row].max, inverse_temperatures[row], -rows[row].log_sum));
   }
 
+  COHORT_HOST_DEVICE Key raise_to_min_p(Index row, Key floor, double min_p) const {
+    if (min_p > 0) {
+      const double lowest = rows[row].max + std::log(min_p) / inverse_temperatures[row];
+      const Key key = key_of(static_cast<T>(lowest));
+      floor = key > floor ? key : floor;
+    }
+    return floor;
+  }
+
  private:
   COHORT_HOST_DEVICE Index highest(Index row) const {
     for (Index token = 0; token < logits.columns; ++token) {
@@ -148,11 +157,7 @@ struct Sample {
     if (draw.top_p < 1) {
       floor = select<false>(row, floor, draw.top_p * (floor == 0 ? 1 : mass_from(row, floor)));
     }
-    if (draw.min_p > 0) {
-      const double lowest = rows[row].max + std::log(draw.min_p) / inverse_temperatures[row];
-      const Key key = key_of(static_cast<T>(lowest));
-      floor = key > floor ? key : floor;
-    }
+    floor = raise_to_min_p(row, floor, draw.min_p);
     return walk(row, 0, logits.columns, floor, draw.uniform * mass_from(row, floor));
   }
 };

@@ -150,8 +150,10 @@ void row_cases(Rig<B, T>& rig, Index rows, Index width) {
 
 /// A trunk with two branches, the first of which forks again; then a sequence of its own.
 template <class B, class T>
-void attention_cases(Rig<B, T>& rig, Index heads, Index key_heads, Index head_size) {
-  rig.begin(heads, " heads, ", key_heads, " key heads, head size ", head_size);
+void attention_cases(Rig<B, T>& rig, Index heads, Index key_heads, Index head_size,
+                     Index stretch = 1) {
+  rig.begin(heads, " heads, ", key_heads, " key heads, head size ", head_size, ", ", 82 * stretch,
+            " rows");
   struct Branch {
     Index parent;
     Index rows;
@@ -164,9 +166,9 @@ void attention_cases(Rig<B, T>& rig, Index heads, Index key_heads, Index head_si
   for (const Branch& branch :
        {Branch{-1, 53, 80}, {0, 3, 75}, {1, 1, 57}, {1, 18, 75}, {0, 5, 80}, {-1, 2, 82}}) {
     std::vector<Index> path = branch.parent < 0 ? std::vector<Index>() : paths[branch.parent];
-    spans.push_back({std::ssize(row_spans), branch.rows, std::ssize(path), std::ssize(slots),
-                     branch.subtree_end});
-    for (Index i = 0; i < branch.rows; ++i) {
+    spans.push_back({std::ssize(row_spans), stretch * branch.rows, std::ssize(path),
+                     std::ssize(slots), stretch * branch.subtree_end});
+    for (Index i = 0; i < stretch * branch.rows; ++i) {
       path.push_back(std::ssize(row_spans));
       row_spans.push_back(std::ssize(paths));
     }

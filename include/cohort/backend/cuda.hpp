@@ -1,0 +1,49 @@
+// The tuned backend for NVIDIA GPUs. Compile with nvcc, and link cohort::cuda.
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+#include "cohort/backend/cuda/device.hpp"
+#include "cohort/backend/cuda/runtime.hpp"
+
+namespace cohort {
+
+/// How many GPUs the process can use. With no driver or no GPU, it throws an InputError.
+inline int cuda_devices() {
+  return detail::gpu::count_devices();
+}
+
+/// One stream of one GPU, with cuBLAS and our own kernels for the model's ops in float. A run
+/// repeats exactly, but cuBLAS orders its sums by the shape of the batch, so the sampler's and the
+/// trainer's log-probs agree only to rounding. Copies share their stream, and calls from several
+/// threads take turns. Each call makes this GPU the calling thread's current device.
+class Cuda : public detail::gpu::DeviceBackend<detail::gpu::CudaRuntime> {
+  using Runtime = detail::gpu::CudaRuntime;
+
+ public:
+  explicit Cuda(CudaOptions options = {}) : DeviceBackend(options) {}
+
+  int device() const { return options_of(*this).device; }
+
+  std::string name() const {
+    return queue_of(*this).with_runtime([](Runtime& runtime) { return runtime.name(); });
+  }
+
+  std::size_t free_bytes() const {
+    return queue_of(*this).with_runtime([](Runtime& runtime) { return runtime.free_bytes(); });
+  }
+
+  /// The most that has been allocated at once.
+  std::size_t peak_bytes() const {
+    return queue_of(*this).with_runtime([](Runtime& runtime) { return runtime.peak_bytes(); });
+  }
+
+  /// For work of your own, which then follows all earlier calls. Ask for it each time: the backend
+  /// may be holding launches back.
+  cudaStream_t stream() const {
+    return queue_of(*this).with_runtime([](Runtime& runtime) { return runtime.stream(); });
+  }
+};
+
+}  // namespace cohort

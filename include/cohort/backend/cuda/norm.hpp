@@ -1,0 +1,64 @@
+// RMS norm, forward and backward, with a warp for each row.
+#pragma once
+
+#include "cohort/backend/cuda/thread.hpp"
+#include "cohort/ops/rms_norm.hpp"
+
+namespace cohort::detail::gpu {
+
+template <class Thread>
+COHORT_DEVICE float warp_inverse_rms(Thread thread, const float* x, Index width, float epsilon) {
+  float squares = 0;
+  COHORT_UNROLL_8
+  for (Index i = lane_of(thread); i < width; i += kLanes) {
+    squares = multiply_add(x[i], x[i], squares);
+  }
+  return 1 / std::sqrt(lane_sum(thread, squares) / static_cast<float>(width) + epsilon);
+}
+
+struct NormRow {
+  MatrixView<const float> x;
+  const float* weight;
+  double epsilon;
+  MatrixView<float> out;
+
+  template <class Thread>
+  COHORT_DEVICE void operator()(Thread thread, Index row) const {
+    const float r = warp_inverse_rms(thread, x.row(row), x.columns, static_cast<float>(epsilon));
+    for (Index i = lane_of(thread); i < x.columns; i += kLanes) {
+      out.row(row)[i] = x.row(row)[i] * r * weight[i];
+    }
+  }
+};
+
+template <class B>
+void run_kernels(B& backend, const ops::RmsNorm<float>& op) {
+  launch_warps(backend, NormRow{op.x, op.weight.data(), op.epsilon, op.out}, op.x.rows);
+}
+
+struct NormBackwardRow {
+  ops::RmsNormBackward<float> op;
+
+  template <class Thread>
+  COHORT_DEVICE void operator()(Thread thread, Index row) const {
+    const Index width = op.x.columns;
+    const float* x = op.x.row(row);
+    float* gradient = op.gradient.row(row);
+    const float r = warp_inverse_rms(thread, x, width, op.epsilon);
+    float dot = 0;
+    for (Index i = lane_of(thread); i < width; i += kLanes) {
+      dot = multiply_add(gradient[i] * op.weight[i], x[i], dot);
+    }
+    const float pull = -r * r * lane_sum(thread, dot) / static_cast<float>(width);
+    for (Index i = lane_of(thread); i < width; i += kLanes) {
+      gradient[i] = r * multiply_add(x[i], pull, gradient[i] * op.weight[i]);
+    }
+  }
+};
+
+template <class B>
+void run_kernels(B& backend, const ops::RmsNormBackward<float>& op) {
+  launch_warps(backend, NormBackwardRow{op}, op.x.rows);
+}
+
+}  // namespace cohort::detail::gpu

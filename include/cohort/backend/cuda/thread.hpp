@@ -1,0 +1,138 @@
+// The thin layer that the GPU kernels are written against, so that a CPU can run them too.
+//
+// A kernel is a trivially copyable struct with a type `Shared`, which is its block's shared memory,
+// and `operator()(thread, shared)`. Every block has kBlockThreads threads, and `thread` offers:
+//
+//     Index block()               the block's number
+//     int id()                    0 to kBlockThreads − 1
+//     void sync()                 a barrier for the whole block
+//     T exchange(T value, mask)   the value of lane `lane ^ mask`; the whole warp must call it
+//
+// Kernels that decoding uses have no padding bytes, because a Queue compares launches bytewise.
+#pragma once
+
+#include <cmath>
+
+#include "cohort/core/config.hpp"
+
+#if defined(__CUDACC__)
+#define COHORT_DEVICE __device__ __forceinline__
+#else
+#define COHORT_DEVICE inline
+#endif
+
+// Arrays stay in registers only if the loops over them are unrolled.
+#if defined(__CUDA_ARCH__)
+#define COHORT_UNROLL _Pragma("unroll")
+#define COHORT_UNROLL_8 _Pragma("unroll 8")
+#else
+#define COHORT_UNROLL
+#define COHORT_UNROLL_8
+#endif
+
+namespace cohort::detail::gpu {
+
+inline constexpr int kLanes = 32;
+inline constexpr int kWarps = 8;
+inline constexpr int kBlockThreads = kWarps * kLanes;
+
+COHORT_HOST_DEVICE constexpr Index least(Index a, Index b) {
+  return a < b ? a : b;
+}
+
+template <class Thread>
+COHORT_DEVICE int lane_of(Thread thread) {
+  return thread.id() % kLanes;
+}
+
+template <class Thread>
+COHORT_DEVICE int warp_of(Thread thread) {
+  return thread.id() / kLanes;
+}
+
+/// The sum over each run of kWidth lanes. They all get the same bits.
+template <int kWidth = kLanes, class Thread, class T>
+COHORT_DEVICE T lane_sum(Thread thread, T value) {
+  COHORT_UNROLL
+  for (int mask = kWidth / 2; mask > 0; mask /= 2) {
+    value += thread.exchange(value, mask);
+  }
+  return value;
+}
+
+template <int kWidth = kLanes, class Thread>
+COHORT_DEVICE float lane_max(Thread thread, float value) {
+  COHORT_UNROLL
+  for (int mask = kWidth / 2; mask > 0; mask /= 2) {
+    value = std::fmax(value, thread.exchange(value, mask));
+  }
+  return value;
+}
+
+/// f(i) for each i below `count`, a thread each.
+template <class F>
+struct EachThread {
+  struct Shared {};
+  F f;
+  Index count;
+
+  Index blocks() const { return divide_up(count, kBlockThreads); }
+
+  template <class Thread>
+  COHORT_DEVICE void operator()(Thread thread, Shared&) const {
+    const Index i = thread.block() * kBlockThreads + thread.id();
+    if (i < count) {
+      F local = f;  // for_each does not ask for a const functor
+      local(i);
+    }
+  }
+};
+
+/// f(row, column) for each cell of a matrix, a thread each, so that a warp reads along a row.
+template <class F>
+struct EachCell {
+  struct Shared {};
+  F f;
+  Index rows;
+  Index columns;
+
+  Index blocks() const { return divide_up(rows * columns, kBlockThreads); }
+
+  template <class Thread>
+  COHORT_DEVICE void operator()(Thread thread, Shared&) const {
+    const Index i = thread.block() * kBlockThreads + thread.id();
+    if (i < rows * columns) {
+      f(i / columns, i % columns);
+    }
+  }
+};
+
+/// f(thread, i) for each i below `count`, a warp each.
+template <class F>
+struct EachWarp {
+  struct Shared {};
+  F f;
+  Index count;
+
+  Index blocks() const { return divide_up(count, kWarps); }
+
+  template <class Thread>
+  COHORT_DEVICE void operator()(Thread thread, Shared&) const {
+    const Index i = thread.block() * kWarps + warp_of(thread);
+    if (i < count) {
+      f(thread, i);
+    }
+  }
+};
+
+template <class B, class F>
+void launch_cells(B& backend, const F& f, Index rows, Index columns) {
+  queue_of(backend).launch(EachCell<F>{f, rows, columns});
+}
+
+template <class B, class F>
+void launch_warps(B& backend, const F& f, Index count) {
+  queue_of(backend).launch(EachWarp<F>{f, count});
+}
+
+}  // namespace cohort::detail::gpu

@@ -1,0 +1,28 @@
+# test-gpu. This folder is part of the tests, and for ./run also a project of its own, which needs
+# only the CUDA toolkit.
+cmake_minimum_required(VERSION 3.22)
+cmake_path(SET root NORMALIZE ${CMAKE_CURRENT_SOURCE_DIR}/../..)
+if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
+  project(cohort-gpu LANGUAGES CXX)
+  set(cohort_INCLUDE_DIR ${root}/include)
+  include(${root}/cmake/Targets.cmake)
+  include(${root}/cmake/Development.cmake)
+  if(NOT cohort_NVCC)
+    message(FATAL_ERROR "tests/gpu needs the CUDA Toolkit, 12 or later, with nvcc and cuBLAS")
+  endif()
+endif()
+
+add_library(gpu-reference STATIC reference.cpp)
+target_include_directories(gpu-reference PUBLIC ..)
+target_link_libraries(gpu-reference PUBLIC cohort::core)
+target_compile_options(gpu-reference PRIVATE -O1)
+
+if(cohort_NVCC)
+  add_executable(test-gpu main.cu)
+  target_include_directories(test-gpu PRIVATE ${root}/bench)
+  target_link_libraries(test-gpu PRIVATE gpu-reference cohort::cuda)
+  if(TARGET cohort::nccl)
+    target_compile_definitions(test-gpu PRIVATE COHORT_WITH_NCCL)
+    target_link_libraries(test-gpu PRIVATE cohort::nccl)
+  endif()
+endif()

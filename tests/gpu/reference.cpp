@@ -1,0 +1,20 @@
+#include "gpu/checks.hpp"
+
+namespace cohort::test {
+
+std::vector<detail::Observation> edges_on_serial() {
+  Serial serial;
+  return observe_edges(serial);
+}
+
+Outcome outcome_on_serial(const ModelConfig& config, Index longest) {
+  Serial serial;
+  return outcome_on(serial, config, longest);
+}
+
+Training train_on_serial(const ModelConfig& config, Index steps) {
+  Serial serial;
+  return train_on(serial, config, steps);
+}
+
+}  // namespace cohort::test

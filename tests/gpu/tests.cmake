@@ -1,0 +1,9 @@
+# Without a GPU, test-gpu is compiled and linked, checks that cuBLAS loads, and is skipped.
+add_subdirectory(${CMAKE_CURRENT_LIST_DIR})
+if(cohort_NVCC)
+  cohort_test(gpu COMMAND test-gpu check)
+  set_tests_properties(gpu PROPERTIES SKIP_RETURN_CODE 77)
+else()
+  cohort_test(gpu COMMAND ${CMAKE_COMMAND} -E echo "skipped: this build has no CUDA")
+  set_tests_properties(gpu PROPERTIES SKIP_REGULAR_EXPRESSION "skipped: ")
+endif()

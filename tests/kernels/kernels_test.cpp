@@ -1,0 +1,93 @@
+// The CUDA kernels' bodies, on the CPU, against the generic ops.
+#include "gpu/checks.hpp"
+#include "gpu/overrides.hpp"
+#include "kernels/emulated.hpp"
+#include "support/catch.hpp"
+
+namespace cohort::test {
+
+static_assert(has_every_kernel<Emulated>());
+
+TEST_CASE("the kernels pass the conformance kit, and their own edge cases") {
+  Emulated gpu;
+  for (const ConformanceReport& report : {check_conformance(gpu), check_edges(gpu)}) {
+    INFO(report.summary());
+    CHECK(report.passed());
+  }
+  CHECK(runtime_of(gpu).memory.live_blocks() == 0);
+}
+
+TEST_CASE("no result depends on the order of blocks, warps or lanes") {
+  Emulated forwards;
+  Emulated backwards;
+  runtime_of(backwards).reversed = true;
+  CHECK((detail::observe_ops<float>(forwards) == detail::observe_ops<float>(backwards)));
+  CHECK((observe_edges(forwards) == observe_edges(backwards)));
+}
+
+TEST_CASE("the model through the kernels agrees with Serial, forward and backward") {
+  const Outcome expected = outcome_on_serial(small_config(), 40);
+  Emulated gpu;
+  const Outcome found = outcome_on(gpu, small_config(), 40);
+  CHECK(relative_error(found.logprobs, expected.logprobs) < 2e-5);
+  CHECK(relative_error(found.entropies, expected.entropies) < 2e-5);
+  CHECK(relative_error(found.gradients, expected.gradients) < 1e-4);
+
+  Emulated rounding({.round_activations = true});
+  const double error =
+      relative_error(outcome_on(rounding, small_config(), 40).gradients, expected.gradients);
+  CHECK((error > 1e-4 && error < 5e-2));
+}
+
+TEST_CASE("whole steps run through the kernels, with decoding replayed from graphs") {
+  Emulated gpu;
+  const Training found = train_on(gpu, small_config(), 2);
+  const Training expected = train_on_serial(small_config(), 2);
+  CHECK(found.rewards == expected.rewards);
+  CHECK(relative_error(found.parameters, expected.parameters) < 2e-2);
+  CHECK(found.logprob_gap < 1e-4);
+  CHECK(queue_of(gpu).graph_launches() >= 6);  // of 14 decoding steps
+
+  Emulated plain({.graphs = false});
+  CHECK(train_on(plain, small_config(), 2).parameters == found.parameters);
+  CHECK(queue_of(plain).graph_launches() == 0);
+}
+
+TEST_CASE("no layer waits for the host") {
+  const auto round_trips = [](Index layers) {
+    ModelConfig config = small_config();
+    config.layers = layers;
+    Emulated gpu;
+    const Model<> model = random_model(gpu, config);
+    Adapter<> adapter = random_adapter(gpu, model, 1);
+    const Index before = runtime_of(gpu).round_trips;
+    BatchingSampler sampler(gpu, model);
+    sample(sampler, {{.prompt = {1, 2}, .options = {.max_tokens = 2}, .adapter = &adapter}});
+    const std::vector<Token> tokens{1, 2, 3};
+    const std::vector<Sequence<>> sequences{{view(tokens), 1, &adapter}};
+    Pass<> pass = forward(gpu, model, sequences);
+    backward(gpu, pass, pass.logprobs());
+    return runtime_of(gpu).round_trips - before;
+  };
+  CHECK(round_trips(1) == round_trips(3));
+}
+
+TEST_CASE("a draw is in range whatever the logits hold") {
+  Emulated gpu;
+  const float logit = GENERATE(NAN, INFINITY, -INFINITY);
+  const std::vector<ops::Draw> draws{{.uniform = 0.9}, {.greedy = true}, {0.9, false, 5, 0.5, 0.1}};
+  detail::Rig<Emulated, float> rig(gpu);
+  const auto logits = as_matrix(rig.place(std::vector<float>(3 * 1100, logit)), 1100);
+  const auto tiles = as_matrix(rig.place(std::vector<ops::SoftmaxSums<float>>(6)), 2);
+  const auto rows = rig.place(std::vector<ops::SoftmaxRow<float>>(3));
+  const View<float> inverses = rig.vector(3, 1, 2);
+  const View<Token> tokens = rig.place(std::vector<Token>(3, -1));
+  run(gpu, ops::SoftmaxTiles<float>{logits, inverses, tiles});
+  run(gpu, ops::SoftmaxMerge<float>{tiles, inverses, rows});
+  run(gpu, ops::Sample<float>{logits, tiles, rows, inverses, rig.place(draws), tokens});
+  for (const Token token : download(gpu, tokens)) {
+    CHECK((token >= 0 && token < 1100));
+  }
+}
+
+}  // namespace cohort::test
