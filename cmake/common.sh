@@ -25,9 +25,14 @@ python_with() {
   if [[ $(cat "${@:2}") != "$(cat "$1/installed" 2>/dev/null)" ]]; then
     echo "Installing Python packages in $1" >&2
     python3 -m venv --clear "$1" >&2 || return
-    "$python" -m pip install --quiet --requirement "$2" >&2 || return
+    # uv takes seconds where pip takes minutes, but it does not read pip's choice of index.
+    "$python" -m pip install --quiet uv >&2 || return
+    local install=("$python" -m uv pip install --quiet --python "$python") index
+    index=${PIP_INDEX_URL:-$("$python" -m pip config get global.index-url 2>/dev/null || true)}
+    install+=(${index:+--index-url "$index"})
+    "${install[@]}" --requirement "$2" >&2 || return
     if (($# > 2)); then
-      "$python" -m pip install --quiet --no-deps --requirement "$3" >&2 || return
+      "${install[@]}" --no-deps --requirement "$3" >&2 || return
     fi
     cat "${@:2}" >"$1/installed"
   fi

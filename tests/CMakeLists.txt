@@ -20,6 +20,9 @@ set(environment COHORT_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
                 PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/support:${CMAKE_CURRENT_SOURCE_DIR}/reference
                 COHORT_CXX=${CMAKE_CXX_COMPILER}
                 "COHORT_INCLUDES=$<JOIN:$<TARGET_PROPERTY:test-support,INCLUDE_DIRECTORIES>,:>")
+if(COHORT_SANITIZE)
+  list(APPEND environment COHORT_SANITIZED=1)
+endif()
 
 # cohort_test(NAME [SLOW] COMMAND ...). `SLOW` keeps a test for `ctest -C Full`.
 function(cohort_test name)
@@ -31,10 +34,18 @@ function(cohort_test name)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 3600)
 endfunction()
 
+# cohort_pytest(NAME [SLOW] PATH path [REQUIREMENTS file]), with paths from tests/. Tests with the
+# same requirements share a virtual environment.
 function(cohort_pytest name)
-  cmake_parse_arguments(arg "" "PATH" "" ${ARGN})
-  cohort_test(${name} ${arg_UNPARSED_ARGUMENTS} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/support/pytest
-                                                        ${CMAKE_CURRENT_SOURCE_DIR}/${arg_PATH})
+  cmake_parse_arguments(arg "" "PATH;REQUIREMENTS" "" ${ARGN})
+  set(here ${CMAKE_CURRENT_SOURCE_DIR})
+  set(runner ${here}/support/pytest)
+  if(arg_REQUIREMENTS)
+    string(MAKE_C_IDENTIFIER ${arg_REQUIREMENTS} venv)
+    set(runner ${here}/support/pytest-with ${PROJECT_BINARY_DIR}/venvs/${venv}
+               ${here}/${arg_REQUIREMENTS})
+  endif()
+  cohort_test(${name} ${arg_UNPARSED_ARGUMENTS} COMMAND ${runner} ${here}/${arg_PATH})
 endfunction()
 
 # One Catch2 program for each folder, which mirrors a folder of include/cohort. Its files are

@@ -1,0 +1,55 @@
+# cohort-server examples/server/server.yaml
+#
+# Only `models` is needed. Every other value here is the default. Flags win over this file.
+
+host: 127.0.0.1 # any other than loopback needs an API key
+port: 8000
+public_url: "" # where clients reach the server, for download links; by default, their Host header
+state: cohort-state # the folder for checkpoints and records
+backend: cpu
+threads: 0 # for each model; 0 is every core
+memory_mb: 0 # for weights, KV caches, activations and adapters; 0 is 3/4 of the machine's
+body_mb: 32 # the largest request
+log_requests: true
+
+models:
+  - model: HuggingFaceTB/SmolLM2-135M-Instruct # a hub id or a folder
+    name: "" # what clients ask for, if not `model`; it must not contradict the model
+    aliases: [] # other names, which may
+    context: 0 # the longest sequence; 0 is the model's own, or what the memory budget allows
+
+# Each key is one tenant, as is each key in COHORT_API_KEYS. A tenant with a name keeps its
+# checkpoints when its key changes. The Tinker SDK sends only keys that start with tml-.
+tenants: []
+#  - name: research
+#    key_from: RESEARCH_KEY # an environment variable; or `key`, with the key itself
+#    limits:
+#      tokens_per_second: 2000
+
+# For each tenant, unless it has its own.
+limits:
+  requests_per_second: 0 # of new work; more get status 429; 0 is no limit
+  tokens_per_second: 0 # trained and sampled, on average; more wait; 0 is no limit
+  request_tokens: 10000000
+  samples: 1024 # in one request
+  rank: 256
+  adapters: 256 # in training at once, on each model
+  sessions: 4096 # open at once
+  queue_mb: 256 # of queued calls and unread results; more get status 429
+  snapshots_in_memory: 4 # on each model; the least recently used move to the disk
+  snapshot_disk_mb: 8192 # beyond this, the least recently used are given up
+
+# In seconds.
+timeouts:
+  session: 600 # without a heartbeat
+  gap: 60 # for a call that later ones wait for
+  poll: 30 # before a poll is told to try again
+  result: 300 # for which a result can be read again
+  link: 3600 # for which a download link works
+  stop: 20 # for queued work, after SIGTERM or Ctrl-C
+
+batching:
+  micro_batch_tokens: 768 # of one adapter in a pass; it sets the last bits of gradients
+  pass_tokens: 1024 # up to which other adapters' micro-batches join a pass
+  sequences: 64 # sampled at once
+  cache_tokens: 16384

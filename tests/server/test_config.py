@@ -1,0 +1,72 @@
+import subprocess
+from pathlib import Path
+
+import pytest
+import tiny_models
+from client import Client, fails
+from serving import REAL, Server, program
+
+EXAMPLE = Path(__file__).parents[2] / "examples/server/server.yaml"
+
+
+def test_the_example_loads(tmp_path):
+    server = Server(tmp_path)
+    server.command = lambda: [program(), EXAMPLE, "--port", "0", "--state", server.state]
+    with server:
+        models = Client(server).get("get_server_capabilities")["supported_models"]
+    assert [model["model_name"] for model in models] == [REAL]
+
+
+def test_several_models_names_and_aliases(serve, tiny, tmp_path):
+    other = tiny_models.write_model(tmp_path / "other", "qwen3")
+    models = [
+        {"model": str(tiny), "name": "team/Tiny", "aliases": ["Qwen/Qwen3-8B"], "context": 64},
+        {"model": str(other)},
+    ]
+    client = Client(serve(models=models))
+    served = client.get("get_server_capabilities")["supported_models"]
+    assert [(model["model_name"], model["max_context_length"]) for model in served] == [
+        ("team/Tiny", 64),
+        ("Qwen/Qwen3-8B", 64),
+        (str(other), 128),
+    ]
+    named, alias, second = (client.model(model["model_name"]) for model in served)
+    assert named.logprobs() == alias.logprobs() != second.logprobs()
+    assert client.post("get_info", model_id=alias.id)["model_data"]["tokenizer_id"] == str(tiny)
+    with fails("is of team/Tiny, not of"):
+        second.run("load_weights", path=named.save("a"))
+
+
+@pytest.mark.parametrize(
+    ("text", "error"),
+    [
+        ("models: [{model: MODEL, name: Qwen/Qwen3-8B}]", "contradicts the model behind it"),
+        ("models: [{model: MODEL}, {model: MODEL}]", "is served twice"),
+        ("models: [{model: MODEL, context: 500}]", "but the model's is 128"),
+        ("models: [{name: a}]", "models[0]: model is missing"),
+        ("models: MODEL", "models must be a list"),
+        ("", "no model was given"),
+        ("- a", "expected keys with values"),
+        ("port: [", "line 1"),
+        ("port: 1\nport: 2", "port is given twice"),
+        ("port: eighty", "port must be a whole number"),
+        (
+            "limits: {ranks: 4}",
+            "limits: unknown key 'ranks'; the keys here are requests_per_second",
+        ),
+        ("timeouts: {poll: 45}", "poll is 45"),
+        ("timeouts: {gap: .nan}", "gap is nan"),
+        ("tenants: [{name: a}]", "give either key or key_from"),
+        ("tenants: [{key_from: NO_SUCH_VARIABLE}]", "NO_SUCH_VARIABLE is not set"),
+        ("tenants: [{key: a}, {key: a}]", "the same key"),
+        ("host: 0.0.0.0", "with no API key the server listens only on loopback"),
+        ("backend: tpu\nmodels: [{model: MODEL}]", "unknown backend 'tpu'"),
+        (f"memory_mb: 100\nmodels: [{{model: {REAL}}}]", "MB at the least; raise memory_mb"),
+    ],
+)
+def test_a_bad_configuration_is_refused(tmp_path, tiny, text, error):
+    (tmp_path / "server.yaml").write_text(text.replace("MODEL", str(tiny)))
+    command = [program(), "server.yaml", "--port", "0"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=600)
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
+    assert error in done.stderr

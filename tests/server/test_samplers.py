@@ -1,0 +1,76 @@
+import os
+
+import pytest
+from client import Client, fails, route_of
+from serving import eventually
+
+
+def test_snapshots_stay_frozen_in_memory_and_on_the_disk(serve):
+    client = Client(serve(limits={"snapshots_in_memory": 2}))
+    model = client.model()
+    samplers, first = [], []
+    for step in range(6):
+        model.step(step)
+        samplers.append(model.snapshot())
+        first.append(client.sample(samplers[-1]))
+    assert len({str(samples) for samples in first}) == 6
+    assert client.server.metric("cohort_adapters") == 3
+    assert [client.sample(sampler) for sampler in samplers] == first
+
+    client.post(f"sessions/{client.session}/finish")
+    eventually(lambda: not list(client.server.state.glob("scratch/*/adapter_model.safetensors")))
+
+
+def test_beyond_the_disk_limit_the_unused_snapshots_go(serve):
+    client = Client(serve(limits={"snapshots_in_memory": 1, "snapshot_disk_mb": 1}))
+    model = client.model(rank=64)
+    used, unused = model.snapshot(), model.snapshot()
+    expected = client.sample(used)
+    for _ in range(8):
+        model.snapshot()
+        assert client.sample(used) == expected
+    with fails("snapshot was given up"):
+        client.sample(unused)
+
+
+def test_inflight_samplers_follow_the_latest_inflight_save(client):
+    model = client.model()
+    early = model.snapshot(kind="inflight")
+    before = client.sample(early)
+    model.step()
+    frozen = model.snapshot()
+    assert client.sample(early) == before
+    late = model.snapshot(kind="inflight")
+    assert client.sample(early) == client.sample(late) == client.sample(frozen) != before
+
+
+def test_a_sampler_outlives_its_checkpoint(client):
+    model = client.model()
+    model.step()
+    path, expected = model.save("a"), client.sample(model.snapshot())
+    sampler = client.sampler(model_path=path)
+    model.step()
+    model.save("a", overwrite=True)
+    assert client.sample(client.sampler(model_path=path)) != expected
+    client.call("DELETE", route_of(path))
+    assert client.sample(sampler) == expected
+
+
+def test_samples_differ_and_do_not_depend_on_their_number(client):
+    sampler = client.sampler()
+    many = client.sample(sampler, num_samples=100)
+    assert len({str(sample["tokens"]) for sample in many}) == 100
+    assert client.sample(sampler, num_samples=3) == many[:3]
+
+
+@pytest.mark.skipif("COHORT_SANITIZED" in os.environ, reason="ASan holds freed memory back")
+def test_memory_is_flat_over_500_cycles(serve):
+    client = Client(serve(limits={"snapshot_disk_mb": 0}, log_requests=False))
+    model = client.model(rank=64)  # 330 KB a snapshot
+    resident = []
+    for cycle in range(550):
+        model.step(cycle)
+        client.sample(model.snapshot())
+        if cycle in (49, 549):
+            resident.append(client.server.metric("process_resident_memory_bytes"))
+    assert 0 < resident[1] < resident[0] + (6 << 20)
