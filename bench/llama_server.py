@@ -23,12 +23,13 @@ CACHE = ROOT / "build" / "cache"
 
 
 def convert_base() -> Path:
-    base = CACHE / "gguf" / "smollm2-135m-f16.gguf"
+    """In f32, because conda-forge's build has no vector instructions for f16."""
+    base = CACHE / "gguf" / "smollm2-135m-f32.gguf"
     if not base.exists():
         base.parent.mkdir(parents=True, exist_ok=True)
         folder = snapshot_download(MODEL, allow_patterns=["*.json", "model.safetensors"])
         script = str(llama_cpp_peer.converters(CACHE) / "convert_hf_to_gguf.py")
-        flags = ["--outtype", "f16", "--outfile", str(base)]
+        flags = ["--outtype", "f32", "--outfile", str(base)]
         subprocess.run([sys.executable, script, folder, *flags], check=True)
     return base
 
@@ -57,9 +58,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         serving = ["--models-dir", convert_base().parent, "--lora", folder / "adapter.gguf"]
-        serving += ["--parallel", "16", "--ctx-size", "8192"]
+        serving += ["--parallel", "32", "--ctx-size", "16384", "--flash-attn", "off"]
+        serving += ["--cache-type-k", "f32", "--cache-type-v", "f32"]
         with llama_cpp_peer.running(server, folder / "log", *serving) as url:
-            settings = {"kind": "llama.cpp", "url": url, "folder": folder, "connections": 16}
+            settings = {"kind": "llama.cpp", "url": url, "folder": folder, "connections": 32}
             engine = [f"--set=engine.{key}={value}" for key, value in settings.items()] + given
             if "quickstart" in names:
                 train("arithmetic", folder / "quickstart", *engine)

@@ -17,6 +17,8 @@ from peft import PeftModel
 from program import read_rows, results
 from transformers import AutoModelForCausalLM
 
+torch.set_num_threads(1)
+
 
 class Engine:
     def __init__(self, folder):

@@ -157,5 +157,5 @@ def test_a_plain_server_gives_the_base_and_takes_no_adapter(tmp_path, serve, tra
 
 def test_an_adapter_for_another_base_is_reported(tmp_path, serve, train):
     with serve(write_model(tmp_path / "other", "qwen2")) as flags:
-        done = program.run(*train, write_model(tmp_path / "model"), *flags)
+        done = program.run(*train, write_model(tmp_path / "model"), *flags, *engine_flags(timeout_seconds=3))
     assert done.returncode == 1 and "could not start base" in done.stderr

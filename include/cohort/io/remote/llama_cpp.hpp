@@ -123,7 +123,9 @@ class LlamaCppProtocol final : public RemoteProtocol {
             "--models-dir DIR --lora ", file().string());
     save_gguf_adapter(model(), adapter, file());
     send({"/models/unload", {{"model", base_}}}, {"is not running"});
-    await([](const std::string& state) { return state == "unloaded"; });
+    if (!await("unloaded", "")) {
+      fail<Error>(name(), " did not stop ", base_, " within ", options().timeout_seconds, " s");
+    }
     load_again();
   }
 
@@ -133,9 +135,10 @@ class LlamaCppProtocol final : public RemoteProtocol {
 
   void load_again() override {
     send({"/models/load", {{"model", base_}}}, {"is already running"});
-    if (await([](const std::string& state) { return state != "loading"; }) == "unloaded") {
-      fail<Error>(name(), " could not start ", base_, " with ", servers_file_,
-                  "; see its log, and check that it has the same base model");
+    // The router may go on calling a model that has failed "loading".
+    if (!await("loaded", "loading")) {
+      fail<Error>(name(), " could not start ", base_, " with ", servers_file_, " within ",
+                  options().timeout_seconds, " s; see its log, and check its base model");
     }
   }
 
@@ -166,18 +169,15 @@ class LlamaCppProtocol final : public RemoteProtocol {
     return (logprob - highest) / temperature - std::log(sum);
   }
 
-  std::string await(bool (*reached)(const std::string&)) {
+  // Whether the model reaches `goal` in time, by way of no state but `way` if that is given.
+  bool await(std::string_view goal, std::string_view way) {
     using Clock = std::chrono::steady_clock;
     const auto end = Clock::now() + std::chrono::duration<double>(options().timeout_seconds);
     while (true) {
-      auto state =
-          field<std::string>(field<Json>(served_model(), "status", name()), "value", name());
-      if (reached(state)) {
-        return state;
-      }
-      if (Clock::now() > end) {
-        fail<Error>(name(), " still has ", base_, " ", state, " after ", options().timeout_seconds,
-                    " s");
+      const auto status = field<Json>(served_model(), "status", name());
+      const auto state = field<std::string>(status, "value", name());
+      if (state == goal || (!way.empty() && state != way) || Clock::now() > end) {
+        return state == goal;
       }
       std::this_thread::sleep_for(std::chrono::milliseconds(25));
     }
