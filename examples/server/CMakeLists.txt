@@ -31,6 +31,7 @@ foreach(folder service http tinker)
   set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${folder})
 endforeach()
 
+cohort_add_cuda_engine(cohort-server engine/engine_cuda.cu)
 target_include_directories(cohort-server PRIVATE .)
 target_include_directories(cohort-server SYSTEM PRIVATE ${generated})
 target_compile_definitions(cohort-server PRIVATE COHORT_VERSION="${PROJECT_VERSION}")

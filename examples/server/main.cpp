@@ -87,7 +87,7 @@ int run_program(int argc, char** argv) {
   app.add_option("--port", flags.port, "The default is 8000; 0 takes a free one")
       ->check(CLI::Range(0, 65535));
   app.add_option("--state", flags.state, "The folder for checkpoints; the default is cohort-state");
-  app.add_option("--backend", flags.backend, "The default is cpu");
+  app.add_option("--backend", flags.backend, "cpu (the default) or cuda");
   app.add_option("--threads", flags.threads, "The default is every core")
       ->check(CLI::Range(0, 4096));
   try {

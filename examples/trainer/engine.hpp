@@ -61,5 +61,9 @@ class Engine : public Sampling {
 std::unique_ptr<Engine> make_cpu_engine(const EngineOptions&);
 std::unique_ptr<Engine> make_serial_engine(const EngineOptions&);
 std::unique_ptr<Engine> make_eigen_engine(const EngineOptions&);
+std::unique_ptr<Engine> make_cuda_engine(const EngineOptions&);
+
+/// Says what is missing, unless this program and this machine can run the cuda backend.
+void require_cuda();
 
 }  // namespace cohort::cli

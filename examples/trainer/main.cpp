@@ -21,7 +21,7 @@ const std::map<std::string, std::string> kKeyFlags{
     {"model", "A hub id or a folder"},
     {"adapter", "A PEFT LoRA folder"},
     {"renderer", "The chat renderer, for a template that is not recognised"},
-    {"backend", "cpu (the default), serial or eigen"},
+    {"backend", "cpu (the default), cuda, serial or eigen"},
     {"threads", "The default is every core"},
     {"seed", "The default is 0"},
     {"data", "JSON Lines, JSON, CSV, TSV or Parquet"},

@@ -15,8 +15,17 @@ auto engine_maker(const std::string& backend) {
   if (backend == "serial") {
     return make_serial_engine;
   }
+  if (backend == "cuda") {
+#if defined(COHORT_WITH_CUDA)
+    require_cuda();
+    return make_cuda_engine;
+#else
+    throw InputError(
+        "this program was built without CUDA; install the CUDA toolkit and build again");
+#endif
+  }
   detail::require(backend == "eigen", "unknown backend '", backend,
-                  "'; choose one of: cpu, serial, eigen");
+                  "'; choose one of: cpu, serial, eigen, cuda");
   return make_eigen_engine;
 }
 

@@ -7,3 +7,7 @@ else()
   cohort_test(gpu COMMAND ${CMAKE_COMMAND} -E echo "skipped: this build has no CUDA")
   set_tests_properties(gpu PROPERTIES SKIP_REGULAR_EXPRESSION "skipped: ")
 endif()
+
+# `--backend cuda`. These tests hide the GPUs, but for those that need one.
+cohort_pytest(cuda_programs PATH gpu/test_programs.py)
+set_property(TEST cuda_programs APPEND PROPERTY ENVIRONMENT COHORT_NVCC=${cohort_NVCC})

@@ -84,6 +84,12 @@ class Engine {
 /// Refuses a backend that this program lacks.
 std::unique_ptr<Engine> make_engine(const std::string& backend, const EngineOptions&);
 
+/// The memory of the backend's GPU, or 0 for a backend on the host. It refuses a backend that this
+/// program or this machine lacks.
+Index device_bytes(const std::string& backend);
+
 std::unique_ptr<Engine> make_cpu_engine(const EngineOptions&);
+std::unique_ptr<Engine> make_cuda_engine(const EngineOptions&);
+Index gpu_bytes();
 
 }  // namespace cohort::server

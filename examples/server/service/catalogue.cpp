@@ -8,6 +8,7 @@
 #include "cohort/io/hub.hpp"
 #include "cohort/io/model_config.hpp"
 #include "cohort/io/safetensors.hpp"
+#include "engine/engine.hpp"
 #include "service/common.hpp"
 
 namespace cohort::server {
@@ -79,6 +80,8 @@ Index cache_token_bytes(const ModelConfig& model) {
 // activations each take up to a quarter, and adapters the rest.
 std::vector<ModelPlan> plan_models(const Config& config) {
   require(!config.models.empty(), "no model was given; pass --model a hub id or a folder");
+  const Index device = device_bytes(config.backend);
+  const Index memory = device > 0 ? device : machine_bytes();
   constexpr Index kMostActivations = Index{2} << 30;
   constexpr Index kLeastCacheTokens = 64;
   std::vector<ModelPlan> plans;
@@ -93,8 +96,7 @@ std::vector<ModelPlan> plan_models(const Config& config) {
     weights += weight_bytes(plan);
     least_share = std::max(least_share, 4 * kLeastCacheTokens * cache_token_bytes(plan.config));
   }
-  const Index budget =
-      config.memory_mb > 0 ? config.memory_mb * kMegabyte : machine_bytes() / 4 * 3;
+  const Index budget = config.memory_mb > 0 ? config.memory_mb * kMegabyte : memory / 4 * 3;
   const Index least = weights + least_share * std::ssize(plans);
   require(budget >= least, "the memory budget is ", budget / kMegabyte, " MB, but the models need ",
           detail::divide_up(least, kMegabyte), " MB at the least; raise memory_mb");

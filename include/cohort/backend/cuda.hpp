@@ -14,6 +14,11 @@ inline int cuda_devices() {
   return detail::gpu::count_devices();
 }
 
+/// All the memory of a GPU, in bytes.
+inline Index cuda_memory(int device = 0) {
+  return static_cast<Index>(detail::gpu::properties_of(device).totalGlobalMem);
+}
+
 /// One stream of one GPU, with cuBLAS and our own kernels for the model's ops in float. A run
 /// repeats exactly, but cuBLAS orders its sums by the shape of the batch, so the sampler's and the
 /// trainer's log-probs agree only to rounding. Copies share their stream, and calls from several

@@ -9,6 +9,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <exception>
 #include <functional>
 #include <limits>
 #include <memory>
@@ -50,18 +51,14 @@ class CudaRuntime {
   using Graph = Owned<cudaGraphExec_t>;
 
   explicit CudaRuntime(int device) : device_(device) {
-    const int devices = count_devices();
-    require(device >= 0 && device < devices, "cuda: device is ", device, ", but there are ",
-            devices, "; give 0 to ", devices - 1);
-    enter();
-    cudaDeviceProp properties{};
-    check(cudaGetDeviceProperties(&properties, device), "cudaGetDeviceProperties");
+    const cudaDeviceProp properties = properties_of(device);
     name_ = properties.name;
     require(properties.major >= 8, "cuda: ", name_, " has compute capability ", properties.major,
             '.', properties.minor, ", and bf16 tensor cores need 8.0 or later");
     require(properties.memoryPoolsSupported != 0, "cuda: ", name_,
             " has no stream-ordered memory pools under this driver");
 
+    enter();
     cudaStream_t stream = nullptr;
     check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "cudaStreamCreate");
     stream_ = own(stream, cudaStreamDestroy);

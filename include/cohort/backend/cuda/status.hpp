@@ -32,4 +32,13 @@ inline int count_devices() {
   return count;
 }
 
+inline cudaDeviceProp properties_of(int device) {
+  const int devices = count_devices();
+  require(device >= 0 && device < devices, "cuda: device is ", device, ", but there are ", devices,
+          "; give 0 to ", devices - 1);
+  cudaDeviceProp properties{};
+  check(cudaGetDeviceProperties(&properties, device), "cudaGetDeviceProperties");
+  return properties;
+}
+
 }  // namespace cohort::detail::gpu
