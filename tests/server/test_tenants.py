@@ -195,11 +195,11 @@ def test_rate_limits_hold_back_one_tenant(serve):
 
 
 def test_the_memory_budget_refuses_with_the_figure(serve):
-    client = Client(serve(memory_mb=12))
+    client = Client(serve(memory_mb=16))
     first = client.model(rank=256)
     with fails(r"rank 256 needs \d+ MB, but the server's memory budget has \d+ MB left"):
         client.model(rank=256)
     snapshots = [first.snapshot() for _ in range(4)]
     futures = [client.submit_sample(sampler) for sampler in snapshots]
     assert len({str(client.result(future)) for future in futures}) == 1
-    assert client.server.metric("cohort_adapter_bytes") <= 12 << 20
+    assert client.server.metric("cohort_adapter_bytes") <= 16 << 20

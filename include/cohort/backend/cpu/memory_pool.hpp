@@ -14,8 +14,11 @@ namespace cohort::detail {
 class MemoryPool : public std::enable_shared_from_this<MemoryPool> {
  public:
   Allocation allocate(std::size_t bytes) {
-    if (!kPooling || bytes < kSmallest) {
+    if (!kPooling) {
       return Allocation::host(bytes);
+    }
+    if (bytes < kSmallest) {
+      return small_block(bytes);
     }
     Idle::node_type block = take(bytes);
     void* data = block.mapped().data();
@@ -28,6 +31,17 @@ class MemoryPool : public std::enable_shared_from_this<MemoryPool> {
 
  private:
   using Idle = std::multimap<std::size_t, Allocation>;
+
+  // Aligned by hand. The aligned allocator of glibc cannot reuse a freed block for one of the same
+  // size once something small stands beside it, so a long-lived process would keep growing.
+  static Allocation small_block(std::size_t bytes) {
+    constexpr std::size_t kAlignment = 64;
+    std::size_t room = bytes + kAlignment;
+    void* const block = ::operator new(room);
+    void* data = block;
+    return {std::align(kAlignment, bytes, data, room),
+            [block](void*) { ::operator delete(block); }};
+  }
 
   Idle::node_type take(std::size_t bytes) {
     const std::lock_guard lock(mutex_);

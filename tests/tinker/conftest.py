@@ -1,0 +1,39 @@
+import os
+
+import pytest
+import tinker
+import tiny_models
+import torch
+from serving import REAL, Server
+
+os.environ |= {"TINKER_API_KEY": "tml-a", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
+torch.set_num_threads(1)  # the model is tiny, and waiting threads spin
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("server")
+    tiny = tiny_models.write_model(folder / "tiny", "qwen3")
+    with Server(folder, tiny, threads=1, body_mb=4, batching={"micro_batch_tokens": 40}) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def real(tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("real"), REAL) as running:
+        yield running
+
+
+@pytest.fixture
+def service(server):
+    client = tinker.ServiceClient(base_url=server.url)
+    yield client
+    client.close("success").result()
+
+
+@pytest.fixture
+def new_trainer(server, service):
+    def make(**options):
+        return service.create_lora_training_client(server.model, **({"rank": 4} | options)).result()
+
+    return make
