@@ -3,7 +3,8 @@
     python bench/llama_server.py [quickstart] [calculator] [FLAGS OF cohort train]
 
 llama.cpp's converter needs torch, transformers and sentencepiece. Build `cohort-cli` and
-`example-recipe_data` first.
+`example-recipe_data` first. Set LLAMA_SERVER to a server that was compiled for this machine:
+conda-forge's uses no AVX, and is many times slower.
 """
 
 import json
@@ -23,13 +24,12 @@ CACHE = ROOT / "build" / "cache"
 
 
 def convert_base() -> Path:
-    """In f32, because conda-forge's build has no vector instructions for f16."""
-    base = CACHE / "gguf" / "smollm2-135m-f32.gguf"
+    base = CACHE / "gguf" / "smollm2-135m-f16.gguf"
     if not base.exists():
         base.parent.mkdir(parents=True, exist_ok=True)
         folder = snapshot_download(MODEL, allow_patterns=["*.json", "model.safetensors"])
         script = str(llama_cpp_peer.converters(CACHE) / "convert_hf_to_gguf.py")
-        flags = ["--outtype", "f32", "--outfile", str(base)]
+        flags = ["--outtype", "f16", "--outfile", str(base)]
         subprocess.run([sys.executable, script, folder, *flags], check=True)
     return base
 
@@ -54,19 +54,21 @@ def main() -> None:
     server = llama_cpp_peer.find_server(CACHE)
     if not server:
         sys.exit("there is no llama-server; set LLAMA_SERVER, or install micromamba")
-    subprocess.run([COHORT.with_name("example-recipe_data"), ROOT / "build/recipes"], check=True)
+    if not (ROOT / "build/recipes").exists():
+        subprocess.run(
+            [COHORT.with_name("example-recipe_data"), ROOT / "build/recipes"], check=True
+        )
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         serving = ["--models-dir", convert_base().parent, "--lora", folder / "adapter.gguf"]
-        serving += ["--parallel", "32", "--ctx-size", "16384", "--flash-attn", "off"]
-        serving += ["--cache-type-k", "f32", "--cache-type-v", "f32"]
+        serving += ["--parallel", "8", "--ctx-size", "4096", "--flash-attn", "off"]
         with llama_cpp_peer.running(server, folder / "log", *serving) as url:
-            settings = {"kind": "llama.cpp", "url": url, "folder": folder, "connections": 32}
+            settings = {"kind": "llama.cpp", "url": url, "folder": folder, "connections": 8}
             engine = [f"--set=engine.{key}={value}" for key, value in settings.items()] + given
             if "quickstart" in names:
                 train("arithmetic", folder / "quickstart", *engine)
             if "calculator" in names:
-                train("calculator_warmup", folder / "warmup")
+                train("calculator_warmup", folder / "warmup", "--threads", 1)
                 start = ["--adapter", folder / "warmup" / "adapter", "--set=test_data="]
                 train("calculator", folder / "calculator", *start, "--steps", 3, *engine)
 

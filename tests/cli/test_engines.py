@@ -1,5 +1,6 @@
 """The trainer's use of an external engine. tests/engines has the checks against real ones."""
 
+import json
 import random
 import signal
 import subprocess
@@ -20,6 +21,9 @@ class Uniform:
         self.failures = 0
         self.hook = lambda: None
 
+    def reply(self, body):
+        return random.Random(body["seed"]).choices(range(3, 97), k=body["max_tokens"])
+
     def __call__(self, path, body, headers):
         self.keys.add(headers["Authorization"])
         if path == "/v1/models":
@@ -34,7 +38,7 @@ class Uniform:
             self.failures -= 1
             return 503, "busy"
         self.prompts.append((body["seed"], body["prompt"]))
-        tokens = random.Random(body["seed"]).choices(range(3, 97), k=body["max_tokens"])
+        tokens = self.reply(body)
         logprobs = {"token_logprobs": [-4.5] * len(tokens)}
         choice = {"finish_reason": "length", "token_ids": tokens, "logprobs": logprobs}
         return 200, {"choices": [choice], "usage": {}}
@@ -103,6 +107,26 @@ def test_resampling_and_greedy_baselines_run_ahead_too(tmp_path, train, engine):
     metrics = read_rows(tmp_path / "run" / "metrics.jsonl")
     assert max(row["policy_lag"] for row in metrics) == 1
     assert max(row["episodes"] for row in metrics) == 16
+
+
+def test_a_tool_episode_sends_back_the_ids_that_were_drawn(tmp_path, model, train, engine):
+    config = json.loads((model / "config.json").read_text())
+    (model / "config.json").write_text(json.dumps(config | {"max_position_embeddings": 2048}))
+
+    def ids(text):
+        return [ord(letter) - 30 for letter in text]
+
+    call = ids('<tool_call>{"name":"calculator","arguments":{"expression":"6*7"}}</tool_call>')
+    engine.reply = lambda body: [*(ids("ok") if engine.prompts[1:] else call), 2]
+    settings = ["tools=[calculator]", "max_tokens=99", "group_size=1", "prompts_per_step=1"]
+    results(
+        *train, tmp_path / "run", "--steps", 1, *engine.flags, *(f"--set={s}" for s in settings)
+    )
+    (_, first), (_, second) = engine.prompts
+    assert second[: len(first) + len(call) + 1] == [*first, *call, 2]
+    assert "42" in "".join(chr(token + 30) for token in second[len(first) + len(call) :])
+    (metrics,) = read_rows(tmp_path / "run" / "metrics.jsonl")
+    assert (metrics["turns_mean"], metrics["tool_errors_mean"]) == (2, 0)
 
 
 def test_a_failing_engine_ends_the_run_and_it_resumes(tmp_path, train, engine):
