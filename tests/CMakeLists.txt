@@ -20,6 +20,8 @@ set(environment COHORT_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
                 PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/support:${CMAKE_CURRENT_SOURCE_DIR}/reference
                 COHORT_CXX=${CMAKE_CXX_COMPILER}
                 "COHORT_INCLUDES=$<JOIN:$<TARGET_PROPERTY:test-support,INCLUDE_DIRECTORIES>,:>")
+# uv leaves packages uncompiled, and compiling PyTorch at every import takes half a minute.
+list(APPEND environment PYTHONPYCACHEPREFIX=${PROJECT_BINARY_DIR}/bytecode PYTHONDONTWRITEBYTECODE=)
 if(COHORT_SANITIZE)
   list(APPEND environment COHORT_SANITIZED=1)
 endif()

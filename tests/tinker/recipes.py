@@ -29,4 +29,5 @@ def run_recipe(server, name, log, **flags):
         text=True,
     )
     assert done.returncode == 0, done.stderr[-4000:]
-    return [json.loads(line) for line in (log / "metrics.jsonl").read_text().splitlines()]
+    lines = map(json.loads, (log / "metrics.jsonl").read_text().splitlines())
+    return [line for line in lines if "grad_norm" in line]
