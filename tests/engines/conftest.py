@@ -32,7 +32,18 @@ def train(tmp_path):
     """The arguments of a short run whose updates are large, up to its model."""
     data = program.write_rows(tmp_path / "rows.jsonl", [{"prompt": f"row {i}"} for i in range(5)])
     settings = ["renderer=chatml", "max_tokens=8", "learning_rate=0.02", "prompts_per_step=1"]
-    flags = ["--data", data, "--reward", "regex:[a-m]", "--steps", 3, "--out", tmp_path / "run"]
+    flags = [
+        "--data",
+        data,
+        "--reward",
+        "regex:[a-m]",
+        "--steps",
+        3,
+        "--threads",
+        1,
+        "--out",
+        tmp_path / "run",
+    ]
     return ["train", *flags, *(f"--set={setting}" for setting in settings), "--model"]
 
 

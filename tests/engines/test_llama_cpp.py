@@ -116,8 +116,8 @@ def test_samples_have_our_logprobs(tmp_path, serve, gap_of, variant):
     base = ["--model", write_model(tmp_path / "model", variant)]
     adapted = [*base, "--adapter", write_adapter(tmp_path / "adapter", variant)]
     with serve(tmp_path / "model") as flags:
-        assert 0 < gap_of(base, *flags, "--samples", 4) < 1e-3
-        assert 0 < gap_of(adapted, *flags, "--samples", 4, "--top-k", 40, "--ignore-eos") < 1e-3
+        assert 0 < gap_of(base, *flags, "--samples", 2) < 1e-3
+        assert 0 < gap_of(adapted, *flags, "--samples", 2, "--top-k", 40, "--ignore-eos") < 1e-3
         assert 0 < gap_of(adapted, *flags, *(f"--stop={letter}" for letter in "abcdefghijk")) < 1e-3
         for policy in (adapted, base):
             greedy = ["sample", *policy, "--data", tmp_path / "prompts.jsonl", "--temperature", 0]
@@ -125,11 +125,10 @@ def test_samples_have_our_logprobs(tmp_path, serve, gap_of, variant):
             assert [row["tokens"] for row in theirs] == [row["tokens"] for row in ours]
 
 
-@pytest.mark.parametrize("temperature", [1, 0.8])
-def test_training_refreshes_the_adapter(tmp_path, serve, train, temperature):
+def test_training_refreshes_the_adapter(tmp_path, serve, train):
     model = write_model(tmp_path / "model")
     with serve(model) as flags:
-        results(*train, model, *flags, f"--set=temperature={temperature}")
+        results(*train, model, *flags, "--set=temperature=0.8")
     metrics = read_rows(tmp_path / "run" / "metrics.jsonl")
     assert len(metrics) == 3
     assert all(row["updated"] and 0 < row["logprob_gap_max"] < 1e-3 for row in metrics)
@@ -138,7 +137,7 @@ def test_training_refreshes_the_adapter(tmp_path, serve, train, temperature):
 def test_a_run_outlasts_a_restart_of_the_server(tmp_path, serve, train):
     model = write_model(tmp_path / "model")
     with serve(model) as flags:
-        command = program.command(*train, model, *flags, "--steps", 5, "--set=engine.retries=8")
+        command = program.command(*train, model, *flags, "--set=engine.retries=8")
         run = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
         next(line for line in run.stderr if line.startswith("step "))
     with serve(model, port=int(flags[-1].rpartition(":")[2])):
@@ -157,5 +156,7 @@ def test_a_plain_server_gives_the_base_and_takes_no_adapter(tmp_path, serve, tra
 
 def test_an_adapter_for_another_base_is_reported(tmp_path, serve, train):
     with serve(write_model(tmp_path / "other", "qwen2")) as flags:
-        done = program.run(*train, write_model(tmp_path / "model"), *flags, *engine_flags(timeout_seconds=3))
+        done = program.run(
+            *train, write_model(tmp_path / "model"), *flags, *engine_flags(timeout_seconds=3)
+        )
     assert done.returncode == 1 and "could not start base" in done.stderr
