@@ -14,7 +14,7 @@ add_custom_command(OUTPUT ${generated}/wire.pb.cc ${generated}/wire.pb.h
                    COMMAND protobuf::protoc --cpp_out=${generated} wire.proto
                    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/tinker DEPENDS tinker/wire.proto)
 add_executable(cohort-server main.cpp config.cpp engine/engine.cpp engine/engine_cpu.cpp
-                             ${generated}/wire.pb.cc)
+                             engine/engine_ranks.cpp ${generated}/wire.pb.cc)
 set_source_files_properties(${generated}/wire.pb.cc PROPERTIES COMPILE_OPTIONS -w)
 set_source_files_properties(engine/engine_cpu.cpp PROPERTIES
                             COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
@@ -23,7 +23,8 @@ set_source_files_properties(engine/engine_cpu.cpp PROPERTIES
 # folders is compiled as one.
 target_compile_options(cohort-server PRIVATE $<$<CONFIG:Release>:-O1>)
 set_target_properties(cohort-server PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-set_source_files_properties(engine/engine.cpp PROPERTIES UNITY_GROUP service)
+set_source_files_properties(engine/engine.cpp engine/engine_ranks.cpp PROPERTIES
+                            UNITY_GROUP service)
 set_source_files_properties(main.cpp config.cpp PROPERTIES UNITY_GROUP http)
 foreach(folder service http tinker)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
@@ -35,4 +36,4 @@ cohort_add_cuda_engine(cohort-server engine/engine_cuda.cu)
 target_include_directories(cohort-server PRIVATE .)
 target_include_directories(cohort-server SYSTEM PRIVATE ${generated})
 target_compile_definitions(cohort-server PRIVATE COHORT_VERSION="${PROJECT_VERSION}")
-target_link_libraries(cohort-server PRIVATE cohort::io CLI11::CLI11 fmt::fmt ${yaml} ${libraries})
+target_link_libraries(cohort-server PRIVATE example-ranks CLI11::CLI11 fmt::fmt ${yaml} ${libraries})

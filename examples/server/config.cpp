@@ -122,6 +122,7 @@ void read_top(Section& top, Config& config) {
   top.read("state", config.state);
   top.read("backend", config.backend);
   top.read_number("threads", config.threads, 0, 4096);
+  top.read_number("tensor_parallel", config.tensor_parallel, 1, 4096);
   top.read_number("memory_mb", config.memory_mb, 0);
   top.read_number("body_mb", config.body_mb, 1, 1024);
   top.read("log_requests", config.log_requests, "true or false");

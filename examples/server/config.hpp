@@ -62,6 +62,7 @@ struct Config {
   std::string state = "cohort-state";
   std::string backend = "cpu";
   Index threads = 0;
+  Index tensor_parallel = 1;
   Index memory_mb = 0;
   Index body_mb = 32;
   bool log_requests = true;

@@ -9,6 +9,7 @@
 #endif
 
 #include "http/listener.hpp"
+#include "ranks/job.hpp"
 #include "tinker/tinker.hpp"
 
 namespace cohort::server {
@@ -90,6 +91,8 @@ int run_program(int argc, char** argv) {
   app.add_option("--backend", flags.backend, "cpu (the default) or cuda");
   app.add_option("--threads", flags.threads, "The default is every core")
       ->check(CLI::Range(0, 4096));
+  app.add_option("--tensor-parallel", flags.tensor_parallel,
+                 "Under mpirun or srun: how many ranks share one copy of a model");
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
@@ -106,6 +109,8 @@ int run_program(int argc, char** argv) {
   take("--state", &Config::state);
   take("--backend", &Config::backend);
   take("--threads", &Config::threads);
+  take("--tensor-parallel", &Config::tensor_parallel);
+  ranks::check_grid(config.tensor_parallel);
   if (!model.empty()) {
     config.models = {{.model = model}};
   }
@@ -116,23 +121,27 @@ int run_program(int argc, char** argv) {
   return 0;
 }
 
-}  // namespace
-}  // namespace cohort::server
-
-int main(int argc, char** argv) {
-  using cohort::server::report;
-  std::signal(SIGXFSZ, SIG_IGN);  // a write then fails, with an error that names its file
-  std::signal(SIGPIPE, SIG_IGN);
-#if defined(__GLIBC__)
-  mallopt(M_ARENA_MAX, 2);  // or each of many threads would keep freed memory to itself
-#endif
+int reporting_errors(const std::function<int()>& work) {
   try {
-    return cohort::server::run_program(argc, argv);
-  } catch (const cohort::InputError& error) {
+    return work();
+  } catch (const InputError& error) {
     return report(error.what(), 2);
   } catch (const std::bad_alloc&) {
     return report("out of memory; try a smaller model", 1);
   } catch (const std::exception& error) {
     return report(error.what(), 1);
   }
+}
+
+}  // namespace
+}  // namespace cohort::server
+
+int main(int argc, char** argv) {
+  std::signal(SIGXFSZ, SIG_IGN);  // a write then fails, with an error that names its file
+  std::signal(SIGPIPE, SIG_IGN);
+#if defined(__GLIBC__)
+  mallopt(M_ARENA_MAX, 2);  // or each of many threads would keep freed memory to itself
+#endif
+  return cohort::ranks::run_job("cohort-server", cohort::server::reporting_errors,
+                                [&] { return cohort::server::run_program(argc, argv); });
 }

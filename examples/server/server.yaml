@@ -8,6 +8,7 @@ public_url: "" # where clients reach the server, for download links; by default,
 state: cohort-state # the folder for checkpoints and records
 backend: cpu
 threads: 0 # for each model; 0 is every core
+tensor_parallel: 1 # under mpirun or srun, the ranks that share one copy of a model: docs/clusters.md
 memory_mb: 0 # for weights, KV caches, activations and adapters; 0 is 3/4 of the machine's
 body_mb: 32 # the largest request
 log_requests: true

@@ -14,7 +14,7 @@ set_source_files_properties(engine_cpu.cpp engine_portable.cpp parquet.cpp
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_compile_definitions(cohort-cli PRIVATE COHORT_VERSION="${PROJECT_VERSION}"
                            $<$<TARGET_EXISTS:cohort::eigen>:COHORT_WITH_EIGEN>)
-target_link_libraries(cohort-cli PRIVATE cohort::io CLI11::CLI11 fmt::fmt ${yaml}
+target_link_libraries(cohort-cli PRIVATE example-ranks CLI11::CLI11 fmt::fmt ${yaml}
                                          $<TARGET_NAME_IF_EXISTS:cohort::eigen>)
 if(TARGET cohort::parquet)
   set_source_files_properties(parquet.cpp PROPERTIES

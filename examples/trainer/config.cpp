@@ -36,6 +36,7 @@ std::vector<Key> keys_of(Config& config) {
           {"thinking", &config.thinking},
           {"backend", &config.backend},
           {"threads", &config.threads},
+          {"tensor_parallel", &config.tensor_parallel, 1},
           {"seed", &config.seed},
           {"data", &config.data},
           {"test_data", &config.test_data},

@@ -24,6 +24,7 @@ struct Config {
   bool thinking = true;
   std::string backend = "cpu";
   int threads = 0;
+  Index tensor_parallel = 1;
   std::uint64_t seed = 0;
 
   std::string data;

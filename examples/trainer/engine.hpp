@@ -12,6 +12,7 @@
 #include "cohort/loss/by_name.hpp"
 #include "cohort/sample/batching_sampler.hpp"
 #include "cohort/train/update.hpp"
+#include "ranks/grid.hpp"
 
 namespace cohort::cli {
 
@@ -20,6 +21,8 @@ struct EngineOptions {
   std::filesystem::path folder;
   int threads = 0;
   SamplerOptions sampler;
+  Index tensor_parallel = 1;
+  ranks::Grid<> grid{};
 };
 
 /// A Sampler, and the adapter that its requests are to name.
@@ -56,7 +59,18 @@ class Engine : public Sampling {
   virtual void save_merged(const std::filesystem::path& folder, DType) = 0;
   virtual void save_checkpoint(const std::filesystem::path& file, const Json& state) = 0;
   virtual Json load_checkpoint(const std::filesystem::path& file) = 0;
+
+  /// How an adapter that rank 0 has read reaches the others.
+  virtual ranks::AdapterState state() = 0;
+  virtual void restore(const ranks::AdapterState&) = 0;
 };
+
+/// An engine on all the ranks of the job.
+std::unique_ptr<Engine> make_engine(const std::string& backend, const EngineOptions&);
+
+/// What makes this rank's own. It refuses an unknown backend.
+using EngineMaker = std::unique_ptr<Engine> (*)(const EngineOptions&);
+EngineMaker engine_maker(const std::string& backend);
 
 std::unique_ptr<Engine> make_cpu_engine(const EngineOptions&);
 std::unique_ptr<Engine> make_serial_engine(const EngineOptions&);

@@ -2,6 +2,7 @@
 
 #include "cohort/backend/cuda.hpp"
 #include "engine_on.hpp"
+#include "ranks/gpus.hpp"
 
 namespace cohort::cli {
 namespace {
@@ -25,10 +26,13 @@ void require_cuda() {
 }
 
 std::unique_ptr<Engine> make_cuda_engine(const EngineOptions& given) {
-  const Cuda cuda;
+  const Cuda cuda = ranks::own_gpu(given.grid);
   EngineOptions options = given;
   options.sampler = sized_for(cuda, given.config, given.sampler);
-  return std::make_unique<EngineOn<Cuda>>(cuda, "cuda (" + cuda.name() + ")", options);
+  // The ranks of a replica step together, whatever their GPUs.
+  given.grid.tensor.broadcast(detail::raw_bytes(View<Index>(&options.sampler.cache_tokens, 1)));
+  return std::make_unique<EngineOn<Cuda, Device>>(cuda, "cuda (" + cuda.name() + ")", options,
+                                                  ranks::on_gpus(cuda, given.grid));
 }
 
 }  // namespace cohort::cli

@@ -6,19 +6,26 @@
 
 #include "cohort/io/merge.hpp"
 #include "cohort/train/checkpoint.hpp"
+#include "cohort/train/data_parallel.hpp"
 #include "cohort/train/score.hpp"
 #include "engine.hpp"
 
 namespace cohort::cli {
 
-template <Backend B>
+template <Backend B, class Space = Host>
 class EngineOn final : public Engine {
  public:
   EngineOn(B backend, std::string description, const EngineOptions& options)
+      : EngineOn(std::move(backend), std::move(description), options, options.grid) {}
+
+  /// For a backend that has communicators of its own.
+  EngineOn(B backend, std::string description, const EngineOptions& options,
+           ranks::Grid<Space> grid)
       : backend_(std::move(backend)),
         description_(std::move(description)),
         folder_(options.folder),
-        model_(load_weights(backend_, folder_, options.config)),
+        grid_(std::move(grid)),
+        model_(load_weights(backend_, grid_.tensor, folder_, options.config)),
         sampler_(backend_, model_, options.sampler) {}
 
   std::string description() const override { return description_; }
@@ -38,7 +45,8 @@ class EngineOn final : public Engine {
   UpdateStats update(const AdamWOptions& adamw, const AnyLoss& objective,
                      const std::vector<Experience>& rows, const UpdateOptions& options) override {
     optimizer_.options = adamw;
-    return cohort::update(backend_, model_, *adapter_, optimizer_, objective, rows, options);
+    return cohort::update(backend_, grid_.replicas, model_, *adapter_, optimizer_, objective, rows,
+                          options);
   }
 
   void make_adapter(const LoraConfig& config) override {
@@ -70,12 +78,23 @@ class EngineOn final : public Engine {
     return std::move(loaded.state);
   }
 
+  ranks::AdapterState state() override {
+    return ranks::state_of(backend_, *adapter_, optimizer_.state);
+  }
+
+  void restore(const ranks::AdapterState& state) override {
+    auto [adapter, moments] = ranks::restored(backend_, model_, state);
+    take(std::move(adapter));
+    optimizer_.state = std::move(moments);
+  }
+
  private:
   void take(Adapter<> adapter) { adapter_ = std::make_unique<Adapter<>>(std::move(adapter)); }
 
   B backend_;
   std::string description_;
   std::filesystem::path folder_;
+  ranks::Grid<Space> grid_;
   Model<> model_;
   BatchingSampler<B> sampler_;
   std::unique_ptr<Adapter<>> adapter_;

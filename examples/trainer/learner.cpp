@@ -101,6 +101,7 @@ Learner::Learner(const Config& config)
     teacher.adapter = config.teacher_adapter;
     teacher.backend = config.backend;
     teacher.threads = config.threads;
+    teacher.tensor_parallel = config.tensor_parallel;
     teacher_ = Workspace(teacher).load_engine();
   }
   if (config.steps > 0 && schedule_(config.steps - 1) == 0) {

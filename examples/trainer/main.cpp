@@ -12,6 +12,7 @@
 
 #include "commands.hpp"
 #include "process.hpp"
+#include "ranks/job.hpp"
 
 namespace cohort::cli {
 namespace {
@@ -23,6 +24,7 @@ const std::map<std::string, std::string> kKeyFlags{
     {"renderer", "The chat renderer, for a template that is not recognised"},
     {"backend", "cpu (the default), cuda, serial or eigen"},
     {"threads", "The default is every core"},
+    {"tensor-parallel", "Under mpirun or srun: how many ranks share one copy of the model"},
     {"seed", "The default is 0"},
     {"data", "JSON Lines, JSON, CSV, TSV or Parquet"},
     {"test-data", "Problems to evaluate before and after"},
@@ -93,7 +95,7 @@ void add_commands(CLI::App& app, Arguments& given) {
     CLI::App* command = app.add_subcommand(name, help);
     add_flags(command, required, true);
     add_flags(command, optional, false);
-    add_flags(command, {"backend", "threads", "seed"}, false);
+    add_flags(command, {"backend", "threads", "tensor-parallel", "seed"}, false);
     return command;
   };
   const auto add_set = [&](CLI::App* command) {
@@ -174,19 +176,24 @@ int run_program(int argc, char** argv) {
   return 0;
 }
 
-}  // namespace
-}  // namespace cohort::cli
-
-int main(int argc, char** argv) {
-  using cohort::cli::report;
-  std::signal(SIGXFSZ, SIG_IGN);  // a write then fails, with an error that names its file
+int reporting_errors(const std::function<int()>& work) {
   try {
-    return cohort::cli::run_program(argc, argv);
-  } catch (const cohort::InputError& error) {
+    return work();
+  } catch (const InputError& error) {
     return report(error.what(), 2);
   } catch (const std::bad_alloc&) {
     return report("out of memory; try a smaller model, batch or micro_batch_tokens", 1);
   } catch (const std::exception& error) {
     return report(error.what(), 1);
   }
+}
+
+}  // namespace
+}  // namespace cohort::cli
+
+int main(int argc, char** argv) {
+  using cohort::cli::reporting_errors;
+  std::signal(SIGXFSZ, SIG_IGN);  // a write then fails, with an error that names its file
+  return cohort::ranks::run_job("cohort", reporting_errors,
+                                [&] { return cohort::cli::run_program(argc, argv); });
 }

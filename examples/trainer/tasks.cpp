@@ -5,6 +5,7 @@
 
 #include "cohort/rollout/make_reward.hpp"
 #include "cohort/rollout/make_tools.hpp"
+#include "ranks/job.hpp"
 
 namespace cohort::cli {
 namespace {
@@ -148,6 +149,7 @@ EpisodeOptions Tasks::episode_options(const Progress& progress) {
       .progress = progress};
   encoder.tokenizer();  // under the lock, so that later calls only read
   options.sampling.seed = config_.seed;
+  options.max_active *= ranks::job_size() / config_.tensor_parallel;
   // Processes and endpoints keep their own time. This limit must outlast the wait for one of them.
   options.timeout_seconds = config_.timeout_seconds * static_cast<double>(options.workers + 1) *
                             static_cast<double>(config_.rewards.size() + 1);

@@ -4,11 +4,11 @@
 #include "cohort/io/model_config.hpp"
 #include "display.hpp"
 #include "parquet.hpp"
+#include "ranks/job.hpp"
 
 namespace cohort::cli {
-namespace {
 
-auto engine_maker(const std::string& backend) {
+EngineMaker engine_maker(const std::string& backend) {
   if (backend == "cpu") {
     return make_cpu_engine;
   }
@@ -29,9 +29,12 @@ auto engine_maker(const std::string& backend) {
   return make_eigen_engine;
 }
 
+namespace {
+
 std::filesystem::path fetch(const Config& config) {
   detail::require(!config.model.empty(), "no model was given; pass --model a hub id or a folder");
   engine_maker(config.backend);
+  ranks::check_grid(config.tensor_parallel);
   ProgressBar bar;
   return fetch_model(
       config.model, {.progress = [&](const std::string& file, Index done, Index total) {
@@ -72,9 +75,9 @@ bool Workspace::has_tokenizer() const {
 }
 
 std::unique_ptr<Engine> Workspace::load_engine(With with) {
-  EngineOptions options{model_, folder_, config_.threads, {}};
+  EngineOptions options{model_, folder_, config_.threads, {}, config_.tensor_parallel};
   options.sampler.token_bytes = token_bytes();
-  std::unique_ptr<Engine> engine = engine_maker(config_.backend)(options);
+  std::unique_ptr<Engine> engine = make_engine(config_.backend, options);
   if (with == With::adapter && !config_.adapter.empty()) {
     engine->load_adapter(config_.adapter);
   }

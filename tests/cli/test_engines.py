@@ -10,6 +10,7 @@ from pathlib import Path
 import program
 import pytest
 from json_server import engine_flags, serving
+from launch import mpirun, needs_mpi
 from program import error, read_rows, results, weights
 
 
@@ -163,3 +164,13 @@ def test_bad_settings_are_named_before_anything_is_written(
 
 def test_run_ahead_needs_an_engine(tmp_path, train):
     assert "needs an external engine" in error(*train, tmp_path / "run", "--set=run_ahead=1")
+
+
+@needs_mpi
+def test_two_ranks_train_on_an_engines_rollouts(tmp_path, train, engine):
+    flags = ["--steps", 3, "--threads", 1, "--set=run_ahead=1", *engine.flags]
+    results(*train, tmp_path / "one", *flags)
+    subprocess.run([*mpirun(2), *program.command(*train, tmp_path / "two", *flags)], check=True)
+    one, two = (read_rows(tmp_path / run / "metrics.jsonl") for run in ("one", "two"))
+    for key in ("gradient_norm", "logprob_gap_mean", "policy_lag"):
+        assert [row[key] for row in two] == pytest.approx([row[key] for row in one], rel=1e-3)

@@ -1,9 +1,10 @@
 // The program that test_ranks.py starts under mpirun.
 //
-//     ranks small            checks on small generated models
-//     ranks split FOLDER     a saved model, split over the ranks, against the whole
-//     ranks step FOLDER T N  the memory and traffic of a step of N tokens, on groups of T ranks
-//     ranks fail             the last rank throws, while the others wait for it
+//     ranks small             checks on small generated models
+//     ranks split MODEL IDS   a saved model, split over the ranks, against the whole, on a prompt
+//     ranks step MODEL T N A  the memory and traffic of a step: replicas of T ranks, N tokens each,
+//                             and A bytes of activations
+//     ranks fail              the last rank throws, while the others wait for it
 //
 // Rank 0 prints what it measured as JSON.
 #include "cohort/dist/mpi.hpp"
@@ -94,8 +95,9 @@ void check_shards() {
       Index column = 0;
       for (Index rank = 0; rank < ranks; ++rank) {
         const detail::Shard shard(config, rank, ranks);
-        expect(shard.heads.first == head && shard.heads.count > 0 && shard.columns.first == column &&
-                   shard.columns.count > 0 && shard.key_heads.first == head / group &&
+        expect(shard.heads.first == head && shard.heads.count > 0 &&
+                   shard.columns.first == column && shard.columns.count > 0 &&
+                   shard.key_heads.first == head / group &&
                    shard.key_heads.end() == detail::divide_up(shard.heads.end(), group),
                "shard ", rank, " of ", ranks, " for ", heads, " heads");
         head = shard.heads.end();
@@ -143,28 +145,47 @@ Figures small(const Mpi& ranks) {
     const Mpi pair = ranks.split(ranks.rank() / 2);
     const Mpi replicas = ranks.split(ranks.rank() % 2);
     gap = std::max(gap, check_tensor_parallel(cpu, pair, small_config(), 1e-5));
-    check_data_parallel(cpu, replicas, split_model(cpu, pair, small_config(), random_tensors()), 1e-5);
+    check_data_parallel(cpu, replicas, split_model(cpu, pair, small_config(), random_tensors()),
+                        1e-5);
   }
   return {{"ranks", ranks.size()}, {"gap", gap}};
 }
 
-Figures split(const Mpi& ranks, const std::string& name) {
+/// The Euclidean distance, over the length of the expected values.
+double relative_distance(const std::vector<float>& found, const std::vector<float>& expected) {
+  double distance = 0;
+  double length = 0;
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    distance += std::pow(double{found.at(i)} - expected[i], 2);
+    length += std::pow(expected[i], 2);
+  }
+  return std::sqrt(distance / length);
+}
+
+// The split model samples replies to the prompt, and then both models train on them.
+Figures split(const Mpi& ranks, const std::string& name, const std::vector<Token>& prompt) {
   Metered cpu;
   const std::filesystem::path folder = fetch_model(name);
   const ModelConfig config = read_model_config(folder);
   Figures figures;
   std::vector<std::vector<float>> gradients;
-  std::vector<std::vector<float>> logprobs;
-  const std::vector<Experience> rows = rows_in_groups(3, config.vocabulary);
-  const auto use = [&](const Model<>& model) {
+  std::vector<Experience> rows;
+  const auto use = [&](const char* gap, const Model<>& model) {
     Adapter<> adapter = make_lora(cpu, model, with_head(4));
     const View<float> parameters = adapter.edit_parameters();
     for (Index i = 0; i < parameters.size(); ++i) {
       parameters[i] += static_cast<float>(0.02 * (RandomStream().uniform(i) - 0.5));
     }
-    accumulate_gradient(cpu, model, adapter, PolicyGradient{}, rows);
+    if (rows.empty()) {
+      BatchingSampler<Metered> sampler(cpu, model);
+      for (const Completion& reply : sample(sampler, {{prompt, 8, {.max_tokens = 16}, &adapter}})) {
+        rows.push_back(make_experience({.run = reply.sample}, prompt, reply));
+        rows.back().advantages.assign(reply.tokens.size(), reply.sample % 2 == 0 ? 1 : -1);
+      }
+    }
+    figures.emplace_back(
+        gap, accumulate_gradient(cpu, model, adapter, PolicyGradient{}, rows).logprob_gap_max);
     gradients.push_back(download(cpu, adapter.gradient()));
-    logprobs.push_back(logprobs_of<Metered, float>(cpu, model, {{view(rows[4].tokens), 1, &adapter}}));
   };
   const auto load = [&](const char* held, const char* read, const auto& make) {
     const double before = counter("/proc/self/io", "rchar:");
@@ -174,19 +195,21 @@ Figures split(const Mpi& ranks, const std::string& name) {
     figures.emplace_back(read, bytes);
     return model;
   };
-  use(load("held", "read", [&] { return load_weights(cpu, ranks, folder, config); }));
+  use("gap", load("held", "read", [&] { return load_weights(cpu, ranks, folder, config); }));
   const std::vector<double> held = all_gather(cpu, ranks, figures[0].second);
   figures.emplace_back("held_most", std::ranges::max(held));
   if (ranks.rank() == 0) {
-    use(load("held_whole", "read_whole", [&] { return load_weights(cpu, folder, config); }));
+    use("gap_to_whole",
+        load("held_whole", "read_whole", [&] { return load_weights(cpu, folder, config); }));
     figures.emplace_back("gradient_error", relative_error(gradients[0], gradients[1]));
-    figures.emplace_back("logprob_error", relative_error(logprobs[0], logprobs[1]));
+    figures.emplace_back("gradient_distance", relative_distance(gradients[0], gradients[1]));
   }
   return figures;
 }
 
 // Each replica samples 8 replies to one prompt, and trains on them in one micro-batch.
-Figures step(const Mpi& world, const std::string& name, int tensor_ranks, Index tokens) {
+Figures step(const Mpi& world, const std::string& name, int tensor_ranks, Index tokens,
+             Index activation_bytes) {
   const Mpi tensor = world.split(world.rank() / tensor_ranks);
   const Mpi replicas = world.split(world.rank() % tensor_ranks);
   Metered cpu;
@@ -196,18 +219,19 @@ Figures step(const Mpi& world, const std::string& name, int tensor_ranks, Index 
   BatchingSampler<Metered> sampler(cpu, model, {.cache_tokens = tokens});
   const auto sent = [] { return counter("/sys/class/net/wire/statistics/tx_bytes", ""); };
   double before = 0;
-  for (int round = 0; round < 2; ++round) {  // the first makes the optimiser's state
+  for (const Index size : {Index{32}, tokens}) {  // the first makes the optimiser's state
     before = sent();
     const std::vector<Token> prompt =
-        random_tokens(RandomStream(replicas.rank()), tokens / 2, model.config().vocabulary);
-    const SamplingOptions options{.max_tokens = tokens / 16, .ignore_eos = true};
+        random_tokens(RandomStream(replicas.rank()), size / 2, model.config().vocabulary);
+    const SamplingOptions options{.max_tokens = size / 16, .ignore_eos = true};
     std::vector<Experience> rows;
     for (const Completion& reply : sample(sampler, {{prompt, 8, options, &adapter}})) {
       rows.push_back(make_experience({.run = reply.sample}, prompt, reply));
       rows.back().advantages.assign(reply.tokens.size(), 1);
     }
-    const UpdateStats stats = update(cpu, replicas, model, adapter, optimizer, PolicyGradient{}, rows,
-                                     {.micro_batch_tokens = tokens});
+    const UpdateStats stats =
+        update(cpu, replicas, model, adapter, optimizer, PolicyGradient{}, rows,
+               {.micro_batch_tokens = tokens, .activation_bytes = activation_bytes});
     expect(stats.optimizer.applied && stats.logprob_gap_max == 0, "an exact step");
   }
   all_gather(cpu, world, 0);
@@ -223,8 +247,10 @@ void run_mode(const std::vector<std::string>& words) {
     expect(ranks.rank() + 1 < ranks.size(), "on purpose");
   }
   const Figures figures =
-      mode == "split"  ? split(ranks, words.at(1))
-      : mode == "step" ? step(ranks, words.at(1), std::stoi(words.at(2)), std::stoi(words.at(3)))
+      mode == "split"
+          ? split(ranks, words.at(1), Json::parse(words.at(2)).get<std::vector<Token>>())
+      : mode == "step" ? step(ranks, words.at(1), std::stoi(words.at(2)), std::stoi(words.at(3)),
+                              std::stol(words.at(4)))
                        : small(ranks);
   std::string text;
   for (const auto& [key, value] : figures) {

@@ -33,8 +33,8 @@ def test_gradients_across_two_network_namespaces(tmp_path):
 
 @pytest.mark.parametrize("variant", ["llama-biases-f32", "llama-tied-f16", "qwen2"])
 def test_each_rank_reads_its_share_of_a_file(tmp_path, variant):
-    found = figures(mpirun(3), "split", tiny_models.write_model(tmp_path, variant))
-    assert found["gradient_error"] < 1e-5 and found["logprob_error"] < 1e-5
+    found = figures(mpirun(3), "split", tiny_models.write_model(tmp_path, variant), [5, 6, 7])
+    assert found["gradient_error"] < 1e-5 and found["gap_to_whole"] < 1e-5 and found["gap"] == 0
     assert found["read"] < found["read_whole"] and found["held_most"] < found["held_whole"]
 
 

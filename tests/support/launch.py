@@ -3,15 +3,18 @@
 import contextlib
 import os
 import shutil
+import signal
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import pytest
+from serving import Server
 
 RANKS = Path(os.environ["COHORT_BIN"]) / "ranks"
 needs_mpi = pytest.mark.skipif(
-    not (RANKS.exists() and shutil.which("mpirun")), reason="MPI is not installed"
+    not (RANKS.exists() and shutil.which("mpirun")), reason="built without MPI, or with sanitizers"
 )
 
 
@@ -31,10 +34,30 @@ def rank_processes(launcher: int) -> dict[int, int]:
     return found
 
 
+class ServerOnRanks(Server):
+    def __init__(self, ranks: int, folder: Path, model: object, **config: Any) -> None:
+        super().__init__(folder, model, threads=1, **config)
+        self.ranks = ranks
+
+    def command(self) -> list[str]:
+        return [*mpirun(self.ranks), *super().command()]
+
+    def stop(self) -> None:
+        try:
+            os.kill(rank_processes(self.process.pid)[0], signal.SIGTERM)
+            assert self.process.wait(120) == 0, self.log.read_text()[-4000:]
+        finally:
+            self.kill()
+
+    def kill(self) -> None:
+        self.process.terminate()  # mpirun then kills the ranks
+        self.process.wait()
+
+
 @contextlib.contextmanager
 def two_machines(folder: Path) -> Iterator[list[str]]:
-    """An mpirun for two ranks, each in a new network namespace whose only link, `wire`, leads to the
-    other. The second has its own host name, and its daemon starts as it would through ssh."""
+    """An mpirun for two ranks, each in a new network namespace whose only link, `wire`, leads to
+    the other. The second has its own host name, and its daemon starts as it would through ssh."""
     names = [f"cohort-{os.getpid()}-{side}" for side in "ab"]
     addresses = ["10.231.0.1", "10.231.0.2"]
 
@@ -56,9 +79,8 @@ def two_machines(folder: Path) -> Iterator[list[str]]:
         except (OSError, subprocess.CalledProcessError) as error:
             pytest.skip(f"cannot make network namespaces: {getattr(error, 'stderr', error)}")
         agent = folder / "enter"
-        agent.write_text(
-            f'#!/bin/sh\nshift\nexec ip netns exec {names[1]} unshare --uts sh -c "hostname b; $*"\n'
-        )
+        inside = f'ip netns exec {names[1]} unshare --uts sh -c "hostname b; $*"'
+        agent.write_text(f"#!/bin/sh\nshift\nexec {inside}\n")
         agent.chmod(0o755)
         settings = {
             "plm_rsh_agent": str(agent),

@@ -15,7 +15,8 @@ Index device_bytes(const std::string& backend) {
   return 0;
 }
 
-std::unique_ptr<Engine> make_engine(const std::string& backend, const EngineOptions& options) {
+std::unique_ptr<Engine> make_local_engine(const std::string& backend,
+                                          const EngineOptions& options) {
   if (device_bytes(backend) > 0) {
 #if defined(COHORT_WITH_CUDA)
     return make_cuda_engine(options);

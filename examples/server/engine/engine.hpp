@@ -9,6 +9,7 @@
 
 #include "cohort/optim/adamw.hpp"
 #include "cohort/sample/batching_sampler.hpp"
+#include "ranks/grid.hpp"
 
 namespace cohort::server {
 
@@ -40,6 +41,8 @@ struct EngineOptions {
   int threads = 0;
   Index activation_bytes = 0;
   SamplerOptions sampler;
+  Index tensor_parallel = 1;
+  ranks::Grid<> grid{};
 };
 
 class Engine {
@@ -74,6 +77,11 @@ class Engine {
   virtual void clear_gradient(AdapterId) = 0;
   virtual OptimizerStep optimize(AdapterId, const AdamWOptions&) = 0;
 
+  // Between ranks: an adapter that rank 0 has read, and the sum of the replicas' gradients.
+  virtual ranks::AdapterState state(AdapterId) = 0;
+  virtual void restore(AdapterId, const ranks::AdapterState&) = 0;
+  virtual void sum_gradient(AdapterId) = 0;
+
   // As in BatchingSampler.
   virtual Index submit(Request<>, AdapterId) = 0;
   virtual std::vector<Completion> step() = 0;
@@ -81,12 +89,15 @@ class Engine {
   virtual std::vector<const Completion*> under_way() const = 0;
 };
 
-/// Refuses a backend that this program lacks.
+/// An engine on all the ranks of the job.
 std::unique_ptr<Engine> make_engine(const std::string& backend, const EngineOptions&);
 
 /// The memory of the backend's GPU, or 0 for a backend on the host. It refuses a backend that this
 /// program or this machine lacks.
 Index device_bytes(const std::string& backend);
+
+/// This rank's own. It refuses a backend that this program lacks.
+std::unique_ptr<Engine> make_local_engine(const std::string& backend, const EngineOptions&);
 
 std::unique_ptr<Engine> make_cpu_engine(const EngineOptions&);
 std::unique_ptr<Engine> make_cuda_engine(const EngineOptions&);

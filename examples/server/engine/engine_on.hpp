@@ -8,6 +8,7 @@
 #include "cohort/io/model.hpp"
 #include "cohort/model/forward.hpp"
 #include "cohort/train/checkpoint.hpp"
+#include "cohort/train/data_parallel.hpp"
 #include "engine/engine.hpp"
 
 namespace cohort::server {
@@ -19,14 +20,20 @@ struct ScaleValues {
   COHORT_HOST_DEVICE void operator()(Index i) const { values[i] *= factor; }
 };
 
-template <Backend B>
+template <Backend B, class Space = Host>
 class EngineOn final : public Engine {
  public:
   EngineOn(B backend, std::string description, const EngineOptions& options)
+      : EngineOn(std::move(backend), std::move(description), options, options.grid) {}
+
+  /// For a backend that has communicators of its own.
+  EngineOn(B backend, std::string description, const EngineOptions& options,
+           ranks::Grid<Space> grid)
       : backend_(std::move(backend)),
         description_(std::move(description)),
         activation_bytes_(options.activation_bytes),
-        model_(load_weights(backend_, options.folder, options.config)),
+        grid_(std::move(grid)),
+        model_(load_weights(backend_, grid_.tensor, options.folder, options.config)),
         sampler_(backend_, model_, options.sampler) {}
 
   std::string description() const override { return description_; }
@@ -121,6 +128,18 @@ class EngineOn final : public Engine {
     return slot.optimizer.step(backend_, slot.adapter);
   }
 
+  ranks::AdapterState state(AdapterId id) override {
+    return ranks::state_of(backend_, adapter(id), slots_.at(id).optimizer.state);
+  }
+
+  void restore(AdapterId id, const ranks::AdapterState& state) override {
+    auto [made, moments] = ranks::restored(backend_, model_, state);
+    slots_.insert_or_assign(id, Slot(std::move(made))).first->second.optimizer.state =
+        std::move(moments);
+  }
+
+  void sum_gradient(AdapterId id) override { sum_gradients(backend_, grid_.replicas, adapter(id)); }
+
   Index submit(Request<> request, AdapterId id) override {
     request.adapter = id == kNoAdapter ? nullptr : &adapter(id);
     return sampler_.submit(std::move(request));
@@ -146,6 +165,7 @@ class EngineOn final : public Engine {
   B backend_;
   std::string description_;
   Index activation_bytes_;
+  ranks::Grid<Space> grid_;
   Model<> model_;
   std::map<AdapterId, Slot> slots_;
   BatchingSampler<B> sampler_;

@@ -20,6 +20,7 @@ EngineOptions engine_options(const ModelPlan& plan, const Config& config,
       static_cast<int>(config.threads),
       plan.activation_bytes,
       {.max_sequences = 2 * plan.batching.sequences, .cache_tokens = plan.batching.cache_tokens}};
+  options.tensor_parallel = config.tensor_parallel;
   if (tokenizer) {
     options.sampler.token_bytes = [&tokenizer](Token token) { return tokenizer->bytes(token); };
   }

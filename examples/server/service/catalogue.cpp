@@ -9,6 +9,7 @@
 #include "cohort/io/model_config.hpp"
 #include "cohort/io/safetensors.hpp"
 #include "engine/engine.hpp"
+#include "ranks/job.hpp"
 #include "service/common.hpp"
 
 namespace cohort::server {
@@ -60,18 +61,19 @@ Index machine_bytes() {
                                                                : physical;
 }
 
-Index weight_bytes(const ModelPlan& plan) {
+// Here and below, sizes are those on one rank.
+Index weight_bytes(const ModelPlan& plan, Index tensor_parallel) {
   const Safetensors file = Safetensors::open_folder(plan.folder);
   Index bytes = 0;
   for (const std::string& name : file.names()) {
-    bytes += file.info(name).bytes;
+    bytes += file.info(name).bytes / (name.starts_with("model.layers.") ? tensor_parallel : 1);
   }
   return bytes;
 }
 
-Index cache_token_bytes(const ModelConfig& model) {
-  return (2 * model.layers * model.key_heads * model.head_size + model.hidden) *
-         Index{sizeof(float)};
+Index cache_token_bytes(const ModelConfig& model, Index tensor_parallel) {
+  const Index key_heads = detail::divide_up(model.key_heads, tensor_parallel);
+  return (2 * model.layers * key_heads * model.head_size + model.hidden) * Index{sizeof(float)};
 }
 
 }  // namespace
@@ -81,7 +83,7 @@ Index cache_token_bytes(const ModelConfig& model) {
 std::vector<ModelPlan> plan_models(const Config& config) {
   require(!config.models.empty(), "no model was given; pass --model a hub id or a folder");
   const Index device = device_bytes(config.backend);
-  const Index memory = device > 0 ? device : machine_bytes();
+  const Index memory = device > 0 ? device : machine_bytes() / ranks::local_ranks();
   constexpr Index kMostActivations = Index{2} << 30;
   constexpr Index kLeastCacheTokens = 64;
   std::vector<ModelPlan> plans;
@@ -93,8 +95,9 @@ std::vector<ModelPlan> plan_models(const Config& config) {
     for (const std::string& name : plan.names) {
       require(names.insert(name).second, "the name ", quote(name), " is served twice");
     }
-    weights += weight_bytes(plan);
-    least_share = std::max(least_share, 4 * kLeastCacheTokens * cache_token_bytes(plan.config));
+    weights += weight_bytes(plan, config.tensor_parallel);
+    least_share = std::max(least_share, 4 * kLeastCacheTokens *
+                                            cache_token_bytes(plan.config, config.tensor_parallel));
   }
   const Index budget = config.memory_mb > 0 ? config.memory_mb * kMegabyte : memory / 4 * 3;
   const Index least = weights + least_share * std::ssize(plans);
@@ -103,7 +106,7 @@ std::vector<ModelPlan> plan_models(const Config& config) {
 
   const Index share = (budget - weights) / std::ssize(plans);
   for (ModelPlan& plan : plans) {
-    const Index token_bytes = cache_token_bytes(plan.config);
+    const Index token_bytes = cache_token_bytes(plan.config, config.tensor_parallel);
     const Index room = share / 4 / token_bytes;
     plan.batching = config.batching;
     plan.batching.cache_tokens = std::min(config.batching.cache_tokens, room);

@@ -1,0 +1,13 @@
+# What lets the trainer and the server run on many ranks. Without MPI they run on one.
+add_library(example-ranks STATIC job.cpp)
+target_include_directories(example-ranks PUBLIC ..)
+target_link_libraries(example-ranks PUBLIC cohort::io)
+target_compile_options(example-ranks PRIVATE $<$<CONFIG:Release>:-O1>)
+if(TARGET cohort::mpi)
+  target_link_libraries(example-ranks PRIVATE cohort::mpi)
+  target_compile_definitions(example-ranks PRIVATE COHORT_WITH_MPI)
+endif()
+if(cohort_NVCC AND TARGET cohort::nccl)
+  target_link_libraries(example-ranks INTERFACE cohort::nccl)
+  target_compile_definitions(example-ranks INTERFACE COHORT_WITH_NCCL)
+endif()
