@@ -14,6 +14,5 @@ if(TARGET cohort::cuda)
   # CMake knows C++20 for nvcc only from 3.25.2 on. cuBLAS is loaded at run time, from this folder.
   target_compile_options(${cohort_target} INTERFACE $<$<COMPILE_LANGUAGE:CUDA>:-std=c++20>)
   target_link_libraries(${cohort_target} INTERFACE ${CMAKE_DL_LIBS})
-  target_link_options(${cohort_target} INTERFACE
-                      "$<HOST_LINK:LINKER:-rpath,$<TARGET_FILE_DIR:CUDA::cublas>>")
+  target_link_options(${cohort_target} INTERFACE "LINKER:-rpath=$<TARGET_FILE_DIR:CUDA::cublas>")
 endif()

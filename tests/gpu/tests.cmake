@@ -11,3 +11,6 @@ endif()
 # `--backend cuda`. These tests hide the GPUs, but for those that need one.
 cohort_pytest(cuda_programs PATH gpu/test_programs.py)
 set_property(TEST cuda_programs APPEND PROPERTY ENVIRONMENT COHORT_NVCC=${cohort_NVCC})
+if(NOT COHORT_SANITIZE)
+  cohort_pytest(cuda_builds SLOW PATH project/test_cuda_builds.py)
+endif()

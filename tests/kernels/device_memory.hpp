@@ -17,6 +17,8 @@ namespace cohort::test {
 /// Under ASan, all but the bytes that were asked for is poisoned. Released blocks are soon reused.
 class DeviceMemory {
  public:
+  bool guarded = true;  ///< shutting the host out costs time for each page at each launch
+
   DeviceMemory()
       : start_(static_cast<char*>(
             mmap(nullptr, kBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0))) {
@@ -68,7 +70,9 @@ class DeviceMemory {
     }
     fresh_.clear();
     work();
-    mprotect(start_, used_, PROT_NONE);
+    if (guarded) {
+      mprotect(start_, used_, PROT_NONE);
+    }
   }
 
  private:

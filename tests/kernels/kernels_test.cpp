@@ -1,4 +1,5 @@
 // The CUDA kernels' bodies, on the CPU, against the generic ops.
+#include "../../bench/gpu.hpp"
 #include "gpu/checks.hpp"
 #include "gpu/overrides.hpp"
 #include "kernels/emulated.hpp"
@@ -51,6 +52,18 @@ TEST_CASE("whole steps run through the kernels, with decoding replayed from grap
   Emulated plain({.graphs = false});
   CHECK(train_on(plain, small_config(), 2).parameters == found.parameters);
   CHECK(queue_of(plain).graph_launches() == 0);
+}
+
+TEST_CASE("the gpu benchmark's steps run, at a tiny size, and soon replay every decoding step") {
+  Emulated gpu;
+  bench::StepShape shape = bench::gpu_shape(0);
+  shape.prompts = 1;
+  shape.prompt_tokens = 9;
+  shape.samples = 2;
+  shape.new_tokens = 6;
+  const bench::StepTime time = bench::time_step(gpu, random_model(gpu, small_config()), shape);
+  CHECK(time.logprob_gap < 1e-4);
+  CHECK(queue_of(gpu).graph_launches() >= 3 * 5);
 }
 
 TEST_CASE("no layer waits for the host") {

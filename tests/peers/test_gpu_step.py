@@ -1,4 +1,4 @@
-"""The PyTorch side of the `gpu` benchmark runs, at a tiny size on the CPU, and is judged rightly."""
+"""The PyTorch side of the `gpu` benchmark runs at a tiny size, and its time is judged rightly."""
 
 import json
 import subprocess
