@@ -1,4 +1,4 @@
-"""The cookbook's recipes at the length where they learn. docs/tinker.md has the figures."""
+"""The cookbook's recipes at the length where they learn. docs/results.md has the figures."""
 
 from statistics import mean
 
@@ -7,10 +7,10 @@ from recipes import CONVERSATIONS, run_recipe
 
 def test_math_rl_raises_its_reward(real, tmp_path):
     flags = {"groups_per_batch": 8, "group_size": 8, "lora_rank": 8, "learning_rate": 5e-4}
-    steps = run_recipe(real, "math_rl", tmp_path, max_steps=12, **flags)
+    steps = run_recipe(real, "math_rl", tmp_path, max_steps=30, **flags)
     rewards = [step["env/all/reward/total"] for step in steps]
     print("math_rl", rewards)
-    assert mean(rewards[-3:]) >= mean(rewards[:2]) + 0.2
+    assert mean(rewards[-5:]) >= mean(rewards[:3]) + 0.2
 
 
 def test_chat_sl_lowers_its_loss(real, tmp_path):
