@@ -86,7 +86,8 @@ def tenants(server: Server) -> None:
     one, eight = zip(*[(speed(everyone[:1]), speed(everyone)) for _ in range(5)])
     ratios = sorted(together / alone for alone, together in zip(one, eight))
     print(
-        f"tenants: one {statistics.median(one):.0f} tokens/s, eight {statistics.median(eight):.0f}; "
+        f"tenants: one {statistics.median(one):.0f} tokens/s, "
+        f"eight {statistics.median(eight):.0f}; "
         f"ratio {statistics.median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})"
     )
 

@@ -78,7 +78,7 @@ class Server:
     def call(
         self, method: str, path: str, body: Any = None, headers: dict[str, str] | None = None
     ) -> tuple[int, Any]:
-        """The status, and the reply: parsed if it is JSON. A body that is not bytes goes as JSON."""
+        """The status and the reply, parsed if it is JSON. A body is bytes, or goes as JSON."""
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)
         try:
             data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()

@@ -1,4 +1,4 @@
-"""The programs of examples/tinker, on the real model."""
+"""The programs of examples/tinker_sdk, on the real model."""
 
 import os
 import re
@@ -12,7 +12,7 @@ import pytest
 @pytest.fixture
 def run(real):
     def output_of(name):
-        command = [sys.executable, Path(__file__).parents[2] / "examples/tinker" / name]
+        command = [sys.executable, Path(__file__).parents[2] / "examples/tinker_sdk" / name]
         environment = os.environ | {"TINKER_BASE_URL": real.url}
         return subprocess.check_output(command, env=environment, text=True)
 
