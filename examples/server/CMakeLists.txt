@@ -31,6 +31,14 @@ foreach(folder service http tinker)
   target_sources(cohort-server PRIVATE ${sources})
   set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${folder})
 endforeach()
+file(GLOB sources CONFIGURE_DEPENDS api/*.cpp native/*.cpp openai/*.cpp)
+set_source_files_properties(${sources} PROPERTIES UNITY_GROUP described)
+
+file(READ api/api.yaml description)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS api/api.yaml)
+file(CONFIGURE OUTPUT ${generated}/api_yaml.cpp @ONLY CONTENT
+     "namespace cohort::server { extern const char* const kApiYaml = R\"yaml(@description@)yaml\"; }")
+target_sources(cohort-server PRIVATE ${sources} ${generated}/api_yaml.cpp)
 
 cohort_add_cuda_engine(cohort-server engine/engine_cuda.cu)
 target_include_directories(cohort-server PRIVATE .)

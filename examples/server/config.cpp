@@ -84,6 +84,8 @@ void read_limits(Section& parent, Limits& limits) {
     keys.read_number("queue_mb", limits.queue_mb, 1);
     keys.read_number("snapshots_in_memory", limits.snapshots_in_memory, 1);
     keys.read_number("snapshot_disk_mb", limits.snapshot_disk_mb, 0);
+    keys.read_number("objects", limits.objects, 0);
+    keys.read_number("dataset_mb", limits.dataset_mb, 0);
   });
 }
 
@@ -111,6 +113,7 @@ ServedModel read_model(Section& keys) {
   keys.read("name", model.name);
   keys.read("aliases", model.aliases, "a list of names");
   keys.read_number("context", model.context, 0);
+  keys.read("renderer", model.renderer);
   detail::require(!model.model.empty(), keys.prefix(), "model is missing");
   return model;
 }
@@ -120,6 +123,9 @@ void read_top(Section& top, Config& config) {
   top.read_number("port", config.port, 0, 65535);
   top.read("public_url", config.public_url);
   top.read("state", config.state);
+  top.read("datasets", config.datasets);
+  detail::require(config.datasets.empty() || std::filesystem::is_directory(config.datasets),
+                  top.prefix(), "datasets is ", config.datasets, ", which is not a folder");
   top.read("backend", config.backend);
   top.read_number("threads", config.threads, 0, 4096);
   top.read_number("tensor_parallel", config.tensor_parallel, 1, 4096);

@@ -23,6 +23,8 @@ struct Limits {
   Index queue_mb = 256;
   Index snapshots_in_memory = 4;
   Index snapshot_disk_mb = 8192;
+  Index objects = 256;
+  Index dataset_mb = 1024;
 };
 
 struct TenantConfig {
@@ -36,6 +38,7 @@ struct ServedModel {
   std::string name{};
   std::vector<std::string> aliases{};
   Index context = 0;
+  std::string renderer{};
 };
 
 /// In seconds.
@@ -60,6 +63,7 @@ struct Config {
   Index port = 8000;
   std::string public_url{};
   std::string state = "cohort-state";
+  std::string datasets{};
   std::string backend = "cpu";
   Index threads = 0;
   Index tensor_parallel = 1;

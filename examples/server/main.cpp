@@ -9,6 +9,8 @@
 #endif
 
 #include "http/listener.hpp"
+#include "native/native.hpp"
+#include "openai/openai.hpp"
 #include "ranks/job.hpp"
 #include "tinker/tinker.hpp"
 
@@ -23,19 +25,16 @@ void on_signal(int number) {
   std::signal(number, SIG_DFL);
 }
 
-void add_status_routes(Router& router, Service& service) {
-  const auto health = [&](const HttpRequest&) {
-    if (service.stopping()) {
+void add_status_routes(Api& api) {
+  api.serve("health", [](Call& call) {
+    if (call.service.stopping()) {
       refuse(Cause::stopping, "the server is stopping");
     }
-    return json_response({{"status", "ok"}});
-  };
-  const auto metrics = [&](const HttpRequest&) {
-    return HttpResponse{.type = "text/plain; version=0.0.4", .body = service.metrics_text()};
-  };
-  router.add({"GET", "/healthz", health, true});
-  router.add({"GET", "/api/v1/healthz", health, true});
-  router.add({"GET", "/metrics", metrics, true});
+    return Json();
+  });
+  api.respond("metrics", [](Call& call) {
+    return HttpResponse{.type = "text/plain; version=0.0.4", .body = call.service.metrics_text()};
+  });
 }
 
 void serve(const Config& config) {
@@ -48,8 +47,12 @@ void serve(const Config& config) {
                stderr);
   }
   Router router;
-  add_status_routes(router, service);
   Tinker tinker(service, router);
+  Api api(service, router);
+  add_status_routes(api);
+  native::add_routes(api);
+  OpenAi openai(api);
+  api.check();
   const Listener listener(socket, service, router);
   std::signal(SIGINT, on_signal);
   std::signal(SIGTERM, on_signal);
@@ -60,6 +63,7 @@ void serve(const Config& config) {
     std::this_thread::sleep_for(Seconds(0.2));
     try {
       tinker.sweep();
+      openai.sweep();
       service.sweep();
     } catch (const std::exception& error) {
       std::fprintf(stderr, "cohort-server: %s\n", error.what());
@@ -93,11 +97,18 @@ int run_program(int argc, char** argv) {
       ->check(CLI::Range(0, 4096));
   app.add_option("--tensor-parallel", flags.tensor_parallel,
                  "Under mpirun or srun: how many ranks share one copy of a model");
+  bool describe = false;
+  app.add_flag("--openapi", describe, "Prints the description of the API, and ends");
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     return error.get_exit_code() == 0 ? app.exit(error)
                                       : report(concat(error.what(), "; see --help").c_str(), 2);
+  }
+
+  if (describe) {
+    std::puts(openapi().dump(1).c_str());
+    return 0;
   }
 
   Config config = file.empty() ? Config() : read_config(file);

@@ -6,6 +6,7 @@ host: 127.0.0.1 # any other than loopback needs an API key
 port: 8000
 public_url: "" # where clients reach the server, for download links; by default, their Host header
 state: cohort-state # the folder for checkpoints and records
+datasets: "" # the folder whose files every tenant may read through the native API; none by default
 backend: cpu
 threads: 0 # for each model; 0 is every core
 tensor_parallel: 1 # under mpirun or srun, the ranks that share one copy of a model: docs/clusters.md
@@ -18,6 +19,7 @@ models:
     name: "" # what clients ask for, if not `model`; it must not contradict the model
     aliases: [] # other names, which may
     context: 0 # the longest sequence; 0 is the model's own, or what the memory budget allows
+    renderer: "" # the chat renderer, for a model whose chat template is not known
 
 # Each key is one tenant, as is each key in COHORT_API_KEYS. A tenant with a name keeps its
 # checkpoints when its key changes. The Tinker SDK sends only keys that start with tml-.
@@ -39,6 +41,8 @@ limits:
   queue_mb: 256 # of queued calls and unread results; more get status 429
   snapshots_in_memory: 4 # on each model; the least recently used move to the disk
   snapshot_disk_mb: 8192 # beyond this, the least recently used are given up
+  objects: 256 # remote datasets, loaders, processors and rewards
+  dataset_mb: 1024 # of rows that remote datasets hold
 
 # In seconds.
 timeouts:

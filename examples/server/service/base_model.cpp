@@ -12,6 +12,19 @@ std::optional<Tokenizer> find_tokenizer(const std::filesystem::path& folder) {
                                                             : std::nullopt;
 }
 
+std::optional<ChatRenderer> find_renderer(const ModelPlan& plan,
+                                          const std::optional<Tokenizer>& tokenizer) {
+  try {
+    require(tokenizer.has_value(), plan.names[0], " has a renderer, but no tokenizer.json");
+    return load_chat_renderer(plan.folder, tokenizer.value(), plan.renderer);
+  } catch (const InputError&) {
+    if (!plan.renderer.empty()) {
+      throw;
+    }
+    return std::nullopt;  // token ids need none
+  }
+}
+
 EngineOptions engine_options(const ModelPlan& plan, const Config& config,
                              const std::optional<Tokenizer>& tokenizer) {
   EngineOptions options{
@@ -82,6 +95,7 @@ BaseModel::BaseModel(ModelPlan plan, const Config& config, const State& state, M
       metrics_(metrics),
       label_(Metrics::label("model", plan_.names[0])),
       tokenizer_(find_tokenizer(plan_.folder)),
+      chat_(find_renderer(plan_, tokenizer_)),
       engine_(make_engine(config.backend, engine_options(plan_, config, tokenizer_))),
       description_(engine_->description()),
       pool_(*engine_, plan_.config, state, plan_.adapter_bytes),
@@ -98,6 +112,13 @@ const Tokenizer& BaseModel::tokenizer() const {
   require(tokenizer_.has_value(), "this needs a tokenizer, but ", plan_.names[0],
           " has no tokenizer.json");
   return *tokenizer_;
+}
+
+const ChatRenderer& BaseModel::chat() const {
+  require(chat_.has_value(), "messages need a chat template, but that of ", plan_.names[0],
+          " is missing or unknown; in the server's configuration, set its renderer to one of ",
+          detail::chat_format_names());
+  return *chat_;
 }
 
 std::shared_ptr<Weights> BaseModel::make_weights(const Tenant& tenant, const LoraConfig& lora,

@@ -4,7 +4,7 @@
 #include <condition_variable>
 #include <thread>
 
-#include "cohort/text/tokenizer.hpp"
+#include "cohort/text/chat.hpp"
 #include "service/catalogue.hpp"
 #include "service/metrics.hpp"
 #include "service/sampling_queue.hpp"
@@ -25,6 +25,9 @@ class BaseModel {
 
   /// Refuses if the folder has none.
   const Tokenizer& tokenizer() const;
+
+  /// Refuses if the chat template is unknown, and the configuration names no renderer.
+  const ChatRenderer& chat() const;
 
   /// Its memory is freed when the last pointer to it goes. With `files`, it is read when first
   /// used.
@@ -52,6 +55,7 @@ class BaseModel {
   Metrics& metrics_;
   const std::string label_;
   const std::optional<Tokenizer> tokenizer_;
+  const std::optional<ChatRenderer> chat_;
   const std::unique_ptr<Engine> engine_;
   const std::string description_;
   AdapterPool pool_;

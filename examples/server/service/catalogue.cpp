@@ -39,7 +39,8 @@ void check_name(const std::string& name, const ModelPlan& plan) {
 
 ModelPlan find_model(const ServedModel& served) {
   ModelPlan plan{.names = {served.name.empty() ? served.model : served.name},
-                 .folder = fetch_model(served.model)};
+                 .folder = fetch_model(served.model),
+                 .renderer = served.renderer};
   plan.config = read_model_config(plan.folder);
   plan.config.name = std::filesystem::is_directory(served.model)
                          ? std::filesystem::absolute(served.model).lexically_normal().string()

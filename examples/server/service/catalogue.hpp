@@ -12,6 +12,7 @@ struct ModelPlan {
   std::vector<std::string> names{};  ///< its own, then its aliases
   std::filesystem::path folder{};
   ModelConfig config{};  ///< its name is the hub id, or the folder's full path
+  std::string renderer{};
 
   // Its shares of the memory budget.
   Batching batching{};

@@ -1,6 +1,7 @@
 // Who holds each API key, and how fast each may go.
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <mutex>
 #include <string>
@@ -44,6 +45,8 @@ struct Tenant {
   const Limits limits;
   Bucket requests;
   Bucket tokens;
+  std::atomic<Index> objects = 0;
+  std::atomic<Index> dataset_bytes = 0;
 };
 
 /// Refuses a request whose result could have too many log-probs.

@@ -1,0 +1,149 @@
+#include "openai/choices.hpp"
+
+#include "service/common.hpp"
+
+namespace cohort::server {
+namespace {
+
+/// Where `mark` first stands in `text`, or where a start of it ends the text.
+std::size_t find_opening(std::string_view text, std::string_view mark) {
+  std::size_t at = text.find(mark);
+  if (at == std::string_view::npos) {
+    at = text.size() - std::min(text.size(), mark.size());
+    while (!mark.starts_with(text.substr(at))) {
+      ++at;
+    }
+  }
+  return at;
+}
+
+/// Empty unless all are sound, since a client can do nothing with a broken call but read it.
+Json write_calls(const std::vector<ToolCall>& calls, bool streamed) {
+  Json list = Json::array();
+  for (const ToolCall& call : calls) {
+    if (!call.error.empty()) {
+      return Json::array();
+    }
+    list.push_back({{"id", "call_" + random_id()},
+                    {"type", "function"},
+                    {"function", {{"name", call.name}, {"arguments", call.arguments.dump()}}}});
+    if (streamed) {
+      list.back()["index"] = list.size() - 1;
+    }
+  }
+  return list;
+}
+
+}  // namespace
+
+void ChoiceWriter::echo(const std::vector<Token>& prompt, const PromptScores& scores) {
+  echoed_ = style_.tokenizer->decode(view(prompt));
+  for (Index i = 0; style_.logprobs && i < std::ssize(prompt); ++i) {
+    if (i == 0) {
+      note(prompt[0], nullptr, {});
+    } else {
+      note(prompt[i], scores.logprobs[i - 1],
+           view(scores.top).slice((i - 1) * style_.top, style_.top));
+    }
+  }
+}
+
+Json ChoiceWriter::write(const Completion& completion, bool finished) {
+  std::string text = style_.tokenizer->decode(view(completion.tokens), {.skip_special = true});
+  for (const std::string& stop : style_.stops) {
+    text.resize(std::min(text.size(), text.find(stop)));
+  }
+  Json calls;
+  if (!finished) {
+    text.resize(std::max(settled_length(text), text_written_));
+  } else if (style_.tools != nullptr) {
+    const Message reply = style_.tools->parse_reply(text);
+    calls = write_calls(reply.tool_calls, style_.streamed);
+    text = calls.empty() ? text : reply.content;
+  }
+  const std::string piece =
+      std::exchange(echoed_, "") + text.substr(std::min(text_written_, text.size()));
+  text_written_ = text.size();
+  if (piece.empty() && !finished) {
+    return {};
+  }
+  for (Index& i = tokens_written_; style_.logprobs && i < std::ssize(completion.tokens); ++i) {
+    note(completion.tokens[i], completion.logprobs[i],
+         view(completion.top).slice(i * style_.top, style_.top));
+  }
+
+  Json choice{{"index", index_}, {"finish_reason", nullptr}};
+  choice["logprobs"] = std::exchange(logprobs_, {});
+  if (finished) {
+    const bool stopped = completion.stop_reason == StopReason::stop;
+    choice["finish_reason"] = !stopped ? "length" : calls.empty() ? "stop" : "tool_calls";
+  }
+  if (!style_.chat) {
+    choice["text"] = piece;
+    return choice;
+  }
+  Json& message = choice[style_.streamed ? "delta" : "message"];
+  message["content"] = piece.empty() && !calls.empty() ? Json() : Json(piece);
+  if (!std::exchange(begun_, true)) {
+    message["role"] = "assistant";
+  }
+  if (!calls.empty()) {
+    message["tool_calls"] = calls;
+  }
+  return choice;
+}
+
+// The rest may yet become a stop string, a tool call, or a whole character.
+std::size_t ChoiceWriter::settled_length(const std::string& text) const {
+  constexpr std::string_view kBroken = "\xEF\xBF\xBD";
+  std::string_view settled = text;
+  while (settled.ends_with(kBroken)) {
+    settled.remove_suffix(kBroken.size());
+  }
+  std::size_t length = settled.size();
+  for (const std::string& stop : style_.stops) {
+    length = std::min(length, find_opening(settled, stop));
+  }
+  if (style_.tools != nullptr) {
+    const std::string_view start = detail::trim_left(settled, detail::is_space);
+    const bool may_be_json = start.empty() || start.starts_with('{');
+    length = std::min({may_be_json ? 0 : length, find_opening(settled, detail::kCallOpen),
+                       find_opening(settled, concat('\n', detail::kCallOpen))});
+  }
+  return length;
+}
+
+void ChoiceWriter::note(Token token, const Json& logprob, View<const ScoredToken> top) {
+  if (style_.chat) {
+    Json entry = describe(token, logprob);
+    entry["top_logprobs"] = Json::array();
+    for (const ScoredToken& other : top) {
+      entry["top_logprobs"].push_back(describe(other.token, other.logprob));
+    }
+    logprobs_["content"].push_back(std::move(entry));
+    return;
+  }
+  const auto text_of = [&](Token id) { return style_.tokenizer->decode({&id, 1}); };
+  Json others;
+  for (const ScoredToken& other : top) {
+    others.emplace(text_of(other.token), other.logprob);
+  }
+  if (!logprob.is_null()) {
+    others.emplace(text_of(token), logprob);
+  }
+  logprobs_["tokens"].push_back(text_of(token));
+  logprobs_["token_logprobs"].push_back(logprob);
+  logprobs_["top_logprobs"].push_back(others);
+  logprobs_["text_offset"].push_back(characters_);
+  characters_ += std::ranges::count_if(style_.tokenizer->bytes(token),
+                                       [](char byte) { return (byte & 0xC0) != 0x80; });
+}
+
+Json ChoiceWriter::describe(Token token, double logprob) const {
+  const std::string_view bytes = style_.tokenizer->bytes(token);
+  return {{"token", style_.tokenizer->decode({&token, 1})},
+          {"logprob", logprob},
+          {"bytes", std::vector<std::uint8_t>(bytes.begin(), bytes.end())}};
+}
+
+}  // namespace cohort::server

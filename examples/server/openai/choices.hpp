@@ -1,0 +1,46 @@
+// Writes samples as OpenAI's choices, whole or piece by piece.
+#pragma once
+
+#include "cohort/sample/sampler.hpp"
+#include "cohort/text/chat.hpp"
+
+namespace cohort::server {
+
+/// What all choices of a request share.
+struct ChoiceStyle {
+  const Tokenizer* tokenizer = nullptr;
+  std::vector<std::string> stops{};
+  bool logprobs = false;
+  Index top = 0;
+  bool streamed = false;
+  bool chat = false;
+  const ChatRenderer* tools = nullptr;  ///< reads the calls, if the model may make any
+};
+
+/// One choice. Its pieces, joined, are the choice that is not streamed.
+class ChoiceWriter {
+ public:
+  ChoiceWriter(const ChoiceStyle& style, Index index) : style_(style), index_(index) {}
+
+  /// Has the choice open with its prompt.
+  void echo(const std::vector<Token>& prompt, const PromptScores&);
+
+  /// What is new since the last call, or null if nothing is.
+  Json write(const Completion&, bool finished);
+
+ private:
+  std::size_t settled_length(const std::string& text) const;
+  void note(Token, const Json& logprob, View<const ScoredToken> top);
+  Json describe(Token, double logprob) const;
+
+  const ChoiceStyle& style_;
+  const Index index_;
+  bool begun_ = false;
+  std::string echoed_;
+  std::size_t text_written_ = 0;
+  Index tokens_written_ = 0;
+  Index characters_ = 0;
+  Json logprobs_;  // not yet written
+};
+
+}  // namespace cohort::server

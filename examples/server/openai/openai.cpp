@@ -1,0 +1,227 @@
+#include "openai/openai.hpp"
+
+#include "api/drawing.hpp"
+#include "openai/choices.hpp"
+
+namespace cohort::server {
+namespace {
+
+constexpr double kKeptSeconds = 60;
+
+using Prompts = std::vector<std::vector<Token>>;
+
+/// A reply under way.
+class Answer {
+ public:
+  Answer(const Call& call, const Policy& policy, Prompts prompts, const Request<>& request,
+         ChoiceStyle style)
+      : prompts_(std::move(prompts)),
+        samples_(request.samples),
+        style_(std::move(style)),
+        echo_(call.body.value("echo", false)),
+        include_usage_(call.body["stream_options"]["include_usage"]),
+        // The prompt's scores come with its first sample, so an echo waits for the end.
+        drawing_(call, policy, prompts_, request, style_.streamed && !echo_) {
+    const char* chat = style_.streamed ? "chat.completion.chunk" : "chat.completion";
+    head_ = {{"id", (style_.chat ? "chatcmpl-" : "cmpl-") + random_id()},
+             {"object", style_.chat ? chat : "text_completion"},
+             {"created", static_cast<Index>(wall_time())},
+             {"model", call.body["model"]}};
+  }
+
+  Json whole() {
+    std::vector<Completion> completions = drawing_.finish();
+    Json reply = head_;
+    for (Index i = 0; i < std::ssize(completions); ++i) {
+      reply["choices"].push_back(write(i, {std::move(completions[i]), true}));
+    }
+    reply["usage"] = usage();
+    return reply;
+  }
+
+  /// The next server-sent events.
+  std::optional<std::string> events() {
+    if (ended_) {
+      return std::nullopt;
+    }
+    std::string text;
+    const auto send = [&](const Json& value) {
+      text += concat("data: ", json_response(value).body, "\n\n");
+    };
+    try {
+      Json chunk = head_;
+      const std::map<Index, Drawing::Sample> news = drawing_.next();
+      for (const auto& [index, sample] : news) {
+        if (const Json choice = write(index, sample); !choice.is_null()) {
+          chunk["choices"] = Json::array({choice});
+          send(chunk);
+        }
+      }
+      ended_ = news.empty();
+      if (ended_ && include_usage_) {
+        chunk.update({{"choices", Json::array()}, {"usage", usage()}});
+        send(chunk);
+      }
+    } catch (...) {
+      send(openai_error(failure_of(std::current_exception())));
+      ended_ = true;
+    }
+    return ended_ ? text + "data: [DONE]\n\n" : text;
+  }
+
+ private:
+  Json write(Index index, const Drawing::Sample& sample) {
+    ChoiceWriter& writer = writers_.try_emplace(index, style_, index).first->second;
+    if (echo_) {
+      const Index prompt = index / samples_;
+      writer.echo(prompts_[prompt],
+                  scores_.emplace(prompt, sample.completion.prompt).first->second);
+    }
+    drawn_ += sample.finished ? std::ssize(sample.completion.tokens) : 0;
+    return writer.write(sample.completion, sample.finished);
+  }
+
+  Json usage() const {
+    Index read = 0;
+    for (const std::vector<Token>& prompt : prompts_) {
+      read += std::ssize(prompt);
+    }
+    return {
+        {"prompt_tokens", read}, {"completion_tokens", drawn_}, {"total_tokens", read + drawn_}};
+  }
+
+  const Prompts prompts_;
+  const Index samples_;
+  const ChoiceStyle style_;
+  const bool echo_;
+  const bool include_usage_;
+  Drawing drawing_;
+  Json head_;
+  std::map<Index, ChoiceWriter> writers_;
+  std::map<Index, PromptScores> scores_;
+  Index drawn_ = 0;
+  bool ended_ = false;
+};
+
+HttpResponse answer(const Call& call, const Policy& policy, Prompts prompts, Request<> request,
+                    ChoiceStyle style) {
+  request.samples = call.body["n"];
+  request.options.top_logprobs = style.top;
+  style.tokenizer = &policy.model->tokenizer();
+  style.stops = request.options.stop_strings;
+  style.streamed = call.body["stream"];
+  const auto reply = std::make_shared<Answer>(call, policy, std::move(prompts), request, style);
+  if (!style.streamed) {
+    return json_response(reply->whole());
+  }
+  return {.type = "text/event-stream",
+          .headers = {{"Cache-Control", "no-cache"}},
+          .stream = [reply] { return reply->events(); }};
+}
+
+Json list_models(const Call& call) {
+  Json models = Json::array();
+  const auto add = [&](const std::string& id, double created, const std::string& owner) {
+    models.push_back({{"id", id},
+                      {"object", "model"},
+                      {"created", static_cast<Index>(created)},
+                      {"owned_by", owner}});
+  };
+  for (const auto& model : call.service.models()) {
+    for (const std::string& name : model->names()) {
+      add(name, 0, "cohort");
+    }
+  }
+  for (const Saved& saved : call.service.checkpoints.list(call.tenant(), std::nullopt)) {
+    add(twinkle_path(saved.id), saved.created, saved.run.tenant);
+  }
+  return {{"object", "list"}, {"data", models}};
+}
+
+/// Takes the developer for the system, and joins a content's parts.
+std::vector<Message> read_messages(OrderedJson list) {
+  for (OrderedJson& message : list) {
+    if (message["role"] == "developer") {
+      message["role"] = "system";
+    }
+    if (message["content"].is_array()) {
+      std::string text;
+      for (const OrderedJson& part : message["content"]) {
+        require(part.contains("text") && part["text"].is_string(),
+                "a message has a part that is not text, and only text is served");
+        text += part["text"].get<std::string>();
+      }
+      message["content"] = text;
+    }
+  }
+  return messages_from_json(list);
+}
+
+}  // namespace
+
+OpenAi::OpenAi(Api& api) {
+  api.serve("openai_models", list_models);
+  api.respond("openai_completions", std::bind_front(&OpenAi::complete, this));
+  api.respond("openai_chat", std::bind_front(&OpenAi::chat, this));
+}
+
+void OpenAi::sweep() {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(used_, [](const auto& use) { return steady_time() - use.second > kKeptSeconds; });
+}
+
+Policy OpenAi::find_policy(const Call& call) {
+  const std::string name = call.body["model"];
+  if (!name.starts_with("twinkle://") && !name.starts_with("tinker://")) {
+    return {&model_named(call.service, name)};
+  }
+  const Policy policy = call.service.open(call.tenant(), parse_checkpoint_path(name));
+  const std::lock_guard lock(mutex_);
+  used_[policy.weights] = steady_time();
+  return policy;
+}
+
+HttpResponse OpenAi::complete(const Call& call) {
+  const Policy policy = find_policy(call);
+  const Json& given = call.body["prompt"];
+  const bool several = given.is_array() && !given.empty() && !given[0].is_number();
+  Prompts prompts;
+  for (const Json& prompt : several ? given : Json::array({given})) {
+    prompts.push_back(
+        prompt.is_string()
+            ? policy.model->tokenizer().encode(prompt.get<std::string>(), {.add_special = true})
+            : detail::convert_json<std::vector<Token>>(prompt, [] { return "prompt"; }));
+  }
+  const ChoiceStyle style{.logprobs = call.body.contains("logprobs"),
+                          .top = call.body.value("logprobs", Index{0})};
+  Request<> request{.options = read_sampling(call.body, *policy.model)};
+  request.options.max_tokens = call.body["max_tokens"];
+  if (style.logprobs && call.body["echo"]) {
+    request.prompt_scoring = PromptScoring{.top = style.top};
+  }
+  return answer(call, policy, std::move(prompts), request, style);
+}
+
+HttpResponse OpenAi::chat(const Call& call) {
+  const Policy policy = find_policy(call);
+  const ChatRenderer& renderer = policy.model->chat();
+  // The model sees the keys of tools and of their arguments in the client's order.
+  OrderedJson ordered = detail::parse_json<OrderedJson>(call.request.body, "the request");
+  RenderOptions options{.enable_thinking = call.body["chat_template_kwargs"]["enable_thinking"]};
+  if (call.body.contains("tools") && call.body["tool_choice"] == "auto") {
+    options.tools = tools_from_json(ordered["tools"]);
+  }
+  const ChoiceStyle style{.logprobs = call.body["logprobs"],
+                          .top = call.body["top_logprobs"],
+                          .chat = true,
+                          .tools = options.tools.empty() ? nullptr : &renderer};
+  require(style.logprobs || style.top == 0, "top_logprobs needs logprobs to be true");
+  Request<> request{.options = read_sampling(call.body, *policy.model)};
+  Index& most = request.options.max_tokens;
+  most = call.body.value("max_completion_tokens", call.body.value("max_tokens", most));
+  request.options.stop_tokens.push_back(renderer.end_of_turn());
+  return answer(call, policy, {renderer.render(read_messages(ordered["messages"]), options)},
+                request, style);
+}
+
+}  // namespace cohort::server

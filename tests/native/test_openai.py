@@ -1,0 +1,132 @@
+"""The real `openai` package, with an adapter that was trained to answer and to call a tool."""
+
+import json
+
+import openai
+import pytest
+from cohort_client import Model
+from native_support import MODEL, Client, chat
+from pytest import approx, raises
+from serving import eventually
+
+TOOLS = [{"type": "function", "function": {"name": "add", "parameters": {"type": "object"}}}]
+CALL = {"type": "function", "function": {"name": "add", "arguments": {"a": 1}}}
+GREETING = "Héllo wörld"
+CALLING = [
+    {"role": "user", "content": "sum"},
+    {"role": "assistant", "content": "So", "tool_calls": [CALL]},
+]
+
+
+@pytest.fixture(scope="module")
+def adapter(server):
+    targets = [
+        "q_proj",
+        "k_proj",
+        "v_proj",
+        "o_proj",
+        "gate_proj",
+        "up_proj",
+        "down_proj",
+        "lm_head",
+    ]
+    rows = [chat("hi", GREETING), {"messages": CALLING, "tools": TOOLS}]
+    with Client(server.url, "key") as client:
+        model = Model(client, MODEL, "a", {"r": 24, "lora_alpha": 24, "target_modules": targets})
+        model.set_optimizer("AdamW", lr=1e-2)
+        for _ in range(600):
+            logps = model.forward_backward(rows)["logps"]
+            if min(map(min, logps)) > -0.3:
+                return model.save(name="chat")
+            model.clip_grad_and_step()
+    pytest.fail("the adapter did not learn its two replies")
+
+
+@pytest.fixture
+def api(server):
+    with openai.OpenAI(base_url=server.url + "/v1", api_key="key", max_retries=0) as connected:
+        yield connected
+
+
+def both_ways(api, **request):
+    """The choices, once it is clear that streaming gives the same."""
+    whole = api.chat.completions.create(**request)
+    with api.chat.completions.stream(**request, stream_options={"include_usage": True}) as stream:
+        chunks = [event.chunk for event in stream if event.type == "chunk"]
+        joined = stream.current_completion_snapshot
+    assert chunks[-1].usage == whole.usage
+    for one, other in zip(whole.choices, joined.choices, strict=True):
+        assert (one.message.content, one.finish_reason) == (
+            other.message.content,
+            other.finish_reason,
+        )
+        assert one.logprobs == other.logprobs
+        assert [(c.function.name, c.function.arguments) for c in one.message.tool_calls or []] == [
+            (c.function.name, c.function.arguments) for c in other.message.tool_calls or []
+        ]
+    return whole.choices
+
+
+def test_chat_with_a_trained_adapter(api, adapter):
+    assert {MODEL, adapter} <= {model.id for model in api.models.list()}
+    request = {"model": adapter, "temperature": 0, **chat("hi")}
+    [choice] = both_ways(api, **request, logprobs=True, top_logprobs=2)
+    assert (choice.message.content, choice.finish_reason) == (GREETING, "stop")
+    tokens = choice.logprobs.content
+    assert b"".join(bytes(token.bytes) for token in tokens) == GREETING.encode() + b"<|im_end|>"
+    assert all(token.top_logprobs[0].logprob == token.logprob for token in tokens)
+    assert both_ways(api, **request, stop=["o w"])[0].message.content == "Héll"
+    assert both_ways(api, **request, max_tokens=3)[0].finish_reason == "length"
+
+
+def test_a_tool_call_arrives_and_can_be_answered(api, adapter):
+    request = {"model": adapter, "temperature": 0, "tools": TOOLS, "max_tokens": 100}
+    [choice] = both_ways(api, **request, messages=CALLING[:1])
+    [call] = choice.message.tool_calls
+    assert (choice.finish_reason, choice.message.content) == ("tool_calls", "So")
+    assert (call.function.name, json.loads(call.function.arguments)) == ("add", {"a": 1})
+    answer = {"role": "tool", "tool_call_id": call.id, "content": [{"type": "text", "text": "1"}]}
+    assert api.chat.completions.create(
+        **request, messages=[CALLING[0], choice.message, answer]
+    ).choices
+
+
+def test_random_bytes_stream_as_they_come_whole(api):
+    choices = both_ways(api, model=MODEL, n=8, seed=0, max_tokens=60, stop=["ab", "é"], **chat("a"))
+    assert len({choice.message.content for choice in choices}) == 8
+
+
+def test_completions_score_a_prompt_as_harnesses_ask(api, new_model):
+    expected = new_model().forward_only({"text": "hello"})["logps"][0][:-1]
+    reply = api.completions.create(
+        model=MODEL, prompt=["hello", "x"], echo=True, logprobs=1, max_tokens=0, n=2
+    )
+    assert [choice.text for choice in reply.choices] == ["hello", "hello", "x", "x"]
+    scores = reply.choices[1].logprobs
+    assert scores.token_logprobs == [None, *map(approx, expected)]
+    assert (scores.tokens, scores.text_offset) == (list("hello"), [0, 1, 2, 3, 4])
+    request = {"model": MODEL, "prompt": [70, 71], "seed": 2, "max_tokens": 20}
+    pieces = [chunk.choices[0].text for chunk in api.completions.create(**request, stream=True)]
+    assert "".join(pieces) == api.completions.create(**request).choices[0].text
+
+
+def test_a_stream_comes_early_and_hanging_up_cancels_it(server, api):
+    before = server.metric("cohort_sampling_tokens_total")
+    with api.completions.create(
+        model=MODEL, prompt="a", n=1000, max_tokens=1000, stream=True
+    ) as stream:
+        assert next(stream).choices[0].finish_reason is None
+    eventually(lambda: server.metric("cohort_queued_jobs") == 0)
+    assert server.metric("cohort_sampling_tokens_total") - before < 100_000
+
+
+def test_errors_have_openais_form(server, api, adapter):
+    with raises(openai.BadRequestError) as error:
+        api.chat.completions.create(model=MODEL, presence_penalty=1, **chat("a"))
+    assert error.value.type == "invalid_request_error" and "presence_penalty" in error.value.message
+    with raises(openai.BadRequestError, match="tool_choice"):
+        api.chat.completions.create(model=MODEL, tool_choice="required", **chat("a"))
+    with raises(openai.BadRequestError, match="context"):
+        api.completions.create(model=MODEL, prompt="a" * 2000, stream=True)
+    with raises(openai.NotFoundError):
+        api.with_options(api_key="stranger").completions.create(model=adapter, prompt="a")
