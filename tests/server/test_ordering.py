@@ -55,6 +55,19 @@ def test_a_retry_after_the_result_is_forgotten_applies_nothing(serve):
     assert model.optimize() == client.model().step()
 
 
+def test_a_load_sees_the_save_before_it(client):
+    model = client.model()
+    path = model.save("a")
+    model.step()
+    expected = model.logprobs()
+    first = next(model.numbers)
+    model.submit("save_weights", path="a", overwrite=True)
+    load = model.submit("load_weights", path=path)
+    model.submit("forward", first, forward_input=batch([datum(i) for i in range(200)]))
+    client.result(load)
+    assert model.logprobs() == expected
+
+
 def test_a_number_serves_one_call(client):
     model = client.model()
     model.logprobs()

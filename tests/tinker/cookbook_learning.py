@@ -10,7 +10,7 @@ def test_math_rl_raises_its_reward(real, tmp_path):
     steps = run_recipe(real, "math_rl", tmp_path, max_steps=30, **flags)
     rewards = [step["env/all/reward/total"] for step in steps]
     print("math_rl", rewards)
-    assert mean(rewards[-5:]) >= mean(rewards[:3]) + 0.2
+    assert mean(rewards[-10:]) >= mean(rewards[:3]) + 0.2
 
 
 def test_chat_sl_lowers_its_loss(real, tmp_path):

@@ -244,7 +244,7 @@ Borrowed Learner::borrow(const Call& call) const {
 }
 
 void Learner::replace(const Borrowed& from, bool optimizer) {
-  await<Saved>([&](auto callback) { trainee_->load(from, optimizer, callback); });
+  await<Saved>([&](auto callback) { trainee_->load(from.saved.id, optimizer, callback); });
   divisor_ = 0;
   scored_.reset();
 }

@@ -18,6 +18,20 @@ void check_step(const AdamWOptions& options) {
           options.epsilon, "; it must be 1e-30 to 1e30, since a gradient may be 0");
 }
 
+void check_loadable(const Saved& saved, bool optimizer, const BaseModel& model, const Run& run) {
+  const std::string what = "the checkpoint " + saved.id.text();
+  require(std::ranges::count(model.names(), saved.run.base_model) > 0, what, " is of ",
+          saved.run.base_model, ", not of ", run.base_model);
+  require(saved.optimizer || !optimizer, what, " has no optimiser state; load its weights alone");
+  const LoraConfig& theirs = saved.run.lora;
+  const LoraConfig& ours = run.lora;
+  require(theirs.rank == ours.rank && theirs.scale() == ours.scale() &&
+              std::ranges::is_permutation(theirs.targets, ours.targets),
+          what, " has rank ", theirs.rank, " and alpha ", theirs.alpha, " on ",
+          join(theirs.targets), ", but this adapter has rank ", ours.rank, " and alpha ",
+          ours.alpha, " on ", join(ours.targets));
+}
+
 }  // namespace
 
 Trainee::Trainee(std::shared_ptr<Session> session, Run run, BaseModel& model, Runs& runs,
@@ -30,7 +44,7 @@ Trainee::Trainee(std::shared_ptr<Session> session, Run run, BaseModel& model, Ru
 
 void Trainee::start(std::optional<Borrowed> from, bool optimizer, Callback<Run> callback) {
   if (from) {
-    check_loadable(from->saved, optimizer);
+    check_loadable(from->saved, optimizer, model(), run_);
   }
   const auto make = [from, optimizer, live = live_, run = run_, &runs = runs_](Engine& engine,
                                                                                AdapterId) {
@@ -81,9 +95,12 @@ void Trainee::save(SaveOptions options, Callback<Saved> callback) {
   apply<Saved>(write, std::move(callback));
 }
 
-void Trainee::load(Borrowed from, bool optimizer, Callback<Saved> callback) {
-  check_loadable(from.saved, optimizer);
-  const auto read = [from, optimizer](Engine& engine, AdapterId id) {
+// The checkpoint is looked up in the call's turn, since an earlier call may be saving it.
+void Trainee::load(const CheckpointId& checkpoint, bool optimizer, Callback<Saved> callback) {
+  const auto read = [checkpoint, optimizer, live = live_, run = run_, &checkpoints = checkpoints_](
+                        Engine& engine, AdapterId id) {
+    const Borrowed from = checkpoints.borrow(live.weights->tenant, checkpoint);
+    check_loadable(from.saved, optimizer, *live.model, run);
     engine.load_adapter(id, from.files->path(), with(optimizer));
     return from.saved;
   };
@@ -99,20 +116,6 @@ void Trainee::queue(TrainingJob job) {
   job.session = session_;
   job.weights = live_.weights;
   model().train(std::move(job));
-}
-
-void Trainee::check_loadable(const Saved& saved, bool optimizer) const {
-  const std::string what = "the checkpoint " + saved.id.text();
-  require(std::ranges::count(model().names(), saved.run.base_model) > 0, what, " is of ",
-          saved.run.base_model, ", not of ", run_.base_model);
-  require(saved.optimizer || !optimizer, what, " has no optimiser state; load its weights alone");
-  const LoraConfig& theirs = saved.run.lora;
-  const LoraConfig& ours = run_.lora;
-  require(theirs.rank == ours.rank && theirs.scale() == ours.scale() &&
-              std::ranges::is_permutation(theirs.targets, ours.targets),
-          what, " has rank ", theirs.rank, " and alpha ", theirs.alpha, " on ",
-          join(theirs.targets), ", but this adapter has rank ", ours.rank, " and alpha ",
-          ours.alpha, " on ", join(ours.targets));
 }
 
 }  // namespace cohort::server

@@ -34,7 +34,7 @@ class Trainee {
   void save(SaveOptions, Callback<Saved>);
 
   /// Replaces the weights and the optimiser's state, which without `optimizer` starts afresh.
-  void load(Borrowed, bool optimizer, Callback<Saved>);
+  void load(const CheckpointId&, bool optimizer, Callback<Saved>);
 
   /// Any other work with the engine, in its turn.
   template <class T>
@@ -46,7 +46,6 @@ class Trainee {
 
  private:
   void queue(TrainingJob);
-  void check_loadable(const Saved&, bool optimizer) const;
 
   const std::shared_ptr<Session> session_;
   const Run run_;

@@ -205,11 +205,10 @@ HttpResponse Tinker::load(const HttpRequest& request) {
   }
   const auto reply = [](const Saved& saved) { return Json{{"path", tinker_path(saved.id)}}; };
   return in_order(request, body, [&](const auto& model, const Pending& future) {
-    return [this, trainee = model->trainee, future, reply,
+    return [trainee = model->trainee, future, reply,
             id = parse_tinker_path(argument<std::string>(body, "path")),
             optimizer = argument<bool>(body, "optimizer", false)] {
-      trainee->load(service_.checkpoints.borrow(trainee->session()->tenant, id), optimizer,
-                    settle_with<Saved>(future, reply));
+      trainee->load(id, optimizer, settle_with<Saved>(future, reply));
     };
   });
 }
