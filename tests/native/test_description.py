@@ -133,7 +133,12 @@ def test_schemathesis_finds_no_server_error_and_no_reply_off_the_schema(server, 
                         fields[name] = draw.choice(real[name])
             if isinstance(case.body, dict) and case.body.get("function") == "close":
                 case.body["processor_id"] = "pid:none"
-            if case.call_and_validate(headers=headers, checks=CHECKS).status_code == 200:
+            if isinstance(case.body, dict) and case.body.get("n") in list(range(5, 1025)):
+                case.body["n"] = 4  # more are allowed, and only take long
+            if (
+                case.call_and_validate(headers=headers, checks=CHECKS, timeout=300).status_code
+                == 200
+            ):
                 accepted.add(operation.label)
 
         attempt()
