@@ -55,6 +55,11 @@ def both_ways(api, **request):
         chunks = [event.chunk for event in stream if event.type == "chunk"]
         joined = stream.current_completion_snapshot
     assert chunks[-1].usage == whole.usage
+    opened = [
+        (chunk.choices[0].index, chunk.choices[0].delta.role)
+        for chunk in chunks[: len(whole.choices)]
+    ]
+    assert opened == [(choice.index, "assistant") for choice in whole.choices]
     for one, other in zip(whole.choices, joined.choices, strict=True):
         assert (one.message.content, one.finish_reason) == (
             other.message.content,

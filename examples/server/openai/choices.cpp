@@ -84,7 +84,7 @@ Json ChoiceWriter::write(const Completion& completion, bool finished) {
   }
   Json& message = choice[style_.streamed ? "delta" : "message"];
   message["content"] = piece.empty() && !calls.empty() ? Json() : Json(piece);
-  if (!std::exchange(begun_, true)) {
+  if (!style_.streamed) {
     message["role"] = "assistant";
   }
   if (!calls.empty()) {

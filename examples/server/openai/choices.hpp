@@ -35,7 +35,6 @@ class ChoiceWriter {
 
   const ChoiceStyle& style_;
   const Index index_;
-  bool begun_ = false;
   std::string echoed_;
   std::size_t text_written_ = 0;
   Index tokens_written_ = 0;

@@ -50,6 +50,17 @@ class Answer {
     };
     try {
       Json chunk = head_;
+      if (style_.chat && !std::exchange(begun_, true)) {
+        // OpenAI's client needs the choices to open in order, whichever has text first.
+        for (Index index = 0; index < samples_; ++index) {
+          const Json opening{{"index", index},
+                             {"delta", {{"role", "assistant"}}},
+                             {"logprobs", nullptr},
+                             {"finish_reason", nullptr}};
+          chunk["choices"] = Json::array({opening});
+          send(chunk);
+        }
+      }
       const std::map<Index, Drawing::Sample> news = drawing_.next();
       for (const auto& [index, sample] : news) {
         if (const Json choice = write(index, sample); !choice.is_null()) {
@@ -100,6 +111,7 @@ class Answer {
   std::map<Index, ChoiceWriter> writers_;
   std::map<Index, PromptScores> scores_;
   Index drawn_ = 0;
+  bool begun_ = false;
   bool ended_ = false;
 };
 
