@@ -27,7 +27,8 @@ class ThreadRanks {
     std::vector<std::byte> bytes;
   };
 
-  ThreadRanks(Mailbox& mailbox, int rank, int size) : mailbox_(&mailbox), rank_(rank), size_(size) {}
+  ThreadRanks(Mailbox& mailbox, int rank, int size)
+      : mailbox_(&mailbox), rank_(rank), size_(size) {}
 
   int rank() const { return rank_; }
   int size() const { return size_; }

@@ -113,7 +113,8 @@ void check_data_parallel(B& backend, const C& ranks, const Model<>& model, doubl
         const LossStats wanted =
             accumulate_gradient(backend, model, alone, PolicyGradient{}, rows, options).loss;
         const LossStats found =
-            accumulate_gradient(backend, ranks, model, shared, PolicyGradient{}, mine, options).loss;
+            accumulate_gradient(backend, ranks, model, shared, PolicyGradient{}, mine, options)
+                .loss;
         expect_close(download(backend, shared.gradient()), download(backend, alone.gradient()),
                      tolerance, "the data-parallel gradient");
         expect(found.rows == wanted.rows && found.tokens == wanted.tokens, "the counts");

@@ -44,8 +44,7 @@ class AnyCommunicator {
 
   template <class C>
   requires(!std::same_as<C, AnyCommunicator> && std::same_as<typename C::space, Space> &&
-           Communicator<C>)
-  AnyCommunicator(const C& ranks)
+           Communicator<C>) AnyCommunicator(const C& ranks)
       : rank_(ranks.rank()),
         size_(ranks.size()),
         sum_floats_([ranks](View<float> values) { ranks.all_reduce(values); }),

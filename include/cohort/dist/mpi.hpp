@@ -42,7 +42,8 @@ class MpiSession {
     owned_ = started == 0;
     if (owned_) {
       int level = 0;
-      check_mpi(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &level), "MPI_Init_thread");
+      check_mpi(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &level),
+                "MPI_Init_thread");
       if (level < MPI_THREAD_SERIALIZED) {
         fail<Error>("Mpi: this MPI was built without support for threads");
       }
@@ -122,8 +123,9 @@ class Mpi {
   void all_reduce(View<double> values) const { sum(values, MPI_DOUBLE); }
 
   void all_gather(View<std::byte> bytes) const {
-    detail::require(bytes.size() % size() == 0 && bytes.size() / size() <= INT_MAX, "all_gather: ",
-                    bytes.size(), " bytes are not ", size(), " equal pieces of under 2 GiB");
+    detail::require(bytes.size() % size() == 0 && bytes.size() / size() <= INT_MAX,
+                    "all_gather: ", bytes.size(), " bytes are not ", size(),
+                    " equal pieces of under 2 GiB");
     meet();
     detail::check_mpi(
         MPI_Allgather(MPI_IN_PLACE, 0, MPI_BYTE, bytes.data(),

@@ -68,7 +68,8 @@ std::vector<W> read_finite(const Safetensors& file, const std::string& name, Ind
 }
 
 inline HostTensor read_tensor(const Safetensors& file, const std::string& name,
-                              const std::vector<Index>& shape, std::optional<TensorPart> part = {}) {
+                              const std::vector<Index>& shape,
+                              std::optional<TensorPart> part = {}) {
   check_tensor_shape(file, name, shape);
   const auto read = [&]<class W>(W) -> HostTensor {
     return part && file.info(name).dtype == dtype_of<W>

@@ -14,20 +14,19 @@ namespace cohort {
 /// bf16 weights that keep activations near unit size. They depend only on the config and the seed.
 inline TensorSource random_tensors(std::uint64_t seed = 0) {
   return [seed](const std::string& name, const std::vector<Index>& shape) {
-            RandomStream stream(seed);
-            for (const char letter : name) {
-              stream = stream.fork(static_cast<unsigned char>(letter));
-            }
-            const bool matrix = shape.size() == 2;
-            const double centre = name.ends_with("norm.weight") ? 1 : 0;
-            const double reach = matrix ? std::sqrt(3 / static_cast<double>(shape[1])) : 0.3;
-            std::vector<bf16> values(static_cast<std::size_t>(shape[0] * (matrix ? shape[1] : 1)));
-            for (std::size_t i = 0; i < values.size(); ++i) {
-              values[i] =
-                  bf16::nearest(static_cast<float>(centre + reach * (2 * stream.uniform(i) - 1)));
-            }
-            return HostTensor(std::move(values));
-          };
+    RandomStream stream(seed);
+    for (const char letter : name) {
+      stream = stream.fork(static_cast<unsigned char>(letter));
+    }
+    const bool matrix = shape.size() == 2;
+    const double centre = name.ends_with("norm.weight") ? 1 : 0;
+    const double reach = matrix ? std::sqrt(3 / static_cast<double>(shape[1])) : 0.3;
+    std::vector<bf16> values(static_cast<std::size_t>(shape[0] * (matrix ? shape[1] : 1)));
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      values[i] = bf16::nearest(static_cast<float>(centre + reach * (2 * stream.uniform(i) - 1)));
+    }
+    return HostTensor(std::move(values));
+  };
 }
 
 /// A model of `random_tensors`.

@@ -62,7 +62,8 @@ struct Shard {
       heads.first += key_heads.first * group;
     }
     constexpr Index kAligned = 16;  // kernels like whole vectors
-    const bool aligned = config.intermediate % kAligned == 0 && config.intermediate >= kAligned * ranks;
+    const bool aligned =
+        config.intermediate % kAligned == 0 && config.intermediate >= kAligned * ranks;
     const Index unit = aligned ? kAligned : 1;
     columns = even_piece(config.intermediate / unit, ranks, rank) * unit;
   }

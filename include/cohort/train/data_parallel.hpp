@@ -40,8 +40,8 @@ auto on_every_rank(B& backend, const C& ranks, const F& work) {
 
 }  // namespace detail
 
-/// Gives every rank the sum of the ranks' gradients, in one all-reduce. If none has a gradient, none
-/// gets one.
+/// Gives every rank the sum of the ranks' gradients, in one all-reduce. If none has a gradient,
+/// none gets one.
 template <Backend B, Communicator C, class T>
 void sum_gradients(B& backend, const C& ranks, Adapter<T>& adapter) {
   struct State {
@@ -49,13 +49,14 @@ void sum_gradients(B& backend, const C& ranks, Adapter<T>& adapter) {
     Index version;
     Index gradient;
   };
-  const std::vector<State> states = all_gather(
-      backend, ranks, State{adapter.parameters().size(), adapter.version(), adapter.gradient().size()});
+  const std::vector<State> states =
+      all_gather(backend, ranks,
+                 State{adapter.parameters().size(), adapter.version(), adapter.gradient().size()});
   for (const State& state : states) {
     detail::require(state.parameters == states[0].parameters && state.version == states[0].version,
                     "data parallel: the adapter of rank ", &state - states.data(), " has ",
-                    state.parameters, " parameters at version ", state.version, ", but rank 0's has ",
-                    states[0].parameters, " at version ", states[0].version);
+                    state.parameters, " parameters at version ", state.version,
+                    ", but rank 0's has ", states[0].parameters, " at version ", states[0].version);
   }
   if (std::ranges::any_of(states, [](const State& state) { return state.gradient > 0; })) {
     all_reduce(backend, ranks, adapter.edit_gradient(backend));
@@ -104,7 +105,8 @@ UpdateStats update(B& backend, const C& ranks, const Model<T>& model, Adapter<T>
                    AdamW<T>& optimizer, const L& objective, const std::vector<Experience>& rows,
                    const UpdateOptions& options = {}) {
   try {
-    UpdateStats stats = accumulate_gradient(backend, ranks, model, adapter, objective, rows, options);
+    UpdateStats stats =
+        accumulate_gradient(backend, ranks, model, adapter, objective, rows, options);
     stats.optimizer = optimizer.step(backend, adapter);
     return stats;
   } catch (...) {
