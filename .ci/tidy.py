@@ -17,6 +17,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
+INCLUDE_FOLDERS = [
+    ROOT / name for name in ("include", "tests", "bench", "examples", "examples/server")
+]
 
 
 def build_flags(build: Path) -> dict[Path, list[str]]:
@@ -35,7 +38,7 @@ def included_by(unit: Path, seen: set[Path]) -> set[Path]:
     if unit not in seen:
         seen.add(unit)
         for name in re.findall(r'#include "([^"]+)"', unit.read_text()):
-            for folder in (unit.parent, ROOT / "include", ROOT / "tests", ROOT / "bench"):
+            for folder in (unit.parent, *INCLUDE_FOLDERS):
                 if (folder / name).is_file():
                     included_by((folder / name).resolve(), seen)
                     break
@@ -55,7 +58,10 @@ def plan(build: Path, files: set[Path]) -> dict[Path, list[str]]:
         for unit, flags in built.items()
         if any(path.suffix == ".cpp" for path in included_by(unit, set()) & files)
     }
-    general = [*built[ROOT / "tests/support/main.cpp"], f"-I{ROOT / 'bench'}"]
+    general = [
+        *built[ROOT / "tests/support/main.cpp"],
+        *(f"-I{folder}" for folder in INCLUDE_FOLDERS),
+    ]
 
     def uncovered(suffix: str) -> list[Path]:
         seen: set[Path] = set()
