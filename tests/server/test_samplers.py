@@ -1,8 +1,8 @@
 import os
 
 import pytest
-from client import Client, fails, route_of
-from serving import eventually
+from client import Client, datum, fails, route_of
+from serving import REAL, eventually
 
 
 def test_snapshots_stay_frozen_in_memory_and_on_the_disk(serve):
@@ -64,13 +64,19 @@ def test_samples_differ_and_do_not_depend_on_their_number(client):
 
 
 @pytest.mark.skipif("COHORT_SANITIZED" in os.environ, reason="ASan holds freed memory back")
-def test_memory_is_flat_over_500_cycles(serve):
-    client = Client(serve(limits={"snapshot_disk_mb": 0}, log_requests=False))
-    model = client.model(rank=64)  # 330 KB a snapshot
+@pytest.mark.parametrize(
+    ("real", "rank", "cycles", "megabytes"), [(False, 64, 500, 6), (True, 8, 20, 60)]
+)
+def test_memory_is_flat(serve, real, rank, cycles, megabytes):
+    """A snapshot is 330 KB on the tiny model, and 11 MB on the real one."""
+    config = {"models": [{"model": REAL}]} if real else {"limits": {"snapshot_disk_mb": 8}}
+    client = Client(serve(**config))
+    model = client.model(REAL if real else None, rank=rank)
     resident = []
-    for cycle in range(550):
-        model.step(cycle)
-        client.sample(model.snapshot())
-        if cycle in (49, 549):
-            resident.append(client.server.metric("process_resident_memory_bytes"))
-    assert 0 < resident[1] < resident[0] + (6 << 20)
+    for count in (max(8, cycles // 10), cycles):
+        for cycle in range(count):
+            model.backward([datum(cycle, length=4)])
+            model.optimize(learning_rate=1e-4)
+            client.sample(model.snapshot(), {"max_tokens": 1})
+        resident.append(client.server.metric("process_resident_memory_bytes"))
+    assert 0 < resident[1] < resident[0] + (megabytes << 20)

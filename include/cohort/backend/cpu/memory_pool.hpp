@@ -18,7 +18,7 @@ class MemoryPool : public std::enable_shared_from_this<MemoryPool> {
       return Allocation::host(bytes);
     }
     if (bytes < kSmallest) {
-      return small_block(bytes);
+      return new_block(bytes);
     }
     Idle::node_type block = take(bytes);
     void* data = block.mapped().data();
@@ -34,7 +34,7 @@ class MemoryPool : public std::enable_shared_from_this<MemoryPool> {
 
   // Aligned by hand. The aligned allocator of glibc cannot reuse a freed block for one of the same
   // size once something small stands beside it, so a long-lived process would keep growing.
-  static Allocation small_block(std::size_t bytes) {
+  static Allocation new_block(std::size_t bytes) {
     constexpr std::size_t kAlignment = 64;
     std::size_t room = bytes + kAlignment;
     void* const block = ::operator new(room);
@@ -58,7 +58,7 @@ class MemoryPool : public std::enable_shared_from_this<MemoryPool> {
       freed += victim->first;
       idle_.erase(victim);
     }
-    return idle_.extract(idle_.emplace(bytes, Allocation::host(bytes)));
+    return idle_.extract(idle_.emplace(bytes, new_block(bytes)));
   }
 
   // Reuse would hide overruns and stale pointers from AddressSanitizer.
