@@ -134,7 +134,7 @@ def test_checkpoints_and_links_expire(serve):
 
 
 def test_a_graceful_stop_finishes_what_is_queued(serve):
-    server = serve()
+    server = serve(timeouts={"stop": 100})
     client = Client(server)
     model = client.model()
     data = [datum(i, 100) for i in range(300)]
