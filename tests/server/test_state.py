@@ -115,10 +115,10 @@ def test_a_failed_write_keeps_the_old_checkpoint(client):
 
 
 def test_checkpoints_and_links_expire(serve):
-    server = serve(timeouts={"link": 2})
+    server = serve(timeouts={"link": 5})
     client = Client(server)
     model = client.model()
-    kept, brief = model.save("kept", ttl_seconds=2), model.save("brief", ttl_seconds=2)
+    kept, brief = model.save("kept", ttl_seconds=5), model.save("brief", ttl_seconds=5)
     client.call("PUT", f"{route_of(kept)}/ttl", {"ttl_seconds": None})
     urls = client.get(f"{route_of(kept)}/external_weights_urls")["urls"]
     link = urlsplit(urls["adapter_config.json"]).path

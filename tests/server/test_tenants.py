@@ -130,7 +130,7 @@ def test_without_keys_a_web_page_cannot_call(client, header):
 
 
 def test_a_silent_session_expires_and_its_checkpoints_stay(serve):
-    server = serve(timeouts={"session": 2})
+    server = serve(timeouts={"session": 5})
     silent = Client(server, "tml-a")
     model = silent.model()
     model.step()
@@ -144,7 +144,7 @@ def test_a_silent_session_expires_and_its_checkpoints_stay(serve):
 
     eventually(freed)
     for call in (model.logprobs, lambda: silent.sample(sampler)):
-        with fails("404.*expired after 2 s without a heartbeat"):
+        with fails("404.*expired after 5 s without a heartbeat"):
             call()
     with fails("410"):
         silent.post("session_heartbeat", session_id=silent.session)
