@@ -1,0 +1,268 @@
+// Our side of the model's workloads, one at a time. speed.py runs them beside the peers.
+#include <cmath>
+#include <string>
+#include <vector>
+
+#include "cohort/io/model.hpp"
+#include "cohort/model/random.hpp"
+#include "products.hpp"
+#include "profiled.hpp"
+#include "step.hpp"
+#include "work.hpp"
+
+namespace {
+
+using namespace cohort;
+using namespace cohort::bench;
+
+constexpr const char* kUsage =
+    R"(usage: bench-speed WORKLOAD [--mode fp32] [--threads N] [--runs 3] [--profile 1]
+  step-short, step-long     [--groups 4] [--prompt-tokens 64 or 384] [--tokens 32]
+  sft, tenants              [--rows 4] [--tokens 256]
+  decode                    [--rows 1] [--tokens 64]
+  prefill                   [--tokens 512]
+  head                      [--tokens 2048]
+  matmul, matmul-backward   [--rows N]
+--profile 1 adds the seconds in each op.)";
+
+constexpr const char* kModel = "HuggingFaceTB/SmolLM2-135M-Instruct";
+
+class Workloads {
+ public:
+  Workloads(std::string name, Flags& flags)
+      : name_(std::move(name)),
+        flags_(flags),
+        cpu_({.threads = static_cast<int>(flags.number("threads", 0, 0))},
+             flags.number("profile", 0, 0) != 0) {
+    const std::string mode = flags.text("mode", "fp32");
+    detail::require(mode == "fp32", "--mode is '", mode, "'; it must be fp32");
+  }
+
+  void run() {
+    if (name_ == "step-short" || name_ == "step-long") {
+      step(name_ == "step-short" ? 64 : 384);
+    } else if (name_ == "sft" || name_ == "tenants") {
+      sft(name_ == "tenants");
+    } else if (name_ == "decode") {
+      decode();
+    } else if (name_ == "prefill") {
+      prefill();
+    } else if (name_ == "head") {
+      head();
+    } else if (name_ == "matmul" || name_ == "matmul-backward") {
+      matmul(name_ == "matmul-backward");
+    } else {
+      throw Error(detail::concat("there is no workload '", name_, "'\n", kUsage));
+    }
+  }
+
+ private:
+  void step(Index prompt_tokens) {
+    const StepShape shape{.prompts = flags_.number("groups", 4),
+                          .prompt_tokens = flags_.number("prompt-tokens", prompt_tokens),
+                          .new_tokens = flags_.number("tokens", 32)};
+    const Model<> model = load();
+    const Costs costs(model.config(), bytes_per_weight_);
+    const Index replies = shape.prompts * shape.samples;
+    const PassSize size{shape.prompts * shape.prompt_tokens + replies * shape.new_tokens,
+                        replies * shape.new_tokens,
+                        shape.prompts * causal_pairs(0, shape.prompt_tokens) +
+                            replies * causal_pairs(shape.prompt_tokens, shape.new_tokens)};
+    const auto passes = static_cast<double>(shape.new_tokens + 1);
+    Step step(cpu_, model, shape);
+    serve_one({costs.training_flops(size), passes * costs.weight_bytes()}, [&](Figure& figure) {
+      UpdateStats stats;
+      figure.seconds = seconds_of([&] { stats = step(); });
+      figure.notes["sampling_seconds"] = step.sampling_seconds;
+      detail::require(stats.optimizer.applied && stats.logprob_gap_max == 0,
+                      "the step made no update, or sampler and trainer disagree");
+    });
+  }
+
+  void sft(bool adapter_each) {
+    const Index rows = flags_.number("rows", 4);
+    const Index tokens = flags_.number("tokens", 256, 2);
+    const Model<> model = load();
+    std::vector<Adapter<>> adapters;
+    std::vector<AdamW<>> optimizers(adapter_each ? rows : 1);
+    while (adapters.size() < optimizers.size()) {
+      adapters.push_back(make_lora(cpu_, model, {.rank = Costs::kRank, .seed = adapters.size()}));
+    }
+    const Costs costs(model.config(), bytes_per_weight_);
+    const Index scored = rows * (tokens - 1);  // nothing follows a row's last token
+    const PassSize size{scored, scored, rows * causal_pairs(0, tokens - 1)};
+    const std::vector<float> slopes(scored, -1 / static_cast<float>(scored));
+    serve_one({costs.training_flops(size), 2 * costs.weight_bytes()}, [&](Figure& figure) {
+      const std::vector<Token> text = random_tokens(model, rows * tokens);
+      std::vector<Sequence<>> sequences;
+      for (Index row = 0; row < rows; ++row) {
+        sequences.push_back({.tokens = view(text).slice(row * tokens, tokens),
+                             .adapter = &adapters[adapter_each ? row : 0]});
+      }
+      figure.seconds = seconds_of([&] {
+        Pass<> pass = forward(cpu_, model, sequences);
+        backward(cpu_, pass, view(slopes));
+        for (std::size_t i = 0; i < adapters.size(); ++i) {
+          detail::require(optimizers[i].step(cpu_, adapters[i]).applied, "no update was made");
+        }
+      });
+    });
+  }
+
+  /// The first step computes the prompts and draws a token. The clock runs for the others.
+  void decode() {
+    constexpr Index kPrompt = 64;
+    const Index rows = flags_.number("rows", 1);
+    const Index tokens = flags_.number("tokens", 64);
+    const Model<> model = load();
+    BatchingSampler sampler(cpu_, model,
+                            {.max_sequences = rows,
+                             .cache_tokens = rows * (kPrompt + tokens + 1),
+                             .prefill_tokens = rows * kPrompt});
+    const Costs costs(model.config(), bytes_per_weight_);
+    const PassSize size{rows * tokens, rows * tokens, rows * causal_pairs(kPrompt, tokens)};
+    const Work work{costs.forward_flops(size), static_cast<double>(tokens) * costs.weight_bytes() +
+                                                   costs.cache_bytes(size.pairs)};
+    serve_one(work, [&](Figure& figure) {
+      for (Index row = 0; row < rows; ++row) {
+        sampler.submit(greedy(model, kPrompt, tokens + 1));
+      }
+      sampler.step();
+      cpu_.take_times();
+      const Index before = sampler.computed_tokens();
+      figure.seconds = seconds_of([&] {
+        while (!sampler.idle()) {
+          sampler.step();
+        }
+      });
+      detail::require(sampler.computed_tokens() - before == size.tokens,
+                      "the timed steps did not compute exactly the new tokens");
+      figure.notes["tokens_per_second"] = static_cast<double>(size.tokens) / figure.seconds;
+    });
+  }
+
+  void prefill() {
+    const Index tokens = flags_.number("tokens", 512);
+    const Model<> model = load();
+    BatchingSampler sampler(cpu_, model, {.cache_tokens = tokens + 1});
+    const Costs costs(model.config(), bytes_per_weight_);
+    const Work work{costs.forward_flops({tokens, 1, causal_pairs(0, tokens)}),
+                    costs.weight_bytes()};
+    serve_one(work, [&](Figure& figure) {
+      const std::vector requests{greedy(model, tokens, 1)};
+      figure.seconds = seconds_of([&] { sample(sampler, requests); });
+      figure.notes["tokens_per_second"] = static_cast<double>(tokens) / figure.seconds;
+    });
+  }
+
+  void head() {
+    const Index tokens = flags_.number("tokens", 2048);
+    const ModelConfig config{.vocabulary = 151936,
+                             .hidden = 896,
+                             .intermediate = 64,  // the one block is never run
+                             .layers = 1,
+                             .heads = 1,
+                             .key_heads = 1,
+                             .head_size = 64,
+                             .context = 1,
+                             .tied_head = true};
+    const Model<> model = random_model(cpu_, config);
+    const std::vector<float> hidden = random_values(tokens * config.hidden);
+    const std::vector<float> slopes = random_values(tokens);
+    const std::vector<Token> targets = random_tokens(model, tokens);
+    detail::HeadPlan<float> plan;
+    for (Index row = 0; row < tokens; ++row) {
+      plan.add(nullptr, row, 1);
+    }
+    const auto weights = static_cast<double>(config.vocabulary * config.hidden);
+    const Work work{4 * weights * static_cast<double>(tokens), weights * bytes_per_weight_};
+    serve_one(work, [&](Figure& figure) {
+      figure.seconds = seconds_of([&] {
+        detail::HeadPass<float> pass(cpu_, model, plan, as_matrix(view(hidden), config.hidden));
+        pass.score(cpu_, targets);
+        const auto gradient = pass.backward(cpu_, view(slopes), {});
+        detail::require(std::isfinite(gradient.flat()[0]), "the gradient is not finite");
+      });
+    });
+  }
+
+  void matmul(bool goes_backward) {
+    const std::vector<Index> row_counts = product_rows(flags_);
+    const Model<> model = load();
+    const ModelConfig& config = model.config();
+    const Index most = row_counts.back() * config.vocabulary;
+    const Buffer<float> in = upload(cpu_, random_values(most));
+    Buffer<float> out(cpu_, most);
+    const auto multiply = [&](detail::Site site, Index rows) {
+      weights_of(model).projections[site.index()].weight.visit([&]<class W>(WeightView<W> weights) {
+        const auto part = [&](auto values, Index columns) {
+          return as_matrix(values.slice(0, rows * columns), columns);
+        };
+        if (goes_backward) {
+          cohort::run(cpu_, ops::MatmulBackward<float, W>{part(view(in), weights.rows), weights,
+                                                          part(view(out), weights.columns)});
+        } else {
+          cohort::run(cpu_, ops::Matmul<float, W>{part(view(in), weights.columns), weights,
+                                                  part(view(out), weights.rows)});
+        }
+      });
+    };
+    serve(flags_, [&] { return time_products(config, row_counts, bytes_per_weight_, multiply); });
+  }
+
+  Model<> load() { return load_model(cpu_, kModel); }
+
+  void serve_one(Work work, const std::function<void(Figure&)>& run_once) {
+    serve(flags_, [&] {
+      Figure figure{.name = name_, .work = work};
+      cpu_.take_times();
+      run_once(figure);
+      for (const auto& [op, seconds] : cpu_.take_times()) {
+        figure.notes[detail::concat("op:", op)] = seconds;
+      }
+      return std::vector{figure};
+    });
+  }
+
+  /// Each call begins with another token, so that no two rows share a prefix.
+  std::vector<Token> random_tokens(const Model<>& model, Index count) {
+    const RandomStream stream = RandomStream().fork(++draws_);
+    std::vector<Token> tokens{static_cast<Token>(draws_ % model.config().vocabulary)};
+    while (std::ssize(tokens) < count) {
+      tokens.push_back(static_cast<Token>(stream.below(model.config().vocabulary, tokens.size())));
+    }
+    return tokens;
+  }
+
+  std::vector<float> random_values(Index count) {
+    const RandomStream stream = RandomStream().fork(++draws_);
+    std::vector<float> values(count);
+    for (Index i = 0; i < count; ++i) {
+      values[i] = static_cast<float>(2 * stream.uniform(i) - 1);
+    }
+    return values;
+  }
+
+  Request<> greedy(const Model<>& model, Index prompt_tokens, Index new_tokens) {
+    return {.prompt = random_tokens(model, prompt_tokens),
+            .options = {.max_tokens = new_tokens, .temperature = 0, .ignore_eos = true}};
+  }
+
+  std::string name_;
+  Flags& flags_;
+  Profiled cpu_;
+  double bytes_per_weight_ = 2;
+  Index draws_ = 0;
+};
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  detail::require(argc >= 2 && argv[1][0] != '-', kUsage);
+  Flags flags(argv + 2, argv + argc);
+  Workloads(argv[1], flags).run();
+  return 0;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "bench-speed: %s\n", error.what());
+  return 1;
+}
