@@ -16,7 +16,7 @@ using namespace cohort;
 using namespace cohort::bench;
 
 constexpr const char* kUsage =
-    R"(usage: bench-speed WORKLOAD [--mode fp32] [--threads N] [--runs 3] [--profile 1]
+    R"(usage: bench-speed WORKLOAD [--mode fp32|bf16|int8] [--threads N] [--runs 3] [--profile 1]
   step-short, step-long     [--groups 4] [--prompt-tokens 64 or 384] [--tokens 32]
   sft, tenants              [--rows 4] [--tokens 256]
   decode                    [--rows 1] [--tokens 64]
@@ -33,10 +33,8 @@ class Workloads {
       : name_(std::move(name)),
         flags_(flags),
         cpu_({.threads = static_cast<int>(flags.number("threads", 0, 0))},
-             flags.number("profile", 0, 0) != 0) {
-    const std::string mode = flags.text("mode", "fp32");
-    detail::require(mode == "fp32", "--mode is '", mode, "'; it must be fp32");
-  }
+             flags.number("profile", 0, 0) != 0),
+        mode_(mode_named(flags.text("mode", "fp32"))) {}
 
   void run() {
     if (name_ == "step-short" || name_ == "step-long") {
@@ -165,7 +163,8 @@ class Workloads {
                              .key_heads = 1,
                              .head_size = 64,
                              .context = 1,
-                             .tied_head = true};
+                             .tied_head = true,
+                             .mode = mode_};
     const Model<> model = random_model(cpu_, config);
     const std::vector<float> hidden = random_values(tokens * config.hidden);
     const std::vector<float> slopes = random_values(tokens);
@@ -194,23 +193,22 @@ class Workloads {
     const Buffer<float> in = upload(cpu_, random_values(most));
     Buffer<float> out(cpu_, most);
     const auto multiply = [&](detail::Site site, Index rows) {
-      weights_of(model).projections[site.index()].weight.visit([&]<class W>(WeightView<W> weights) {
-        const auto part = [&](auto values, Index columns) {
-          return as_matrix(values.slice(0, rows * columns), columns);
-        };
-        if (goes_backward) {
-          cohort::run(cpu_, ops::MatmulBackward<float, W>{part(view(in), weights.rows), weights,
-                                                          part(view(out), weights.columns)});
-        } else {
-          cohort::run(cpu_, ops::Matmul<float, W>{part(view(in), weights.columns), weights,
-                                                  part(view(out), weights.rows)});
-        }
-      });
+      const detail::Frozen& weights = weights_of(model).projections[site.index()].weight;
+      const detail::LinearShape shape = shape_of(config, site.linear);
+      const auto part = [&](auto values, Index columns) {
+        return as_matrix(values.slice(0, rows * columns), columns);
+      };
+      if (goes_backward) {
+        weights.multiply_backward(cpu_, part(view(in), shape.outputs),
+                                  part(view(out), shape.inputs), 0, false);
+      } else {
+        weights.multiply(cpu_, part(view(in), shape.inputs), part(view(out), shape.outputs), 0, {});
+      }
     };
     serve(flags_, [&] { return time_products(config, row_counts, bytes_per_weight_, multiply); });
   }
 
-  Model<> load() { return load_model(cpu_, kModel); }
+  Model<> load() { return load_model(cpu_, kModel, mode_); }
 
   void serve_one(Work work, const std::function<void(Figure&)>& run_once) {
     serve(flags_, [&] {
@@ -251,7 +249,8 @@ class Workloads {
   std::string name_;
   Flags& flags_;
   Profiled cpu_;
-  double bytes_per_weight_ = 2;
+  ModelMode mode_;
+  double bytes_per_weight_ = mode_ == ModelMode::int8 ? 34.0 / 32 : 2;
   Index draws_ = 0;
 };
 

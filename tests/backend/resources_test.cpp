@@ -10,6 +10,7 @@
 #include "cohort/backend/cpu.hpp"
 #include "cohort/backend/strict.hpp"
 #include "cohort/core/buffer.hpp"
+#include "cohort/core/random.hpp"
 #include "support/catch.hpp"
 
 namespace cohort::test {
@@ -50,6 +51,26 @@ TEST_CASE("memory outlives its backend") {
     buffer = upload(cpu, values);
   }
   CHECK(buffer.data()[99999] == 7);
+}
+
+TEST_CASE("pooled blocks are aligned, never overlap, and are joined again") {
+  Cpu cpu({.threads = 1});
+  const RandomStream stream(5);
+  std::vector<Buffer<int>> held(12);
+  for (int round = 0; round < 300; ++round) {
+    Buffer<int>& buffer = held[stream.below(12, round)];
+    if (!buffer.empty()) {
+      CHECK(std::ranges::count(view(buffer), buffer.data()[0]) == buffer.size());
+    }
+    buffer = Buffer<int>(cpu, 1 + stream.fork(1).below(50000, round));
+    REQUIRE(reinterpret_cast<std::uintptr_t>(buffer.data()) % 64 == 0);
+    std::ranges::fill(view(buffer), round);
+  }
+#if !defined(__SANITIZE_ADDRESS__)  // which turns the pool off
+  held.clear();
+  const void* const start = cpu.allocate(1 << 20).data();
+  CHECK(cpu.allocate(60 << 20).data() == start);
+#endif
 }
 
 TEST_CASE("the strict backend catches what a device would") {

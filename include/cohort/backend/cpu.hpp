@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "cohort/backend/cpu/attention.hpp"
+#include "cohort/backend/cpu/gemm.hpp"
 #include "cohort/backend/cpu/instruction_set.hpp"
 #include "cohort/backend/cpu/matmul.hpp"
 #include "cohort/backend/cpu/memory_pool.hpp"
@@ -40,6 +41,12 @@ class Cpu {
 
   int threads() const { return static_cast<int>(workers_->threads()); }
   InstructionSet instruction_set() const { return instruction_set_; }
+
+  /// Whether `ModelMode::bf16` runs on bf16 dot products, at up to twice the speed. If not, it
+  /// rounds the same values, and is no faster than the default.
+  bool has_bf16_dot() const {
+    return detail::kernels_for(instruction_set_).multiply_pairs != nullptr;
+  }
 
   Allocation allocate(std::size_t bytes) { return memory_->allocate(bytes); }
 

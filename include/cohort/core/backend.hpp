@@ -32,14 +32,26 @@ class Allocation {
 
   /// Ordinary memory, aligned to a cache line.
   static Allocation host(std::size_t bytes) {
-    return {::operator new(bytes, kAlignment),
-            [](void* data) { ::operator delete(data, kAlignment); }};
+    // Aligned by hand. The aligned allocator of glibc cannot reuse a freed block for one of the
+    // same size once something small stands beside it, so a long-lived process would keep growing.
+#if !defined(__SANITIZE_ADDRESS__)  // which needs the exact size to see an overrun
+    if (std::size_t room = bytes + kAlignment; room > bytes) {
+      void* const block = ::operator new(room);
+      void* data = block;
+      return {std::align(kAlignment, bytes, data, room),
+              [block](void*) { ::operator delete(block); }};
+    }
+#endif
+    return {::operator new (bytes, std::align_val_t{kAlignment}),
+            [](void* data) { ::operator delete (data, std::align_val_t{kAlignment}); }};
   }
 
-  void* data() const { return block_.get(); }
+  void* data() const {
+    return block_.get();
+  }
 
  private:
-  static constexpr std::align_val_t kAlignment{64};
+  static constexpr std::size_t kAlignment = 64;
   std::shared_ptr<void> block_;  // never shared: it is here to erase the deleter's type
 };
 

@@ -36,8 +36,8 @@ inline Safetensors open_weights(const std::filesystem::path& folder, const Model
 
 }  // namespace detail
 
-/// Loads the weights in `folder` for its config, as `read_model_config` gives it. Weights stay in
-/// bf16, f16 or f32 as stored, and arithmetic is in `T`.
+/// Loads the weights in `folder` for its config, as `read_model_config` gives it. In the default
+/// `config.mode`, weights stay in bf16, f16 or f32 as stored, and arithmetic is in `T`.
 template <class T = float, Backend B>
 Model<T> load_weights(B& backend, const std::filesystem::path& folder, const ModelConfig& config) {
   detail::check_config(config);
@@ -62,14 +62,22 @@ Model<T> load_weights(B& backend, const C& ranks, const std::filesystem::path& f
 
 /// Loads a Llama, Qwen2 or Qwen3 model from a folder, or by hub id.
 template <class T = float, Backend B>
-Model<T> load_model(B& backend, const std::string& id_or_folder, const HubOptions& hub = {}) {
+Model<T> load_model(B& backend, const std::string& id_or_folder, ModelMode mode,
+                    const HubOptions& hub = {}) {
   const std::filesystem::path folder = fetch_model(id_or_folder, hub);
   ModelConfig config = read_model_config(folder);
   config.name = id_or_folder;
+  config.mode = mode;
   return load_weights<T>(backend, folder, config);
 }
 
-/// The same, split over `ranks`.
+/// The same, in `ModelMode::fp32`.
+template <class T = float, Backend B>
+Model<T> load_model(B& backend, const std::string& id_or_folder, const HubOptions& hub = {}) {
+  return load_model<T>(backend, id_or_folder, ModelMode::fp32, hub);
+}
+
+/// The same, split over `ranks`. For another mode, use `load_weights`.
 template <class T = float, Backend B, Communicator C>
 Model<T> load_model(B& backend, const C& ranks, const std::string& id_or_folder,
                     const HubOptions& hub = {}) {

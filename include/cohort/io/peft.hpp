@@ -85,15 +85,19 @@ template <Backend B, class T>
 void check_saved_head(B& backend, const Model<T>& model, const Safetensors& file,
                       const std::string& name) {
   const ModelConfig& config = model.config();
-  const auto saved = widen<T>(read_tensor(file, name, {config.vocabulary, config.hidden}));
+  const Frozen saved = std::visit(  // in the model's mode, which may round it
+      [&](const auto& values) { return Frozen(backend, values, config.hidden, config.mode); },
+      read_tensor(file, name, {config.vocabulary, config.hidden}));
   std::vector<Token> ids(config.vocabulary);
   std::iota(ids.begin(), ids.end(), 0);
   const Buffer<Token> tokens = upload(backend, ids);
-  Matrix<T> own(backend, config.vocabulary, config.hidden);
-  weights_of(model).projections.back().weight.visit([&]<class W>(WeightView<W> weights) {
-    run(backend, ops::Embed<T, W>{weights, view(tokens), own.view()});
-  });
-  require(download(backend, own.flat()) == saved, file.info(name).file.string(), ": tensor '", name,
+  const auto values_of = [&](const Frozen& head) {
+    Matrix<T> rows(backend, config.vocabulary, config.hidden);
+    head.look_up(backend, view(tokens), rows.view());
+    return download(backend, rows.flat());
+  };
+  require(values_of(weights_of(model).projections.back().weight) == values_of(saved),
+          file.info(name).file.string(), ": tensor '", name,
           "' differs from this model's head; the adapter was made for another base");
 }
 

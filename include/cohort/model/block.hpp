@@ -218,9 +218,7 @@ class BlockPass {
 template <Backend B, class T>
 Matrix<T> embed(B& backend, const Model<T>& model, const TokenRows<T>& rows) {
   Matrix<T> out(backend, rows.size(), model.config().hidden);
-  weights_of(model).embedding.visit([&]<class W>(WeightView<W> weights) {
-    run(backend, ops::Embed<T, W>{weights, view(rows.tokens), out.view()});
-  });
+  weights_of(model).embedding.look_up(backend, view(rows.tokens), out.view());
   return out;
 }
 

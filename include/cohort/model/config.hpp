@@ -24,6 +24,29 @@ struct RopeConfig {
   Index original_context = 8192;     ///< llama3 only
 };
 
+/// How a model keeps and multiplies its frozen weights. Sampler and trainer share the mode, so they
+/// agree inside it. Adapters, attention and all sums are in full precision in every mode.
+enum class ModelMode {
+  fp32,  ///< weights as stored, widened exactly
+  bf16,  ///< both sides of each frozen product rounded to bf16; faster with bf16 dot products
+  int8,  ///< weights in 8 bits, with a scale for each 32; half the memory of bf16
+};
+
+inline std::string_view name_of(ModelMode mode) {
+  constexpr std::string_view kNames[] = {"fp32", "bf16", "int8"};
+  return kNames[static_cast<int>(mode)];
+}
+
+/// The mode that `name_of` calls this.
+inline ModelMode mode_named(std::string_view name) {
+  for (const ModelMode mode : {ModelMode::fp32, ModelMode::bf16, ModelMode::int8}) {
+    if (name == name_of(mode)) {
+      return mode;
+    }
+  }
+  detail::fail("unknown mode '", name, "'; choose fp32, bf16 or int8");
+}
+
 struct ModelConfig {
   Index vocabulary = 0;
   Index hidden = 0;
@@ -42,6 +65,7 @@ struct ModelConfig {
   bool tied_head = false;
   std::vector<Token> end_tokens{};  ///< any of these ends a reply
   std::string name{};               ///< the hub id or folder, which a saved adapter records
+  ModelMode mode = ModelMode::fp32;
 };
 
 namespace detail {

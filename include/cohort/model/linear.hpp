@@ -64,18 +64,15 @@ class LinearPass {
   /// Writes the outputs from `first` on.
   template <Backend B>
   void forward(B& backend, MatrixView<const T> x, MatrixView<T> out, Index first = 0) const {
-    projection_->weight.visit([&]<class W>(WeightView<W> weights) {
-      run(backend, ops::Matmul<T, W>{x, weights.slice_rows(first, out.columns), out});
-    });
-    if (!projection_->bias.empty()) {
-      run(backend, ops::Add<T>{out, {projection_->bias.data() + first, out.rows, out.columns, 0}});
-    }
     std::vector<ops::LoraSegment<T>> segments;
     for (const Branch& branch : branches_) {
       const MatrixView<const T> b = parameters(branch).b.slice_columns(first, out.columns);
       segments.push_back({branch.inner.view(), b, branch.range->of(out)});
     }
-    run(backend, ops::LoraUp<T>{segments});
+    projection_->weight.template multiply<B, T>(backend, x, out, first, segments);
+    if (!projection_->bias.empty()) {
+      run(backend, ops::Add<T>{out, {projection_->bias.data() + first, out.rows, out.columns, 0}});
+    }
   }
 
   /// Takes the gradient of the outputs from `first` on, back through W and B. `d_x` is empty where
@@ -84,10 +81,7 @@ class LinearPass {
   void backward(B& backend, MatrixView<const T> d_out, MatrixView<T> d_x, bool accumulate,
                 Index first = 0) {
     if (!d_x.empty()) {
-      projection_->weight.visit([&]<class W>(WeightView<W> weights) {
-        const WeightView<W> part = weights.slice_rows(first, d_out.columns);
-        run(backend, ops::MatmulBackward<T, W>{d_out, part, d_x, accumulate});
-      });
+      projection_->weight.multiply_backward(backend, d_out, d_x, first, accumulate);
     }
     for (Branch& branch : branches_) {
       const MatrixView<const T> mine = branch.range->of(d_out);

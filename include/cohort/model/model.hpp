@@ -123,7 +123,9 @@ ModelWeights<T> read_weights(B& backend, const ModelConfig& config, const PartSo
   const auto matrix = [&](const std::string& name, Linear linear) {
     const TensorPart part = shard.part(config, linear);
     return std::visit(
-        [&](const auto& values) { return Frozen(backend, values, part.columns.count); },
+        [&](const auto& values) {
+          return Frozen(backend, values, part.columns.count, config.mode);
+        },
         source(name, shapes.at(name), part));
   };
   const auto vector = [&](const std::string& name, std::optional<Stretch> rows = {}) {

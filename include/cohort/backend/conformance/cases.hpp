@@ -11,6 +11,7 @@
 #include "cohort/ops/elementwise.hpp"
 #include "cohort/ops/lora.hpp"
 #include "cohort/ops/matmul.hpp"
+#include "cohort/ops/modes.hpp"
 #include "cohort/ops/rms_norm.hpp"
 #include "cohort/ops/rope.hpp"
 #include "cohort/ops/rows.hpp"
@@ -43,6 +44,36 @@ void weight_cases(Rig<B, T>& rig, const char* type) {
     }
     rig.run(ops::Embed<T, W>{weights, rig.place(tokens), x});
     rig.record("out", x);
+  }
+}
+
+/// Each mode's products, the forward one under two adapters.
+template <class B, class T>
+void mode_cases(Rig<B, T>& rig) {
+  for (const auto& shape : kProductShapes) {
+    const auto products = [&]<class Weights>(const Weights& weights) {
+      const Index rows = shape[0];
+      const MatrixView<T> x = rig.matrix(rows, weights.columns);
+      const MatrixView<T> out = rig.matrix(rows, weights.rows);
+      const ops::LoraSegment<T> segments[] = {
+          {rig.matrix(rows / 2, 16), rig.matrix(16, out.columns), out.slice_rows(0, rows / 2)},
+          {rig.matrix(rows / 3, 5), rig.matrix(5, out.columns),
+           out.slice_rows(rows - rows / 3, rows / 3)}};
+      rig.run(ops::LoraMatmul<T, ops::ModeMatmul<T, Weights>>{{x, weights, out}, segments});
+      rig.record("out", out);
+      rig.run(ops::ModeMatmulBackward<T, Weights>{rig.matrix(rows, weights.rows), weights, x,
+                                                  rows % 2 == 1});
+      rig.record("d_x", x);
+    };
+    const auto [rows, inputs, outputs] = shape;
+    rig.begin(rows, " rows, ", inputs, " inputs, ", outputs, " outputs, rounded to bf16");
+    products(RoundingWeights{rig.template weights<bf16>(outputs, inputs)});
+    rig.begin(rows, " rows, ", inputs, " inputs, ", outputs, " outputs, 8-bit weights");
+    const QuantizedRows parts(rig.draw(outputs * inputs), inputs);
+    constexpr Packing kPacking = QuantizedWeights::kPacking;
+    products(
+        QuantizedWeights{rig.pack(parts.values, parts.blocks * QuantizedWeights::kBlock, kPacking),
+                         rig.pack(parts.scales, parts.blocks, kPacking), outputs, inputs});
   }
 }
 
@@ -254,6 +285,7 @@ std::vector<Observation> observe_ops(B& backend) {
   weight_cases<bf16>(rig, "bf16");
   weight_cases<f16>(rig, "f16");
   weight_cases<float>(rig, "f32");
+  mode_cases(rig);
   gemm_cases(rig);
   lora_cases(rig, 1, 130, 272);
   lora_cases(rig, 19, 22, 38);

@@ -72,11 +72,16 @@ class Rig {
     for (const T value : draw(rows * columns)) {
       values.push_back(nearest<W>(static_cast<float>(value)));
     }
-    constexpr Packing kPacking = packing_of<B, W>();
+    return pack(values, columns, packing_of<B, W>());
+  }
+
+  template <class W>
+  WeightView<W> pack(const std::vector<W>& values, Index columns, Packing packing) {
+    const Index rows = std::ssize(values) / columns;
     const View<W> packed =
-        place(std::vector<W>(kPacking.padded_rows(rows) * kPacking.padded_columns(columns)));
-    run(ops::Pack<W>{as_matrix(place(values), columns), kPacking, packed});
-    return {packed.data(), rows, columns, kPacking};
+        place(std::vector<W>(packing.padded_rows(rows) * packing.padded_columns(columns)));
+    run(ops::Pack<W>{as_matrix(place(values), columns), packing, packed});
+    return {packed.data(), rows, columns, packing};
   }
 
   template <class Op>

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <string_view>
 #include <type_traits>
+#include <utility>
 
 #if defined(__x86_64__)
 #include <cpuid.h>
@@ -39,7 +40,7 @@ inline bool is_supported(InstructionSet set) {
   }
   if (set == InstructionSet::avx512) {
     return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-           __builtin_cpu_supports("avx512vl");
+           __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw");
   }
 #elif defined(__aarch64__)
   if (set == InstructionSet::neon) {
@@ -69,8 +70,10 @@ inline Register fused_register(Register a, Register b, Register c) {
   return a * b + c;
 }
 
-inline Register widen_register(const f16* from) {
-  return Register{from[0], from[1], from[2], from[3]};
+template <class W>
+Register widen_register(const W* from) {
+  const auto at = [from](int i) { return static_cast<float>(from[i]); };
+  return Register{at(0), at(1), at(2), at(3)};
 }
 
 #include "cohort/backend/cpu/kernels/all.inc"
@@ -109,12 +112,17 @@ inline __attribute__((always_inline)) Register widen_register(const f16* from) {
   return _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
 }
 
+inline __attribute__((always_inline)) Register widen_register(const std::int8_t* from) {
+  return _mm256_cvtepi32_ps(
+      _mm256_cvtepi8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(from))));
+}
+
 #include "cohort/backend/cpu/kernels/all.inc"
 
 }  // namespace avx2
 COHORT_END_TARGET
 
-COHORT_BEGIN_TARGET("avx2,fma,avx512f,avx512dq,avx512vl")
+COHORT_BEGIN_TARGET("avx2,fma,avx512f,avx512bw,avx512dq,avx512vl")
 namespace avx512 {
 
 using Register = float __attribute__((vector_size(64)));
@@ -130,7 +138,13 @@ inline __attribute__((always_inline)) Register widen_register(const f16* from) {
   return _mm512_maskz_cvtph_ps(0xFFFF, _mm256_loadu_si256(reinterpret_cast<const __m256i*>(from)));
 }
 
+inline __attribute__((always_inline)) Register widen_register(const std::int8_t* from) {
+  const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(from));
+  return _mm512_maskz_cvtepi32_ps(0xFFFF, _mm512_maskz_cvtepi8_epi32(0xFFFF, bytes));
+}
+
 #include "cohort/backend/cpu/kernels/all.inc"
+#include "cohort/backend/cpu/kernels/avx512_bf16.inc"
 
 }  // namespace avx512
 COHORT_END_TARGET
@@ -155,6 +169,12 @@ inline Register widen_register(const f16* from) {
   return vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(&from->bits)));
 }
 
+inline Register widen_register(const std::int8_t* from) {
+  std::int32_t four = 0;
+  __builtin_memcpy(&four, from, sizeof(four));
+  return vcvtq_f32_s32(vmovl_s16(vget_low_s16(vmovl_s8(vreinterpret_s8_s32(vdup_n_s32(four))))));
+}
+
 #include "cohort/backend/cpu/kernels/all.inc"
 
 }  // namespace neon
@@ -168,7 +188,7 @@ inline const KernelTable& kernels_for([[maybe_unused]] InstructionSet set) {
     return avx2::kKernels;
   }
   if (set == InstructionSet::avx512) {
-    return avx512::kKernels;
+    return __builtin_cpu_supports("avx512bf16") ? avx512::kKernelsWithPairs : avx512::kKernels;
   }
 #elif defined(__aarch64__)
   if (set == InstructionSet::neon) {

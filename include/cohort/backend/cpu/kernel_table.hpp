@@ -1,7 +1,10 @@
 // What an instruction set supplies to the Cpu backend: single-threaded kernels over raw memory.
 #pragma once
 
+#include <cstdint>
+
 #include "cohort/core/number.hpp"
+#include "cohort/ops/modes.hpp"
 #include "cohort/ops/softmax.hpp"
 
 namespace cohort::detail {
@@ -10,15 +13,31 @@ namespace cohort::detail {
 /// multiply-add does the same arithmetic in the same order, and reads the same packed weights.
 inline constexpr Index kLanes = 16;
 
-/// The right side of a product, in panels of kLanes columns. Element (k, column) of a float panel
-/// is `data[k · step + column / kLanes · panel + column % kLanes]`. A bf16 panel has k and k + 1
-/// side by side in each lane. The last panel is readable in full.
+/// Memory that will be wanted next: `bytes` of it, in runs of kRunBytes with `gap` bytes between.
+struct Upcoming {
+  static constexpr Index kRunBytes = 2048;
+
+  const void* data = nullptr;
+  Index bytes = 0;
+  Index gap = 0;
+};
+
+/// Two steps of the shared axis in one lane, for a bf16 dot product. Both sides of a product of
+/// these hold such pairs, the left one in the bits of its floats.
+struct Bf16Pair {
+  bf16 halves[2];
+};
+
+/// The right side of a product, in panels of kLanes columns. Element (k, column) of a panel is
+/// `data[k · step + column / kLanes · panel + column % kLanes]`, except that a bf16 panel has k and
+/// k + 1 side by side in each lane. The last panel is readable in full.
 template <class W>
 struct Panels {
   const W* data;
   Index step;
   Index panel;
-  Index prefetch_bytes = 0;  ///< how much that follows the last panel will be wanted next
+  Upcoming upcoming{};
+  const f16* scales = nullptr;  ///< of 8-bit panels, laid out as they are
 };
 
 /// A product's shared axis is summed in chains of this many steps, which are then added in order.
@@ -47,10 +66,21 @@ struct SoftmaxPull {
 struct KernelTable {
   void (*multiply)(const Product<float>&);
   void (*multiply_bf16)(const Product<bf16>&);
+  void (*multiply_int8)(const Product<std::int8_t>&);  // for few rows
+  void (*multiply_pairs)(const Product<Bf16Pair>&);    // null without the instruction
 
-  /// Widens the first `depth` steps of a packed panel into a float panel.
+  /// Rounds to bf16. `pairs` receives whole vectors, padded with zeros.
+  void (*round_to_pairs)(const float* x, Index n, float* pairs);  // null without the instruction
+
+  /// Widens `depth` steps of a packed panel into a float panel.
   void (*widen_bf16)(const bf16* panel, Index depth, float* out);
   void (*widen_f16)(const f16* panel, Index depth, float* out);
+  void (*widen_int8)(const std::int8_t* panel, const f16* scales, Index first, Index depth,
+                     float* out);
+
+  /// Transposes the first `depth` steps of a packed panel. Each kLanes of them become kLanes steps
+  /// of a panel of `out`, whose panels lie `stride` apart.
+  void (*turn_bf16)(const bf16* panel, Index depth, bf16* out, Index stride);
 
   /// out[k · kLanes + lane] = rows[lane][k], for k below `depth`.
   void (*transpose)(const float* const* rows, Index depth, float* out);

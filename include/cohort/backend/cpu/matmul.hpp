@@ -1,14 +1,13 @@
-// The tuned matrix products: how each is split over threads and fed to the one product kernel.
-//
-// Threads split outputs. The shared axis is cut at fixed places, so the order of an output's sum
-// depends neither on the threads nor on the other rows.
+// The tuned products with frozen weights: how each kind of weight reaches the product kernel.
 #pragma once
 
 #include <algorithm>
+#include <cstdint>
+#include <optional>
 #include <type_traits>
 
-#include "cohort/backend/cpu/workers.hpp"
-#include "cohort/ops/matmul.hpp"
+#include "cohort/backend/cpu/gemm.hpp"
+#include "cohort/ops/modes.hpp"
 
 namespace cohort::detail {
 
@@ -16,80 +15,27 @@ namespace cohort::detail {
 template <class W>
 inline constexpr Packing kCpuPacking{.panel = kLanes, .depth = std::is_same_v<W, bf16> ? 2 : 1};
 
-/// The part of a product's right side that the kernel is about to use.
-struct Block {
-  Index first_step;
-  Index steps;
-  Index first_column;
-  Index columns;
-  Index columns_after;  ///< how many more columns this thread takes next
-};
-
-struct Blocking {
-  Index rows;
-  Index steps;
-};
-
-/// Panels in a block: a strip of `a` is read this many times while it is in the first-level cache.
-inline constexpr Index kBlockPanels = 4;
-
-/// c = a · b, where `panels_of(block, scratch)` gives the Panels of a block of b.
-template <class Source>
-void run_product(Tuned tuned, MatrixView<const float> a, MatrixView<float> c, bool accumulate,
-                 Blocking blocking, const Source& panels_of) {
-  if (c.empty()) {
-    return;
-  }
-  // A task is worth a thread from a few microseconds up; several a thread even out their speeds.
-  const Index threads = tuned.workers.threads();
-  const Index panels = divide_up(c.columns, kLanes);
-  const Index work = std::max<Index>(c.rows, 4) * panels * kLanes * a.columns;
-  const Index wanted =
-      std::clamp<Index>(work >> 16, 1, threads) * std::clamp<Index>((work >> 22) / threads, 1, 8);
-  Index row_tasks = divide_up(c.rows, blocking.rows);
-  Index column_tasks = std::min(divide_up(wanted, row_tasks), divide_up(panels, kBlockPanels));
-  if (column_tasks > threads) {
-    column_tasks -= column_tasks % threads;
-  }
-  if (row_tasks * column_tasks < std::min(wanted, 2 * threads)) {
-    row_tasks = std::min(c.rows, round_up(divide_up(std::min(wanted, 2 * threads), column_tasks),
-                                          column_tasks % threads == 0 ? 1 : threads));
-  }
-
-  tuned.workers.run(row_tasks * column_tasks, [&](Index task, Scratch& scratch) {
-    const Share rows(c.rows, row_tasks, task / column_tasks);
-    const Share mine(panels, column_tasks, task % column_tasks);
-    const Index end = std::min(mine.end * kLanes, c.columns);
-    Index step = 0;
-    do {  // once even with no steps, to write the zeros
-      const Index steps = std::min(blocking.steps, a.columns - step);
-      for (Index column = mine.first * kLanes; column < end; column += kBlockPanels * kLanes) {
-        const Index columns = std::min(kBlockPanels * kLanes, end - column);
-        const auto b =
-            panels_of(Block{step, steps, column, columns, end - column - columns}, scratch);
-        const auto left = a.slice_rows(rows.first, rows.size()).slice_columns(step, steps);
-        const auto out = c.slice_rows(rows.first, rows.size()).slice_columns(column, columns);
-        if constexpr (std::is_same_v<decltype(b), const Panels<bf16>>) {
-          tuned.kernels.multiply_bf16({left, b, out, accumulate || step > 0});
-        } else {
-          tuned.kernels.multiply({left, b, out, accumulate || step > 0});
-        }
-      }
-      step += steps;
-    } while (step < a.columns);
-  });
+template <class W>
+void check_packing(const char* op, WeightView<W> weights) {
+  require(weights.packing == kCpuPacking<W>, op,
+          ": the weights were packed for another backend; load the model with Cpu");
 }
 
-/// Scratch for the float panels of a block: one row for each.
-inline MatrixView<float> block_scratch(const Block& block, Scratch& scratch) {
-  return scratch.matrix(0, divide_up(block.columns, kLanes), block.steps * kLanes);
+inline void check_packing(const char* op, const QuantizedWeights& weights) {
+  check_packing(op, weights.values);
+  check_packing(op, weights.scales);
+}
+
+template <class W>
+const W* address_of(WeightView<W> weights, Index row, Index column) {
+  return weights.data + weights.packing.offset(row, column, weights.columns);
 }
 
 /// Widens the columns from `first` on, of the panel that starts at `row`.
 template <class W>
 void widen_panel(const KernelTable& kernels, WeightView<W> weights, Index row, Index first,
                  Index columns, float* out) {
-  const W* from = weights.data + weights.packing.offset(row, first, weights.columns);
+  const W* from = address_of(weights, row, first);
   if constexpr (std::is_same_v<W, bf16>) {
     kernels.widen_bf16(from, columns, out);
   } else if constexpr (std::is_same_v<W, f16>) {
@@ -99,92 +45,206 @@ void widen_panel(const KernelTable& kernels, WeightView<W> weights, Index row, I
   }
 }
 
+inline void widen_panel(const KernelTable& kernels, const QuantizedWeights& weights, Index row,
+                        Index first, Index columns, float* out) {
+  kernels.widen_int8(address_of(weights.values, row, 0), address_of(weights.scales, row, 0), first,
+                     columns, out);
+}
+
+/// A task's rows of a product's left side, in the form that the kernel takes.
+class LeftSide {
+ public:
+  template <class Weights>
+  LeftSide(const KernelTable& kernels, const Weights&, MatrixView<const float> rows,
+           Scratch& scratch)
+      : kernels_(kernels), rows_(rows) {
+    if constexpr (std::is_same_v<Weights, RoundingWeights>) {
+      paired_ = kernels.multiply_pairs != nullptr;
+      const MatrixView<float> rounded =
+          scratch.matrix(1, rows.rows, paired_ ? divide_up(rows.columns, 2) : rows.columns);
+      for (Index row = 0; row < rows.rows; ++row) {
+        if (paired_) {
+          kernels.round_to_pairs(rows.row(row), rows.columns, rounded.row(row));
+        } else {
+          std::transform(rows.row(row), rows.row(row) + rows.columns, rounded.row(row),
+                         bf16::nearest);
+        }
+      }
+      rows_ = rounded;
+    }
+  }
+
+  /// Whether `multiply` takes bf16 panels of this many steps.
+  bool takes_bf16(Index steps) const { return paired_ || (steps > 0 && steps % 2 == 0); }
+
+  void multiply(const Panels<bf16>& b, MatrixView<float> c, bool accumulate) const {
+    if (paired_) {
+      const auto* pairs = reinterpret_cast<const Bf16Pair*>(b.data);
+      kernels_.multiply_pairs({rows_, {pairs, kLanes, b.panel / 2, b.upcoming}, c, accumulate});
+    } else {
+      kernels_.multiply_bf16({rows_, b, c, accumulate});
+    }
+  }
+
+  MatrixView<const float> rows() const { return rows_; }
+
+ private:
+  const KernelTable& kernels_;
+  MatrixView<const float> rows_;
+  bool paired_ = false;
+};
+
+/// A block's outputs of `weights` where they lie, with the next block's as upcoming.
 template <class W>
-void check_packing(const char* op, WeightView<W> weights) {
-  require(weights.packing == kCpuPacking<W>, op,
-          ": the weights were packed for another backend; load the model with Cpu");
+Panels<W> in_place(WeightView<W> weights, const Block& block, const Block& next) {
+  const Index width = weights.packing.padded_columns(weights.columns);
+  const Upcoming upcoming{address_of(weights, next.first_column, 0),
+                          round_up(next.columns, kLanes) * width * Index{sizeof(W)}};
+  return {address_of(weights, block.first_column, 0), kLanes, kLanes * width, upcoming};
+}
+
+/// out = left · weightsᵀ for one block of outputs. Weights are widened in registers if they can be.
+template <class Weights>
+void multiply_block(const KernelTable& kernels, const LeftSide& left, const Weights& weights,
+                    const Block& block, const Block& next, MatrixView<float> out,
+                    Scratch& scratch) {
+  if constexpr (std::is_base_of_v<WeightView<bf16>, Weights>) {
+    if (left.takes_bf16(weights.columns)) {
+      return left.multiply(in_place(weights, block, next), out, false);
+    }
+  } else if constexpr (std::is_same_v<Weights, WeightView<float>>) {
+    return kernels.multiply({left.rows(), in_place(weights, block, next), out});
+  } else if constexpr (std::is_same_v<Weights, QuantizedWeights>) {
+    if (out.rows <= 4 && weights.columns == weights.values.columns) {
+      Panels<std::int8_t> b = in_place(weights.values, block, next);
+      b.scales = address_of(weights.scales, block.first_column, 0);
+      return kernels.multiply_int8({left.rows(), b, out});
+    }
+  }
+  Block part = block;
+  do {  // a chain at a time, which stays in the first-level cache
+    part.steps = std::min(kChain, weights.columns - part.first_step);
+    const MatrixView<float> panels = block_scratch(part, scratch);
+    for (Index panel = 0; panel < panels.rows; ++panel) {
+      widen_panel(kernels, weights, part.first_column + panel * kLanes, part.first_step, part.steps,
+                  panels.row(panel));
+    }
+    kernels.multiply({left.rows().slice_columns(part.first_step, part.steps),
+                      {panels.data, kLanes, panels.row_stride},
+                      out,
+                      part.first_step > 0});
+    part.first_step += part.steps;
+  } while (part.first_step < weights.columns);
+}
+
+/// So many rows of the left side stay in the second-level cache, beside two blocks of weights.
+template <class Weights>
+Index rows_in_cache(const KernelTable& kernels, Index steps) {
+  const bool paired = std::is_same_v<Weights, RoundingWeights> && kernels.multiply_pairs != nullptr;
+  return std::clamp<Index>((paired ? 200000 : 100000) / std::max<Index>(steps, 1), 48, 384);
+}
+
+template <class Product>
+void run_tuned(Tuned tuned, const ops::LoraMatmul<float, Product>& op) {
+  const auto& weights = op.product.weights;
+  const MatrixView<float> out = op.product.out;
+  check_packing(op.product.name, weights);
+  const Index most_rows =
+      rows_in_cache<std::decay_t<decltype(weights)>>(tuned.kernels, weights.columns);
+  share_product(tuned, out, weights.columns, most_rows, [&](ProductTask task, Scratch& scratch) {
+    const LeftSide left(tuned.kernels, weights, task.own_rows(op.product.x), scratch);
+    task.for_each_block(weights.columns, weights.columns, [&](Block block, Block next) {
+      multiply_block(tuned.kernels, left, weights, block, next,
+                     task.own_rows(out).slice_columns(block.first_column, block.columns), scratch);
+      for (const ops::LoraSegment<float>& segment : op.segments) {
+        const ProductTask part{task.rows.within(op.first_row(segment), segment.x.rows),
+                               block.first_column, block.first_column + block.columns};
+        if (part.rows.size() > 0) {
+          multiply_part(tuned.kernels, {segment.x, segment.weights, segment.out, true}, part,
+                        scratch);
+        }
+      }
+    });
+  });
+}
+
+/// d_x = left · weights for one block of inputs. It reads the same packed weights as the forward
+/// product, and turns them in cache.
+template <class Weights>
+void multiply_block_backward(const KernelTable& kernels, const LeftSide& left,
+                             const Weights& weights, const Block& block, const Block& next,
+                             MatrixView<float> d_x, bool accumulate, Scratch& scratch) {
+  if constexpr (std::is_base_of_v<WeightView<bf16>, Weights>) {
+    if (left.takes_bf16(block.steps)) {
+      const Index stride = round_up(block.steps, kLanes) * kLanes;
+      auto* turned = reinterpret_cast<bf16*>(scratch.matrix(0, kBlockPanels, stride / 2).data);
+      for (Index step = 0; step < block.steps; step += kLanes) {
+        kernels.turn_bf16(address_of(weights, block.first_step + step, block.first_column),
+                          block.columns, turned + step * kLanes, stride);
+      }
+      static_assert(Upcoming::kRunBytes == kBlockColumns * kLanes * sizeof(bf16));
+      const Index panel_bytes = round_up(weights.columns, 2) * kLanes * Index{sizeof(bf16)};
+      const Upcoming upcoming{address_of(weights, next.first_step, next.first_column),
+                              divide_up(next.steps, kLanes) * Upcoming::kRunBytes,
+                              panel_bytes - Upcoming::kRunBytes};
+      return left.multiply({turned, kLanes, stride, upcoming}, d_x, accumulate);
+    }
+  }
+  const MatrixView<float> panels = block_scratch(block, scratch);
+  alignas(64) float wide[kBlockColumns * kLanes] = {};
+  for (Index step = 0; step < block.steps; step += kLanes) {
+    widen_panel(kernels, weights, block.first_step + step, block.first_column, block.columns, wide);
+    for (Index panel = 0; panel < panels.rows; ++panel) {
+      const float* rows[kLanes];
+      for (Index lane = 0; lane < kLanes; ++lane) {
+        rows[lane] = wide + (panel * kLanes + lane) * kLanes;
+      }
+      kernels.transpose(rows, std::min(kLanes, block.steps - step),
+                        panels.row(panel) + step * kLanes);
+    }
+  }
+  kernels.multiply({left.rows(), {panels.data, kLanes, panels.row_stride}, d_x, accumulate});
+}
+
+template <class Op>
+void multiply_backward(Tuned tuned, const Op& op) {
+  constexpr Index kSteps = 3 * kChain;
+  check_packing(op.name, op.weights);
+  const Index depth = op.d_out.columns;
+  const Index most_rows = rows_in_cache<decltype(op.weights)>(tuned.kernels, kSteps);
+  share_product(tuned, op.d_x, depth, most_rows, [&](ProductTask task, Scratch& scratch) {
+    std::optional<LeftSide> left;
+    task.for_each_block(depth, kSteps, [&](const Block& block, const Block& next) {
+      if (block.first_column == task.first_column) {
+        left.emplace(tuned.kernels, op.weights,
+                     task.own_rows(op.d_out).slice_columns(block.first_step, block.steps), scratch);
+      }
+      multiply_block_backward(
+          tuned.kernels, *left, op.weights, block, next,
+          task.own_rows(op.d_x).slice_columns(block.first_column, block.columns),
+          op.accumulate || block.first_step > 0, scratch);
+    });
+  });
 }
 
 template <class W>
 void run_tuned(Tuned tuned, const ops::Matmul<float, W>& op) {
-  const WeightView<W>& weights = op.weights;
-  check_packing(op.name, weights);
-  if constexpr (!std::is_same_v<W, f16>) {
-    // Read in place, and widened in registers.
-    if (weights.columns > 0 && weights.columns % weights.packing.depth == 0) {
-      const auto in_place = [&](const Block& block, Scratch&) {
-        const Index next = round_up(std::min(block.columns_after, block.columns), kLanes);
-        return Panels<W>{weights.data + block.first_column * weights.columns, kLanes,
-                         kLanes * weights.columns, next * weights.columns * Index{sizeof(W)}};
-      };
-      run_product(tuned, op.x, op.out, false, {.rows = 192, .steps = weights.columns}, in_place);
-      return;
-    }
-  }
-  const auto widened = [&](const Block& block, Scratch& scratch) {
-    const MatrixView<float> panels = block_scratch(block, scratch);
-    for (Index panel = 0; panel < panels.rows; ++panel) {
-      widen_panel(tuned.kernels, weights, block.first_column + panel * kLanes, block.first_step,
-                  block.steps, panels.row(panel));
-    }
-    return Panels<float>{panels.data, kLanes, panels.row_stride};
-  };
-  run_product(tuned, op.x, op.out, false, {.rows = 768, .steps = 512}, widened);
+  run_tuned(tuned, ops::LoraMatmul<float, ops::Matmul<float, W>>{op});
 }
 
-/// Reads the same packed weights as the forward product, and turns each block in cache.
+template <class Weights>
+void run_tuned(Tuned tuned, const ops::ModeMatmul<float, Weights>& op) {
+  run_tuned(tuned, ops::LoraMatmul<float, ops::ModeMatmul<float, Weights>>{op});
+}
+
 template <class W>
 void run_tuned(Tuned tuned, const ops::MatmulBackward<float, W>& op) {
-  check_packing(op.name, op.weights);
-  const auto turned = [&](const Block& block, Scratch& scratch) {
-    const MatrixView<float> panels = block_scratch(block, scratch);
-    alignas(64) float wide[kBlockPanels * kLanes * kLanes] = {};
-    for (Index step = 0; step < block.steps; step += kLanes) {
-      widen_panel(tuned.kernels, op.weights, block.first_step + step, block.first_column,
-                  block.columns, wide);
-      for (Index panel = 0; panel < panels.rows; ++panel) {
-        const float* rows[kLanes];
-        for (Index lane = 0; lane < kLanes; ++lane) {
-          rows[lane] = wide + (panel * kLanes + lane) * kLanes;
-        }
-        tuned.kernels.transpose(rows, std::min(kLanes, block.steps - step),
-                                panels.row(panel) + step * kLanes);
-      }
-    }
-    return Panels<float>{panels.data, kLanes, panels.row_stride};
-  };
-  run_product(tuned, op.d_out, op.d_x, op.accumulate, {.rows = 1536, .steps = 384}, turned);
+  multiply_backward(tuned, op);
 }
 
-inline void run_tuned(Tuned tuned, const ops::Gemm<float>& op) {
-  const MatrixView<const float>& b = op.b;
-  const auto panels_of = [&](const Block& block, Scratch& scratch) {
-    const auto part = b.slice_rows(block.first_step, block.steps)
-                          .slice_columns(block.first_column, block.columns);
-    if (part.column_stride == 1 && part.columns % kLanes == 0) {
-      return Panels<float>{part.data, part.row_stride, kLanes};
-    }
-    const MatrixView<float> panels = block_scratch(block, scratch);
-    for (Index panel = 0; panel < panels.rows; ++panel) {
-      const float* columns[kLanes];  // lanes past the edge repeat the last column
-      for (Index lane = 0; lane < kLanes; ++lane) {
-        columns[lane] =
-            part.data + std::min(panel * kLanes + lane, part.columns - 1) * part.column_stride;
-      }
-      if (part.row_stride == 1) {
-        tuned.kernels.transpose(columns, part.rows, panels.row(panel));
-        continue;
-      }
-      for (Index i = 0; i < part.rows * kLanes; ++i) {
-        panels(panel, i) = columns[i % kLanes][i / kLanes * part.row_stride];
-      }
-    }
-    return Panels<float>{panels.data, kLanes, panels.row_stride};
-  };
-  // A transposed `a` means that the shared axis is the tokens, whose rows lie far apart on both
-  // sides. Short blocks of them stay in cache.
-  const Index steps = op.a.column_stride == 1 ? 2048 : 32;
-  run_product(tuned, op.a, op.out, op.accumulate, {.rows = 1536, .steps = steps}, panels_of);
+template <class Weights>
+void run_tuned(Tuned tuned, const ops::ModeMatmulBackward<float, Weights>& op) {
+  multiply_backward(tuned, op);
 }
 
 }  // namespace cohort::detail

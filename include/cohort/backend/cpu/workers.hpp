@@ -40,6 +40,14 @@ struct Share {
 
   Share(Index n, Index parts, Index part) : first(n * part / parts), end(n * (part + 1) / parts) {}
   Index size() const { return end - first; }
+
+  /// What lies in the `count` things from `start` on, counted from there.
+  Share within(Index start, Index count) const {
+    Share part = *this;
+    part.first = std::clamp<Index>(first - start, 0, count);
+    part.end = std::clamp<Index>(end - start, 0, count);
+    return part;
+  }
 };
 
 class Workers {

@@ -2,7 +2,7 @@
 //
 //   Register                      a vector of 4, 8 or 16 floats
 //   fused_register(a, b, c)       a·b + c
-//   widen_register(const f16*)    a Register of widened values
+//   widen_register(from)          a Register of widened f16 or int8_t values
 //   kTileRows, kTileVectors       the rows of a product's tile, and how many sums fit in registers
 
 #define COHORT_KERNEL_INLINE inline __attribute__((always_inline))
@@ -10,6 +10,7 @@
 
 #include "cohort/backend/cpu/kernels/vector.inc"
 
+#include "cohort/backend/cpu/kernels/panels.inc"
 #include "cohort/backend/cpu/kernels/product.inc"
 #include "cohort/backend/cpu/kernels/row.inc"
 
@@ -19,8 +20,13 @@
 inline constexpr KernelTable kKernels{
     .multiply = multiply<float>,
     .multiply_bf16 = multiply<bf16>,
+    .multiply_int8 = multiply<std::int8_t>,
+    .multiply_pairs = nullptr,
+    .round_to_pairs = nullptr,
     .widen_bf16 = widen_bf16,
     .widen_f16 = widen_f16,
+    .widen_int8 = widen_int8,
+    .turn_bf16 = turn_bf16,
     .transpose = transpose,
     .dot = dot,
     .rms_norm = rms_norm,

@@ -1,21 +1,39 @@
-// The register-tiled matrix product, and the kernels that prepare its panels.
+// The register-tiled matrix product.
+
+// How a step is added to a sum.
+template <class W>
+struct Arithmetic {
+  static constexpr Index kSteps = kChain;
+
+  static COHORT_KERNEL_INLINE Vector step(const Vector& a, const Vector& b, const Vector& sum) {
+    return fused(a, b, sum);
+  }
+};
 
 // Adds one step of the shared axis to a tile of sums.
-template <int kRows, int kPanels>
+template <class W, int kRows, int kPanels>
 COHORT_KERNEL_INLINE void add_step(Vector (&sums)[kRows][kPanels], const float* a, Index a_row,
                                    const Vector (&b)[kPanels]) {
   COHORT_UNROLL for (Index row = 0; row < kRows; ++row) {
     const Vector factor = splat(a[row * a_row]);
     COHORT_UNROLL for (Index panel = 0; panel < kPanels; ++panel) {
-      sums[row][panel] = fused(factor, b[panel], sums[row][panel]);
+      sums[row][panel] = Arithmetic<W>::step(factor, b[panel], sums[row][panel]);
     }
   }
 }
 
 // Walks through the weights that come next, a few bytes for each step of a tile.
 struct Prefetcher {
-  const char* next;
+  const char* data;
+  Index gap;
   Index stride;
+  Index done = 0;
+
+  COHORT_KERNEL_INLINE void advance() {
+    const auto run = static_cast<std::size_t>(done) / Upcoming::kRunBytes;
+    __builtin_prefetch(data + done + static_cast<Index>(run) * gap, 0, 2);
+    done += stride;
+  }
 };
 
 // Sums `steps` steps from 0 in registers, then stores the tile or adds it to what is there.
@@ -30,37 +48,55 @@ __attribute__((noinline)) void multiply_chain(const Product<W>& product, const f
     sums[i / kPanels][i % kPanels] = splat(0);
   }
   Vector weights[kPanels];
+  Prefetcher ahead = prefetcher;
   if constexpr (std::is_same_v<W, bf16>) {  // `a` has contiguous rows, of even length above 0
-    Prefetcher ahead = prefetcher;
     const float* end = a + steps;
     const std::uint32_t* mask = kHighHalves;
     do {
-      __builtin_prefetch(ahead.next, 0, 2);
-      ahead.next += ahead.stride;
+      ahead.advance();
       COHORT_UNROLL for (Index panel = 0; panel < kPanels; ++panel) {
         weights[panel] = load_even(b + panel * b_panel);
       }
-      add_step(sums, a, a_row, weights);
+      add_step<W>(sums, a, a_row, weights);
       // Without this the compiler keeps the pairs and the mask in registers that the sums need.
       asm volatile("" : "+r"(a), "+r"(b), "+r"(mask));
       COHORT_UNROLL for (Index panel = 0; panel < kPanels; ++panel) {
         weights[panel] = load_odd(b + panel * b_panel, mask);
       }
-      add_step(sums, a + 1, a_row, weights);
+      add_step<W>(sums, a + 1, a_row, weights);
       a += 2;
       b += 2 * kLanes;
     } while (a != end);
-    prefetcher = ahead;
+  } else if constexpr (std::is_same_v<W, std::int8_t>) {  // `a` has whole blocks
+    constexpr Index kBlock = QuantizedWeights::kBlock;
+    for (Index first = 0; first < steps; first += kBlock) {
+      Vector scales[kPanels];
+      COHORT_UNROLL for (Index panel = 0; panel < kPanels; ++panel) {
+        const Index offset = b + first * kLanes + panel * b_panel - product.b.data;
+        scales[panel] = load(product.b.scales + offset / kBlock);
+      }
+      for (Index k = first; k < first + kBlock; ++k) {
+        ahead.advance();
+        COHORT_UNROLL for (Index panel = 0; panel < kPanels; ++panel) {
+          weights[panel] = times(load(b + k * kLanes + panel * b_panel), scales[panel]);
+        }
+        add_step<W>(sums, a + k, a_row, weights);
+      }
+    }
   } else {
     const Index a_step = product.a.column_stride;
     const Index b_step = product.b.step;
     for (Index k = 0; k < steps; ++k) {
-      COHORT_UNROLL for (Index panel = 0; panel < kPanels; ++panel) {
-        weights[panel] = load(b + k * b_step + panel * b_panel);
+      if constexpr (!std::is_same_v<W, float>) {
+        ahead.advance();
       }
-      add_step(sums, a + k * a_step, a_row, weights);
+      COHORT_UNROLL for (Index panel = 0; panel < kPanels; ++panel) {
+        weights[panel] = load_bits(b + k * b_step + panel * b_panel);
+      }
+      add_step<W>(sums, a + k * a_step, a_row, weights);
     }
   }
+  prefetcher.done = ahead.done;
   COHORT_UNROLL for (Index i = 0; i < Index{kRows} * kPanels; ++i) {
     float* to = c + i / kPanels * c_row + i % kPanels * kLanes;
     const Vector& sum = sums[i / kPanels][i % kPanels];
@@ -71,13 +107,14 @@ __attribute__((noinline)) void multiply_chain(const Product<W>& product, const f
 template <int kRows, int kPanels, class W>
 void multiply_tile(const Product<W>& product, const float* a, const W* b, float* c, Index c_row,
                    Prefetcher& ahead) {
+  constexpr Index kSteps = Arithmetic<W>::kSteps;
   Index step = 0;
   do {
     const Index left = product.a.columns - step;
     multiply_chain<kRows, kPanels>(product, a + step * product.a.column_stride,
-                                   b + step * product.b.step, left < kChain ? left : kChain, c,
+                                   b + step * product.b.step, left < kSteps ? left : kSteps, c,
                                    c_row, product.accumulate || step > 0, ahead);
-    step += kChain;
+    step += kSteps;
   } while (step < product.a.columns);
 }
 
@@ -119,64 +156,23 @@ void multiply_rows(const Product<W>& product, Index first_row, Index rows, Prefe
 
 template <class W>
 void multiply(const Product<W>& product) {
+  constexpr int kRows = std::is_same_v<W, std::int8_t> ? 2 : kTileRows;
   const Index rows = product.c.rows;
-  const Index strips = divide_up(rows, kTileRows);
-  const Index panels = divide_up(product.c.columns, kLanes);
-  Prefetcher ahead{reinterpret_cast<const char*>(product.b.data), 0};
-  if (product.b.prefetch_bytes > 0) {
-    const Index panels_a_tile = kTileVectors / kTileRows;
-    const Index steps = strips * panels * divide_up(product.a.columns, 2);
-    ahead = {reinterpret_cast<const char*>(product.b.data + panels * product.b.panel),
-             product.b.prefetch_bytes / steps * (panels % panels_a_tile == 0 ? panels_a_tile : 1)};
+  const Index strips = divide_up(rows, kRows);
+  const Upcoming& upcoming = product.b.upcoming;
+  Prefetcher ahead{reinterpret_cast<const char*>(product.b.data), 0, 0};
+  if (upcoming.bytes > 0 && product.a.columns > 0) {
+    const Index fit = kTileVectors / divide_up(rows, strips);
+    const Index tiles = strips * divide_up(product.c.columns, kLanes * (fit >= 4   ? 4
+                                                                        : fit >= 2 ? 2
+                                                                                   : 1));
+    const Index steps = tiles * product.a.columns / (std::is_same_v<W, bf16> ? 2 : 1);
+    ahead = {static_cast<const char*>(upcoming.data), upcoming.gap,
+             divide_up(upcoming.bytes, steps)};
   }
   for (Index strip = 0, first = 0; strip < strips; ++strip) {
     const Index count = divide_up(rows - first, strips - strip);
-    multiply_rows<kTileRows>(product, first, count, ahead);
+    multiply_rows<kRows>(product, first, count, ahead);
     first += count;
-  }
-}
-
-inline void widen_bf16(const bf16* panel, Index depth, float* out) {
-  for (Index k = 0; k < depth; k += 2) {
-    store(out + k * kLanes, load_even(panel + k * kLanes));
-    if (k + 1 < depth) {
-      store(out + (k + 1) * kLanes, load_odd(panel + k * kLanes, kHighHalves));
-    }
-  }
-}
-
-inline void widen_f16(const f16* panel, Index depth, float* out) {
-  for (Index k = 0; k < depth; ++k) {
-    store(out + k * kLanes, load(panel + k * kLanes));
-  }
-}
-
-inline void transpose(const float* const* rows, Index depth, float* out) {
-  using Four = float __attribute__((vector_size(16)));
-  const Index whole = depth / 4 * 4;
-  for (Index lane = 0; lane < kLanes; lane += 4) {
-    const float* from[4] = {rows[lane], rows[lane + 1], rows[lane + 2], rows[lane + 3]};
-    for (Index k = 0; k < whole; k += 4) {
-      Four in[4];
-      COHORT_UNROLL for (int i = 0; i < 4; ++i) {
-        __builtin_memcpy(&in[i], from[i] + k, sizeof(Four));
-      }
-      const Four low01 = __builtin_shufflevector(in[0], in[1], 0, 4, 1, 5);
-      const Four low23 = __builtin_shufflevector(in[2], in[3], 0, 4, 1, 5);
-      const Four high01 = __builtin_shufflevector(in[0], in[1], 2, 6, 3, 7);
-      const Four high23 = __builtin_shufflevector(in[2], in[3], 2, 6, 3, 7);
-      const Four turned[4] = {__builtin_shufflevector(low01, low23, 0, 1, 4, 5),
-                              __builtin_shufflevector(low01, low23, 2, 3, 6, 7),
-                              __builtin_shufflevector(high01, high23, 0, 1, 4, 5),
-                              __builtin_shufflevector(high01, high23, 2, 3, 6, 7)};
-      COHORT_UNROLL for (int i = 0; i < 4; ++i) {
-        __builtin_memcpy(out + (k + i) * kLanes + lane, &turned[i], sizeof(Four));
-      }
-    }
-  }
-  for (Index k = whole; k < depth; ++k) {
-    for (Index lane = 0; lane < kLanes; ++lane) {
-      out[k * kLanes + lane] = rows[lane][k];
-    }
   }
 }

@@ -41,6 +41,9 @@ COHORT_KERNEL_INLINE Register from_bits(Words bits) {
 COHORT_BY_PART(splat(float value), value - Register{})  // minus, so that −0 stays −0
 COHORT_BY_PART(load(const float* from), load_register(from + i * kWidth))
 COHORT_BY_PART(load(const f16* from), widen_register(from + i * kWidth))
+COHORT_BY_PART(load(const std::int8_t* from), widen_register(from + i * kWidth))
+COHORT_BY_PART(load_bits(const void* from),
+               load_register(static_cast<const float*>(from) + i * kWidth))
 COHORT_BY_PART(load_even(const bf16* pairs),
                from_bits(bits_of(load_register(pairs + 2 * i * kWidth)) << 16))
 COHORT_BY_PART(load_odd(const bf16* pairs, const std::uint32_t* mask),
@@ -58,10 +61,10 @@ COHORT_BY_PART(low_bits_as_exponent(const Vector& a), from_bits(bits_of(a.part[i
 
 #undef COHORT_BY_PART
 
-COHORT_KERNEL_INLINE void store(float* to, const Vector& value) {
+COHORT_KERNEL_INLINE void store(void* to, const Vector& value) {
   COHORT_UNROLL for (Index i = 0; i < kParts; ++i) {
     const Register part = value.part[i];
-    __builtin_memcpy(to + i * kWidth, &part, sizeof(part));
+    __builtin_memcpy(static_cast<float*>(to) + i * kWidth, &part, sizeof(part));
   }
 }
 

@@ -1,0 +1,82 @@
+// The tuned products of matrices that are not frozen, which are the adapters'.
+#pragma once
+
+#include <algorithm>
+
+#include "cohort/backend/cpu/product.hpp"
+#include "cohort/ops/lora.hpp"
+
+namespace cohort::detail {
+
+/// A block of `b` as panels: in place where its layout allows.
+inline Panels<float> panels_of(const KernelTable& kernels, MatrixView<const float> b,
+                               const Block& block, Scratch& scratch) {
+  const auto part =
+      b.slice_rows(block.first_step, block.steps).slice_columns(block.first_column, block.columns);
+  if (part.column_stride == 1 && part.columns % kLanes == 0) {
+    return {part.data, part.row_stride, kLanes};
+  }
+  const MatrixView<float> panels = block_scratch(block, scratch);
+  for (Index panel = 0; panel < panels.rows; ++panel) {
+    const float* columns[kLanes];  // lanes past the edge repeat the last column
+    for (Index lane = 0; lane < kLanes; ++lane) {
+      columns[lane] =
+          part.data + std::min(panel * kLanes + lane, part.columns - 1) * part.column_stride;
+    }
+    if (part.row_stride == 1) {
+      kernels.transpose(columns, part.rows, panels.row(panel));
+      continue;
+    }
+    for (Index i = 0; i < part.rows * kLanes; ++i) {
+      panels(panel, i) = columns[i % kLanes][i / kLanes * part.row_stride];
+    }
+  }
+  return {panels.data, kLanes, panels.row_stride};
+}
+
+/// One task's part of a Gemm.
+inline void multiply_part(const KernelTable& kernels, const ops::Gemm<float>& op,
+                          const ProductTask& task, Scratch& scratch) {
+  // A transposed `a` means that the shared axis is the tokens, whose rows lie far apart on both
+  // sides. Short blocks of them stay in cache.
+  const Index steps = op.a.column_stride == 1 ? 2048 : 32;
+  task.for_each_block(op.a.columns, steps, [&](const Block& block, const Block&) {
+    kernels.multiply({task.own_rows(op.a).slice_columns(block.first_step, block.steps),
+                      panels_of(kernels, op.b, block, scratch),
+                      task.own_rows(op.out).slice_columns(block.first_column, block.columns),
+                      op.accumulate || block.first_step > 0});
+  });
+}
+
+inline void run_tuned(Tuned tuned, const ops::Gemm<float>& op) {
+  share_product(tuned, op.out, op.a.columns, 1536, [&](const ProductTask& task, Scratch& scratch) {
+    multiply_part(tuned.kernels, op, task, scratch);
+  });
+}
+
+/// The segments' rows, taken one after the other, are shared out in one go.
+inline void run_tuned(Tuned tuned, const ops::LoraDown<float>& op) {
+  Index rows = 0;
+  Index work = 1;  // of a row
+  for (const ops::LoraSegment<float>& segment : op.segments) {
+    rows += segment.x.rows;
+    work = std::max(work, segment.x.columns * round_up(segment.out.columns, kLanes));
+  }
+  const Index tasks = std::min({rows, divide_up(rows * work, 1 << 16), tuned.workers.threads()});
+  tuned.workers.run(tasks, [&](Index task, Scratch& scratch) {
+    const Share share(rows, tasks, task);
+    Index first = 0;
+    for (const auto& [x, a, out, scale] : op.segments) {
+      const ProductTask mine{share.within(first, x.rows), 0, out.columns};
+      first += x.rows;
+      if (mine.rows.size() > 0) {
+        multiply_part(tuned.kernels, {x, a, out}, mine, scratch);
+      }
+      for (Index row = mine.rows.first; row < mine.rows.end; ++row) {
+        std::for_each_n(out.row(row), out.columns, [by = scale](float& value) { value *= by; });
+      }
+    }
+  });
+}
+
+}  // namespace cohort::detail

@@ -1,0 +1,107 @@
+// The kernels that prepare a product's panels, by widening and by transposing.
+
+inline void widen_bf16(const bf16* panel, Index depth, float* out) {
+  for (Index k = 0; k < depth; k += 2) {
+    store(out + k * kLanes, load_even(panel + k * kLanes));
+    if (k + 1 < depth) {
+      store(out + (k + 1) * kLanes, load_odd(panel + k * kLanes, kHighHalves));
+    }
+  }
+}
+
+inline void widen_f16(const f16* panel, Index depth, float* out) {
+  for (Index k = 0; k < depth; ++k) {
+    store(out + k * kLanes, load(panel + k * kLanes));
+  }
+}
+
+inline void widen_int8(const std::int8_t* panel, const f16* scales, Index first, Index depth,
+                       float* out) {
+  constexpr Index kBlock = QuantizedWeights::kBlock;
+  for (Index k = first, end = first + depth; k < end;) {
+    const Vector scale = load(scales + k / kBlock * kLanes);
+    for (const Index stop = (k | (kBlock - 1)) + 1; k < stop && k < end; ++k) {
+      store(out + (k - first) * kLanes, times(load(panel + k * kLanes), scale));
+    }
+  }
+}
+
+template <int kRun, int... kLane>
+COHORT_KERNEL_INLINE void exchange_runs(Register& a, Register& b,
+                                        std::integer_sequence<int, kLane...>) {
+  const Register first =
+      __builtin_shufflevector(a, b, ((kLane & kRun) != 0 ? kWidth + kLane - kRun : kLane)...);
+  b = __builtin_shufflevector(a, b, ((kLane & kRun) != 0 ? kWidth + kLane : kLane + kRun)...);
+  a = first;
+}
+
+// Transposes a square of kCount by kCount cells, each of kLanes / kCount lanes. A round swaps the
+// odd runs of lanes of one vector with the even runs of another.
+template <int kCount, int kApart = kCount / 2>
+COHORT_KERNEL_INLINE void transpose_cells(Vector (&square)[kCount]) {
+  constexpr int kRun = kApart * kLanes / kCount;
+  COHORT_UNROLL for (int i = 0; i < kCount; ++i) {
+    if ((i & kApart) != 0) {
+      continue;
+    }
+    COHORT_UNROLL for (int part = 0; part < kParts; ++part) {
+      Register& a = square[i].part[part];
+      if constexpr (kRun < kWidth) {
+        exchange_runs<kRun>(a, square[i + kApart].part[part],
+                            std::make_integer_sequence<int, kWidth>());
+      } else if ((part & (kRun / kWidth)) != 0) {
+        const Register odd = a;
+        a = square[i + kApart].part[part - kRun / kWidth];
+        square[i + kApart].part[part - kRun / kWidth] = odd;
+      }
+    }
+  }
+  if constexpr (kApart > 1) {
+    transpose_cells<kCount, kApart / 2>(square);
+  }
+}
+
+inline void transpose(const float* const* rows, Index depth, float* out) {
+  const Index whole = depth / kLanes * kLanes;
+  for (Index k = 0; k < whole; k += kLanes) {
+    Vector square[kLanes];
+    COHORT_UNROLL for (Index i = 0; i < kLanes; ++i) {
+      square[i] = load(rows[i] + k);
+    }
+    transpose_cells(square);
+    COHORT_UNROLL for (Index i = 0; i < kLanes; ++i) {
+      store(out + (k + i) * kLanes, square[i]);
+    }
+  }
+  for (Index k = whole; k < depth; ++k) {
+    for (Index lane = 0; lane < kLanes; ++lane) {
+      out[k * kLanes + lane] = rows[lane][k];
+    }
+  }
+}
+
+// Transposes each 2 by 2 values, which two lanes hold.
+template <int... kHalf>
+COHORT_KERNEL_INLINE Register swap_middles(Register value, std::integer_sequence<int, kHalf...>) {
+  using Halves = std::uint16_t __attribute__((vector_size(sizeof(Register))));
+  const auto halves = reinterpret_cast<Halves>(value);
+  return reinterpret_cast<Register>(__builtin_shufflevector(
+      halves, halves, ((kHalf & ~3) | (kHalf & 1) << 1 | (kHalf & 2) >> 1)...));
+}
+
+inline void turn_bf16(const bf16* panel, Index depth, bf16* out, Index stride) {
+  constexpr Index kPairs = kLanes / 2;
+  for (Index k = 0; k < depth; k += kLanes, out += stride) {
+    Vector square[kPairs];
+    COHORT_UNROLL for (Index i = 0; i < kPairs; ++i) {
+      square[i] = k + 2 * i < depth ? load_bits(panel + (k + 2 * i) * kLanes) : splat(0);
+    }
+    transpose_cells(square);
+    COHORT_UNROLL for (Index i = 0; i < kPairs; ++i) {
+      COHORT_UNROLL for (Register& part : square[i].part) {
+        part = swap_middles(part, std::make_integer_sequence<int, 2 * kWidth>());
+      }
+      store(out + 2 * i * kLanes, square[i]);
+    }
+  }
+}
