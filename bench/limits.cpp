@@ -13,7 +13,7 @@ namespace {
 using namespace cohort;
 using namespace cohort::bench;
 
-constexpr Index kRepeats = 20'000'000;
+constexpr Index kRepeats = 40'000'000;
 constexpr Index kReadBytes = Index{1} << 30;
 
 struct Peak {
@@ -86,12 +86,30 @@ void read_lines(const volatile char* data, Index bytes, Index streams) {
   }
 }
 
+/// Keeps the calling thread on one of the cores that the process may use.
+void pin([[maybe_unused]] Index thread) {
+#if defined(__linux__)
+  cpu_set_t cores;
+  detail::require(sched_getaffinity(0, sizeof(cores), &cores) == 0, "cannot list the cores");
+  Index before = thread % CPU_COUNT(&cores);
+  for (int core = 0; core < CPU_SETSIZE; ++core) {
+    if (CPU_ISSET(core, &cores) && before-- != 0) {
+      CPU_CLR(core, &cores);
+    }
+  }
+  sched_setaffinity(0, sizeof(cores), &cores);
+#endif
+}
+
 template <class F>
 double time_on(Index threads, const F& f) {
   return seconds_of([&] {
     std::vector<std::thread> all;
     for (Index thread = 0; thread < threads; ++thread) {
-      all.emplace_back(f, thread);
+      all.emplace_back([&f, thread] {
+        pin(thread);
+        f(thread);
+      });
     }
     std::ranges::for_each(all, &std::thread::join);
   });

@@ -13,6 +13,7 @@ namespace cohort::bench {
 /// The numbers of rows: `--rows`, or else 1, 8, 32 and 512.
 inline std::vector<Index> product_rows(Flags& flags) {
   const Index rows = flags.number("rows", 0, 0);
+  detail::require(rows <= 4096, "--rows is ", rows, "; it must be at most 4096");
   return rows > 0 ? std::vector{rows} : std::vector<Index>{1, 8, 32, 512};
 }
 

@@ -1,5 +1,7 @@
 // Our side of the model's workloads, one at a time. speed.py runs them beside the peers.
 #include <cmath>
+#include <fstream>
+#include <iterator>
 #include <string>
 #include <vector>
 
@@ -23,6 +25,7 @@ constexpr const char* kUsage =
   prefill                   [--tokens 512]
   head                      [--tokens 2048]
   matmul, matmul-backward   [--rows N]
+  error                     --text FILE_OF_TOKEN_IDS
 --profile 1 adds the seconds in each op.)";
 
 constexpr const char* kModel = "HuggingFaceTB/SmolLM2-135M-Instruct";
@@ -49,6 +52,8 @@ class Workloads {
       head();
     } else if (name_ == "matmul" || name_ == "matmul-backward") {
       matmul(name_ == "matmul-backward");
+    } else if (name_ == "error") {
+      error();
     } else {
       throw Error(detail::concat("there is no workload '", name_, "'\n", kUsage));
     }
@@ -206,6 +211,33 @@ class Workloads {
       }
     };
     serve(flags_, [&] { return time_products(config, row_counts, bytes_per_weight_, multiply); });
+  }
+
+  /// How far the mode's log-probs are from those of fp32.
+  void error() {
+    std::ifstream file(flags_.text("text", ""));
+    const std::vector<Token> text{std::istream_iterator<Token>(file), {}};
+    detail::require(file.eof() && text.size() >= 2, "--text must name a file of token ids");
+    const auto score = [&](const Model<>& model) {
+      const std::vector<Sequence<>> row{{.tokens = view(text)}};
+      return download(cpu_, forward(cpu_, model, row, {.for_backward = false}).logprobs());
+    };
+    const std::vector<float> exact = score(load_model(cpu_, kModel));
+    const Model<> model = load();
+    serve_one({}, [&](Figure& figure) {
+      std::vector<float> logprobs;
+      figure.seconds = seconds_of([&] { logprobs = score(model); });
+      const auto count = static_cast<double>(exact.size());
+      figure.notes["tokens"] = count;
+      for (std::size_t i = 0; i < exact.size(); ++i) {
+        const double distance = std::abs(logprobs[i] - exact[i]);
+        detail::require(std::isfinite(distance), "a log-prob is not finite");
+        figure.notes["mean_error"] += distance / count;
+        figure.notes["largest_error"] = std::max(figure.notes["largest_error"], distance);
+        figure.notes["loss"] -= logprobs[i] / count;
+        figure.notes["fp32_loss"] -= exact[i] / count;
+      }
+    });
   }
 
   Model<> load() { return load_model(cpu_, kModel, mode_); }

@@ -4,6 +4,7 @@
 
 Both sides use every core that the process may run on; restrict them with taskset. verl gets the
 fastest of its forms: loop or vectorised, with a float, integer or boolean mask.
+With no program, it times verl alone, once for each line of its input.
 """
 
 import argparse
@@ -15,6 +16,8 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+
+from figures import serve
 
 # Without these, glibc returns each large tensor to the system, and page faults slow PyTorch.
 ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 40)}
@@ -74,6 +77,10 @@ def time_verl(run: Run, seconds: float) -> float:
     return 1000 * (time.perf_counter() - start) / calls
 
 
+def fastest(forms: dict[str, Run]) -> str:
+    return min(forms, key=lambda name: time_verl(forms[name], 0.2))
+
+
 def time_ours(program: str, workload: str, seconds: float) -> float:
     """Milliseconds a call. Google Benchmark warms up while it finds the number of calls."""
     flags = [f"filter=^{workload}/", f"min_time={seconds}", "format=json"]
@@ -88,18 +95,21 @@ def time_ours(program: str, workload: str, seconds: float) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("program", help="the built bench-maths")
+    parser.add_argument("program", nargs="?", help="the built bench-maths")
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
     if any(os.environ.get(key) != value for key, value in ALLOCATOR.items()):
         os.execve(sys.executable, [sys.executable, *sys.argv], {**os.environ, **ALLOCATOR})
 
     threads = len(os.sched_getaffinity(0))
+    if not arguments.program:
+        runs = {name: forms[fastest(forms)] for name, forms in verl_forms(threads).items()}
+        serve(lambda: {name: {"seconds": time_verl(run, 0.2) / 1e3} for name, run in runs.items()})
     print(f"{threads} threads, the median of {arguments.rounds} alternating rounds\n")
     print("| Workload | cohort, ms | verl, ms | Ratio | verl's fastest form |")
     print("|---|---|---|---|---|")
     for workload, forms in verl_forms(threads).items():
-        _, best = min((time_verl(run, 0.2), name) for name, run in forms.items())
+        best = fastest(forms)
         rounds = [
             (time_ours(arguments.program, workload, 0.3), time_verl(forms[best], 0.3))
             for _ in range(arguments.rounds)

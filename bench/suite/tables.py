@@ -1,0 +1,153 @@
+"""The results as Markdown."""
+
+from collections.abc import Iterable
+
+from .results import Results
+from .workloads import BUDGET_MB, NAMES, SCALING
+
+SEPARATE = ("matmul", "maths", "error", *SCALING)  # these have tables of their own
+
+
+def table(head: list[str], rows: Iterable[list[str]]) -> str:
+    lines = [f"| {' | '.join(row)} |\n" for row in rows]
+    return f"| {' | '.join(head)} |\n{'|---' * len(head)}|\n{''.join(lines)}" if lines else ""
+
+
+def number(value: float) -> str:
+    """Three significant digits, with no exponent."""
+    return f"{value:,.0f}" if value >= 100 else f"{value:#.3g}".rstrip(".")
+
+
+def times(ratio: float | None) -> str:
+    return f"{ratio:.2f}×" if ratio else ""
+
+
+def title(mode: str) -> str:
+    return f"fp32 within {BUDGET_MB} MB" if mode == "budget" else mode
+
+
+def machine(results: Results) -> str:
+    about, limits = results.machine, results.limits
+    text = f"{about['processor']}, on {about['threads']} threads. "
+    text += f"Its limits are {limits['fp32'] / 1e9:.0f} GFLOP/s in fp32, "
+    if "bf16" in limits:
+        text += f"{limits['bf16'] / 1e9:.0f} with bf16 dot products, "
+    return text + f"and {limits['read'] / 1e9:.1f} GB/s read from memory.\n"
+
+
+def workloads(results: Results) -> str:
+    rows = []
+    for name in (name for name in NAMES if name not in SEPARATE):
+        for place, (label, one) in enumerate(results.workloads.get(name, {}).items()):
+            figure = results.median(name, label)
+            speed = f"{number(figure['seconds'])} s"
+            if "tokens_per_second" in figure:
+                speed = f"{number(figure['tokens_per_second'])} tokens/s"
+            memory = f"{figure['peak_mb']:,.0f} MB"
+            if name == "head":
+                memory += f"; {figure['working_mb']:,.0f} working"
+            row = [f"`{name}`" if place == 0 else ""]
+            if one["mode"]:
+                ratio = times(results.ratio(name, label))
+                row += [f"cohort {title(label)}", speed, f"**{ratio}**" if ratio else ""]
+                row += [f"{results.share(name, label):.0%}"]
+            else:
+                row += [label + (f" `{one['setting']}`" if one["setting"] else ""), speed, "", ""]
+            rows.append([*row, memory])
+    return table(["Workload", "Program", "Speed", "Ratio", "Of the limit", "Peak memory"], rows)
+
+
+def targets(results: Results) -> str:
+    rows = (
+        [
+            f"`{one.workload}`",
+            one.what,
+            f"{'≤' if one.at_most else '≥'} {one.bound:.3g}{one.unit}",
+            number(one.measured) + one.unit,
+            "yes" if one.met() else "**no**",
+        ]
+        for one in sorted(results.targets(), key=lambda one: NAMES.index(one.workload))
+    )
+    return table(["Workload", "Figure", "Target", "Measured", "Met"], rows)
+
+
+def by_case(results: Results, name: str, unit: str, scale: float) -> str:
+    """A row for each case, and for each library the fastest of its settings."""
+    modes = results.modes(name)
+    peers = [label for label in results.workloads.get(name, {}) if label not in modes]
+    libraries = list(dict.fromkeys(label.split()[0] for label in peers))
+    rows = []
+    for case in results.cases(name):
+        seconds = {label: results.seconds(name, label, case) for label in modes + peers}
+        row = [f"`{case}`"]
+        for mode in modes:
+            row += [f"{number(seconds[mode] * scale)} ({results.share(name, mode, case):.0%})"]
+        for library in libraries:
+            best = min((one for one in peers if one.startswith(library)), key=seconds.__getitem__)
+            setting = "".join(f" `{word}`" for word in best.split()[1:])
+            row += [number(seconds[best] * scale) + setting]
+        rows.append([*row, times(results.best_ratio(name, case))])
+    head = [f"cohort {mode}, {unit} (of the limit)" for mode in modes]
+    return table([f"`{name}`", *head, *(f"{one}, {unit}" for one in libraries), "Ratio"], rows)
+
+
+def errors(results: Results) -> str:
+    rows = []
+    for mode in results.modes("error"):
+        figure = results.median("error", mode)
+        rows.append(
+            [mode, f"{figure['mean_error']:.2g}", f"{figure['largest_error']:.2g}"]
+            + [f"{figure[key]:.4f}" for key in ("loss", "fp32_loss")]
+        )
+    return table(["Mode", "Mean error", "Largest error", "Loss", "Loss in fp32"], rows)
+
+
+def scaling(results: Results) -> str:
+    rows = (
+        [f"`{name}`", f"`{workload}`", " to ".join(results.workloads[name])]
+        + [f"{growth:.1f}×" for growth in results.growth(name).values()]
+        for name, (workload, *_) in SCALING.items()
+        if name in results.workloads
+    )
+    return table(["Check", "Workload", "From, to", "Arithmetic", "Time", "Working memory"], rows)
+
+
+def profile(results: Results) -> str:
+    """Each op that takes 2% of some step, and the rest."""
+    columns = {
+        f"`{name}` {mode}": results.median(name, mode)
+        for name in ("step-short", "step-long")
+        for mode in results.modes(name)
+        if mode in ("fp32", "bf16")
+    }
+    shares = [
+        {key: value / figure["seconds"] for key, value in figure.items()}
+        for figure in columns.values()
+    ]
+    ops = {key for one in shares for key in one if key.startswith("op:") and one[key] >= 0.02}
+    rows = [
+        [f"`{op[3:]}`", *(f"{one.get(op, 0):.0%}" for one in shares)]
+        for op in sorted(ops, key=lambda op: -shares[0].get(op, 0))
+    ]
+    if rows:
+        rest = (1 - sum(one.get(op, 0) for op in ops) for one in shares)
+        rows.append(["All else", *(f"{share:.0%}" for share in rest)])
+        rows.append(
+            ["Of the whole, sampling", *(f"{one['sampling_seconds']:.0%}" for one in shares)]
+        )
+    return table(["Op", *columns], rows)
+
+
+def sections(results: Results) -> dict[str, str]:
+    """Those that have results."""
+    texts = {
+        "machine": machine(results),
+        "workloads": workloads(results),
+        "matmul": by_case(results, "matmul", "µs", 1e6),
+        "maths": by_case(results, "maths", "ms", 1e3),
+        "error": errors(results),
+        "scaling": scaling(results),
+        "profile": profile(results),
+        "targets": targets(results),
+    }
+    return {name: text for name, text in texts.items() if text}

@@ -1,0 +1,179 @@
+"""Who runs each workload, and with which settings a peer may."""
+
+import argparse
+import itertools
+import pydoc_data.topics
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from . import runners
+from .runners import Runner
+
+PEERS = Path(__file__).parents[1] / "peers"
+MODES = ["fp32", "bf16", "int8", "budget"]
+BUDGET_MB = 800
+DECODES = {"decode-1": 1, "decode-8": 8, "decode-32": 32}
+
+# A workload, the flag that grows tenfold, its smaller value, and other flags.
+SCALING: dict[str, tuple[str, str, int, list[object]]] = {
+    "scale-groups": ("step-short", "--groups", 1, []),
+    "scale-rows": ("sft", "--rows", 1, ["--tokens", 128]),
+    "scale-tokens": ("sft", "--tokens", 128, ["--rows", 1]),
+    "scale-sequences": ("decode", "--rows", 3, ["--tokens", 32]),
+}
+NAMES = ["step-short", "step-long", "sft", "tenants", *DECODES, "prefill", "head", "matmul"]
+NAMES += ["maths", "error", *SCALING]
+
+
+class Contender(NamedTuple):
+    label: str
+    start: Callable[[str], Runner]  # takes a setting
+    settings: tuple[str, ...] = ("",)
+    trial: Callable[[str], Runner] | None = None  # a shorter form of `start`, for the search
+    try_all: bool = False
+    mode: str = ""  # ours only
+    against: tuple[str, ...] = ()  # the fastest of these gives the ratio
+
+
+def combinations(*choices: Iterable[object]) -> tuple[str, ...]:
+    return tuple(":".join(map(str, one)) for one in itertools.product(*choices))
+
+
+class Workloads:
+    def __init__(self, given: argparse.Namespace, has_bf16: bool) -> None:
+        self.given = given
+        self.has_bf16 = has_bf16
+        # bfloat16 is emulated, and many times slower, on a processor without instructions for it.
+        self.dtypes = ["bfloat16", "float32"] if has_bf16 else ["float32"]
+
+    def contenders(self, name: str) -> list[Contender]:
+        if name.startswith("step-"):
+            return self.step(name)
+        if name in DECODES or name == "prefill":
+            return self.inference(DECODES.get(name))
+        if name in SCALING:
+            workload, flag, size, flags = SCALING[name]
+            return [
+                self.program(str(n), self.given.modes[0], [workload, flag, n, *flags])
+                for n in (size, 10 * size)
+            ]
+        return getattr(self, name)()
+
+    def program(self, label: str, mode: str, flags: list[object]) -> Contender:
+        chosen = ["--budget-mb", BUDGET_MB] if mode == "budget" else ["--mode", mode]
+        command = [self.given.bin / "bench-speed", *flags, *chosen]
+        command += ["--threads", self.given.threads, "--runs", 0]
+        return Contender(label, lambda _: runners.served(command))
+
+    def ours(self, flags: list[object], **against: Iterable[str]) -> list[Contender]:
+        """A contender for each chosen mode among the keywords."""
+        return [
+            self.program(mode, mode, flags)._replace(mode=mode, against=tuple(against[mode]))
+            for mode in self.given.modes
+            if mode in against
+        ]
+
+    def torch(self, script: str, flag: str, *flags: object) -> Callable[[str], Runner]:
+        """Its settings are DTYPE:SIZE, where `flag` takes the size."""
+
+        def start(setting: str) -> Runner:
+            dtype, size = setting.split(":")
+            command = [sys.executable, PEERS / script, "--threads", self.given.threads, *flags]
+            return runners.served([*command, "--dtype", dtype, flag, size], runners.FOR_PEERS)
+
+        return start
+
+    def step(self, name: str) -> list[Contender]:
+        short = name == "step-short"
+        flags = ["trl_step.py", "--micro-batch", "--serve", "--prompt-tokens"]
+        flags.append("64" if short else "384")
+        settings = combinations(self.dtypes, (4, 8, 16, 32) if short else (1, 2, 4, 8))
+        trial = None if short else self.torch(*flags, "--groups", "1")
+        peer, listed = ["TRL"], tuple(self.given.trl or ())
+        return [
+            *self.ours([name, "--profile", 1], fp32=peer, bf16=peer, int8=[], budget=peer),
+            Contender("TRL", self.torch(*flags), listed or settings, trial, try_all=bool(listed)),
+        ]
+
+    def sft(self) -> list[Contender]:
+        start = self.torch("torch_sft.py", "--micro-batch")
+        return [
+            *self.ours(["sft"], fp32=["PEFT"], bf16=["PEFT"]),
+            Contender("PEFT", start, combinations(self.dtypes, (1, 2, 4))),
+        ]
+
+    def tenants(self) -> list[Contender]:
+        many = self.ours(["tenants"], fp32=["fp32, one adapter"], bf16=["bf16, one adapter"])
+        pairs = [(one, self.program(one.against[0], one.mode, ["sft"])) for one in many]
+        return list(itertools.chain(*pairs))
+
+    def inference(self, rows: int | None) -> list[Contender]:
+        flags: list[object] = ["decode", "--rows", rows] if rows else ["prefill"]
+        found = self.ours(flags, fp32=["llama.cpp"], bf16=["llama.cpp"], int8=["llama.cpp Q8_0"])
+        if not self.given.llama:
+            print("There is no llama.cpp to compare with; give --llama BUILD", file=sys.stderr)
+            return found
+
+        def start(setting: str) -> Runner:
+            return runners.llama(self.given.llama, self.given.threads, setting, rows)
+
+        wanted = {label for one in found for label in one.against}
+        return found + [
+            Contender(label, start, combinations(kinds, ("flash", "plain")))
+            for label, kinds in {"llama.cpp": ["bf16", "f16"], "llama.cpp Q8_0": ["q8_0"]}.items()
+            if label in wanted
+        ]
+
+    def head(self) -> list[Contender]:
+        start = self.torch("torch_head.py", "--chunk")
+        peers = [
+            Contender("PyTorch, plain", start, combinations(self.dtypes, [2048])),
+            Contender("PyTorch, chunked", start, combinations(self.dtypes, (128, 256, 512, 1024))),
+        ]
+        labels = [peer.label for peer in peers]
+        return self.ours(["head"], fp32=labels, bf16=labels) + peers
+
+    def matmul(self) -> list[Contender]:
+        """The best setting differs from shape to shape, so each is a contender of its own."""
+        program = self.given.bin / "peer-matmul"
+        forms: dict[str, list[object]] = {
+            f"Eigen {order}:{'split' if split else 'whole'}": [
+                *("eigen", "--weights", order, "--split", split)
+            ]
+            for order in ("rows", "columns")
+            for split in (0, 1)
+        }
+        for types in ["f32:f32", "f32:bf16", "bf16:bf16"][: 3 if self.has_bf16 else 2]:
+            forms[f"oneDNN {types}"] = ["onednn", "--types", types]
+        if not program.exists():
+            print("There is no Eigen or oneDNN to compare with; build peer-matmul", file=sys.stderr)
+            forms = {}
+        elif runners.output_of([program, "libraries"])[0].split() == ["eigen"]:
+            print("There is no oneDNN to compare with; give CMake -Ddnnl_ROOT", file=sys.stderr)
+            forms = {label: flags for label, flags in forms.items() if flags[0] == "eigen"}
+        environment = runners.FOR_PEERS | {"OMP_NUM_THREADS": str(self.given.threads)}
+
+        def peer(label: str) -> Contender:
+            command = [program, *forms[label], "--runs", 0]
+            return Contender(label, lambda _: runners.served(command, environment))
+
+        return self.ours(["matmul"], fp32=forms, bf16=forms) + [peer(label) for label in forms]
+
+    def maths(self) -> list[Contender]:
+        """verl's script chooses the fastest of its forms as it starts."""
+        ours, verl = self.given.bin / "bench-maths", [sys.executable, PEERS / "maths.py"]
+        return [
+            Contender("fp32", lambda _: runners.maths(ours), mode="fp32", against=("verl",)),
+            Contender("verl", lambda _: runners.served(verl, runners.FOR_PEERS)),
+        ]
+
+    def error(self) -> list[Contender]:
+        from tokenizers import Tokenizer
+
+        tokenizer = Tokenizer.from_file(str(runners.model_folder() / "tokenizer.json"))
+        tokens = tokenizer.encode(pydoc_data.topics.topics["execmodel"]).ids[:1025]
+        file = self.given.folder / "text"
+        file.write_text(" ".join(map(str, tokens)))
+        return self.ours(["error", "--text", file], bf16=[], int8=[])
