@@ -50,3 +50,6 @@ class Profiled : public Cpu {
 };
 
 }  // namespace cohort::bench
+
+template <>
+inline constexpr bool cohort::batch_invariant<cohort::bench::Profiled> = true;

@@ -20,6 +20,7 @@ using namespace cohort::bench;
 constexpr const char* kUsage =
     R"(usage: bench-speed WORKLOAD [--mode fp32|bf16|int8] [--threads N] [--runs 3] [--profile 1]
   step-short, step-long     [--groups 4] [--prompt-tokens 64 or 384] [--tokens 32]
+                            [--memory-mb 1150 or 2000; 0 is no budget, and no reuse of activations]
   sft, tenants              [--rows 4] [--tokens 256]
   decode                    [--rows 1] [--tokens 64]
   prefill                   [--tokens 512]
@@ -41,7 +42,7 @@ class Workloads {
 
   void run() {
     if (name_ == "step-short" || name_ == "step-long") {
-      step(name_ == "step-short" ? 64 : 384);
+      name_ == "step-short" ? step(64, kShortMegabytes) : step(384, kLongMegabytes);
     } else if (name_ == "sft" || name_ == "tenants") {
       sft(name_ == "tenants");
     } else if (name_ == "decode") {
@@ -60,7 +61,7 @@ class Workloads {
   }
 
  private:
-  void step(Index prompt_tokens) {
+  void step(Index prompt_tokens, Index megabytes) {
     const StepShape shape{.prompts = flags_.number("groups", 4),
                           .prompt_tokens = flags_.number("prompt-tokens", prompt_tokens),
                           .new_tokens = flags_.number("tokens", 32)};
@@ -72,11 +73,13 @@ class Workloads {
                         shape.prompts * causal_pairs(0, shape.prompt_tokens) +
                             replies * causal_pairs(shape.prompt_tokens, shape.new_tokens)};
     const auto passes = static_cast<double>(shape.new_tokens + 1);
-    Step step(cpu_, model, shape);
+    Step step(cpu_, model, within(flags_.number("memory-mb", megabytes, 0), model.config(), shape));
+    detail::require(step(false).logprob_gap_max == 0, "sampler and trainer disagree");
     serve_one({costs.training_flops(size), passes * costs.weight_bytes()}, [&](Figure& figure) {
       UpdateStats stats;
       figure.seconds = seconds_of([&] { stats = step(); });
       figure.notes["sampling_seconds"] = step.sampling_seconds;
+      figure.notes["reused_tokens"] = static_cast<double>(stats.reused_tokens);
       detail::require(stats.optimizer.applied && stats.logprob_gap_max == 0,
                       "the step made no update, or sampler and trainer disagree");
     });
@@ -183,7 +186,7 @@ class Workloads {
     serve_one(work, [&](Figure& figure) {
       figure.seconds = seconds_of([&] {
         detail::HeadPass<float> pass(cpu_, model, plan, as_matrix(view(hidden), config.hidden));
-        pass.score(cpu_, targets);
+        pass.score(cpu_, targets, {}, true);
         const auto gradient = pass.backward(cpu_, view(slopes), {});
         detail::require(std::isfinite(gradient.flat()[0]), "the gradient is not finite");
       });

@@ -2,6 +2,7 @@
 // advantages, the clipped loss, backward and AdamW.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <vector>
 
@@ -10,7 +11,7 @@
 #include "cohort/loss/clipped.hpp"
 #include "cohort/rollout/experiences.hpp"
 #include "cohort/sample/batching_sampler.hpp"
-#include "cohort/train/update.hpp"
+#include "cohort/train/memory.hpp"
 
 namespace cohort::bench {
 
@@ -23,6 +24,25 @@ struct StepShape {
   UpdateOptions update{};
 };
 
+/// The budgets of step-short and step-long, in MB: under a third of TRL's peaks.
+inline constexpr Index kShortMegabytes = 1150;
+inline constexpr Index kLongMegabytes = 2000;
+
+/// The shape with the limits that a memory budget sets. At 0 it stays as it is.
+inline StepShape within(Index megabytes, const ModelConfig& config, StepShape shape) {
+  if (megabytes != 0) {
+    const MemoryPlan plan = plan_memory(
+        megabytes << 20, config,
+        {.sequence_tokens = shape.prompt_tokens + shape.new_tokens,
+         .sequences = std::min(shape.sampler.max_sequences, shape.prompts * shape.samples),
+         .rollout_tokens =
+             shape.prompts * (shape.prompt_tokens + shape.samples * shape.new_tokens)});
+    shape.sampler = plan.sampler;
+    shape.update = plan.update;
+  }
+  return shape;
+}
+
 template <Backend B>
 class Step {
  public:
@@ -31,19 +51,23 @@ class Step {
         model_(model),
         shape_(shape),
         adapter_(make_lora(backend, model, {.rank = 16})),
-        sampler_(backend, model, shape.sampler) {}
+        sampler_(backend, model, shape.sampler) {
+    shape_.update.activations = sampler_.activations();
+  }
 
   /// How long the last step spent sampling.
   double sampling_seconds = 0;
 
   /// Prompts are new at each step and end tokens are ignored, so no work can be left out.
-  UpdateStats operator()() {
+  /// Only a step that does not `reuse` the sampler's activations measures the log-prob gap.
+  UpdateStats operator()(bool reuse = true) {
     const RandomStream stream = RandomStream().fork(++steps_);
     std::vector<Request<>> requests;
     for (Index i = 0; i < shape_.prompts; ++i) {
-      Request<> request{.samples = shape_.samples,
-                        .options = {.max_tokens = shape_.new_tokens, .ignore_eos = true},
-                        .adapter = &adapter_};
+      Request<> request{
+          .samples = shape_.samples,
+          .options = {.max_tokens = shape_.new_tokens, .ignore_eos = true, .for_training = reuse},
+          .adapter = &adapter_};
       for (Index t = 0; t < shape_.prompt_tokens; ++t) {
         request.prompt.push_back(
             static_cast<Token>(stream.fork(i).below(model_.config().vocabulary, t)));

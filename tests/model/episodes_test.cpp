@@ -35,9 +35,11 @@ TEST_CASE("the sampler's log-probs are the trainer's through multi-turn episodes
   }
   Serial serial;
   const Model<float> model = random_model(serial, config);
-  Adapter<float> adapter = random_adapter(serial, model, 1);
+  const LoraConfig plain{.rank = 3};
+  Adapter<float> adapter =
+      random_adapter(serial, model, 1, GENERATE(true, false) ? with_head(3) : plain);
   AdamW<float> optimizer({.learning_rate = 0.01});
-  BatchingSampler sampler(serial, model);
+  BatchingSampler sampler(serial, model, {.kept_bytes = 1 << 24});
   const std::vector<EnvironmentGroup> tasks = {
       [](Index) { return std::make_unique<ThreeTurns>(); }};
   EpisodeOptions options{.context = config.context,
@@ -64,6 +66,17 @@ TEST_CASE("the sampler's log-probs are the trainer's through multi-turn episodes
           .logprob_gap_max;
     };
     CHECK(gap_at(1) > 0);
+
+    // The sampler drew nothing at the tools' tokens, so only the head's rows there are computed.
+    const auto gradient_with = [&](Activations* activations) {
+      adapter.clear_gradient();
+      const UpdateStats stats =
+          accumulate_gradient(serial, model, adapter, ClippedPolicy{}, rows,
+                              {.temperature = 0.6, .activations = activations});
+      CHECK((stats.computed_tokens == 0) == (activations != nullptr));
+      return download(serial, adapter.gradient());
+    };
+    CHECK(gradient_with(sampler.activations()) == gradient_with(nullptr));
     adapter.clear_gradient();
     const UpdateStats stats =
         update(serial, model, adapter, optimizer, ClippedPolicy{}, rows, {.temperature = 0.6});

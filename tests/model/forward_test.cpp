@@ -107,13 +107,14 @@ struct WeightedRows {
   std::vector<T> on_logprobs;
   std::vector<T> on_entropies;
 
-  explicit WeightedRows(Adapter<T>& adapter) {
+  explicit WeightedRows(Adapter<T>& adapter, bool with_entropies = true) {
     for (const std::vector<Token>& row : tokens) {
       sequences.push_back({view(row), std::ssize(row) / 3 + 1, &adapter, 0.8});
       for (Index i = sequences.back().prompt_length; i < std::ssize(row); ++i) {
         on_logprobs.push_back(
             static_cast<float>(RandomStream(1).uniform(on_logprobs.size()) - 0.5));
-        on_entropies.push_back(static_cast<float>(RandomStream(2).uniform(on_logprobs.size())));
+        on_entropies.push_back(
+            with_entropies ? static_cast<float>(RandomStream(2).uniform(on_logprobs.size())) : 0);
       }
     }
   }
@@ -133,8 +134,12 @@ TEST_CASE("gradients match finite differences in double, and float agrees") {
   config.qk_norm = config.tied_head = GENERATE(true, false);
   EigenBackend eigen;
   const auto model = random_model<double>(eigen, config);
-  Adapter<double> adapter = random_adapter(eigen, model, 3);
-  WeightedRows<double> rows(adapter);
+  // With neither an adapter on the head nor entropies in the loss, backward computes no logits.
+  const bool through_logits = GENERATE(true, false);
+  LoraConfig lora = with_head(3);
+  lora.targets.resize(through_logits ? 8 : 7);
+  Adapter<double> adapter = random_adapter(eigen, model, 3, lora);
+  WeightedRows<double> rows(adapter, through_logits);
   const std::vector<double> gradient = rows.gradient(eigen, model);
 
   const auto loss_at = [&](double& parameter, double shift) {
@@ -149,6 +154,9 @@ TEST_CASE("gradients match finite differences in double, and float agrees") {
   };
   const View<double> parameters = adapter.edit_parameters();
   for (const detail::LoraPlace& place : layout_of(adapter).places) {
+    if (place.offset < 0) {
+      continue;
+    }
     const auto [a, b] = layout_of(adapter).pair(parameters, place.site);
     for (double* parameter : {&a(0, 0), &a(a.rows - 1, 2), &b(1, 1), &b(2, b.columns - 1)}) {
       INFO(detail::module_name(place.site));
@@ -161,8 +169,9 @@ TEST_CASE("gradients match finite differences in double, and float agrees") {
 
   Cpu cpu;
   const auto single = random_model(cpu, config);
-  Adapter<> single_adapter = random_adapter(cpu, single, 3);
-  CHECK(relative_error(WeightedRows<float>(single_adapter).gradient(cpu, single), gradient) < 1e-5);
+  Adapter<> single_adapter = random_adapter(cpu, single, 3, lora);
+  CHECK(relative_error(WeightedRows<float>(single_adapter, through_logits).gradient(cpu, single),
+                       gradient) < 1e-5);
 }
 
 TEST_CASE("recomputing, threads, placeholders and other adapters change no bit of a gradient") {

@@ -76,4 +76,7 @@ class Cpu {
   std::shared_ptr<detail::MemoryPool> memory_ = std::make_shared<detail::MemoryPool>();
 };
 
+template <>
+inline constexpr bool batch_invariant<Cpu> = true;
+
 }  // namespace cohort

@@ -25,4 +25,7 @@ struct Serial {
   }
 };
 
+template <>
+inline constexpr bool batch_invariant<Serial> = true;
+
 }  // namespace cohort

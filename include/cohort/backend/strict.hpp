@@ -135,4 +135,7 @@ class Strict {
   std::uint64_t calls_ = 0;
 };
 
+template <>
+inline constexpr bool batch_invariant<Strict> = true;
+
 }  // namespace cohort

@@ -103,6 +103,11 @@ inline constexpr bool overrides = requires(B& backend, const Op& op) {
   backend.run(op);
 };
 
+/// Specialised as true for a backend on which a row's results have the same bits in any batch. Only
+/// then may an update train from the sampler's activations. A derived backend does not inherit it.
+template <class B>
+inline constexpr bool batch_invariant = false;
+
 /// Runs an op's generic form, unchecked. An override may call it for cases that it leaves out.
 ///
 /// An op is a trivially copyable struct of views with a `name` and a `check()`. Either it is its

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 #include <span>
 #include <type_traits>
 #include <vector>
@@ -11,15 +10,6 @@
 #include "cohort/model/tree_pass.hpp"
 
 namespace cohort {
-
-struct ForwardOptions {
-  /// False when only the log-probs are wanted: then nothing is kept.
-  bool for_backward = true;
-
-  /// Blocks whose activations do not fit keep only their input, and are computed again in
-  /// backward. The result is the same.
-  Index activation_bytes = Index{2} << 30;
-};
 
 /// The result of `forward`, with what `backward` needs.
 template <class T = float>
@@ -49,10 +39,7 @@ template <Backend B, class T>
 Pass<T> forward(B& backend, const Model<T>& model,
                 std::type_identity_t<std::span<const Sequence<T>>> sequences,
                 const ForwardOptions& options = {}) {
-  detail::require(options.activation_bytes >= 0, "forward: activation_bytes is ",
-                  options.activation_bytes, "; it must not be negative");
-  const auto kept = options.for_backward ? std::optional(options.activation_bytes) : std::nullopt;
-  return Pass<T>(std::make_unique<detail::TreePass<T>>(backend, model, sequences, kept));
+  return Pass<T>(std::make_unique<detail::TreePass<T>>(backend, model, sequences, options));
 }
 
 namespace detail {

@@ -1,27 +1,34 @@
-// The keys, values and final hidden states of the tokens that the sampler has computed, by slot.
+// The keys, values and last hidden states of the tokens that the sampler has computed, by slot.
 #pragma once
 
 #include <algorithm>
 #include <utility>
 #include <vector>
 
-#include "cohort/model/block.hpp"
+#include "cohort/model/kept_rows.hpp"
 
 namespace cohort::detail {
+
+/// How many values the cache holds of a token.
+inline Index cached_values(const ModelConfig& config, const Shard& shard) {
+  return 2 * config.layers * shard.key_heads.count * config.head_size + config.hidden;
+}
 
 template <class T>
 class KvCache {
  public:
-  /// After the final norm. With these, a sequence whose tokens are all cached needs only the head.
+  /// Before the last MLP. With these, a sequence whose tokens are all cached needs only a readout.
   MatrixView<const T> hidden() const { return hidden_.view(); }
 
-  /// Makes room for `slots`, doubling as far as `budget`.
+  const KeysAndValues<T>& block(Index layer) const { return blocks_[layer]; }
+
+  /// Makes room for `slots`, and a quarter more as far as `budget`.
   template <Backend B>
   void reserve(B& backend, const Model<T>& model, Index slots, Index budget) {
     if (slots <= hidden_.rows()) {
       return;
     }
-    const Index rows = slots <= budget ? std::min(2 * slots, budget) : slots + slots / 4;
+    const Index rows = std::clamp(budget, slots, slots + slots / 4 + 64);
     const auto grow = [&](Matrix<T>& matrix, Index columns) {
       if (matrix.rows() < rows) {
         Matrix<T> larger(backend, rows, columns);
@@ -40,16 +47,20 @@ class KvCache {
     grow(hidden_, config.hidden);
   }
 
-  /// Runs the plan's tokens through the decoder, and fills their slots.
+  /// Runs the plan's tokens through the decoder, and fills their slots, and their records if
+  /// they have any.
   template <Backend B>
-  void compute(B& backend, const Model<T>& model, const RowPlan<T>& plan) {
+  void compute(B& backend, const Model<T>& model, const RowPlan<T>& plan, KeptRows<T>& kept,
+               View<const Index> records) {
     const TokenRows<T> rows(backend, model, plan);
     Matrix<T> hidden = embed(backend, model, rows);
     for (Index layer = 0; layer < model.config().layers; ++layer) {
-      hidden =
-          BlockPass<T>(model, rows, layer, std::move(hidden)).forward(backend, &blocks_[layer]);
+      BlockPass<T> block(model, rows, layer, std::move(hidden));
+      hidden = block.forward(backend, &blocks_[layer]);
+      if (!records.empty()) {
+        kept.keep(backend, layer, block, records);
+      }
     }
-    hidden = normalise(backend, model, hidden, weights_of(model).final_norm);
     run(backend, ops::ScatterRows<T>{hidden.view(), view(rows.own_slots), hidden_.view()});
   }
 

@@ -46,7 +46,7 @@ template <class T>
 struct ModelWeights {
   ModelConfig config;  // of the whole model
   Shard shard;
-  std::vector<float> frequencies;
+  RotationTable<T> rotations;
   Frozen embedding;
   std::vector<Projection<T>> projections;  // by Site::index()
   std::vector<BlockNorms<T>> norms;
@@ -139,7 +139,7 @@ ModelWeights<T> read_weights(B& backend, const ModelConfig& config, const PartSo
 
   ModelWeights<T> weights{.config = config,
                           .shard = shard,
-                          .frequencies = rope_frequencies(config),
+                          .rotations = RotationTable<T>(config),
                           .embedding = matrix(kEmbeddingName, Linear::head),
                           .projections = {},
                           .norms = {},

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cmath>
+#include <memory>
+#include <mutex>
 #include <numbers>
 #include <vector>
 
@@ -38,20 +40,43 @@ inline std::vector<float> rope_frequencies(const ModelConfig& config) {
   return frequencies;
 }
 
-/// [positions, head_size]: each position's cosines, then its sines.
+/// Each position's cosines, then its sines, worked out when it is first reached. For any thread.
 template <class T>
-std::vector<T> rope_rotations(const std::vector<float>& frequencies,
-                              const std::vector<Index>& positions) {
-  const std::size_t half = frequencies.size();
-  std::vector<T> rotations(positions.size() * 2 * half);
-  for (std::size_t row = 0; row < positions.size(); ++row) {
+class RotationTable {
+ public:
+  explicit RotationTable(const ModelConfig& config) : frequencies_(rope_frequencies(config)) {}
+
+  /// [positions, head_size]
+  std::vector<T> at(const std::vector<Index>& positions) const {
+    const Index width = 2 * std::ssize(frequencies_);
+    std::vector<T> rotations;
+    rotations.reserve(positions.size() * width);
+    const std::lock_guard lock(*mutex_);
+    for (const Index position : positions) {
+      while (std::ssize(table_) <= position * width) {
+        add_position();
+      }
+      const auto first = table_.begin() + position * width;
+      rotations.insert(rotations.end(), first, first + width);
+    }
+    return rotations;
+  }
+
+ private:
+  void add_position() const {
+    const std::size_t half = frequencies_.size();
+    const std::size_t position = table_.size() / (2 * half);
+    table_.resize(table_.size() + 2 * half);
     for (std::size_t i = 0; i < half; ++i) {
-      const T angle = static_cast<float>(positions[row]) * frequencies[i];
-      rotations[row * 2 * half + i] = std::cos(angle);
-      rotations[row * 2 * half + half + i] = std::sin(angle);
+      const T angle = static_cast<float>(position) * frequencies_[i];
+      table_[position * 2 * half + i] = std::cos(angle);
+      table_[position * 2 * half + half + i] = std::sin(angle);
     }
   }
-  return rotations;
-}
+
+  std::vector<float> frequencies_;
+  mutable std::vector<T> table_;
+  std::unique_ptr<std::mutex> mutex_ = std::make_unique<std::mutex>();
+};
 
 }  // namespace cohort::detail

@@ -19,14 +19,20 @@ class SlotTrie {
 
   Index slots() const { return std::ssize(nodes_); }
 
+  /// The slot of `token` after a slot or a root, or −1.
+  Index find(Index parent, Token token) const {
+    const auto found = children_.find(key(parent, token));
+    return found == children_.end() ? -1 : found->second;
+  }
+
   /// Appends the slot of `token` after `path`, if there is one.
   bool follow(Index root, std::vector<Index>& path, Token token) {
-    const auto found = children_.find(key(path.empty() ? root : path.back(), token));
-    if (found == children_.end()) {
+    const Index slot = find(path.empty() ? root : path.back(), token);
+    if (slot < 0) {
       return false;
     }
-    path.push_back(found->second);
-    Node& node = nodes_[found->second];
+    path.push_back(slot);
+    Node& node = nodes_[slot];
     if (node.users++ == 0) {
       unused_.erase(node.place);
     }

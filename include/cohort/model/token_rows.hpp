@@ -51,8 +51,7 @@ struct TokenRows {
   template <Backend B>
   TokenRows(B& backend, const Model<T>& model, const RowPlan<T>& plan)
       : tokens(upload(backend, plan.tokens)),
-        rotations(
-            upload(backend, rope_rotations<T>(weights_of(model).frequencies, plan.positions))),
+        rotations(upload(backend, weights_of(model).rotations.at(plan.positions))),
         own_slots(upload(backend, plan.own_slots)),
         row_spans(upload(backend, plan.row_spans)),
         spans(upload(backend, plan.spans)),

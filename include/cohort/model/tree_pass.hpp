@@ -1,6 +1,7 @@
 // The whole decoder over a prefix tree, forward and backward.
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <memory>
 #include <numeric>
@@ -9,10 +10,25 @@
 #include <utility>
 #include <vector>
 
-#include "cohort/model/block.hpp"
+#include "cohort/model/activations.hpp"
 #include "cohort/model/prefix_tree.hpp"
+#include "cohort/model/readout.hpp"
 
-namespace cohort::detail {
+namespace cohort {
+
+struct ForwardOptions {
+  /// False when only the log-probs are wanted: then nothing is kept.
+  bool for_backward = true;
+
+  /// Blocks whose activations do not fit keep only their input, and are computed again in
+  /// backward. The result is the same.
+  Index activation_bytes = Index{2} << 30;
+
+  /// Says that backward will get ∂loss/∂entropy, which saves some time. The result is the same.
+  bool entropy_gradient = false;
+};
+
+namespace detail {
 
 /// The backward of gathering rows: row i of the result is the sum of the rows j of `gradient` with
 /// `sources[j] == i`, in order of j.
@@ -43,14 +59,17 @@ Matrix<T> ungather(B& backend, MatrixView<const T> gradient, const std::vector<I
 template <class T>
 class TreePass {
  public:
-  /// Without `kept_bytes` nothing is kept for backward.
+  /// If a sampler's store has every row, nothing is decoded, and it must not change before
+  /// backward. Otherwise what the store keeps counts towards `activation_bytes`.
   template <Backend B>
   TreePass(B& backend, Model<T> model, std::span<const Sequence<T>> sequences,
-           std::optional<Index> kept_bytes)
+           ForwardOptions options, TokenStore<T>* store = nullptr)
       : model_(std::move(model)),
         tree_(model_.config(), sequences),
         rows_(backend, model_, tree_.rows),
-        ready_for_backward_(kept_bytes.has_value()) {
+        ready_for_backward_(options.for_backward) {
+    require(options.activation_bytes >= 0, "forward: activation_bytes is ",
+            options.activation_bytes, "; it must not be negative");
     for (const Sequence<T>& sequence : sequences) {
       if (sequence.adapter != nullptr && !sequence.placeholder) {
         const AdapterUse use{sequence.adapter, stamp_of(*sequence.adapter)};
@@ -59,27 +78,23 @@ class TreePass {
         }
       }
     }
-    const ModelConfig& config = model_.config();
-    // Ranks must agree on which blocks they compute again, so each goes by the first one's size.
-    const Shard first(config, 0, weights_of(model_).shard.ranks);
-    const Index block_bytes = rows_.size() * BlockPass<T>::kept_bytes(config, first);
-    hidden_ = embed(backend, model_, rows_);
-    for (Index layer = 0; layer < config.layers && rows_.size() > 0; ++layer) {
-      BlockPass<T> block(model_, rows_, layer, std::move(hidden_));
-      hidden_ = block.forward(backend);
-      if (kept_bytes) {
-        // The last blocks are the ones to keep: backward frees them before it recomputes any.
-        if ((config.layers - layer) * block_bytes > *kept_bytes) {
-          block.forget();
-        }
-        blocks_.push_back(std::move(block));
+    const bool with_jacobians = options.for_backward && !options.entropy_gradient &&
+                                trains_through_frozen_head(model_.config(), tree_.head);
+    const std::optional<KeptPlaces> places = store != nullptr && tree_.lists.values().empty()
+                                                 ? store->find(model_, tree_.rows)
+                                                 : std::nullopt;
+    if (places) {
+      store_ = store;
+      recall(backend, *places, with_jacobians);
+    } else {
+      if (store != nullptr && options.for_backward) {
+        store->kept.shrink(options.activation_bytes);
+        options.activation_bytes -= store->bytes();
       }
+      read_out(backend, decode(backend, options).view());
+      head_->score(backend, tree_.targets, tree_.lists, with_jacobians);
+      publish(backend, head_->logprobs(), head_->entropies());
     }
-    const Matrix<T> normed = normalise(backend, model_, hidden_, weights_of(model_).final_norm);
-    head_.emplace(backend, model_, tree_.head, normed.view());
-    head_->score(backend, tree_.targets, tree_.lists);
-    logprobs_ = spread(backend, head_->logprobs(), tree_.values);
-    entropies_ = spread(backend, head_->entropies(), tree_.outputs);
   }
 
   TreePass(const TreePass&) = delete;
@@ -87,7 +102,8 @@ class TreePass {
 
   View<const T> logprobs() const { return view(logprobs_); }
   View<const T> entropies() const { return view(entropies_); }
-  Index computed_tokens() const { return rows_.size(); }
+  Index computed_tokens() const { return rows_.size() - reused_tokens(); }
+  Index reused_tokens() const { return store_ != nullptr ? rows_.size() : 0; }
 
   template <Backend B>
   void backward(B& backend, View<const T> d_logprobs, View<const T> d_entropies) {
@@ -105,7 +121,7 @@ class TreePass {
     }
     require(!adapters_.empty(), "backward: no row has an adapter, and the base model is frozen");
     ready_for_backward_ = false;
-    for (auto* ranges : {&rows_.adapters, &head_->adapters()}) {
+    for (auto* ranges : {&rows_.adapters, &tree_.head.adapters, &head_->adapters()}) {
       for (AdapterRows<T>& range : *ranges) {
         range.gradient = adapters_.at(range.adapter).adapter->edit_gradient(backend);
       }
@@ -123,8 +139,7 @@ class TreePass {
     Matrix<T> gradient =
         head_->backward(backend, by_head_row(d_logprobs).flat(), by_head_row(d_entropies).flat(),
                         d_values.flat().slice(d_values.rows() - listed, listed));
-    gradient = ungather(backend, std::as_const(gradient).view(), tree_.head.sources, rows_.size());
-    normalise_backward(backend, model_, hidden_, weights_of(model_).final_norm, gradient);
+    head_.reset();
     // So far all ranks hold the same gradient. The blocks add each rank's share, and in the sum
     // over ranks what came before must count once.
     for (Adapter<T>* adapter : in_order_) {
@@ -132,11 +147,11 @@ class TreePass {
         run(backend, ops::Fill<T>{adapter->edit_gradient(backend), 0});
       }
     }
-    for (; !blocks_.empty(); blocks_.pop_back()) {
-      if (!blocks_.back().has_run()) {
-        blocks_.back().forward(backend);
-      }
-      blocks_.back().backward(backend, gradient);
+    readout_->backward(backend, gradient);
+    readout_.reset();
+    gradient = ungather(backend, std::as_const(gradient).view(), tree_.head.sources, rows_.size());
+    for (Index layer = model_.config().layers; layer-- > 0;) {
+      take_block(backend, layer).backward(backend, gradient);
     }
     for (Adapter<T>* adapter : in_order_) {
       if (!adapter->gradient().empty()) {
@@ -150,6 +165,78 @@ class TreePass {
     Adapter<T>* adapter;
     std::weak_ptr<const void> stamp;
   };
+
+  template <Backend B>
+  Matrix<T> decode(B& backend, const ForwardOptions& options) {
+    const ModelConfig& config = model_.config();
+    // Ranks must agree on which blocks they compute again, so each goes by the first one's size.
+    const Shard first(config, 0, weights_of(model_).shard.ranks);
+    const Index block_bytes = rows_.size() * block_values(config, first) * Index{sizeof(T)};
+    Matrix<T> hidden = embed(backend, model_, rows_);
+    for (Index layer = 0; layer < config.layers && rows_.size() > 0; ++layer) {
+      BlockPass<T> block(model_, rows_, layer, std::move(hidden));
+      hidden = block.forward(backend);
+      if (options.for_backward) {
+        // The last blocks are the ones to keep: backward frees them before it recomputes any.
+        if ((config.layers - layer) * block_bytes > options.activation_bytes) {
+          block.forget();
+        }
+        blocks_.push_back(std::move(block));
+      }
+    }
+    return hidden;
+  }
+
+  template <Backend B>
+  void read_out(B& backend, MatrixView<const T> hidden) {
+    readout_.emplace(backend, model_, tree_.head, hidden);
+    head_.emplace(readout_->head(backend));
+    if (!ready_for_backward_) {
+      readout_.reset();
+    }
+  }
+
+  template <Backend B>
+  void recall(B& backend, const KeptPlaces& places, bool with_jacobians) {
+    KnownPredictions<T> known =
+        store_->kept.recall(backend, tree_.head, tree_.targets, places.records, with_jacobians);
+    if (!ready_for_backward_ &&
+        std::ranges::all_of(known.rows, [](const auto& row) { return row.has_value(); })) {
+      std::vector<T> logprobs;
+      std::vector<T> entropies;
+      for (const std::optional<Prediction<T>>& row : known.rows) {
+        logprobs.push_back(row->logprob);
+        entropies.push_back(row->softmax.entropy);
+      }
+      const Buffer<T> uploaded_logprobs = upload(backend, logprobs);
+      const Buffer<T> uploaded_entropies = upload(backend, entropies);
+      publish(backend, view(uploaded_logprobs), view(uploaded_entropies));
+      return;
+    }
+    slots_ = upload(backend, places.slots);
+    records_ = upload(backend, places.records);
+    read_out(backend, gather(backend, store_->cache.hidden(), slots_).view());
+    head_->complete(backend, tree_.targets, std::move(known));
+    publish(backend, head_->logprobs(), head_->entropies());
+  }
+
+  // Backward takes the blocks from the last to the first.
+  template <Backend B>
+  BlockPass<T> take_block(B& backend, Index layer) {
+    if (store_ != nullptr) {
+      return store_->kept.restore(backend, model_, rows_, layer, view(records_),
+                                  store_->cache.block(layer), slots_);
+    }
+    BlockPass<T> block = std::move(blocks_.back());
+    blocks_.pop_back();
+    return block;
+  }
+
+  template <Backend B>
+  void publish(B& backend, View<const T> logprobs, View<const T> entropies) {
+    logprobs_ = spread(backend, logprobs, tree_.values);
+    entropies_ = spread(backend, entropies, tree_.outputs);
+  }
 
   // From the head's distinct rows to every scored token.
   template <Backend B>
@@ -167,10 +254,14 @@ class TreePass {
   std::map<const Adapter<T>*, AdapterUse> adapters_;
   std::vector<Adapter<T>*> in_order_;  // of their first rows, which is the same on every rank
   std::vector<BlockPass<T>> blocks_;
-  Matrix<T> hidden_;  // the last block's output
+  const TokenStore<T>* store_ = nullptr;  // stands for the blocks where it has the rows
+  Buffer<Index> slots_;                   // each row's there
+  Buffer<Index> records_;
+  std::optional<ReadoutPass<T>> readout_;
   std::optional<HeadPass<T>> head_;
   Buffer<T> logprobs_;
   Buffer<T> entropies_;
 };
 
-}  // namespace cohort::detail
+}  // namespace detail
+}  // namespace cohort

@@ -96,6 +96,7 @@ Evaluation evaluate(S& sampler, const Adapter<typename S::scalar>* adapter,
                   options.threshold.value_or(0), "; it must be finite");
   episodes.runs = options.samples;
   episodes.sampling.temperature = options.temperature;
+  episodes.sampling.for_training = false;
   episodes.step_wise = false;
   return detail::judge(run_episodes(sampler, adapter, tokenizer, problems, episodes), options);
 }

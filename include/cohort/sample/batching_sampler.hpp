@@ -3,9 +3,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdint>
 #include <deque>
 #include <functional>
-#include <map>
 #include <memory>
 #include <set>
 #include <string_view>
@@ -13,8 +13,7 @@
 #include <utility>
 #include <vector>
 
-#include "cohort/model/kv_cache.hpp"
-#include "cohort/model/slot_trie.hpp"
+#include "cohort/model/activations.hpp"
 #include "cohort/sample/generation.hpp"
 
 namespace cohort {
@@ -27,6 +26,10 @@ struct SamplerOptions {
 
   /// A token's text, needed for stop strings: `Tokenizer::bytes`, for one.
   std::function<std::string_view(Token)> token_bytes{};
+
+  /// Memory for `activations()`. As it fills, more blocks keep only their input. Nothing is kept at
+  /// 0, under tensor parallelism, or on a backend that is not `batch_invariant`.
+  Index kept_bytes = 0;
 };
 
 /// Sequences join and leave the batch at every step, under any mix of adapters. On Serial and Cpu a
@@ -39,9 +42,11 @@ class BatchingSampler {
 
   BatchingSampler(B& backend, Model<T> model, SamplerOptions options = {})
       : backend_(&backend),
-        model_(std::move(model)),
         options_(std::move(options)),
-        trie_(options_.cache_tokens) {
+        store_(std::make_unique<detail::TokenStore<T>>(std::move(model), options_.cache_tokens,
+                                                       options_.kept_bytes)) {
+    detail::require(options_.kept_bytes >= 0, "sampler: kept_bytes is ", options_.kept_bytes,
+                    "; it must not be negative");
     for (const auto& [name, value] : {std::pair{"max_sequences", options_.max_sequences},
                                       {"cache_tokens", options_.cache_tokens},
                                       {"prefill_tokens", options_.prefill_tokens}}) {
@@ -50,7 +55,7 @@ class BatchingSampler {
   }
 
   Index submit(Request<T> request) {
-    detail::check_request(model_.config(), request);
+    detail::check_request(model().config(), request);
     detail::require(request.options.stop_strings.empty() || options_.token_bytes != nullptr,
                     "sample: stop strings need SamplerOptions::token_bytes");
     waiting_.push_back({std::make_shared<const Request<T>>(std::move(request)), next_ticket_, 0});
@@ -62,7 +67,7 @@ class BatchingSampler {
     std::erase_if(waiting_, [&](const Waiting& waiting) { return waiting.ticket == ticket; });
     for (Generation& generation : active_) {
       if (generation.completion.ticket == ticket) {
-        trie_.release(generation.path);
+        store_->trie.release(generation.path);
       }
     }
     std::erase_if(active_, [&](const Generation& one) { return one.completion.ticket == ticket; });
@@ -85,7 +90,7 @@ class BatchingSampler {
     std::vector<Completion> ended;
     for (Generation& generation : active_) {
       if (generation.finished) {
-        trie_.release(generation.path);
+        store_->trie.release(generation.path);
         ended.push_back(std::move(generation.completion));
       }
     }
@@ -105,8 +110,13 @@ class BatchingSampler {
   /// How many tokens have gone through the decoder so far.
   Index computed_tokens() const { return computed_tokens_; }
 
+  /// For `UpdateOptions::activations`. Valid for as long as the sampler lives.
+  Activations* activations() { return store_.get(); }
+
  private:
   using Generation = detail::Generation<T>;
+
+  const Model<T>& model() const { return store_->model; }
 
   struct Waiting {
     std::shared_ptr<const Request<T>> request;
@@ -123,7 +133,7 @@ class BatchingSampler {
     Index promised = 0;
     const auto promise = [&](const Request<T>& request) {
       const Index prompt = std::ssize(request.prompt);
-      promised += std::min(request.options.max_tokens, model_.config().context - prompt);
+      promised += std::min(request.options.max_tokens, model().config().context - prompt);
       promised += prompts.emplace(request.adapter, request.prompt).second ? prompt : 0;
     };
     for (const Generation& generation : active_) {
@@ -142,25 +152,20 @@ class BatchingSampler {
     }
   }
 
-  // Each state of each adapter has its own root, so nothing stale is ever found.
+  bool keeps(const Request<T>& request) const {
+    return batch_invariant<B> && options_.kept_bytes > 0 && request.options.for_training &&
+           request.adapter != nullptr && weights_of(model()).shard.ranks == 1;
+  }
+
   void attach_roots() {
     for (Generation& generation : active_) {
-      Index root = kBaseRoot;
-      if (const Adapter<T>* adapter = generation.request->adapter) {
-        const auto [place, added] = roots_.try_emplace(stamp_of(*adapter), next_root_);
-        next_root_ -= added ? 1 : 0;
-        root = place->second;
-      }
+      const Request<T>& request = *generation.request;
+      const Index root = store_->root_for(request.adapter, keeps(request));
       if (std::exchange(generation.root, root) != root) {
-        trie_.release(generation.path);
+        store_->trie.release(generation.path);
       }
     }
-    std::erase_if(roots_, [&](const auto& entry) {
-      if (entry.first.expired()) {
-        trie_.drop(entry.second);
-      }
-      return entry.first.expired();
-    });
+    store_->drop_expired();
     std::ranges::stable_sort(active_, {}, &Generation::root);
   }
 
@@ -168,13 +173,14 @@ class BatchingSampler {
   // keys before it attends.
   void extend_paths() {
     detail::RowPlan<T> plan;
+    std::vector<std::uint8_t> kept;
     Index prefill = options_.prefill_tokens;
     for (Generation& generation : active_) {
       const std::vector<Token>& tokens = generation.tokens;
       std::vector<Index>& path = generation.path;
       const bool starts = path.empty() && generation.completion.tokens.empty();
       while (path.size() < tokens.size() &&
-             trie_.follow(generation.root, path, tokens[path.size()])) {
+             store_->trie.follow(generation.root, path, tokens[path.size()])) {
       }
       if (starts) {
         generation.completion.cached_tokens = std::ssize(path);
@@ -186,15 +192,19 @@ class BatchingSampler {
       }
       const View<const Token> fresh = view(tokens).slice(std::ssize(path), count);
       for (const Token token : fresh) {
-        trie_.grow(generation.root, path, token);
+        store_->trie.grow(generation.root, path, token);
       }
       if (count > 0) {
         plan.add_span(generation.request->adapter, fresh, view(path));
+        kept.resize(plan.rows(), keeps(*generation.request));
       }
     }
     if (plan.rows() > 0) {
-      cache_.reserve(*backend_, model_, trie_.slots(), options_.cache_tokens);
-      const auto compute = [&] { cache_.compute(*backend_, model_, plan); };
+      store_->cache.reserve(*backend_, model(), store_->trie.slots(), options_.cache_tokens);
+      const Buffer<Index> records = store_->kept.renew(*backend_, plan.own_slots, kept);
+      const auto compute = [&] {
+        store_->cache.compute(*backend_, model(), plan, store_->kept, view(records));
+      };
       if (plan.rows() == std::ssize(plan.spans)) {  // one token for each sequence
         detail::run_repeated(*backend_, compute);
       } else {
@@ -222,7 +232,8 @@ class BatchingSampler {
     if (ready.empty()) {
       return;
     }
-    detail::HeadPass<T> head(*backend_, model_, plan, cache_.hidden());
+    detail::HeadPass<T> head =
+        detail::ReadoutPass<T>(*backend_, model(), plan, store_->cache.hidden()).head(*backend_);
     head.hold_logits(*backend_);
     head.draw(*backend_, draws);
     const std::vector<Token> tokens = download(*backend_, head.targets());
@@ -238,17 +249,18 @@ class BatchingSampler {
     }
     const Ragged<Token> top = head.top(*backend_, top_counts);
     const std::vector<T> top_logprobs = head.look_up(*backend_, top);
+    store_->kept.keep_draws(*backend_, plan, head);
     for (Generation* generation : ready) {
       if (generation->wants_prompt_scores()) {
         generation->completion.prompt =
-            detail::score_prompt(*backend_, model_, *generation->request, cache_.hidden(),
+            detail::score_prompt(*backend_, model(), *generation->request, store_->cache.hidden(),
                                  generation->path, generation->prompt_stream());
       }
     }
     for (Index i = 0; i < std::ssize(ready); ++i) {
       detail::append_scored(ready[i]->completion.top, top[i],
                             top_logprobs.data() + top.offsets()[i]);
-      ready[i]->append(model_.config(), tokens[i], logprobs[i], options_.token_bytes);
+      ready[i]->append(model().config(), tokens[i], logprobs[i], options_.token_bytes);
     }
   }
 
@@ -256,20 +268,14 @@ class BatchingSampler {
     for (Generation& generation : active_) {
       generation.path.clear();
     }
-    trie_ = detail::SlotTrie(options_.cache_tokens);
+    store_->trie = detail::SlotTrie(options_.cache_tokens);
   }
 
-  static constexpr Index kBaseRoot = -1;
-
   B* backend_;
-  Model<T> model_;
   SamplerOptions options_;
-  detail::SlotTrie trie_;
-  detail::KvCache<T> cache_;
-  std::map<std::weak_ptr<const void>, Index, std::owner_less<>> roots_;
+  std::unique_ptr<detail::TokenStore<T>> store_;
   std::deque<Waiting> waiting_;
   std::vector<Generation> active_;
-  Index next_root_ = kBaseRoot - 1;
   Index next_ticket_ = 0;
   Index computed_tokens_ = 0;
 };

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "cohort/model/head.hpp"
+#include "cohort/model/readout.hpp"
 #include "cohort/sample/sampler.hpp"
 
 namespace cohort::detail {
@@ -44,7 +44,7 @@ void score_positions(B& backend, const Model<T>& model, const Request<T>& reques
   for (Index position = first; position < end; ++position) {
     plan.add(request.adapter, path[position - 1], 1);
   }
-  HeadPass<T> head(backend, model, plan, hidden);
+  HeadPass<T> head = ReadoutPass<T>(backend, model, plan, hidden).head(backend);
   head.hold_logits(backend);
   const Ragged<Token> top = head.top(backend, std::vector<Index>(rows, scoring.top));
 

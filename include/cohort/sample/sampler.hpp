@@ -33,6 +33,9 @@ struct SamplingOptions {
   std::uint64_t seed = 0;
 
   Index top_logprobs = 0;  ///< how many of the likeliest tokens to report at each step
+
+  /// False for replies that will not be trained on, so that a sampler keeps no activations of them.
+  bool for_training = true;
 };
 
 /// Asks what the model predicts at the prompt's positions from `from` on. The log-probs are those

@@ -90,6 +90,8 @@ UpdateStats accumulate_gradient(B& backend, const C& ranks, const Model<T>& mode
       stats.logprob_gap_max = std::isnan(gap) ? gap : std::max(stats.logprob_gap_max, gap);
       stats.loss += share.loss;
       stats.computed_tokens += share.computed_tokens;
+      stats.reused_tokens += share.reused_tokens;
+      stats.compared_tokens += share.compared_tokens;
     }
     sum_gradients(backend, ranks, adapter);
     return stats;

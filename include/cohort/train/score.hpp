@@ -11,22 +11,23 @@
 namespace cohort {
 
 /// Each row's response log-probs, under `adapter` or, if that is null, the base model. The rows go
-/// through the model a few at a time, which changes no bit on Serial and Cpu.
+/// through the model about `batch_tokens` at a time, which changes no bit on Serial and Cpu.
 template <Backend B, class T>
 std::vector<std::vector<T>> response_logprobs(B& backend, const Model<T>& model,
                                               std::type_identity_t<Adapter<T>*> adapter,
                                               std::span<const Experience> rows,
-                                              double temperature = 1) {
-  constexpr Index kBatchTokens = 4096;
+                                              double temperature = 1, Index batch_tokens = 4096) {
   std::vector<std::vector<T>> all;
   while (all.size() < rows.size()) {
     std::vector<Sequence<T>> sequences;
     Index tokens = 0;
-    for (std::size_t i = all.size(); i < rows.size() && tokens < kBatchTokens; ++i) {
-      const Experience& row = rows[i];
+    for (const Experience& row : rows.subspan(all.size())) {
+      tokens += std::ssize(row.tokens);
+      if (tokens > batch_tokens && !sequences.empty()) {
+        break;
+      }
       sequences.push_back(
           {view(row.tokens), row.prompt_length, adapter, temperature, row.placeholder});
-      tokens += std::ssize(row.tokens);
     }
     const std::vector<T> flat =
         download(backend, forward(backend, model, sequences, {.for_backward = false}).logprobs());

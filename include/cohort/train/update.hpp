@@ -19,6 +19,11 @@ struct UpdateOptions {
   /// Distinct tokens in a micro-batch. It bounds memory, and moves the gradient only by rounding.
   Index micro_batch_tokens = 768;
   Index activation_bytes = ForwardOptions().activation_bytes;
+
+  /// A sampler's, which must not step meanwhile. A micro-batch whose tokens it has all kept, under
+  /// the adapter's present parameters, only goes backward. The result has the same bits. Any other
+  /// micro-batch shares `activation_bytes` with them, and cuts them down to that.
+  Activations* activations = nullptr;
 };
 
 struct UpdateStats {
@@ -26,32 +31,35 @@ struct UpdateStats {
   OptimizerStep optimizer{};
 
   /// The largest distance from a sampler's log-prob to the trainer's, over the rows that the
-  /// adapter's present version sampled. It is 0 with the built-in sampler on Serial and Cpu.
+  /// adapter's present version sampled and the trainer computed again. It is 0 with the built-in
+  /// sampler on Serial and Cpu.
   double logprob_gap_max = 0;
-  Index computed_tokens = 0;
+  Index computed_tokens = 0;  ///< that went forward through the decoder
+  Index reused_tokens = 0;    ///< that did not have to, thanks to `activations`
+  Index compared_tokens = 0;  ///< over which the gap was taken; at 0 it says nothing
 };
 
 namespace detail {
 
 template <class T>
-double logprob_gap(const std::vector<Experience>& rows, const std::vector<T>& logprobs,
-                   Index version) {
-  double gap = 0;
+void measure_gap(const std::vector<Experience>& rows, const std::vector<T>& logprobs, Index version,
+                 UpdateStats& stats) {
+  double& gap = stats.logprob_gap_max;
   const T* trainers = logprobs.data();
   for (const Experience& row : rows) {
     for (Index t = 0; row.policy_version == version && t < std::ssize(row.logprobs); ++t) {
       const double distance = std::abs(double{static_cast<float>(trainers[t])} - row.logprobs[t]);
       gap = row.acted(t) && (distance > gap || std::isnan(distance)) ? distance : gap;
+      stats.compared_tokens += row.acted(t) ? 1 : 0;
     }
     trainers += row.response_length();
   }
-  return gap;
 }
 
 template <Backend B, class T, class L>
 void run_micro_batch(B& backend, const Model<T>& model, Adapter<T>& adapter, const L& objective,
                      const std::vector<Experience>& rows, const UpdateOptions& options,
-                     bool with_backward, UpdateStats& stats) {
+                     TokenStore<T>* store, bool with_backward, UpdateStats& stats) {
   Batch<T> batch = make_batch<T>(backend, rows);
   if (batch.reference_logprobs.empty() &&
       (options.loss.kl.coefficient != 0 || loss_traits(objective).uses_reference)) {
@@ -59,15 +67,17 @@ void run_micro_batch(B& backend, const Model<T>& model, Adapter<T>& adapter, con
     batch.reference_logprobs = Buffer<T>(backend, base.logprobs().size());
     copy(backend, view(batch.reference_logprobs), base.logprobs(), Direction::within_backend);
   }
-  Pass<T> pass = forward(backend, model, adapter, batch, options.temperature,
-                         {with_backward, options.activation_bytes});
+  TreePass<T> pass(backend, model, sequences_of(batch, &adapter, options.temperature),
+                   {with_backward, options.activation_bytes, options.loss.entropy != 0}, store);
   const LossResult<T> result =
       loss(backend, objective, pass.logprobs(), batch, options.loss, pass.entropies());
   if (with_backward) {
-    backward(backend, pass, result.gradient(), result.entropy_gradient());
+    pass.backward(backend, result.gradient(), result.entropy_gradient());
   }
-  const double gap = logprob_gap(rows, download(backend, pass.logprobs()), adapter.version());
-  stats.logprob_gap_max = std::isnan(gap) ? gap : std::max(stats.logprob_gap_max, gap);
+  if (pass.reused_tokens() == 0) {  // or a number would be compared with itself
+    measure_gap(rows, download(backend, pass.logprobs()), adapter.version(), stats);
+  }
+  stats.reused_tokens += pass.reused_tokens();
   stats.loss += result.stats();
   stats.computed_tokens += pass.computed_tokens();
 }
@@ -92,6 +102,11 @@ UpdateStats accumulate_gradient(B& backend, const Model<T>& model, Adapter<T>& a
   }
   options.loss.denominators = options.loss.denominators.value_or(count_denominators(rows));
 
+  auto* const store = detail::TokenStore<T>::of(options.activations);
+  if (store != nullptr) {
+    store->release_if_stale();
+  }
+
   UpdateStats stats;
   for (const bool with_backward : {true, false}) {
     std::vector<const Experience*> chosen;
@@ -101,8 +116,8 @@ UpdateStats accumulate_gradient(B& backend, const Model<T>& model, Adapter<T>& a
       }
     }
     for (const auto& part : detail::cut_micro_batches(chosen, options.micro_batch_tokens)) {
-      detail::run_micro_batch(backend, model, adapter, objective, part, options, with_backward,
-                              stats);
+      detail::run_micro_batch(backend, model, adapter, objective, part, options, store,
+                              with_backward, stats);
     }
   }
   return stats;

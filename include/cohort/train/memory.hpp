@@ -1,0 +1,161 @@
+// From one figure in bytes to the limits of the sampler and of the update.
+#pragma once
+
+#include <algorithm>
+#include <tuple>
+
+#include "cohort/sample/batching_sampler.hpp"
+#include "cohort/train/update.hpp"
+
+namespace cohort {
+
+/// What a budget must hold, on one rank.
+struct MemoryJob {
+  Index sequence_tokens = 0;  ///< the longest prompt with its reply; 0 is the model's context
+  Index sequences = 64;       ///< the most to draw at once; 0 for a job that does not sample
+  Index rollout_tokens = SamplerOptions().cache_tokens;  ///< distinct ones between two updates
+  LoraConfig lora{};
+  bool pairs = false;            ///< rows come as preference pairs
+  Index micro_batch_tokens = 0;  ///< 0 lets the budget choose; a resumed run gives the saved one
+  Index stored_bytes = 2;        ///< of one weight in the model's files
+  Index tensor_parallel = 1;
+  Index other_bytes = Index{32} << 20;  ///< the program, and whatever else it holds
+};
+
+/// Of all these limits, only `update.micro_batch_tokens` moves a result, by rounding.
+struct MemoryPlan {
+  SamplerOptions sampler{};
+  UpdateOptions update{};
+};
+
+/// The bytes of a token in the KV cache, on the rank that has the most.
+template <class T = float>
+Index cache_token_bytes(const ModelConfig& config, Index tensor_parallel = 1) {
+  return Index{sizeof(T)} *
+         detail::cached_values(config, detail::Shard(config, 0, tensor_parallel));
+}
+
+/// The bytes of the frozen matrices in the config's mode, on the rank that has the most.
+inline Index weight_bytes(const ModelConfig& config, Index stored_bytes = 2,
+                          Index tensor_parallel = 1) {
+  const detail::Shard shard(config, 0, tensor_parallel);
+  Index count = config.tied_head ? 0 : config.vocabulary * config.hidden;
+  for (const detail::Site site : detail::sites_of(config)) {
+    const detail::TensorPart part = shard.part(config, site.linear);
+    count += part.rows.count * part.columns.count;
+  }
+  constexpr Index kBlock = QuantizedWeights::kBlock;
+  return config.mode == ModelMode::int8   ? count * (kBlock + Index{sizeof(f16)}) / kBlock
+         : config.mode == ModelMode::bf16 ? count * Index{sizeof(bf16)}
+                                          : count * stored_bytes;
+}
+
+namespace detail {
+
+/// The largest of `least` to `most` that `fits`, or else `least`.
+template <class F>
+Index largest_that(Index least, Index most, const F& fits) {
+  while (least < most) {
+    const Index middle = most - (most - least) / 2;
+    fits(middle) ? least = middle : most = middle - 1;
+  }
+  return least;
+}
+
+/// What a job takes if every block keeps only its input.
+template <class T>
+struct MemoryUse {
+  const ModelConfig& config;
+  const MemoryJob& job;
+  Index longest = job.sequence_tokens > 0 ? job.sequence_tokens : config.context;
+
+  // Weights; an adapter with its gradient and two moments.
+  Index fixed = job.other_bytes + weight_bytes(config, job.stored_bytes, job.tensor_parallel) +
+                4 * LoraLayout(config, job.lora).size * Index{sizeof(T)};
+
+  Index rows(Index micro_batch) const {
+    return std::max(micro_batch, longest) + (job.pairs ? longest : 0);
+  }
+
+  // Each block's input and its adapters' inner values, in a micro-batch that is computed again.
+  Index inputs(Index micro_batch) const {
+    return rows(micro_batch) * config.layers * (config.hidden + kBlockLinears * job.lora.rank) *
+           Index{sizeof(T)};
+  }
+
+  Index total(Index micro_batch, Index sequences, Index cache_tokens) const {
+    const Shard shard(config, 0, job.tensor_parallel);
+    const Index head = 2 * config.hidden + ops::kVocabularyTile + config.vocabulary / 256;
+    const Index row = block_values(config, shard) + 4 * config.hidden + 2 * config.head_size +
+                      std::max(2 * shard.columns.count, head);
+    const Index work = std::max(rows(micro_batch) * row,
+                                prefill(micro_batch) * row + sequences * (row + config.vocabulary));
+    // Loading holds the embeddings twice more, as read and as converted.
+    const Index loading = config.vocabulary * config.hidden * (job.stored_bytes + 2);
+    return fixed + std::max(loading, work * Index{sizeof(T)} + inputs(micro_batch) +
+                                         cache_tokens * cache_token_bytes<T>(config, shard.ranks));
+  }
+
+  static Index prefill(Index micro_batch) {
+    return std::min(micro_batch, SamplerOptions().prefill_tokens);
+  }
+};
+
+}  // namespace detail
+
+/// Limits under which a model, one adapter, its optimiser, a sampler and `update` together take at
+/// most `bytes`. Micro-batches may take half of what the smallest job leaves, the KV cache half of
+/// the rest, and activations all that remains. A job that cannot fit is an InputError that names
+/// the least budget, in MB of 2²⁰ bytes. It needs only the config, so it can come before any
+/// loading.
+template <class T = float>
+MemoryPlan plan_memory(Index bytes, const ModelConfig& config, const MemoryJob& job = {}) {
+  constexpr Index kMegabyte = Index{1} << 20;
+  constexpr Index kMost = Index{1} << 24;
+  detail::check_config(config);
+  for (const auto& [name, value, least, most] :
+       {std::tuple<const char*, Index, Index, Index>{"sequence_tokens", job.sequence_tokens, 0,
+                                                     config.context},
+        {"sequences", job.sequences, 0, kMost},
+        {"rollout_tokens", job.rollout_tokens, 0, kMost},
+        {"micro_batch_tokens", job.micro_batch_tokens, 0, kMost},
+        {"stored_bytes", job.stored_bytes, 1, 4},
+        {"tensor_parallel", job.tensor_parallel, 1, config.heads},
+        {"other_bytes", job.other_bytes, 0, kMost * kMegabyte}}) {
+    detail::require(value >= least && value <= most, "memory budget: ", name, " is ", value,
+                    "; it must be ", least, " to ", most);
+  }
+  const detail::MemoryUse<T> use{config, job};
+  const bool samples = job.sequences > 0;
+  Index micro_batch = std::max<Index>(job.micro_batch_tokens, 1);
+  Index sequences = samples ? 1 : 0;
+  Index cache = samples ? use.longest : 0;
+  const auto spare = [&] { return bytes - use.total(micro_batch, sequences, cache); };
+  const Index least = use.total(micro_batch, sequences, cache);
+  detail::require(bytes >= least, "the memory budget is ", bytes / kMegabyte,
+                  " MB, but this job needs ", detail::divide_up(least, kMegabyte),
+                  " MB at the least, with sequences of up to ", use.longest,
+                  " tokens; raise the budget, or shorten them");
+
+  Index limit = bytes - spare() / 2;
+  if (job.micro_batch_tokens == 0) {
+    micro_batch = detail::largest_that(1, UpdateOptions().micro_batch_tokens, [&](Index tokens) {
+      return use.total(tokens, sequences, cache) <= limit;
+    });
+  }
+  limit = bytes - spare() / 2;
+  sequences = detail::largest_that(sequences, job.sequences, [&](Index count) {
+    return use.total(micro_batch, count, cache) <= limit;
+  });
+  cache = detail::largest_that(cache, samples ? job.rollout_tokens : 0, [&](Index tokens) {
+    return use.total(micro_batch, sequences, tokens) <= limit;
+  });
+  // An update that needs the room for inputs takes it back from the sampler.
+  return {.sampler = {.max_sequences = std::max<Index>(sequences, 1),
+                      .cache_tokens = std::max<Index>(cache, 1),
+                      .prefill_tokens = use.prefill(micro_batch),
+                      .kept_bytes = samples ? spare() + use.inputs(micro_batch) : 0},
+          .update = {.micro_batch_tokens = micro_batch, .activation_bytes = spare()}};
+}
+
+}  // namespace cohort
