@@ -6,10 +6,10 @@
 #include <memory>
 
 #include "cohort/backend/cpu/attention.hpp"
+#include "cohort/backend/cpu/attention_backward.hpp"
 #include "cohort/backend/cpu/gemm.hpp"
 #include "cohort/backend/cpu/instruction_set.hpp"
 #include "cohort/backend/cpu/matmul.hpp"
-#include "cohort/backend/cpu/memory_pool.hpp"
 #include "cohort/backend/cpu/rows.hpp"
 #include "cohort/core/backend.hpp"
 
@@ -48,7 +48,7 @@ class Cpu {
     return detail::kernels_for(instruction_set_).multiply_pairs != nullptr;
   }
 
-  Allocation allocate(std::size_t bytes) { return memory_->allocate(bytes); }
+  Allocation allocate(std::size_t bytes) { return workers_->allocate(bytes); }
 
   void copy(void* to, const void* from, std::size_t bytes, Direction) {
     std::memcpy(to, from, bytes);
@@ -73,7 +73,6 @@ class Cpu {
  private:
   InstructionSet instruction_set_;
   std::shared_ptr<detail::Workers> workers_;
-  std::shared_ptr<detail::MemoryPool> memory_ = std::make_shared<detail::MemoryPool>();
 };
 
 template <>

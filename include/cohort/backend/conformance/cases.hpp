@@ -295,6 +295,7 @@ std::vector<Observation> observe_ops(B& backend) {
   attention_cases(rig, 2, 2, 6);
   attention_cases(rig, 6, 2, 64);
   attention_cases(rig, 7, 1, 40);
+  attention_cases(rig, 2, 1, 8, 3);
   head_cases(rig, 37);
   head_cases(rig, 2 * ops::kVocabularyTile + 21);
   return std::move(rig.observations);

@@ -1,159 +1,168 @@
 // Tuned attention, as small matrix products over tiles of queries.
 //
-// A tile's rows see different numbers of keys. The weights of the keys that a row does not see are
-// zero, which leaves its chain as it would be alone.
+// A tile holds a few consecutive rows, with a line for each query head that shares one key head.
+// Its rows may belong to several sequences, and then take their common prefix in one product. The
+// weights of the keys that a row does not see are zero, which leaves its chain as it would be alone.
 #pragma once
 
 #include <algorithm>
 #include <cmath>
-#include <vector>
 
 #include "cohort/backend/cpu/attention_tiles.hpp"
 
 namespace cohort::detail {
 
-inline void run_tuned(Tuned tuned, const ops::Attention<float>& op) {
-  const ops::AttentionInput<float>& in = op.in;
-  const float scale = in.scale();
-  const Index tasks = QueryTask::count(in, tuned.workers.threads());
-  tuned.workers.run(tasks, [&](Index number, Scratch& scratch) {
-    const QueryTask task(tuned, in, tasks, number);
-    KeyOperand keys = task.operand(in.keys, KeyOperand::Form::turned, scratch, 0);
-    KeyOperand values = task.operand(in.values, KeyOperand::Form::rows, scratch, 1);
-    task.for_each_tile([&](const QueryTile& tile, View<const Index> slots) {
-      keys.load(slots);
-      values.load(slots);
-      const MatrixView<float> lines = tile.gather(in.queries, scratch, 2);
-      const auto weights = scratch.matrix(3, lines.rows, round_up(slots.size(), kLanes));
-      const MatrixView<float> sums = scratch.matrix(4, 1, lines.rows);
-      keys.multiply(lines, weights);
-      for (Index line = 0; line < lines.rows; ++line) {
-        // Whole vectors are faster than a ragged end, and −∞ adds nothing to any sum.
-        const Index seen = in.visible(tile.row(line)).size();
-        float* row = weights.row(line);
-        std::fill(row + seen, row + weights.columns, -INFINITY);
-        const auto softmax = tuned.kernels.softmax_sums(row, weights.columns, scale, row);
-        sums(0, line) = softmax.sum;
-        op.log_sums(tile.row(line), tile.head(line)) =
-            multiply_add(softmax.max, scale, std::log(softmax.sum));
-      }
-      values.multiply(weights.slice_columns(0, slots.size()), lines);
-      for (Index line = 0; line < lines.rows; ++line) {
-        if (!std::isfinite(tuned.kernels.dot(lines.row(line), lines.row(line), lines.columns))) {
-          // 0 · ∞ is NaN, so a later token's overflow may be the cause. Leave those tokens out.
-          const Index seen = in.visible(tile.row(line)).size();
-          values.multiply(weights.slice_rows(line, 1).slice_columns(0, seen),
-                          lines.slice_rows(line, 1));
-        }
-        const float inverse = 1 / sums(0, line);
-        std::transform(lines.row(line), lines.row(line) + lines.columns, tile.line_of(op.out, line),
-                       [inverse](float value) { return value * inverse; });
-      }
-    });
-  });
-}
+/// A share of the query rows, for one key head.
+class AttentionTask {
+ public:
+  AttentionTask(const KernelTable& kernels, const ops::Attention<float>& op, Index key_head,
+                Share rows, Scratch& scratch)
+      : kernels_(kernels),
+        op_(op),
+        in_(op.in),
+        group_(in_.group_size()),
+        first_head_(key_head * group_),
+        rows_(rows),
+        scratch_(scratch),
+        keys_(kernels, head_columns(in_, in_.keys, key_head), KeyOperand::Form::turned,
+              most_visible(in_, rows.first, rows.end), scratch, 0),
+        values_(kernels, head_columns(in_, in_.values, key_head), KeyOperand::Form::rows,
+                most_visible(in_, rows.first, rows.end), scratch, 1) {}
 
-/// For a tile of queries and some keys: the probabilities, and the gradients of q · k.
-struct AttentionEdges {
-  MatrixView<float> queries;
-  MatrixView<float> d_out;
-  MatrixView<float> probabilities;
-  MatrixView<float> d_dots;
-
-  /// The first row of the tile sees `first_seen` of the `count` keys, and each next row one more.
-  AttentionEdges(Tuned tuned, const ops::AttentionBackward<float>& op, const QueryTile& tile,
-                 const KeyOperand& keys, const KeyOperand& values, Index count, Index first_seen,
-                 Scratch& scratch)
-      : queries(tile.gather(op.in.queries, scratch, 2)),
-        d_out(tile.gather(op.d_out, scratch, 3)),
-        probabilities(scratch.matrix(4, tile.lines(), round_up(count, kLanes))),
-        d_dots(scratch.matrix(5, tile.lines(), round_up(count, kLanes))) {
-    keys.multiply(queries, probabilities);
-    values.multiply(d_out, d_dots);
-    for (Index line = 0; line < queries.rows; ++line) {
-      const Index row = tile.row(line);
-      const Index head = tile.head(line);
-      tuned.kernels.attention_edges(probabilities.row(line), d_dots.row(line), d_dots.columns,
-                                    op.in.scale(), op.log_sums(row, head), op.deltas(row, head));
-      const Index seen = std::min(count, first_seen + row - tile.first_row);
-      std::fill_n(probabilities.row(line) + seen, count - seen, 0.0F);
-      std::fill_n(d_dots.row(line) + seen, count - seen, 0.0F);
+  void run() {
+    for (end_ = rows_.first; end_ < rows_.end;) {
+      begin_tile();
+      score();
+      weigh();
+      finish();
     }
-    probabilities.columns = count;
-    d_dots.columns = count;
   }
+
+ private:
+  static constexpr Index kTileLines = 24;
+
+  // Takes in further sequences while they share at least a panel of keys.
+  void begin_tile() {
+    first_ = end_;
+    const Index limit = std::min(rows_.end, first_ + divide_up(kTileLines, group_));
+    end_ = std::min(limit, span_end(in_, first_));
+    for (shared_ = in_.visible(first_).size(); end_ < limit;) {
+      const Index common = common_prefix(in_.visible(first_), in_.visible(end_));
+      if (common < kLanes) {
+        break;
+      }
+      shared_ = std::min(shared_, common);
+      end_ = std::min(limit, span_end(in_, end_));
+    }
+    shared_ = end_ <= span_end(in_, first_) ? 0 : shared_;
+    const Index lines = (end_ - first_) * group_;
+    lines_ = scratch_.matrix(2, lines, in_.head_size);
+    weights_ = scratch_.matrix(3, lines, round_up(most_visible(in_, first_, end_), kLanes));
+    sums_ = scratch_.matrix(4, 1, lines).data;
+  }
+
+  // Calls `f(its first line, its lines, what its last row sees)` for each sequence of the tile.
+  template <class F>
+  void for_each_sequence(const F& f) const {
+    for (Index row = first_, end = 0; row < end_; row = end) {
+      end = std::min(end_, span_end(in_, row));
+      f((row - first_) * group_, (end - row) * group_, in_.visible(end - 1));
+    }
+  }
+
+  // Calls `f(line, row, head)`.
+  template <class F>
+  void for_each_line(Index first_line, Index lines, const F& f) const {
+    for (Index line = first_line, row = first_ + line / group_; line < first_line + lines; ++row) {
+      for (Index head = first_head_; head < first_head_ + group_; ++head) {
+        f(line++, row, head);
+      }
+    }
+  }
+
+  void score() {
+    for_each_line(0, lines_.rows, [&](Index line, Index row, Index head) {
+      std::copy_n(in_.head_of(in_.queries, row, head), in_.head_size, lines_.row(line));
+    });
+    const Index shared = shared_ / kLanes * kLanes;
+    const float scale = in_.scale();
+    for_each_sequence([&](Index first_line, Index lines, View<const Index> slots) {
+      keys_.load(slots, &values_);
+      if (first_line == 0 && shared > 0) {
+        keys_.multiply(lines_, weights_.slice_columns(0, shared));
+      }
+      const Index width = round_up(slots.size(), kLanes);
+      keys_.multiply(lines_.slice_rows(first_line, lines),
+                     weights_.slice_rows(first_line, lines).slice_columns(shared, width - shared),
+                     shared);
+      for_each_line(first_line, lines, [&](Index line, Index row, Index head) {
+        // Whole vectors are faster than a ragged end, and −∞ adds nothing to any sum.
+        float* scores = weights_.row(line);
+        std::fill(scores + in_.visible(row).size(), scores + width, -INFINITY);
+        const auto softmax = kernels_.softmax_sums(scores, width, scale, scores);
+        sums_[line] = softmax.sum;
+        op_.log_sums(row, head) = multiply_add(softmax.max, scale, std::log(softmax.sum));
+      });
+    });
+  }
+
+  void weigh() {
+    const Index shared = shared_ / kChain * kChain;  // a chain is never cut
+    for_each_sequence([&](Index first_line, Index lines, View<const Index> slots) {
+      values_.load(slots);
+      if (first_line == 0 && shared > 0) {
+        values_.multiply(weights_.slice_columns(0, shared), lines_);
+      }
+      values_.multiply(
+          weights_.slice_rows(first_line, lines).slice_columns(shared, slots.size() - shared),
+          lines_.slice_rows(first_line, lines), shared);
+      for_each_line(first_line, lines, [&](Index line, Index row, Index) {
+        const Index seen = in_.visible(row).size();
+        const float* sum = lines_.row(line);
+        if (seen < slots.size() && !std::isfinite(kernels_.dot(sum, sum, in_.head_size))) {
+          // 0 · ∞ is NaN, so a later token's overflow may be the cause. Leave those tokens out.
+          values_.multiply(weights_.slice_rows(line, 1).slice_columns(0, seen),
+                           lines_.slice_rows(line, 1));
+        }
+      });
+    });
+  }
+
+  void finish() const {
+    for_each_line(0, lines_.rows, [&](Index line, Index row, Index head) {
+      std::transform(lines_.row(line), lines_.row(line) + in_.head_size,
+                     in_.head_of(op_.out, row, head),
+                     [inverse = 1 / sums_[line]](float value) { return value * inverse; });
+    });
+  }
+
+  const KernelTable& kernels_;
+  const ops::Attention<float>& op_;
+  const ops::AttentionInput<float>& in_;
+  Index group_;
+  Index first_head_;
+  Share rows_;
+  Scratch& scratch_;
+  KeyOperand keys_;
+  KeyOperand values_;
+
+  // The tile.
+  Index first_ = 0;
+  Index end_ = 0;
+  Index shared_ = 0;         // positions that all its sequences see; 0 for one sequence
+  MatrixView<float> lines_;  // its queries, and then its outputs
+  MatrixView<float> weights_;
+  float* sums_ = nullptr;
 };
 
-inline void query_gradients(Tuned tuned, const ops::AttentionBackward<float>& op) {
-  const ops::AttentionInput<float>& in = op.in;
-  const Index tasks = QueryTask::count(in, tuned.workers.threads());
-  tuned.workers.run(tasks, [&](Index number, Scratch& scratch) {
-    const QueryTask task(tuned, in, tasks, number);
-    KeyOperand keys = task.operand(in.keys, KeyOperand::Form::turned, scratch, 0);
-    KeyOperand values = task.operand(in.values, KeyOperand::Form::turned, scratch, 1);
-    KeyOperand key_rows = task.operand(in.keys, KeyOperand::Form::rows, scratch, 6);
-    task.for_each_tile([&](const QueryTile& tile, View<const Index> slots) {
-      keys.load(slots);
-      values.load(slots);
-      key_rows.load(slots);
-      for (Index line = 0; line < tile.lines(); ++line) {
-        op.deltas(tile.row(line), tile.head(line)) = tuned.kernels.dot(
-            tile.line_of(op.d_out, line), tile.line_of(op.out, line), in.head_size);
-      }
-      const AttentionEdges edges(tuned, op, tile, keys, values, slots.size(),
-                                 slots.size() - tile.rows + 1, scratch);
-      const MatrixView<float> result = scratch.matrix(7, tile.lines(), in.head_size);
-      key_rows.multiply(edges.d_dots, result);
-      for (Index line = 0; line < result.rows; ++line) {
-        std::copy_n(result.row(line), in.head_size, tile.line_of(op.d_queries, line));
-      }
-    });
+inline void run_tuned(Tuned tuned, const ops::Attention<float>& op) {
+  const Index rows = op.in.queries.rows;
+  const Index key_heads = op.in.key_heads();
+  const Index parts = std::min(rows, std::max(rows / 128, 2 * tuned.workers.threads()));
+  tuned.workers.run(parts * key_heads, [&](Index task, Scratch& scratch) {
+    const Share share(rows, parts, parts - 1 - task / key_heads);  // late rows take longest
+    AttentionTask(tuned.kernels, op, task % key_heads, share, scratch).run();
   });
-}
-
-inline void key_gradients(Tuned tuned, const ops::AttentionBackward<float>& op) {
-  constexpr Index kBlockKeys = 48;
-  const ops::AttentionInput<float>& in = op.in;
-  std::vector<Index> first_keys;
-  for (const ops::AttentionSpan& span : in.spans) {
-    for (Index offset = 0; offset < span.rows; offset += kBlockKeys) {
-      first_keys.push_back(span.first_row + offset);
-    }
-  }
-  tuned.workers.run(std::ssize(first_keys) * in.key_heads(), [&](Index task, Scratch& scratch) {
-    const Index key_head = task % in.key_heads();
-    const Index first = first_keys[task / in.key_heads()];
-    const ops::AttentionSpan& span = in.spans[in.row_spans[first]];
-    const Index count = std::min(kBlockKeys, span.first_row + span.rows - first);
-    const View<const Index> slots =
-        in.slots.slice(span.first_slot + in.visible(first).size() - 1, count);
-    const auto head_of = [&](auto matrix) {
-      return matrix.slice_columns(key_head * in.head_size, in.head_size);
-    };
-    KeyOperand keys(tuned.kernels, head_of(in.keys), KeyOperand::Form::turned, count, scratch, 0);
-    KeyOperand values(tuned.kernels, head_of(in.values), KeyOperand::Form::turned, count, scratch,
-                      1);
-    keys.load(slots);
-    values.load(slots);
-    const Index stride = 2 * QueryTile::most_rows(in);
-    for (Index row = first; row < span.subtree_end; row += stride) {
-      const QueryTile tile{in, key_head, row, std::min(stride, span.subtree_end - row)};
-      const AttentionEdges edges(tuned, op, tile, keys, values, count, row - first + 1, scratch);
-      tuned.kernels.multiply({edges.d_dots.transposed(),
-                              {edges.queries.data, edges.queries.row_stride, kLanes},
-                              head_of(op.d_keys).slice_rows(first, count),
-                              row > first});
-      tuned.kernels.multiply({edges.probabilities.transposed(),
-                              {edges.d_out.data, edges.d_out.row_stride, kLanes},
-                              head_of(op.d_values).slice_rows(first, count),
-                              row > first});
-    }
-  });
-}
-
-inline void run_tuned(Tuned tuned, const ops::AttentionBackward<float>& op) {
-  query_gradients(tuned, op);
-  key_gradients(tuned, op);
 }
 
 }  // namespace cohort::detail

@@ -1,10 +1,12 @@
-// What a tuned op works with: threads, scratch memory for each, and the kernels.
+// What a tuned op works with: threads, memory, and the kernels.
 #pragma once
 
 #include <algorithm>
+#include <memory>
 #include <vector>
 
 #include "cohort/backend/cpu/kernel_table.hpp"
+#include "cohort/backend/cpu/memory_pool.hpp"
 #include "cohort/backend/cpu/thread_pool.hpp"
 #include "cohort/core/backend.hpp"
 
@@ -56,6 +58,8 @@ class Workers {
 
   Index threads() const { return pool_.threads(); }
 
+  Allocation allocate(std::size_t bytes) { return memory_->allocate(bytes); }
+
   /// Calls `f(task, scratch)` for each task.
   template <class F>
   void run(Index tasks, const F& f) {
@@ -73,6 +77,7 @@ class Workers {
  private:
   ThreadPool pool_;
   std::vector<Scratch> scratch_;
+  std::shared_ptr<MemoryPool> memory_ = std::make_shared<MemoryPool>();
 };
 
 struct Tuned {

@@ -103,11 +103,12 @@ COHORT_KERNEL_INLINE float sum_lanes(const Vector& value) {
 COHORT_KERNEL_INLINE float max_lanes(const Vector& value) {
   float lanes[kLanes];
   store(lanes, value);
-  float max = lanes[0];
-  for (const float lane : lanes) {
-    max = max < lane ? lane : max;
+  COHORT_UNROLL for (Index half = kLanes / 2; half > 0; half /= 2) {
+    COHORT_UNROLL for (Index i = 0; i < half; ++i) {
+      lanes[i] = lanes[i] < lanes[i + half] ? lanes[i + half] : lanes[i];
+    }
   }
-  return max;
+  return lanes[0];
 }
 
 // Below this, eˣ is taken as 0. It could not change a sum of probabilities, and its products would

@@ -1,0 +1,100 @@
+#include "cohort/backend/cpu.hpp"
+#include "cohort/sample/batching_sampler.hpp"
+#include "support/catch.hpp"
+#include "support/small_model.hpp"
+
+namespace cohort::test {
+namespace {
+
+/// Widths of whole blocks, as in real models, or of none.
+ModelConfig config_in(ModelMode mode, bool whole) {
+  ModelConfig config = small_config();
+  config.mode = mode;
+  config.context = 400;
+  config.hidden = whole ? 160 : 21;
+  config.intermediate = whole ? 416 : 38;
+  return config;
+}
+
+struct Results {
+  std::vector<float> logprobs;
+  std::vector<float> gradient;
+};
+
+template <class B>
+Results results_on(B& backend, const ModelConfig& config) {
+  const Model<> model = random_model(backend, config);
+  Adapter<> adapter = random_adapter(backend, model, 1);
+  const std::vector<Token> tokens = random_tokens(RandomStream(2), 20);
+  Pass<> pass = forward(backend, model, std::vector<Sequence<>>{{view(tokens), 1, &adapter}});
+  Results results{download(backend, pass.logprobs()), {}};
+  const Buffer<float> slopes = upload(backend, std::vector<float>(results.logprobs.size(), 1));
+  backward(backend, pass, view(slopes));
+  results.gradient = download(backend, adapter.gradient());
+  return results;
+}
+
+}  // namespace
+
+TEST_CASE("in each mode, a batch of samples has the trainer's log-probs") {
+  const ModelMode mode = GENERATE(ModelMode::fp32, ModelMode::bf16, ModelMode::int8);
+  const ModelConfig config = config_in(mode, GENERATE(true, false));
+  INFO(name_of(mode) << ", width " << config.hidden);
+  Cpu cpu({.threads = 3});
+  Cpu alone({.threads = 1});
+  const Model<> model = random_model(cpu, config);
+  Adapter<> adapter = random_adapter(cpu, model, 1);
+  // Prompts that end before, at and after the place where attention's sums are cut.
+  for (const auto& [length, samples] : {std::pair{20, 1}, {126, 3}, {128, 13}, {270, 5}}) {
+    const Request<> request{random_tokens(RandomStream(length), length), samples,
+                            {.max_tokens = 5}, &adapter};
+    BatchingSampler sampler(cpu, model);
+    for (const Completion& completion : sample(sampler, {request})) {
+      std::vector<Token> tokens = request.prompt;
+      tokens.insert(tokens.end(), completion.tokens.begin(), completion.tokens.end());
+      const auto scored = logprobs_of(alone, model, {{view(tokens), length, &adapter}});
+      CHECK(std::ranges::equal(scored, completion.logprobs));
+    }
+  }
+}
+
+TEST_CASE("a mode is near fp32 but not the same, and is its generic form on Cpu") {
+  const ModelMode mode = GENERATE(ModelMode::bf16, ModelMode::int8);
+  INFO(name_of(mode));
+  Cpu cpu;
+  Serial serial;
+  const Results exact = results_on(cpu, config_in(ModelMode::fp32, false));
+  const Results found = results_on(cpu, config_in(mode, false));
+  CHECK(relative_error(found.logprobs, exact.logprobs) > 1e-4);
+  CHECK(relative_error(found.logprobs, exact.logprobs) < 2e-2);
+  CHECK(relative_error(found.gradient, exact.gradient) < 1e-1);
+  // In bf16, one rounding that goes the other way is as large as the mode's own error.
+  const double tolerance = mode == ModelMode::int8 ? 1e-5 : 2e-2;
+  const Results generic = results_on(serial, config_in(mode, false));
+  CHECK(relative_error(found.logprobs, generic.logprobs) < tolerance);
+  CHECK(relative_error(found.gradient, generic.gradient) < tolerance);
+}
+
+TEST_CASE("8-bit weights are within half a step, and do not hide a NaN") {
+  std::vector<float> weights(4 * 40);
+  for (std::size_t i = 0; i < 80; ++i) {
+    weights[i] = static_cast<float>(RandomStream().uniform(i) - 0.5) * (i % 40 < 32 ? 1.0F : 100);
+  }
+  weights[3 * 40 + 1] = NAN;
+  Serial serial;
+  const std::vector<Token> rows{0, 1, 2, 3};
+  std::vector<float> found(weights.size());
+  detail::Frozen(serial, weights, 40, ModelMode::int8)
+      .look_up(serial, view(rows), as_matrix(view(found), 40));
+  for (std::size_t i = 0; i < 120; ++i) {
+    CHECK(std::abs(found[i] - weights[i]) <= (i % 40 < 32 ? 0.5 : 50) / 253);
+  }
+  CHECK(std::isnan(found[3 * 40 + 1]));
+}
+
+TEST_CASE("modes go by their names") {
+  CHECK(mode_named(name_of(ModelMode::int8)) == ModelMode::int8);
+  CHECK_THAT(error_of([] { mode_named("q4"); }), contains("'q4'") && contains("fp32, bf16 or int8"));
+}
+
+}  // namespace cohort::test
