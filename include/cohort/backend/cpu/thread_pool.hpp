@@ -43,6 +43,29 @@ inline int available_cores() {
   return cores == 0 ? 1 : static_cast<int>(cores);
 }
 
+inline int current_core() {
+#if defined(__linux__)
+  return sched_getcpu();
+#else
+  return -1;
+#endif
+}
+
+/// Moves this thread off the core if it is there and may run elsewhere, and leaves it free again.
+/// Linux may wake a thread on its waker's core and leave both there for seconds, at half the speed.
+inline void leave_core([[maybe_unused]] int core) {
+#if defined(__linux__)
+  cpu_set_t allowed;
+  if (core >= 0 && core == current_core() && sched_getaffinity(0, sizeof(allowed), &allowed) == 0) {
+    cpu_set_t others = allowed;
+    CPU_CLR(core, &others);
+    if (sched_setaffinity(0, sizeof(others), &others) == 0) {
+      sched_setaffinity(0, sizeof(allowed), &allowed);
+    }
+  }
+#endif
+}
+
 /// Runs numbered tasks on the caller and on `threads − 1` workers. The caller waits for tasks and
 /// never for threads, so a worker that the system has put aside delays nothing it has not begun.
 class ThreadPool {
@@ -90,6 +113,7 @@ class ThreadPool {
     unfinished_.store(tasks, std::memory_order_relaxed);
     unclaimed_.store(tasks);
     if (sleepers_.load() > 0) {
+      waker_core_.store(current_core(), std::memory_order_relaxed);
       wake();
     }
     work(0);
@@ -133,6 +157,7 @@ class ThreadPool {
           alarm_.wait(seen);
         }
         --sleepers_;
+        leave_core(waker_core_.load(std::memory_order_relaxed));
         spins = 0;
       }
     }
@@ -176,6 +201,7 @@ class ThreadPool {
   std::atomic<bool> failed_{false};
   std::exception_ptr failure_;
   std::atomic<int> sleepers_{0};
+  std::atomic<int> waker_core_{-1};
   std::atomic<unsigned> alarm_{0};
   std::atomic<bool> stopping_{false};
   std::vector<std::thread> workers_;
