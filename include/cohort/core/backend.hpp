@@ -32,6 +32,10 @@ class Allocation {
 
   /// Ordinary memory, aligned to a cache line.
   static Allocation host(std::size_t bytes) {
+    // First, so that it has one symbol in objects built with and without ASan.
+    const auto release_aligned = [](void* data) {
+      ::operator delete (data, std::align_val_t{kAlignment});
+    };
     // Aligned by hand. The aligned allocator of glibc cannot reuse a freed block for one of the
     // same size once something small stands beside it, so a long-lived process would keep growing.
 #if !defined(__SANITIZE_ADDRESS__)  // which needs the exact size to see an overrun
@@ -42,8 +46,7 @@ class Allocation {
               [block](void*) { ::operator delete(block); }};
     }
 #endif
-    return {::operator new (bytes, std::align_val_t{kAlignment}),
-            [](void* data) { ::operator delete (data, std::align_val_t{kAlignment}); }};
+    return {::operator new (bytes, std::align_val_t{kAlignment}), release_aligned};
   }
 
   void* data() const {
