@@ -45,8 +45,22 @@ void draw_cases(detail::Rig<B, float>& rig, Index vocabulary, Index rows) {
   rig.record("tokens", tokens);
 }
 
+/// More rows than decoding has, which take other ways through the products.
+template <class B>
+void tall_cases(detail::Rig<B, float>& rig) {
+  rig.begin("260 rows");
+  const MatrixView<float> x = rig.matrix(260, 13);
+  const MatrixView<float> out = rig.matrix(x.rows, 5);
+  rig.run(ops::Matmul<float, bf16>{x, rig.template weights<bf16>(out.columns, x.columns), out});
+  rig.record("out", out);
+  const ops::LoraSegment<float> down[] = {{x, rig.matrix(x.columns, out.columns), out, 2}};
+  rig.run(ops::LoraDown<float>{down});
+  rig.record("out", out);
+}
+
 /// Sizes on the edges of the GPU kernels, which the conformance kit does not reach: spans of
-/// several tiles, wide heads, large groups, and more tiles of logits than a warp has lanes.
+/// several tiles, wide heads and rows, large groups, and more tiles of logits than a warp has
+/// lanes.
 template <class B>
 std::vector<detail::Observation> observe_edges(B& backend) {
   detail::Rig<B, float> rig(backend);
@@ -55,6 +69,9 @@ std::vector<detail::Observation> observe_edges(B& backend) {
   detail::attention_cases(rig, 2, 1, 128);
   detail::attention_cases(rig, 1, 1, 70, 2);
   detail::attention_cases(rig, 1, 1, 130);
+  detail::lora_cases(rig, 1, 900, 3);
+  detail::row_cases(rig, 1, 515);
+  tall_cases(rig);
   draw_cases(rig, 1, 3);
   draw_cases(rig, 1500, 40);
   draw_cases(rig, 70001, 6);

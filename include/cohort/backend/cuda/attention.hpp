@@ -1,4 +1,4 @@
-// Attention over the prefix tree, for prefill and for decoding. As in FlashAttention (Dao et al.,
+// Attention over the prefix tree, for prefill and training. As in FlashAttention (Dao et al.,
 // 2022) keys come a tile at a time, with a running softmax, and no matrix of scores is stored.
 #pragma once
 
@@ -30,46 +30,60 @@ COHORT_DEVICE ops::AttentionSpan span_tile(const AttentionInput& in, Index tile)
   const Index skipped = least((tile - span.first_row / kTile - low) * kTile, span.rows);
   span.first_row += skipped;
   span.first_position += skipped;
-  span.rows = least(kTile, span.rows - skipped);
+  span.rows = least(span.rows - skipped, kTile);
   return span;
 }
 
 /// One head of the rows from `first` on, as far as `end`.
 COHORT_DEVICE Heads row_heads(const AttentionInput& in, MatrixView<const float> matrix, Index head,
                               Index first, Index end) {
-  return {in.head_of(matrix, first, head), matrix.row_stride, nullptr,
-          static_cast<int>(least(kTile, end - first)), static_cast<int>(in.head_size)};
+  return {in.head_of(matrix, first, head), static_cast<int>(matrix.row_stride), nullptr,
+          static_cast<int>(least(end - first, kTile)), static_cast<int>(in.head_size)};
 }
 
 /// One head of the keys or values in `slots`, from position `first` on.
 COHORT_DEVICE Heads slot_heads(const AttentionInput& in, MatrixView<const float> matrix, Index head,
-                               View<const Index> slots, Index first) {
-  return {in.head_of(matrix, 0, head), matrix.row_stride, slots.data() + first,
-          static_cast<int>(least(kTile, slots.size() - first)), static_cast<int>(in.head_size)};
+                               View<const Index> slots, Index first, Index most = kTile) {
+  return {in.head_of(matrix, 0, head), static_cast<int>(matrix.row_stride), slots.data() + first,
+          static_cast<int>(least(slots.size() - first, most)), static_cast<int>(in.head_size)};
 }
 
-/// A block for each head of each tile of queries.
+/// A block's share of the work: one query head of one tile of rows.
+struct HeadTile {
+  ops::AttentionSpan span;
+  Index head;
+  Index key_head;
+
+  static Index blocks(const AttentionInput& in) { return tile_count(in) * in.heads(); }
+
+  COHORT_DEVICE HeadTile(const AttentionInput& in, Index block)
+      : span(span_tile(in, block / in.heads())),
+        head(block % in.heads()),
+        key_head(head / in.group_size()) {}
+
+  COHORT_DEVICE Index end_row() const { return span.first_row + span.rows; }
+};
+
+template <int kHeadTiles>
 struct PrefillKernel {
   using Shared = TilePair;
   ops::Attention<float> op;
 
-  Index blocks() const { return tile_count(op.in) * op.in.heads(); }
+  Index blocks() const { return HeadTile::blocks(op.in); }
 
   template <class Thread>
   COHORT_DEVICE void operator()(Thread thread, Shared& shared) const {
     const AttentionInput& in = op.in;
-    const ops::AttentionSpan span = span_tile(in, thread.block() / in.heads());
+    const HeadTile tile(in, thread.block());
+    const auto& [span, head, key_head] = tile;
     if (span.rows == 0) {
       return;
     }
-    const Index head = thread.block() % in.heads();
-    const Index key_head = head / in.group_size();
-    const Index end_row = span.first_row + span.rows;
-    const View<const Index> slots = in.visible(end_row - 1);
-    const Heads queries = row_heads(in, in.queries, head, span.first_row, end_row);
+    const View<const Index> slots = in.visible(tile.end_row() - 1);
+    const Heads queries = row_heads(in, in.queries, head, span.first_row, tile.end_row());
     const float scale = in.scale();
 
-    HeadPatches result;
+    HeadPatches<kHeadTiles> result;
     float max[kPatch] = {-INFINITY, -INFINITY, -INFINITY, -INFINITY};
     float sum[kPatch] = {};  // over this thread's columns
     for (Index first = 0; first < slots.size(); first += kTile) {
@@ -111,116 +125,13 @@ struct PrefillKernel {
   }
 };
 
-/// A block for each key head of each row, and a warp for each of up to 8 query heads that share it.
-/// So the cache is read once for a whole group.
-struct DecodeKernel {
-  struct Shared {
-    float heads[kTile][kLargestHead + 1];  // keys, then values
-    float queries[kWarps][kLargestHead];
-    float weights[kWarps][kTile];
-  };
-
-  ops::Attention<float> op;
-
-  COHORT_HOST_DEVICE Index blocks_per_group() const {
-    return divide_up(op.in.group_size(), kWarps);
-  }
-
-  Index blocks() const { return op.in.queries.rows * op.in.key_heads() * blocks_per_group(); }
-
-  template <class Thread>
-  COHORT_DEVICE void operator()(Thread thread, Shared& shared) const {
-    const AttentionInput& in = op.in;
-    const int lane = lane_of(thread);
-    const int warp = warp_of(thread);
-    const Index group = thread.block() / blocks_per_group();
-    const Index row = group / in.key_heads();
-    const Index key_head = group % in.key_heads();
-    const Index member = thread.block() % blocks_per_group() * kWarps + warp;
-    const Index head = key_head * in.group_size() + member;
-    // A spare warp only helps to load.
-    const int size = member < in.group_size() ? static_cast<int>(in.head_size) : 0;
-    const View<const Index> slots = in.visible(row);
-    const float scale = in.scale();
-    for (int d = lane; d < size; d += kLanes) {
-      shared.queries[warp][d] = in.head_of(in.queries, row, head)[d];
-    }
-
-    float result[kLargestHead / kLanes] = {};
-    float max = -INFINITY;
-    float sum = 0;  // over this lane's keys
-    for (Index first = 0; first < slots.size(); first += kTile) {
-      const Heads keys = slot_heads(in, in.keys, key_head, slots, first);
-      load(thread, shared, keys);
-      float low = 0;
-      float high = 0;
-      COHORT_UNROLL_8
-      for (int d = 0; d < size; ++d) {
-        low = multiply_add(shared.queries[warp][d], shared.heads[lane][d], low);
-        high = multiply_add(shared.queries[warp][d], shared.heads[kLanes + lane][d], high);
-      }
-      low = lane < keys.count ? scale * low : -INFINITY;
-      high = kLanes + lane < keys.count ? scale * high : -INFINITY;
-      const float highest = lane_max(thread, std::fmax(max, std::fmax(low, high)));
-      const float shrink = std::exp(max - highest);
-      max = highest;
-      low = std::exp(low - max);
-      high = std::exp(high - max);
-      sum = multiply_add(sum, shrink, low + high);
-      shared.weights[warp][lane] = low;
-      shared.weights[warp][kLanes + lane] = high;
-
-      load(thread, shared, slot_heads(in, in.values, key_head, slots, first));
-      COHORT_UNROLL
-      for (int i = 0; i < kLargestHead / kLanes; ++i) {
-        if (const int d = i * kLanes + lane; d < size) {
-          result[i] *= shrink;
-          COHORT_UNROLL_8
-          for (int key = 0; key < keys.count; ++key) {
-            result[i] = multiply_add(shared.weights[warp][key], shared.heads[key][d], result[i]);
-          }
-        }
-      }
-    }
-
-    sum = lane_sum(thread, sum);
-    COHORT_UNROLL
-    for (int i = 0; i < kLargestHead / kLanes; ++i) {
-      if (const int d = i * kLanes + lane; d < size) {
-        in.head_of(op.out, row, head)[d] = result[i] / sum;
-      }
-    }
-    if (lane == 0 && size > 0) {
-      op.log_sums(row, head) = max + std::log(sum);
-    }
-  }
-
- private:
-  template <class Thread>
-  COHORT_DEVICE static void load(Thread thread, Shared& shared, const Heads& heads) {
-    thread.sync();
-    for (int d = lane_of(thread); d < heads.size; d += kLanes) {
-      COHORT_UNROLL
-      for (int round = 0; round < kTile / kWarps; ++round) {
-        const int i = round * kWarps + warp_of(thread);
-        shared.heads[i][d] = heads(i, d);
-      }
-    }
-    thread.sync();
-  }
-};
-
-template <class B>
-void run_kernels(B& backend, const ops::Attention<float>& op) {
-  if (op.in.head_size > kLargestHead) {
-    run_generic(backend, op);
-  } else if (op.in.queries.rows < 8 * op.in.spans.size()) {  // tiles would be nearly empty
-    DecodeKernel kernel{op};
-    // The slots grow at each step. The kernel needs no count, and without one its launch repeats.
-    kernel.op.in.slots = op.in.slots.slice(0, 0);
-    queue_of(backend).launch(kernel);
+/// Narrow heads get a kernel that needs fewer registers.
+template <template <int> class Kernel, class B, class Op>
+void launch_for_heads(B& backend, const Op& op) {
+  if (op.in.head_size <= kTile) {
+    queue_of(backend).launch(Kernel<1>{op});
   } else {
-    queue_of(backend).launch(PrefillKernel{op});
+    queue_of(backend).launch(Kernel<2>{op});
   }
 }
 

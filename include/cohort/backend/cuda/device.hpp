@@ -6,6 +6,7 @@
 
 #include "cohort/backend/cuda/adamw.hpp"
 #include "cohort/backend/cuda/attention_backward.hpp"
+#include "cohort/backend/cuda/attention_decode.hpp"
 #include "cohort/backend/cuda/cells.hpp"
 #include "cohort/backend/cuda/head.hpp"
 #include "cohort/backend/cuda/lora.hpp"

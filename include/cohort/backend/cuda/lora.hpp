@@ -2,9 +2,11 @@
 // kernel's arguments, so nothing is uploaded, and a row's result depends on no other row.
 #pragma once
 
+#include <algorithm>
 #include <span>
+#include <vector>
 
-#include "cohort/backend/cuda/thread.hpp"
+#include "cohort/backend/cuda/matmul.hpp"
 #include "cohort/ops/lora.hpp"
 
 namespace cohort::detail::gpu {
@@ -14,12 +16,14 @@ struct LoraEntry {
   MatrixView<const float> weights{};
   MatrixView<float> out{};
   double scale = 0;
-  Index end_block = 0;  // the entry has the blocks from the last one's end to here
+  MatrixView<const float> base{};  // for UpPatch: what x·B is added to
+  Index low_rows = 0;              // if not 0, so are the rows that lie this far below `base`
+  Index end_block = 0;             // the entry has the blocks from the last one's end to here
 };
 
 /// The sum is long and the outputs are few, so each output has a thread for each of kParts parts.
 struct DownPatch {
-  static constexpr int kRows = 4;
+  static constexpr int kRows = 2;
   static constexpr int kColumns = 8;
   static constexpr int kParts = kBlockThreads / kColumns;
 
@@ -27,22 +31,33 @@ struct DownPatch {
     float parts[kParts][kRows * kColumns];
   };
 
+  struct Terms {
+    float weight;
+    float x[kRows];
+  };
+
   template <class Thread>
   COHORT_DEVICE static void compute(Thread thread, Shared& shared, const LoraEntry& entry,
                                     Index first_row, Index first_column) {
     const int part = thread.id() / kColumns;
     const Index column = first_column + thread.id() % kColumns;
-    const Index depth = column < entry.out.columns ? entry.x.columns : 0;
-    float sums[kRows] = {};
-    COHORT_UNROLL_8
-    for (Index k = part; k < depth; k += kParts) {
-      const float weight = entry.weights.row(k)[column];
+    const float* weights = entry.weights.data + least(column, entry.out.columns - 1);
+    const int stride = static_cast<int>(entry.weights.row_stride);
+    const auto load = [&](int k) {
+      Terms terms{weights[Index{k} * stride], {}};
       COHORT_UNROLL
       for (int i = 0; i < kRows; ++i) {
-        const float x = entry.x.row(least(first_row + i, entry.x.rows - 1))[k];
-        sums[i] = multiply_add(x, weight, sums[i]);
+        terms.x[i] = entry.x.row(least(first_row + i, entry.x.rows - 1))[k];
       }
-    }
+      return terms;
+    };
+    float sums[kRows] = {};
+    in_batches<28>(part, static_cast<int>(entry.x.columns), kParts, load, [&](int, Terms terms) {
+      COHORT_UNROLL
+      for (int i = 0; i < kRows; ++i) {
+        sums[i] = multiply_add(terms.x[i], terms.weight, sums[i]);
+      }
+    });
     COHORT_UNROLL
     for (int i = 0; i < kRows; ++i) {
       shared.parts[part][i * kColumns + thread.id() % kColumns] = sums[i];
@@ -60,36 +75,55 @@ struct DownPatch {
 
 /// The sum is short, so a thread takes a column, and uses each weight for several rows.
 struct UpPatch {
-  static constexpr int kRows = 8;
+  static constexpr int kRows = 16;
   static constexpr int kColumns = kBlockThreads;
+  static constexpr int kTerms = kBlockThreads / kRows;
 
-  struct Shared {};
+  struct Shared {
+    Quad x[kRows][kTerms / 4];
+  };
 
   template <class Thread>
-  COHORT_DEVICE static void compute(Thread thread, Shared&, const LoraEntry& entry, Index first_row,
-                                    Index first_column) {
-    const Index column = first_column + thread.id();
-    if (column >= entry.out.columns) {
-      return;
-    }
+  COHORT_DEVICE static void compute(Thread thread, Shared& shared, const LoraEntry& entry,
+                                    Index first_row, Index first_column) {
+    const int rank = static_cast<int>(entry.x.columns);
+    const int rows = static_cast<int>(least(entry.out.rows - first_row, kRows));
+    const Index column = least(first_column + thread.id(), entry.out.columns - 1);
+    const int inside = first_column + thread.id() == column ? rows : 0;
+    float* out = entry.out.row(first_row) + column;
+    const float* high = entry.base.row(first_row) + column;
+    const float* low = high + entry.low_rows * entry.base.row_stride;
     float sums[kRows];
     COHORT_UNROLL
     for (int i = 0; i < kRows; ++i) {
-      sums[i] = entry.out.row(least(first_row + i, entry.out.rows - 1))[column];
+      const Index place = i * entry.base.row_stride;
+      sums[i] = (i < inside ? high[place] : 0) + (i < inside && low != high ? low[place] : 0);
     }
-    COHORT_UNROLL_8
-    for (Index k = 0; k < entry.x.columns; ++k) {
-      const float weight = entry.weights.row(k)[column];
+    for (int first = 0; first < rank; first += kTerms) {
+      float weights[kTerms];
+      COHORT_UNROLL
+      for (int k = 0; k < kTerms; ++k) {
+        weights[k] = first + k < rank ? entry.weights.row(first + k)[column] : 0;
+      }
+      const int row = thread.id() / kTerms;
+      const int term = thread.id() % kTerms;
+      const float x =
+          row < rows && first + term < rank ? entry.x.row(first_row + row)[first + term] : 0;
+      thread.sync();
+      shared.x[row][term / 4].at[term % 4] = x;
+      thread.sync();
       COHORT_UNROLL
       for (int i = 0; i < kRows; ++i) {
-        const float x = entry.x.row(least(first_row + i, entry.x.rows - 1))[k];
-        sums[i] = multiply_add(x, weight, sums[i]);
+        COHORT_UNROLL
+        for (int k = 0; k < kTerms; ++k) {
+          sums[i] = multiply_add(shared.x[i][k / 4].at[k % 4], weights[k], sums[i]);
+        }
       }
     }
     COHORT_UNROLL
     for (int i = 0; i < kRows; ++i) {
-      if (first_row + i < entry.out.rows) {
-        entry.out.row(first_row + i)[column] = sums[i];
+      if (i < inside) {
+        out[i * entry.out.row_stride] = sums[i];
       }
     }
   }
@@ -101,14 +135,12 @@ struct LoraKernel {
   using Shared = typename Patch::Shared;
   LoraEntry entries[kEntries];
 
-  explicit LoraKernel(std::span<const ops::LoraSegment<float>> segments) {
+  explicit LoraKernel(std::span<const LoraEntry> given) {
     Index end = 0;
     for (std::size_t i = 0; i < kEntries; ++i) {
-      if (i < segments.size()) {
-        const auto& [x, weights, out, scale] = segments[i];
-        end += divide_up(out.rows, Patch::kRows) * divide_up(out.columns, Patch::kColumns);
-        entries[i] = {x, weights, out, scale};
-      }
+      entries[i] = i < given.size() ? given[i] : LoraEntry{};
+      const MatrixView<float> out = entries[i].out;
+      end += divide_up(out.rows, Patch::kRows) * divide_up(out.columns, Patch::kColumns);
       entries[i].end_block = end;
     }
   }
@@ -129,26 +161,60 @@ struct LoraKernel {
   }
 };
 
+inline std::vector<LoraEntry> entries_of(std::span<const ops::LoraSegment<float>> segments) {
+  std::vector<LoraEntry> entries;
+  for (const auto& [x, weights, out, scale] : segments) {
+    entries.push_back({x, weights, out, scale, out});
+  }
+  return entries;
+}
+
 template <class Patch, class B>
-void launch_lora(B& backend, std::span<const ops::LoraSegment<float>> segments) {
+void launch_lora(B& backend, std::span<const LoraEntry> entries) {
   constexpr Index kMost = 16;
-  if (segments.size() == 1) {
-    queue_of(backend).launch(LoraKernel<Patch, 1>(segments));
+  if (entries.size() == 1) {
+    queue_of(backend).launch(LoraKernel<Patch, 1>(entries));
     return;
   }
-  for (Index first = 0; first < std::ssize(segments); first += kMost) {
-    queue_of(backend).launch(LoraKernel<Patch, kMost>(segments.subspan(first)));
+  for (Index first = 0; first < std::ssize(entries); first += kMost) {
+    queue_of(backend).launch(LoraKernel<Patch, kMost>(entries.subspan(first)));
   }
 }
 
 template <class B>
 void run_kernels(B& backend, const ops::LoraDown<float>& op) {
-  launch_lora<DownPatch>(backend, op.segments);
+  // Each patch reads all of its weights, which pays only while there are few patches.
+  if (std::ranges::all_of(op.segments, [](const auto& one) { return one.x.rows > kFewRows; })) {
+    run_generic(backend, op);
+  } else {
+    launch_lora<DownPatch>(backend, entries_of(op.segments));
+  }
 }
 
 template <class B>
 void run_kernels(B& backend, const ops::LoraUp<float>& op) {
-  launch_lora<UpPatch>(backend, op.segments);
+  launch_lora<UpPatch>(backend, entries_of(op.segments));
+}
+
+/// Where every row has an adapter, its kernel also joins the products of the two terms.
+template <class B>
+void run_kernels(B& backend, const ops::LoraMatmul<float, ops::Matmul<float, bf16>>& op) {
+  const auto& [x, weights, out] = op.product;
+  Index adapted = 0;
+  for (const ops::LoraSegment<float>& segment : op.segments) {
+    adapted += segment.out.rows;
+  }
+  if (adapted < x.rows || !stacks_terms(backend, x, out)) {
+    run_generic(backend, op);
+    return;
+  }
+  const Matrix<float> products = stacked_products(backend, x, plain_matrix(weights).transposed());
+  std::vector<LoraEntry> entries = entries_of(op.segments);
+  for (std::size_t i = 0; i < entries.size(); ++i) {
+    entries[i].base = products.view().slice_rows(op.first_row(op.segments[i]), entries[i].out.rows);
+    entries[i].low_rows = x.rows;
+  }
+  launch_lora<UpPatch>(backend, entries);
 }
 
 }  // namespace cohort::detail::gpu

@@ -1,28 +1,50 @@
 // Matrix products through cuBLAS. Tensor cores take bf16 on both sides, so an activation is split
-// into two bf16 terms, which keep 16 of its bits, and each is multiplied in turn.
+// into two bf16 terms, which keep 16 of its bits, and both are multiplied.
 #pragma once
 
 #include "cohort/backend/cuda/product.hpp"
 #include "cohort/backend/cuda/thread.hpp"
 #include "cohort/core/matrix.hpp"
-#include "cohort/ops/matmul.hpp"
+#include "cohort/ops/modes.hpp"
 
 namespace cohort::detail::gpu {
 
+struct alignas(8) FourTerms {
+  bf16 at[4];
+};
+
+/// Splits four values of a row. The terms' rows are padded, with copies of their last value.
 struct SplitCell {
   MatrixView<const float> x;
-  MatrixView<bf16> high;
-  MatrixView<bf16> low;  // may be empty
+  MatrixView<FourTerms> terms;  // the high ones, and then any low ones
 
-  COHORT_DEVICE void operator()(Index row, Index column) const {
-    const float value = x.row(row)[column];
-    const bf16 nearest = bf16::nearest(value);
-    high.row(row)[column] = nearest;
-    if (!low.empty()) {
-      low.row(row)[column] = bf16::nearest(value - nearest);
+  COHORT_DEVICE void operator()(Index row, Index four) const {
+    FourTerms high;
+    FourTerms low;
+    COHORT_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      const float value = x.row(row)[least(4 * four + i, x.columns - 1)];
+      high.at[i] = bf16::nearest(value);
+      low.at[i] = bf16::nearest(value - high.at[i]);
+    }
+    terms.row(row)[four] = high;
+    if (terms.rows > x.rows) {
+      terms.row(x.rows + row)[four] = low;
     }
   }
 };
+
+struct JoinCell {
+  MatrixView<const float> products;  // of the high terms, and then of the low ones
+  MatrixView<float> out;
+
+  COHORT_DEVICE void operator()(Index row, Index column) const {
+    out.row(row)[column] = products.row(row)[column] + products.row(out.rows + row)[column];
+  }
+};
+
+/// Up to here a product takes as long as reading its weights, so both terms go through at once.
+inline constexpr Index kFewRows = 256;
 
 struct WidenCell {
   MatrixView<const f16> from;
@@ -42,24 +64,65 @@ void run_kernels(B& backend, const ops::Gemm<float>& op) {
   }
 }
 
+/// The high bf16 terms of x, above the low ones if there are two.
+class Terms {
+ public:
+  // Tensor cores are fastest on rows that start at multiples of 16 bytes.
+  template <class B>
+  Terms(B& backend, MatrixView<const float> x, Index count)
+      : fours_(backend, count * x.rows, round_up(x.columns, 8) / 4), columns_(x.columns) {
+    launch_cells(backend, SplitCell{x, fours_.view()}, x.rows, fours_.columns());
+  }
+
+  MatrixView<const bf16> view() const {
+    return {reinterpret_cast<const bf16*>(fours_.flat().data()), fours_.rows(), columns_,
+            4 * fours_.columns(), 1};
+  }
+
+ private:
+  Matrix<FourTerms> fours_;
+  Index columns_;
+};
+
 template <class B>
-void multiply_frozen(B& backend, MatrixView<const float> x, MatrixView<const bf16> weights,
-                     bool transposed, MatrixView<float> out, bool accumulate) {
+bool stacks_terms(B& backend, MatrixView<const float> x, MatrixView<float> out) {
+  return !options_of(backend).round_activations && x.rows <= kFewRows && !x.empty() && !out.empty();
+}
+
+/// The product of the high terms of x, above that of the low ones.
+template <class B>
+Matrix<float> stacked_products(B& backend, MatrixView<const float> x,
+                               MatrixView<const bf16> right) {
+  const Terms terms(backend, x, 2);
+  Matrix<float> products(backend, 2 * x.rows, right.columns);
+  queue_of(backend).multiply(product_of(terms.view(), right, products.view(), false));
+  return products;
+}
+
+template <class B>
+void multiply_terms(B& backend, MatrixView<const float> x, Index count,
+                    MatrixView<const bf16> right, MatrixView<float> out, bool accumulate) {
   if (x.empty() || out.empty()) {
     run_generic(backend, ops::Gemm<float>{x, {}, out, accumulate});  // an empty sum reads nothing
     return;
   }
-  const bool split = !options_of(backend).round_activations;
-  // Tensor cores are fastest on rows that start at multiples of 16 bytes.
-  Matrix<bf16> terms(backend, (split ? 2 : 1) * x.rows, round_up(x.columns, 8));
-  const MatrixView<bf16> high = terms.view().slice_rows(0, x.rows).slice_columns(0, x.columns);
-  const MatrixView<bf16> low =
-      terms.view().slice_rows(x.rows, split ? x.rows : 0).slice_columns(0, x.columns);
-  launch_cells(backend, SplitCell{x, high, low}, x.rows, x.columns);
+  const Terms terms(backend, x, count);
+  for (Index i = 0; i < count; ++i) {
+    queue_of(backend).multiply(
+        product_of(terms.view().slice_rows(i * x.rows, x.rows), right, out, accumulate || i > 0));
+  }
+}
+
+template <class B>
+void multiply_frozen(B& backend, MatrixView<const float> x, MatrixView<const bf16> weights,
+                     bool transposed, MatrixView<float> out, bool accumulate) {
   const MatrixView<const bf16> right = transposed ? weights.transposed() : weights;
-  queue_of(backend).multiply(product_of<bf16>(high, right, out, accumulate));
-  if (split) {
-    queue_of(backend).multiply(product_of<bf16>(low, right, out, true));
+  if (stacks_terms(backend, x, out) && !accumulate) {
+    const Matrix<float> products = stacked_products(backend, x, right);
+    launch_cells(backend, JoinCell{products.view(), out}, out.rows, out.columns);
+  } else {
+    multiply_terms(backend, x, options_of(backend).round_activations ? 1 : 2, right, out,
+                   accumulate);
   }
 }
 
@@ -93,6 +156,16 @@ void run_kernels(B& backend, const ops::Matmul<float, W>& op) {
 template <class B, class W>
 void run_kernels(B& backend, const ops::MatmulBackward<float, W>& op) {
   multiply_frozen(backend, op.d_out, plain_matrix(op.weights), false, op.d_x, op.accumulate);
+}
+
+template <class B>
+void run_kernels(B& backend, const ops::ModeMatmul<float, RoundingWeights>& op) {
+  multiply_terms(backend, op.x, 1, plain_matrix<bf16>(op.weights).transposed(), op.out, false);
+}
+
+template <class B>
+void run_kernels(B& backend, const ops::ModeMatmulBackward<float, RoundingWeights>& op) {
+  multiply_terms(backend, op.d_out, 1, plain_matrix<bf16>(op.weights), op.d_x, op.accumulate);
 }
 
 }  // namespace cohort::detail::gpu

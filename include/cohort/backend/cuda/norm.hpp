@@ -6,13 +6,17 @@
 
 namespace cohort::detail::gpu {
 
+template <class Thread, class Load, class Use>
+COHORT_DEVICE void along_row(Thread thread, Index width, const Load& load, const Use& use) {
+  in_batches<16>(lane_of(thread), static_cast<int>(width), kLanes, load, use);
+}
+
 template <class Thread>
 COHORT_DEVICE float warp_inverse_rms(Thread thread, const float* x, Index width, float epsilon) {
   float squares = 0;
-  COHORT_UNROLL_8
-  for (Index i = lane_of(thread); i < width; i += kLanes) {
-    squares = multiply_add(x[i], x[i], squares);
-  }
+  along_row(
+      thread, width, [&](int i) { return x[i]; },
+      [&](int, float value) { squares = multiply_add(value, value, squares); });
   return 1 / std::sqrt(lane_sum(thread, squares) / static_cast<float>(width) + epsilon);
 }
 
@@ -25,9 +29,9 @@ struct NormRow {
   template <class Thread>
   COHORT_DEVICE void operator()(Thread thread, Index row) const {
     const float r = warp_inverse_rms(thread, x.row(row), x.columns, static_cast<float>(epsilon));
-    for (Index i = lane_of(thread); i < x.columns; i += kLanes) {
-      out.row(row)[i] = x.row(row)[i] * r * weight[i];
-    }
+    along_row(
+        thread, x.columns, [&](int i) { return x.row(row)[i] * r * weight[i]; },
+        [&](int i, float value) { out.row(row)[i] = value; });
   }
 };
 
@@ -46,13 +50,14 @@ struct NormBackwardRow {
     float* gradient = op.gradient.row(row);
     const float r = warp_inverse_rms(thread, x, width, op.epsilon);
     float dot = 0;
-    for (Index i = lane_of(thread); i < width; i += kLanes) {
-      dot = multiply_add(gradient[i] * op.weight[i], x[i], dot);
-    }
+    along_row(
+        thread, width, [&](int i) { return gradient[i] * op.weight[i] * x[i]; },
+        [&](int, float term) { dot += term; });
     const float pull = -r * r * lane_sum(thread, dot) / static_cast<float>(width);
-    for (Index i = lane_of(thread); i < width; i += kLanes) {
-      gradient[i] = r * multiply_add(x[i], pull, gradient[i] * op.weight[i]);
-    }
+    along_row(
+        thread, width,
+        [&](int i) { return r * multiply_add(x[i], pull, gradient[i] * op.weight[i]); },
+        [&](int i, float value) { gradient[i] = value; });
   }
 };
 

@@ -36,8 +36,13 @@ struct CudaThread {
   }
 };
 
+/// A kernel with shared memory waits at barriers, so it leaves registers for a second block.
 template <class Kernel>
-__global__ void __launch_bounds__(kBlockThreads) run_kernel(const __grid_constant__ Kernel kernel) {
+inline constexpr int kLeastBlocks = std::is_empty_v<typename Kernel::Shared> ? 0 : 2;
+
+template <class Kernel>
+__global__ void __launch_bounds__(kBlockThreads, kLeastBlocks<Kernel>)
+    run_kernel(const __grid_constant__ Kernel kernel) {
   __shared__ typename Kernel::Shared shared;
   kernel(CudaThread(), shared);
 }

@@ -12,6 +12,7 @@
 #pragma once
 
 #include <cmath>
+#include <type_traits>
 
 #include "cohort/core/config.hpp"
 
@@ -36,7 +37,8 @@ inline constexpr int kLanes = 32;
 inline constexpr int kWarps = 8;
 inline constexpr int kBlockThreads = kWarps * kLanes;
 
-COHORT_HOST_DEVICE constexpr Index least(Index a, Index b) {
+template <class T>
+COHORT_HOST_DEVICE constexpr T least(T a, std::type_identity_t<T> b) {
   return a < b ? a : b;
 }
 
@@ -60,6 +62,24 @@ COHORT_DEVICE T lane_sum(Thread thread, T value) {
   return value;
 }
 
+/// Gives lane i of each run of kWidth lanes the run's sum of `values[i]`, and spoils the values.
+template <class Thread, int kWidth>
+COHORT_DEVICE float lane_sums(Thread thread, float (&values)[kWidth]) {
+  COHORT_UNROLL
+  for (int mask = kWidth / 2; mask > 0; mask /= 2) {
+    const bool upper = (thread.id() & mask) != 0;
+    COHORT_UNROLL
+    for (int i = 0; i < kWidth / 2; ++i) {
+      if (i < mask) {
+        const float low = values[i];
+        const float high = values[i + mask];
+        values[i] = (upper ? high : low) + thread.exchange(upper ? low : high, mask);
+      }
+    }
+  }
+  return values[0];
+}
+
 template <int kWidth = kLanes, class Thread>
 COHORT_DEVICE float lane_max(Thread thread, float value) {
   COHORT_UNROLL
@@ -67,6 +87,30 @@ COHORT_DEVICE float lane_max(Thread thread, float value) {
     value = std::fmax(value, thread.exchange(value, mask));
   }
   return value;
+}
+
+/// Four values that move to and from shared memory in one instruction.
+struct alignas(16) Quad {
+  float at[4];
+};
+
+/// use(i, load(i)) for i = first, first + step, and so on below `end`. A thread has kBatch loads
+/// under way at once, where in a plain loop each would wait for the store before it.
+template <int kBatch, class Load, class Use>
+COHORT_DEVICE void in_batches(int first, int end, int step, const Load& load, const Use& use) {
+  for (; first < end; first += kBatch * step) {
+    decltype(load(first)) held[kBatch];
+    COHORT_UNROLL
+    for (int k = 0; k < kBatch; ++k) {
+      held[k] = load(least(first + k * step, end - 1));
+    }
+    COHORT_UNROLL
+    for (int k = 0; k < kBatch; ++k) {
+      if (first + k * step < end) {
+        use(first + k * step, held[k]);
+      }
+    }
+  }
 }
 
 /// f(i) for each i below `count`, a thread each.

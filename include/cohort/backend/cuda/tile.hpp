@@ -12,13 +12,7 @@ namespace cohort::detail::gpu {
 inline constexpr int kTile = 64;
 inline constexpr int kPatch = 4;
 inline constexpr int kGrid = kTile / kPatch;
-inline constexpr int kHeadTiles = 2;
-inline constexpr int kLargestHead = kHeadTiles * kTile;
-
-/// Moves to and from shared memory in one instruction.
-struct alignas(16) Quad {
-  float at[kPatch];
-};
+inline constexpr int kLargestHead = 2 * kTile;
 
 /// Both are indexed by the summed axis first. The spare column spreads a column over the banks.
 struct TilePair {
@@ -30,7 +24,8 @@ struct Patch {
   float at[kPatch][kPatch] = {};
 };
 
-/// A thread's share of 64 whole heads.
+/// A thread's share of 64 whole heads, of up to kHeadTiles · 64 values.
+template <int kHeadTiles>
 struct HeadPatches {
   Patch tiles[kHeadTiles] = {};
 };
@@ -49,18 +44,22 @@ COHORT_DEVICE int patch_column(Thread thread, int j) {
 /// reads as zeros beyond them.
 struct Heads {
   const float* data;
-  Index stride;
+  int stride;
   const Index* slots;
   int count;
   int size;
 
+  // With no branch around it, one load need not wait for another.
   COHORT_DEVICE float operator()(int i, int d) const {
-    return i < count && d < size ? data[(slots != nullptr ? slots[i] : i) * stride + d] : 0;
+    const int nearest = least(i, count - 1);
+    const int row = slots != nullptr ? static_cast<int>(slots[nearest]) : nearest;
+    const float value = (data + least(d, size - 1))[Index{row} * stride];
+    return i < count && d < size ? value : 0;
   }
 };
 
 template <class Thread>
-COHORT_DEVICE void add_product(Thread thread, const TilePair& shared, Index depth, Patch& sums) {
+COHORT_DEVICE void add_product(Thread thread, const TilePair& shared, int depth, Patch& sums) {
   COHORT_UNROLL_8
   for (int k = 0; k < depth; ++k) {
     const Quad left = shared.left[k][thread.id() / kGrid];
@@ -97,9 +96,9 @@ COHORT_DEVICE Patch dots(Thread thread, TilePair& shared, const Heads& left, con
 }
 
 /// sums[i] += Σ weights[i][j] · heads[j].
-template <class Thread>
+template <class Thread, int kHeadTiles>
 COHORT_DEVICE void mix(Thread thread, TilePair& shared, const Patch& weights, const Heads& heads,
-                       HeadPatches& sums) {
+                       HeadPatches<kHeadTiles>& sums) {
   const int d = thread.id() % kTile;
   COHORT_UNROLL
   for (int tile = 0; tile < kHeadTiles; ++tile) {
@@ -122,7 +121,8 @@ COHORT_DEVICE void mix(Thread thread, TilePair& shared, const Patch& weights, co
 }
 
 /// Multiplies row i of a thread's patches.
-COHORT_DEVICE void scale_row(HeadPatches& sums, int i, float factor) {
+template <int kHeadTiles>
+COHORT_DEVICE void scale_row(HeadPatches<kHeadTiles>& sums, int i, float factor) {
   COHORT_UNROLL
   for (int j = 0; j < kHeadTiles * kPatch; ++j) {
     sums.tiles[j / kPatch].at[i][j % kPatch] *= factor;
@@ -130,9 +130,9 @@ COHORT_DEVICE void scale_row(HeadPatches& sums, int i, float factor) {
 }
 
 /// Writes the first `rows` heads of `size` values, `stride` apart.
-template <class Thread>
-COHORT_DEVICE void store(Thread thread, const HeadPatches& sums, float* to, Index stride,
-                         Index rows, Index size) {
+template <class Thread, int kHeadTiles>
+COHORT_DEVICE void store(Thread thread, const HeadPatches<kHeadTiles>& sums, float* to,
+                         Index stride, Index rows, Index size) {
   COHORT_UNROLL
   for (int i = 0; i < kPatch; ++i) {
     COHORT_UNROLL
