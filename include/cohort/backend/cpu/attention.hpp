@@ -87,7 +87,7 @@ class AttentionTask {
     const Index shared = shared_ / kLanes * kLanes;
     const float scale = in_.scale();
     for_each_sequence([&](Index first_line, Index lines, View<const Index> slots) {
-      keys_.load(slots, &values_);
+      keys_.load(slots);
       if (first_line == 0 && shared > 0) {
         keys_.multiply(lines_, weights_.slice_columns(0, shared));
       }

@@ -57,7 +57,7 @@ inline void attend_backward(const KernelTable& kernels, const ops::AttentionBack
     rows = std::min(kTileRows, span_end(in, row) - row);
     const View<const Index> slots = in.visible(row + rows - 1);
     const Index count = slots.size();
-    keys.load(slots, &values);
+    keys.load(slots);
     values.load(slots);
     key_rows.load(slots);
     const MatrixView<float> queries = scratch.matrix(3, rows, in.head_size);

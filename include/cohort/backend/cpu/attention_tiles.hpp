@@ -27,18 +27,8 @@ class KeyOperand {
                   ? scratch.matrix(slot, capacity, head.columns)
                   : scratch.matrix(slot, divide_up(capacity, kLanes), head.columns * kLanes)) {}
 
-  /// Starts to fetch some of the slots, which lie too far apart for the processor to guess.
-  void prefetch(View<const Index> slots, Index first, Index count) const {
-    for (Index i = first; i < std::min(first + count, slots.size()); ++i) {
-      for (Index column = 0; column < head_.columns; column += kLanes) {
-        __builtin_prefetch(head_.row(slots[i]) + column, 0, 2);
-      }
-    }
-  }
-
-  /// Takes these slots. What they share with the last ones is not copied again. `next` is the
-  /// operand that will take them after this one.
-  void load(View<const Index> slots, const KeyOperand* next = nullptr) {
+  /// Takes these slots. What they share with the last ones is not copied again.
+  void load(View<const Index> slots) {
     const Index shared = common_prefix(slots, slots_);
     slots_ = slots;
     if (form_ == Form::rows) {
@@ -48,10 +38,6 @@ class KeyOperand {
       return;
     }
     for (Index panel = shared / kLanes; panel * kLanes < slots.size(); ++panel) {
-      prefetch(slots, (panel + 1) * kLanes, kLanes);
-      if (next != nullptr) {
-        next->prefetch(slots, panel * kLanes, kLanes);
-      }
       const float* rows[kLanes];  // lanes past the end repeat the last key
       for (Index lane = 0; lane < kLanes; ++lane) {
         rows[lane] = head_.row(slots[std::min(panel * kLanes + lane, slots.size() - 1)]);

@@ -34,15 +34,35 @@ inline Panels<float> panels_of(const KernelTable& kernels, MatrixView<const floa
   return {panels.data, kLanes, panels.row_stride};
 }
 
+/// The activations that follow a block's. They are the large side of an adapter's product: `a` if
+/// the output is narrow, and else `b`. A transposed `a` means that the shared axis is the tokens.
+inline Upcoming upcoming_activations(const ops::Gemm<float>& op, const ProductTask& task,
+                                     const Block& block) {
+  const auto rows_of = [](MatrixView<const float> matrix, Index first, Index end) {
+    const Index bytes = (std::min(end, matrix.rows) - first) * matrix.row_stride * Index{sizeof(float)};
+    return bytes > 0 ? Upcoming{matrix.row(first), bytes} : Upcoming{};
+  };
+  const bool narrow = op.out.columns <= kLanes;
+  if (op.a.column_stride == 1) {
+    return narrow ? rows_of(op.a, task.rows.first + 6, task.rows.end) : Upcoming{};
+  }
+  const Index width = task.end_column - task.first_column;
+  const auto next_step = [&](Index column) {  // each block fetches its share
+    return block.first_step + block.steps + block.steps * (column - task.first_column) / width;
+  };
+  return rows_of(narrow ? op.a.transposed() : op.b, next_step(block.first_column),
+                 next_step(block.first_column + block.columns));
+}
+
 /// One task's part of a Gemm.
 inline void multiply_part(const KernelTable& kernels, const ops::Gemm<float>& op,
                           const ProductTask& task, Scratch& scratch) {
-  // A transposed `a` means that the shared axis is the tokens, whose rows lie far apart on both
-  // sides. Short blocks of them stay in cache.
-  const Index steps = op.a.column_stride == 1 ? 2048 : 32;
+  // Tokens lie far apart on both sides, so only short blocks of them stay in cache.
+  const Index steps = op.a.column_stride == 1 ? 2048 : kChain;
   task.for_each_block(op.a.columns, steps, [&](const Block& block, const Block&) {
-    kernels.multiply({task.own_rows(op.a).slice_columns(block.first_step, block.steps),
-                      panels_of(kernels, op.b, block, scratch),
+    Panels<float> b = panels_of(kernels, op.b, block, scratch);
+    b.upcoming = upcoming_activations(op, task, block);
+    kernels.multiply({task.own_rows(op.a).slice_columns(block.first_step, block.steps), b,
                       task.own_rows(op.out).slice_columns(block.first_column, block.columns),
                       op.accumulate || block.first_step > 0});
   });

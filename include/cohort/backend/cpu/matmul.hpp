@@ -51,18 +51,26 @@ inline void widen_panel(const KernelTable& kernels, const QuantizedWeights& weig
                      columns, out);
 }
 
+/// Whether a product with these weights runs on bf16 dot products.
+template <class Weights>
+bool is_paired(const KernelTable& kernels, const Weights&) {
+  return std::is_same_v<Weights, RoundingWeights> && kernels.multiply_pairs != nullptr;
+}
+
 /// A task's rows of a product's left side, in the form that the kernel takes.
 class LeftSide {
  public:
   template <class Weights>
-  LeftSide(const KernelTable& kernels, const Weights&, MatrixView<const float> rows,
+  LeftSide(const KernelTable& kernels, const Weights& weights, MatrixView<const float> rows,
            Scratch& scratch)
-      : kernels_(kernels), rows_(rows) {
+      : kernels_(kernels), rows_(rows), paired_(is_paired(kernels, weights)) {
     if constexpr (std::is_same_v<Weights, RoundingWeights>) {
-      paired_ = kernels.multiply_pairs != nullptr;
       const MatrixView<float> rounded =
           scratch.matrix(1, rows.rows, paired_ ? divide_up(rows.columns, 2) : rows.columns);
       for (Index row = 0; row < rows.rows; ++row) {
+        for (Index i = 0; row + 2 < rows.rows && i < rows.columns; i += kLanes) {
+          __builtin_prefetch(rows.row(row + 2) + i, 0, 2);
+        }
         if (paired_) {
           kernels.round_to_pairs(rows.row(row), rows.columns, rounded.row(row));
         } else {
@@ -91,7 +99,7 @@ class LeftSide {
  private:
   const KernelTable& kernels_;
   MatrixView<const float> rows_;
-  bool paired_ = false;
+  bool paired_;
 };
 
 /// A block's outputs of `weights` where they lie, with the next block's as upcoming.
@@ -137,11 +145,9 @@ void multiply_block(const KernelTable& kernels, const LeftSide& left, const Weig
   } while (part.first_step < weights.columns);
 }
 
-/// So many rows of the left side stay in the second-level cache, beside two blocks of weights.
-template <class Weights>
-Index rows_in_cache(const KernelTable& kernels, Index steps) {
-  const bool paired = std::is_same_v<Weights, RoundingWeights> && kernels.multiply_pairs != nullptr;
-  return std::clamp<Index>((paired ? 200000 : 100000) / std::max<Index>(steps, 1), 48, 384);
+/// So many rows of the left side stay in the second-level cache, beside a block of weights.
+inline Index rows_in_cache(bool paired, Index steps) {
+  return std::clamp<Index>((paired ? 400000 : 100000) / std::max<Index>(steps, 1), 48, 384);
 }
 
 template <class Product>
@@ -150,7 +156,7 @@ void run_tuned(Tuned tuned, const ops::LoraMatmul<float, Product>& op) {
   const MatrixView<float> out = op.product.out;
   check_packing(op.product.name, weights);
   const Index most_rows =
-      rows_in_cache<std::decay_t<decltype(weights)>>(tuned.kernels, weights.columns);
+      rows_in_cache(is_paired(tuned.kernels, weights), weights.columns);
   share_product(tuned, out, weights.columns, most_rows, [&](ProductTask task, Scratch& scratch) {
     const LeftSide left(tuned.kernels, weights, task.own_rows(op.product.x), scratch);
     task.for_each_block(weights.columns, weights.columns, [&](Block block, Block next) {
@@ -208,13 +214,14 @@ void multiply_block_backward(const KernelTable& kernels, const LeftSide& left,
 
 template <class Op>
 void multiply_backward(Tuned tuned, const Op& op) {
-  constexpr Index kSteps = 3 * kChain;
   check_packing(op.name, op.weights);
   const Index depth = op.d_out.columns;
-  const Index most_rows = rows_in_cache<decltype(op.weights)>(tuned.kernels, kSteps);
+  const bool paired = is_paired(tuned.kernels, op.weights);
+  const Index steps = (paired ? 12 : 3) * kChain;
+  const Index most_rows = rows_in_cache(paired, std::min(depth, steps));
   share_product(tuned, op.d_x, depth, most_rows, [&](ProductTask task, Scratch& scratch) {
     std::optional<LeftSide> left;
-    task.for_each_block(depth, kSteps, [&](const Block& block, const Block& next) {
+    task.for_each_block(depth, steps, [&](const Block& block, const Block& next) {
       if (block.first_column == task.first_column) {
         left.emplace(tuned.kernels, op.weights,
                      task.own_rows(op.d_out).slice_columns(block.first_step, block.steps), scratch);

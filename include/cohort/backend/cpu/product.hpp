@@ -71,8 +71,11 @@ void share_product(Tuned tuned, MatrixView<float> c, Index depth, Index most_row
   if (column_tasks > threads) {
     column_tasks -= column_tasks % threads;
   }
-  if (row_tasks * column_tasks < std::min(wanted, 2 * threads)) {
-    row_tasks = divide_up(std::min(wanted, 2 * threads), column_tasks);
+  if (c.rows >= 96 * threads) {  // then no row of the left side is read by two threads
+    column_tasks = 1;
+  }
+  if (row_tasks * column_tasks < std::min(wanted, threads)) {
+    row_tasks = divide_up(std::min(wanted, threads), column_tasks);
   }
   if (wanted > 1 && column_tasks % threads != 0) {
     row_tasks = round_up(row_tasks, threads);
@@ -80,9 +83,10 @@ void share_product(Tuned tuned, MatrixView<float> c, Index depth, Index most_row
   row_tasks = std::min(row_tasks, c.rows);
 
   tuned.workers.run(row_tasks * column_tasks, [&](Index task, Scratch& scratch) {
-    const Share mine(panels, column_tasks, task % column_tasks);
-    f(ProductTask{Share(c.rows, row_tasks, task / column_tasks), mine.first * kLanes,
-                  std::min(mine.end * kLanes, c.columns)},
+    constexpr Index kUnit = 2 * kLanes;  // a tile of one panel has too few sums to run at full speed
+    const Share mine(divide_up(c.columns, kUnit), column_tasks, task % column_tasks);
+    f(ProductTask{Share(c.rows, row_tasks, task / column_tasks), mine.first * kUnit,
+                  std::min(mine.end * kUnit, c.columns)},
       scratch);
   });
 }

@@ -22,7 +22,7 @@ COHORT_KERNEL_INLINE void add_step(Vector (&sums)[kRows][kPanels], const float* 
   }
 }
 
-// Walks through the weights that come next, a few bytes for each step of a tile.
+// Walks through the memory that comes next, a few bytes for each step of a tile.
 struct Prefetcher {
   const char* data;
   Index gap;
@@ -87,9 +87,7 @@ __attribute__((noinline)) void multiply_chain(const Product<W>& product, const f
     const Index a_step = product.a.column_stride;
     const Index b_step = product.b.step;
     for (Index k = 0; k < steps; ++k) {
-      if constexpr (!std::is_same_v<W, float>) {
-        ahead.advance();
-      }
+      ahead.advance();
       COHORT_UNROLL for (Index panel = 0; panel < kPanels; ++panel) {
         weights[panel] = load_bits(b + k * b_step + panel * b_panel);
       }
