@@ -4,6 +4,8 @@
 
 A source that the build compiles is checked as it is compiled, so a folder of tests is one unit.
 Any other source is checked with the tests' flags, and one last unit has the headers left over.
+Most of a unit's time goes to the headers of its dependencies, so units with the same flags are
+joined. If their names clash, they are checked apart.
 """
 
 import json
@@ -13,6 +15,7 @@ import shlex
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -20,6 +23,9 @@ ROOT = Path(__file__).resolve().parents[1]
 INCLUDE_FOLDERS = [
     ROOT / name for name in ("include", "tests", "bench", "examples", "examples/server")
 ]
+NOT_FOR_PARSERS = re.compile(
+    r"^(-Werror|-Wno-maybe-uninitialized|-O.|-Winvalid-pch|-include|-Xclang|-include-pch)$|cmake_pch"
+)
 
 
 def build_flags(build: Path) -> dict[Path, list[str]]:
@@ -28,7 +34,7 @@ def build_flags(build: Path) -> dict[Path, list[str]]:
     for entry in json.loads((build / "compile_commands.json").read_text()):
         words = shlex.split(entry["command"])
         units[Path(entry["file"]).resolve()] = [
-            w for w in words[1 : words.index("-o")] if w != "-Werror"
+            word for word in words[1 : words.index("-o")] if not NOT_FOR_PARSERS.search(word)
         ]
     return units
 
@@ -79,21 +85,42 @@ def plan(build: Path, files: set[Path]) -> dict[Path, list[str]]:
     return units
 
 
-def passes(unit: Path, flags: list[str]) -> bool:
+def faults_of(unit: Path, flags: list[str], name: str) -> str:
     start = time.monotonic()
     command = ["clang-tidy", "--quiet", f"--config-file={ROOT / '.clang-tidy'}", str(unit), "--"]
     result = subprocess.run(command + flags, capture_output=True, text=True)
-    report = result.stdout + result.stderr if result.returncode else ""
-    print(
-        f"{time.monotonic() - start:4.0f} s  {os.path.relpath(unit)}\n{report}", end="", flush=True
-    )
-    return result.returncode == 0
+    print(f"{time.monotonic() - start:4.0f} s  {name}", flush=True)
+    return f"{name} failed\n{result.stdout}{result.stderr}" if result.returncode else ""
+
+
+def faults_of_group(joined: Path, units: list[Path], flags: list[str]) -> str:
+    names = [os.path.relpath(unit) for unit in units]
+    if len(units) > 1:
+        parts = (
+            f'#define main main_{number}\n#include "{unit}"\n#undef main\n'
+            for number, unit in enumerate(units)
+        )
+        joined.write_text("".join(parts))
+        faults = faults_of(joined, flags, f"{names[0]} and {len(units) - 1} more")
+        if "[clang-diagnostic-" not in faults:  # a clash would show as one of the compiler's own
+            return faults
+    return "".join(faults_of(unit, flags, name) for unit, name in zip(units, names))
 
 
 def main() -> int:
-    units = plan(Path(sys.argv[1]).resolve(), {Path(name).resolve() for name in sys.argv[2:]})
+    build = Path(sys.argv[1]).resolve()
+    by_flags = defaultdict(list)
+    for unit, flags in plan(build, {Path(name).resolve() for name in sys.argv[2:]}).items():
+        by_flags[tuple(flags)].append(unit)
+    groups = sorted(by_flags.items(), key=lambda group: -len(group[1]))
     with ThreadPoolExecutor(int(os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL", "1"))) as pool:
-        return 0 if all(list(pool.map(passes, units, units.values()))) else 1
+        jobs = [
+            pool.submit(faults_of_group, build / f"joined_{number}.cpp", units, list(flags))
+            for number, (flags, units) in enumerate(groups)
+        ]
+    faults = "".join(job.result() for job in jobs)
+    print(faults, end="")
+    return 1 if faults else 0
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
-#include <cstring>
+#include <numeric>
 #include <thread>
 
 #include "cohort/backend/cpu/thread_pool.hpp"
@@ -126,7 +126,8 @@ int main(int argc, char** argv) try {
 #if defined(MADV_HUGEPAGE)
   madvise(memory, kReadBytes, MADV_HUGEPAGE);
 #endif
-  std::memset(memory, 1, kReadBytes);
+  // No two pages are alike, or a hypervisor could keep one for all, and that one in cache.
+  std::iota(static_cast<Index*>(memory), static_cast<Index*>(memory) + kReadBytes / 8, Index{1});
 
   serve(flags, [&] {
     std::vector<Figure> figures;

@@ -74,8 +74,11 @@ class Workloads {
                             replies * causal_pairs(shape.prompt_tokens, shape.new_tokens)};
     const auto passes = static_cast<double>(shape.new_tokens + 1);
     Step step(cpu_, model, within(flags_.number("memory-mb", megabytes, 0), model.config(), shape));
-    detail::require(step(false).logprob_gap_max == 0, "sampler and trainer disagree");
+    bool compared = false;
     serve_one({costs.training_flops(size), passes * costs.weight_bytes()}, [&](Figure& figure) {
+      if (!std::exchange(compared, true)) {  // in the warm-up
+        detail::require(step(false).logprob_gap_max == 0, "sampler and trainer disagree");
+      }
       UpdateStats stats;
       figure.seconds = seconds_of([&] { stats = step(); });
       figure.notes["sampling_seconds"] = step.sampling_seconds;

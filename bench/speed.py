@@ -85,17 +85,11 @@ def best_setting(saved: Saved, name: str, one: Contender, search: bool) -> str:
     return best()
 
 
-def measure_limits(saved: Saved, given: argparse.Namespace) -> None:
-    """A limit is the highest rate yet seen."""
-    limits = saved.data["limits"]
-    command = [given.bin / "bench-limits", "--threads", given.threads, "--runs", 0]
-    with runners.served(command) as run:
-        for name, figure in [*run().items(), *run().items()]:
-            rate = (figure["flops"] or figure["bytes"]) / figure["seconds"]
-            limits[name] = max(limits.get(name, 0), rate)
-
-
-def measure(saved: Saved, name: str, contenders: list[Contender], rounds: int) -> None:
+def measure(
+    saved: Saved, name: str, contenders: list[Contender], given: argparse.Namespace
+) -> None:
+    """The limits drift with the machine, so they take their turn too, and the highest count."""
+    limits: dict[str, float] = {}
     entries: dict[str, dict[str, Any]] = {
         one.label: {
             "mode": one.mode,
@@ -110,12 +104,19 @@ def measure(saved: Saved, name: str, contenders: list[Contender], rounds: int) -
             one.label: stack.enter_context(one.start(entries[one.label]["setting"]))
             for one in contenders
         }
-        for _ in range(rounds):
+        command = [given.bin / "bench-limits", "--threads", given.threads, "--runs", 0]
+        run_limits = stack.enter_context(runners.served(command))
+        for _ in range(given.rounds):
+            time.sleep(PAUSE)
+            for kind, figure in run_limits().items():
+                rate = (figure["flops"] or figure["bytes"]) / figure["seconds"]
+                limits[kind] = max(limits.get(kind, 0), rate)
             for label, run in runs.items():
                 time.sleep(PAUSE)
                 entries[label]["runs"].append(run())
                 note(name, label, entries[label]["runs"][-1])
     saved.data["workloads"][name] = entries
+    saved.data["limits"][name] = limits
     saved.write()
 
 
@@ -183,8 +184,7 @@ def main(arguments: list[str]) -> None:
                 if setting := best_setting(saved, name, one, search=True):
                     print(f"{name}: {one.label} is fastest with {setting}")
         elif contenders:
-            measure_limits(saved, given)
-            measure(saved, name, contenders, given.rounds)
+            measure(saved, name, contenders, given)
     if given.search:
         return
 

@@ -12,8 +12,22 @@ target_link_libraries(test-support PUBLIC cohort::io cohort::eigen cohort::dlpac
                                           PkgConfig::httplib)
 target_compile_definitions(test-support PUBLIC
                            COHORT_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
-# The tests spend longer in the compiler than running.
-target_compile_options(test-support PUBLIC -O1)
+
+# The tests spend longer in the compiler than running. Only these folders compute enough to be worth
+# optimising, and the others share one parse of Catch2 and nlohmann/json.
+set(optimised backend kernels model)
+target_compile_options(test-support PRIVATE -O0 INTERFACE -O1)
+file(CONFIGURE OUTPUT precompiled.cpp CONTENT "")
+add_library(test-precompiled OBJECT ${CMAKE_CURRENT_BINARY_DIR}/precompiled.cpp)
+add_library(test-light INTERFACE)
+target_compile_options(test-light INTERFACE -O0)
+target_link_libraries(test-precompiled PRIVATE test-support test-light)
+set(catch <catch2/catch.hpp>)
+if(Catch2_VERSION VERSION_GREATER_EQUAL 3)
+  set(catch <catch2/catch_all.hpp>)
+endif()
+target_precompile_headers(test-precompiled PRIVATE ${catch} <nlohmann/json.hpp> <fstream> <future>
+                                                   <set> <span> <thread> <variant>)
 
 set(environment COHORT_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
                 COHORT_CACHE=${PROJECT_BINARY_DIR}/cache
@@ -59,6 +73,10 @@ foreach(source IN LISTS sources)
   if(NOT TARGET test-${name})
     add_executable(test-${name})
     target_link_libraries(test-${name} PRIVATE test-support)
+    if(NOT name IN_LIST optimised)
+      target_link_libraries(test-${name} PRIVATE test-light)
+      target_precompile_headers(test-${name} REUSE_FROM test-precompiled)
+    endif()
     set_target_properties(test-${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
     cohort_test(${name} COMMAND test-${name})
   endif()
@@ -83,10 +101,13 @@ if(COHORT_SANITIZE)
 endif()
 
 cohort_test(neon COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/neon/run ${CMAKE_CURRENT_BINARY_DIR}/neon)
-foreach(name layers docs packaging backend_errors custom_backend)
+foreach(name layers docs packaging backend_errors custom_backend benchmarks)
   cohort_pytest(${name} PATH project/test_${name}.py)
 endforeach()
 cohort_pytest(headers SLOW PATH project/test_headers.py)
+if(TARGET benchmarks)
+  cohort_pytest(workloads SLOW PATH project/test_workloads.py)
+endif()
 
 # Each peers/NAME.cpp is a program, peer-NAME, for the checks against the Python peers.
 add_custom_target(peers)

@@ -37,7 +37,7 @@ class Results:
 
     def __init__(self, saved: dict[str, Any]) -> None:
         self.machine: dict[str, Any] = saved["machine"]
-        self.limits: dict[str, float] = saved["limits"]
+        self.limits: dict[str, dict[str, float]] = saved["limits"]
         self.workloads: dict[str, dict[str, Any]] = saved["workloads"]
 
     def modes(self, name: str) -> list[str]:
@@ -74,8 +74,9 @@ class Results:
     def share(self, name: str, mode: str, case: str | None = None) -> float:
         """The least time that the arithmetic or the bytes allow, over the time taken."""
         figure = self.median(name, mode, case)
-        peak = self.limits.get(mode, self.limits["fp32"])
-        least = max(figure["flops"] / peak, figure["bytes"] / self.limits["read"])
+        limits = self.limits[name]
+        peak = limits.get(mode, limits["fp32"])
+        least = max(figure["flops"] / peak, figure["bytes"] / limits["read"])
         return least / figure["seconds"]
 
     def growth(self, name: str) -> dict[str, float]:

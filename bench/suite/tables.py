@@ -1,5 +1,6 @@
 """The results as Markdown."""
 
+import statistics
 from collections.abc import Iterable
 
 from .results import Results
@@ -27,12 +28,15 @@ def title(mode: str) -> str:
 
 
 def machine(results: Results) -> str:
-    about, limits = results.machine, results.limits
-    text = f"{about['processor']}, on {about['threads']} threads. "
-    text += f"Its limits are {limits['fp32'] / 1e9:.0f} GFLOP/s in fp32, "
-    if "bf16" in limits:
-        text += f"{limits['bf16'] / 1e9:.0f} with bf16 dot products, "
-    return text + f"and {limits['read'] / 1e9:.1f} GB/s read from memory.\n"
+    names = {"fp32": "fp32, GFLOP/s", "bf16": "bf16 dot products, GFLOP/s", "read": "reading, GB/s"}
+    measured = [results.limits[name] for name in results.workloads]
+    rates = {names[kind]: [one[kind] / 1e9 for one in measured] for kind in measured[0]}
+    rows = (
+        [name, *(number(pick(values)) for pick in (min, statistics.median, max))]
+        for name, values in rates.items()
+    )
+    about = f"{results.machine['processor']}, on {results.machine['threads']} threads.\n\n"
+    return about + table(["Limit, over the workloads", "Lowest", "Median", "Highest"], rows)
 
 
 def workloads(results: Results) -> str:

@@ -18,7 +18,7 @@ DECODES = {"decode-1": 1, "decode-8": 8, "decode-32": 32}
 
 # A workload, the flag that grows tenfold, its smaller value, and other flags.
 SCALING: dict[str, tuple[str, str, int, list[object]]] = {
-    "scale-groups": ("step-short", "--groups", 1, []),
+    "scale-groups": ("step-short", "--groups", 1, ["--memory-mb", 4000]),
     "scale-rows": ("sft", "--rows", 1, ["--tokens", 128]),
     "scale-tokens": ("sft", "--tokens", 128, ["--rows", 1]),
     "scale-sequences": ("decode", "--rows", 3, ["--tokens", 32]),
@@ -56,13 +56,13 @@ class Workloads:
         if name in SCALING:
             workload, flag, size, flags = SCALING[name]
             return [
-                self.program(str(n), self.given.modes[0], [workload, flag, n, *flags])
-                for n in (size, 10 * size)
+                self.program(str(n), "fp32", [workload, flag, n, *flags]) for n in (size, 10 * size)
             ]
         return getattr(self, name)()
 
     def program(self, label: str, mode: str, flags: list[object]) -> Contender:
-        chosen = ["--budget-mb", BUDGET_MB] if mode == "budget" else ["--mode", mode]
+        budget = ["--memory-mb", BUDGET_MB * 10**6 >> 20]  # the flag counts in MiB
+        chosen = budget if mode == "budget" else ["--mode", mode]
         command = [self.given.bin / "bench-speed", *flags, *chosen]
         command += ["--threads", self.given.threads, "--runs", 0]
         return Contender(label, lambda _: runners.served(command))

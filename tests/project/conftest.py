@@ -40,15 +40,21 @@ def compiler(request):
 
 @pytest.fixture(scope="session")
 def check_syntax(root):
-    """Compiles a source text without warnings, and returns the errors, if any."""
+    """Compiles a source text without warnings, and returns the errors, if any.
+
+    Given the path of a header instead, it precompiles that, for later use with -include.
+    """
     own = str(root / "include")
     folders = set(os.environ.get("COHORT_INCLUDES", "").split(":")) - {"", own, "/usr/include"}
-    flags = ["-std=c++20", "-fsyntax-only", "-Wall", "-Wextra", "-Werror", "-I", own]
+    flags = ["-std=c++20", "-Wall", "-Wextra", "-Werror", "-I", own]
     flags += [f"-isystem{folder}" for folder in sorted(folders)]
 
-    def check_syntax(source, compiler=None):
+    def check_syntax(source, compiler=None, *more):
         compiler = compiler or os.environ.get("COHORT_CXX", "c++")
-        result = _run(compiler, *flags, "-x", "c++", "-", input=source)
+        if isinstance(source, Path):
+            result = _run(compiler, *flags, "-x", "c++-header", source, "-o", f"{source}.gch")
+        else:
+            result = _run(compiler, *flags, *more, "-fsyntax-only", "-x", "c++", "-", input=source)
         return result.stdout or "failed" if result.returncode else ""
 
     return check_syntax
