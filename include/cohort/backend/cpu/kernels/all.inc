@@ -6,7 +6,7 @@
 //   kTileRows, kTileVectors       the rows of a product's tile, and how many sums fit in registers
 
 #define COHORT_KERNEL_INLINE inline __attribute__((always_inline))
-#define COHORT_UNROLL _Pragma("GCC unroll 16")
+#define COHORT_UNROLL _Pragma("GCC unroll 32")
 
 #include "cohort/backend/cpu/kernels/vector.inc"
 

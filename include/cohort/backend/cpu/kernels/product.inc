@@ -36,6 +36,21 @@ struct Prefetcher {
   }
 };
 
+// A tile of so few rows takes in weights faster than memory sends them unasked.
+inline constexpr int kFewRows = 4;
+
+// What a step fetches. With few rows, that is twice as much, and its own panels a little further on.
+template <int kRows, int kPanels, class W>
+COHORT_KERNEL_INLINE void prefetch_step(Prefetcher& ahead, const W* b, Index b_panel) {
+  ahead.advance();
+  if constexpr (kRows <= kFewRows && !std::is_same_v<W, float>) {
+    ahead.advance();
+    COHORT_UNROLL for (Index panel = 0; panel < kPanels; ++panel) {
+      __builtin_prefetch(b + panel * b_panel + 1024 / sizeof(W), 0, 3);
+    }
+  }
+}
+
 // Sums `steps` steps from 0 in registers, then stores the tile or adds it to what is there.
 template <int kRows, int kPanels, class W>
 __attribute__((noinline)) void multiply_chain(const Product<W>& product, const float* a, const W* b,
@@ -53,7 +68,7 @@ __attribute__((noinline)) void multiply_chain(const Product<W>& product, const f
     const float* end = a + steps;
     const std::uint32_t* mask = kHighHalves;
     do {
-      ahead.advance();
+      prefetch_step<kRows, kPanels>(ahead, b, b_panel);
       COHORT_UNROLL for (Index panel = 0; panel < kPanels; ++panel) {
         weights[panel] = load_even(b + panel * b_panel);
       }
@@ -76,7 +91,7 @@ __attribute__((noinline)) void multiply_chain(const Product<W>& product, const f
         scales[panel] = load(product.b.scales + offset / kBlock);
       }
       for (Index k = first; k < first + kBlock; ++k) {
-        ahead.advance();
+        prefetch_step<kRows, kPanels>(ahead, b + k * kLanes, b_panel);
         COHORT_UNROLL for (Index panel = 0; panel < kPanels; ++panel) {
           weights[panel] = times(load(b + k * kLanes + panel * b_panel), scales[panel]);
         }
@@ -87,7 +102,7 @@ __attribute__((noinline)) void multiply_chain(const Product<W>& product, const f
     const Index a_step = product.a.column_stride;
     const Index b_step = product.b.step;
     for (Index k = 0; k < steps; ++k) {
-      ahead.advance();
+      prefetch_step<kRows, kPanels>(ahead, b + k * b_step, b_panel);
       COHORT_UNROLL for (Index panel = 0; panel < kPanels; ++panel) {
         weights[panel] = load_bits(b + k * b_step + panel * b_panel);
       }
@@ -106,6 +121,9 @@ template <int kRows, int kPanels, class W>
 void multiply_tile(const Product<W>& product, const float* a, const W* b, float* c, Index c_row,
                    Prefetcher& ahead) {
   constexpr Index kSteps = Arithmetic<W>::kSteps;
+  COHORT_UNROLL for (Index i = 0; i < Index{kRows} * kPanels; ++i) {
+    __builtin_prefetch(c + i / kPanels * c_row + i % kPanels * kLanes, 1);
+  }
   Index step = 0;
   do {
     const Index left = product.a.columns - step;
@@ -142,11 +160,14 @@ void multiply_strip(const Product<W>& product, Index first_row, Index column, Pr
 }
 
 // Few rows take more panels, so that there are enough chains to hide the latency of each.
+constexpr int panels_for(Index rows) {
+  return kTileVectors / rows >= 4 ? 4 : kTileVectors / rows >= 2 ? 2 : 1;
+}
+
 template <int kRows, class W>
 void multiply_rows(const Product<W>& product, Index first_row, Index rows, Prefetcher& ahead) {
   if (rows == kRows) {
-    constexpr int kFit = kTileVectors / kRows;
-    multiply_strip<kRows, (kFit >= 4 ? 4 : kFit >= 2 ? 2 : 1)>(product, first_row, 0, ahead);
+    multiply_strip<kRows, panels_for(kRows)>(product, first_row, 0, ahead);
   } else if constexpr (kRows > 1) {
     multiply_rows<kRows - 1>(product, first_row, rows, ahead);
   }
@@ -159,14 +180,12 @@ void multiply(const Product<W>& product) {
   const Index strips = divide_up(rows, kRows);
   const Upcoming& upcoming = product.b.upcoming;
   Prefetcher ahead{reinterpret_cast<const char*>(product.b.data), 0, 0};
-  if (upcoming.bytes > 0 && product.a.columns > 0) {
-    const Index fit = kTileVectors / divide_up(rows, strips);
-    const Index tiles = strips * divide_up(product.c.columns, kLanes * (fit >= 4   ? 4
-                                                                        : fit >= 2 ? 2
-                                                                                   : 1));
+  if (upcoming.bytes > 0 && strips > 1 && product.a.columns > 0) {
+    const Index tile_rows = divide_up(rows, strips);
+    const Index tiles = strips * divide_up(product.c.columns, kLanes * panels_for(tile_rows));
     const Index steps = tiles * product.a.columns / (std::is_same_v<W, bf16> ? 2 : 1);
-    ahead = {static_cast<const char*>(upcoming.data), upcoming.gap,
-             divide_up(upcoming.bytes, steps)};
+    const Index fetches = steps * (tile_rows <= kFewRows && !std::is_same_v<W, float> ? 2 : 1);
+    ahead = {static_cast<const char*>(upcoming.data), upcoming.gap, divide_up(upcoming.bytes, fetches)};
   }
   for (Index strip = 0, first = 0; strip < strips; ++strip) {
     const Index count = divide_up(rows - first, strips - strip);
