@@ -88,7 +88,7 @@ def cost(shape: Shape, ranks: int, tensor: int, work: Work) -> Cost:
     def sent(values: float, among: int) -> float:
         return 8 * values * (among - 1) / among
 
-    sums = 6 * layers - 1 + 2 * (layers - kept)
+    sums = 6 * layers - 1 + (layers - kept)
     return Cost(
         weights=2 * (blocks + (1 if shape.tied else 2) * shape.vocabulary * hidden),
         adapter=16 * parameters,

@@ -114,6 +114,7 @@ ServedModel read_model(Section& keys) {
   keys.read("aliases", model.aliases, "a list of names");
   keys.read_number("context", model.context, 0);
   keys.read("renderer", model.renderer);
+  keys.read("model_mode", model.model_mode);
   detail::require(!model.model.empty(), keys.prefix(), "model is missing");
   return model;
 }

@@ -39,6 +39,7 @@ struct ServedModel {
   std::vector<std::string> aliases{};
   Index context = 0;
   std::string renderer{};
+  std::string model_mode = "fp32";
 };
 
 /// In seconds.

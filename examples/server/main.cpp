@@ -41,10 +41,11 @@ void serve(const Config& config) {
   const Socket socket(config);
   Service service(config);
   for (const auto& model : service.models()) {
-    std::fputs(concat("cohort-server: ", join(model->names()), " on ", model->description(),
-                      ", with a context of ", model->config().context, "\n")
-                   .c_str(),
-               stderr);
+    std::fputs(
+        concat("cohort-server: ", join(model->names()), " on ", model->description(), ", in ",
+               name_of(model->config().mode), ", with a context of ", model->config().context, "\n")
+            .c_str(),
+        stderr);
   }
   Router router;
   Tinker tinker(service, router);
@@ -85,9 +86,11 @@ int run_program(int argc, char** argv) {
   app.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
   std::string file;
   std::string model;
+  std::string model_mode;
   Config flags;
   app.add_option("config", file, "A YAML file; see examples/server/server.yaml");
   app.add_option("--model", model, "A hub id or a folder, in place of the file's models");
+  app.add_option("--model-mode", model_mode, "For every model: fp32 (the default), bf16 or int8");
   app.add_option("--host", flags.host, "The default is 127.0.0.1");
   app.add_option("--port", flags.port, "The default is 8000; 0 takes a free one")
       ->check(CLI::Range(0, 65535));
@@ -124,6 +127,9 @@ int run_program(int argc, char** argv) {
   ranks::check_grid(config.tensor_parallel);
   if (!model.empty()) {
     config.models = {{.model = model}};
+  }
+  for (ServedModel& served : config.models) {
+    served.model_mode = app.count("--model-mode") > 0 ? model_mode : served.model_mode;
   }
   if (const char* keys = std::getenv("COHORT_API_KEYS")) {
     add_keys(config, keys);

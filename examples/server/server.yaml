@@ -20,6 +20,7 @@ models:
     aliases: [] # other names, which may
     context: 0 # the longest sequence; 0 is the model's own, or what the memory budget allows
     renderer: "" # the chat renderer, for a model whose chat template is not known
+    model_mode: fp32 # or bf16 for bf16 dot products, or int8 for 8-bit weights
 
 # Each key is one tenant, as is each key in COHORT_API_KEYS. A tenant with a name keeps its
 # checkpoints when its key changes. The Tinker SDK sends only keys that start with tml-.

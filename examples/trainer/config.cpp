@@ -31,6 +31,7 @@ struct Key {
 std::vector<Key> keys_of(Config& config) {
   return {{"mode", &config.mode},
           {"model", &config.model},
+          {"model_mode", &config.model_mode},
           {"adapter", &config.adapter},
           {"renderer", &config.renderer},
           {"thinking", &config.thinking},
@@ -87,6 +88,8 @@ std::vector<Key> keys_of(Config& config) {
           {"weight_decay", &config.adamw.weight_decay},
           {"max_gradient_norm", &config.adamw.max_gradient_norm},
           {"micro_batch_tokens", &config.micro_batch_tokens, 1},
+          {"memory_mb", &config.memory_mb, 0},
+          {"reuse_activations", &config.reuse_activations},
           {"checkpoint_every", &config.checkpoint_every, 0},
           {"keep_checkpoints", &config.keep_checkpoints, 0},
           {"eval_every", &config.eval_every, 0},
@@ -270,6 +273,13 @@ void check(const Config& config) {
   }
   require(config.mode == "rl" || config.mode == "sft" || config.mode == "dpo", "unknown mode '",
           config.mode, "'; choose from rl, sft, dpo");
+  require(config.model_mode == "fp32" || config.model_mode == "bf16" || config.model_mode == "int8",
+          "unknown model_mode '", config.model_mode, "'; choose from fp32, bf16, int8");
+  constexpr Index kMostMegabytes = 1'000'000'000;
+  require(config.memory_mb <= kMostMegabytes, "memory_mb is ", config.memory_mb,
+          "; it must be at most ", kMostMegabytes);
+  require(config.memory_mb == 0 || config.teacher.empty(),
+          "memory_mb cannot account for a teacher; unset one of them");
   require(config.delimiter.size() <= 1 && config.decimal.size() <= 1,
           "read.delimiter and read.decimal are one character each");
   require(config.eval_temperature > 0 || (config.eval_temperature == 0 && config.eval_samples == 1),

@@ -19,6 +19,7 @@ namespace cohort::cli {
 /// docs/trainer.md says what each one means.
 struct Config {
   std::string model;
+  std::string model_mode = "fp32";
   std::string adapter;
   std::string renderer;
   bool thinking = true;
@@ -74,6 +75,8 @@ struct Config {
   AdamWOptions adamw;
   std::string schedule = "constant";
   Index micro_batch_tokens = 768;
+  Index memory_mb = 0;
+  bool reuse_activations = true;
 
   Index checkpoint_every = 25;
   Index keep_checkpoints = 2;

@@ -16,6 +16,9 @@
 
 namespace cohort::cli {
 
+/// A GPU decodes hundreds of sequences in the time of one.
+inline constexpr Index kGpuSequences = 256;
+
 struct EngineOptions {
   ModelConfig config;
   std::filesystem::path folder;
@@ -23,6 +26,8 @@ struct EngineOptions {
   SamplerOptions sampler;
   Index tensor_parallel = 1;
   ranks::Grid<> grid{};
+  bool budgeted = false;  ///< a memory budget has set the limits, and no backend may raise them
+  Index scoring_tokens = 4096;  ///< in one pass of `logprobs`
 };
 
 /// A Sampler, and the adapter that its requests are to name.

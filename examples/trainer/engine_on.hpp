@@ -24,6 +24,7 @@ class EngineOn final : public Engine {
       : backend_(std::move(backend)),
         description_(std::move(description)),
         folder_(options.folder),
+        scoring_tokens_(options.scoring_tokens),
         grid_(std::move(grid)),
         model_(load_weights(backend_, grid_.tensor, folder_, options.config)),
         sampler_(backend_, model_, options.sampler) {}
@@ -39,14 +40,16 @@ class EngineOn final : public Engine {
   std::vector<std::vector<float>> logprobs(std::span<const Experience> rows, Under under,
                                            double temperature) override {
     return response_logprobs(backend_, model_, under == Under::base ? nullptr : adapter_.get(),
-                             rows, temperature);
+                             rows, temperature, scoring_tokens_);
   }
 
   UpdateStats update(const AdamWOptions& adamw, const AnyLoss& objective,
                      const std::vector<Experience>& rows, const UpdateOptions& options) override {
     optimizer_.options = adamw;
+    UpdateOptions own = options;
+    own.activations = sampler_.activations();
     return cohort::update(backend_, grid_.replicas, model_, *adapter_, optimizer_, objective, rows,
-                          options);
+                          own);
   }
 
   void make_adapter(const LoraConfig& config) override {
@@ -94,6 +97,7 @@ class EngineOn final : public Engine {
   B backend_;
   std::string description_;
   std::filesystem::path folder_;
+  Index scoring_tokens_;
   ranks::Grid<Space> grid_;
   Model<> model_;
   BatchingSampler<B> sampler_;

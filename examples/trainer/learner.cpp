@@ -1,6 +1,7 @@
 #include "learner.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <set>
 
@@ -12,11 +13,12 @@ namespace {
 
 using detail::require;
 
-UpdateOptions update_options(const Config& config) {
+UpdateOptions update_options(const Config& config, const MemoryPlan& limits) {
   UpdateOptions options{
       .loss = {.max_length = config.sampling.max_tokens, .entropy = config.entropy},
       .temperature = config.mode == "rl" ? config.sampling.temperature : 1,
-      .micro_batch_tokens = config.micro_batch_tokens};
+      .micro_batch_tokens = limits.update.micro_batch_tokens,
+      .activation_bytes = limits.update.activation_bytes};
   if (!config.aggregation.empty()) {
     options.loss.aggregation = aggregation_by_name(config.aggregation);
   }
@@ -72,14 +74,15 @@ Record gaps_of(const std::vector<Experience>& rows, Index version) {
 
 }  // namespace
 
-Learner::Learner(const Config& config)
+Learner::Learner(const Config& config, const MemoryPlan& limits)
     : config_(config),
       operators_(pipeline_by_name(host_, config.operators)),
       estimator_(estimator_by_name(config.advantage)),
       loss_(loss_by_name(!config.loss.empty()  ? config.loss
                          : config.mode == "rl" ? "ppo"
                                                : config.mode)),
-      update_(update_options(config)),
+      update_(update_options(config, limits)),
+      reuses_(limits.sampler.kept_bytes > 0),
       schedule_(schedule_by_name(config.schedule)),
       kl_{.coefficient = update_.loss.kl.coefficient, .target = config.kl_target} {
   const AdamW<> checked(config.adamw);
@@ -98,6 +101,7 @@ Learner::Learner(const Config& config)
   if (!config.teacher.empty()) {
     Config teacher;
     teacher.model = config.teacher;
+    teacher.model_mode = config.model_mode;
     teacher.adapter = config.teacher_adapter;
     teacher.backend = config.backend;
     teacher.threads = config.threads;
@@ -141,7 +145,7 @@ StepResult Learner::step(Engine& engine, Rollouts& rollouts, Loader<Item>& loade
   if (loss_.traits().uses_advantages) {
     advantages(host_, estimator_, rows);
   }
-  update(engine, rows, result.metrics);
+  update(engine, rows, result);
   result.metrics.update(gaps);
   ++step_;
   result.metrics["update_seconds"] = updating.seconds();
@@ -209,12 +213,38 @@ void Learner::add_what_stages_need(Engine& engine, std::vector<Experience>& rows
   }
 }
 
+// An update that reuses the sampler's activations has no log-probs of its own to compare. So one
+// row, another at each step, goes through the trainer's forward pass.
+double Learner::gap_of_one_row(Engine& engine, const std::vector<Experience>& rows) const {
+  const Index version = engine.adapter()->version();
+  std::vector<const Experience*> fresh;
+  for (const Experience& row : rows) {
+    if (takes_part(row) && row.policy_version == version) {
+      fresh.push_back(&row);
+    }
+  }
+  UpdateStats stats;
+  if (!fresh.empty()) {
+    const std::vector<Experience> one{*fresh[step_ % std::ssize(fresh)]};
+    detail::measure_gap(one, engine.logprobs(one, Engine::Under::adapter, update_.temperature)[0],
+                        version, stats);
+  }
+  return stats.logprob_gap_max;
+}
+
 // The loss and the gap are the first update's, which is on-policy; the clipping is the last one's.
-void Learner::update(Engine& engine, const std::vector<Experience>& rows, Record& metrics) {
+void Learner::update(Engine& engine, const std::vector<Experience>& rows, StepResult& result) {
+  Record& metrics = result.metrics;
   AdamWOptions adamw = config_.adamw;
   adamw.learning_rate *= schedule_(step_);
   update_.loss.kl.coefficient = kl_.coefficient;
-  const UpdateStats first = engine.update(adamw, loss_, rows, update_);
+  const double gap = reuses_ ? gap_of_one_row(engine, rows) : 0;
+  UpdateStats first = engine.update(adamw, loss_, rows, update_);
+  if (first.reused_tokens > 0) {
+    first.logprob_gap_max = std::isnan(gap) ? gap : std::max(first.logprob_gap_max, gap);
+    result.reused_share = static_cast<double>(first.reused_tokens) /
+                          static_cast<double>(first.reused_tokens + first.computed_tokens);
+  }
   UpdateStats last = first;
   for (Index i = 1; i < config_.updates_per_rollout && last.optimizer.applied; ++i) {
     last = engine.update(adamw, loss_, rows, update_);

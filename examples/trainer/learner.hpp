@@ -17,12 +17,13 @@ struct StepResult {
   Record metrics;
   std::vector<Episode> episodes;  // all that were played
   StepSignal signal;
+  double reused_share = 0;  // of the tokens; no metric, since it changes no result
 };
 
 class Learner {
  public:
   /// Checks every setting that needs no model.
-  explicit Learner(const Config& config);
+  Learner(const Config& config, const MemoryPlan& limits);
   Learner(const Learner&) = delete;
 
   Index steps_done() const { return step_; }
@@ -39,7 +40,8 @@ class Learner {
   std::vector<Experience> roll_out(Rollouts& rollouts, const Tasks::Progress& progress,
                                    StepResult& result);
   void add_what_stages_need(Engine& engine, std::vector<Experience>& rows);
-  void update(Engine& engine, const std::vector<Experience>& rows, Record& metrics);
+  double gap_of_one_row(Engine& engine, const std::vector<Experience>& rows) const;
+  void update(Engine& engine, const std::vector<Experience>& rows, StepResult& result);
 
   Config config_;
   Serial host_;  // experiences are in host memory, and their arithmetic is slight
@@ -47,6 +49,7 @@ class Learner {
   AnyEstimator estimator_;
   AnyLoss loss_;
   UpdateOptions update_;
+  bool reuses_;  // the sampler may keep its activations
   Schedule schedule_;
   KlController kl_;
   std::unique_ptr<Engine> teacher_;

@@ -20,6 +20,8 @@ namespace {
 /// Flags that stand for a key of the configuration, which is their name with underscores.
 const std::map<std::string, std::string> kKeyFlags{
     {"model", "A hub id or a folder"},
+    {"model-mode", "fp32 (the default), bf16 for bf16 dot products, or int8 for 8-bit weights"},
+    {"memory-mb", "A budget, which sets the sizes of batches and caches"},
     {"adapter", "A PEFT LoRA folder"},
     {"renderer", "The chat renderer, for a template that is not recognised"},
     {"backend", "cpu (the default), cuda, serial or eigen"},
@@ -104,9 +106,9 @@ void add_commands(CLI::App& app, Arguments& given) {
     return command;
   };
 
-  CLI::App* command =
-      add("train", "Train a LoRA adapter by RL, SFT or DPO", {},
-          {"model", "adapter", "renderer", "data", "test-data", "reward", "steps", "max-tokens"});
+  CLI::App* command = add("train", "Train a LoRA adapter by RL, SFT or DPO", {},
+                          {"model", "model-mode", "adapter", "renderer", "data", "test-data",
+                           "reward", "steps", "max-tokens", "memory-mb"});
   add_set(command)->add_option("config", given.config_file, "A YAML file of configuration keys");
   command->add_option("--out", given.out, "The run's folder")
       ->required()
@@ -115,18 +117,19 @@ void add_commands(CLI::App& app, Arguments& given) {
   command->callback([&] { train(given.config(), given.out, given.resume); });
 
   command = add("sample", "Draw replies, with their log-probs", {"model", "data"},
-                {"adapter", "renderer", "max-tokens", "temperature", "top-k", "top-p", "min-p"});
+                {"model-mode", "adapter", "renderer", "max-tokens", "temperature", "top-k", "top-p",
+                 "min-p"});
   add_set(command)->add_option("--samples", given.samples, "Replies for each row");
   command->add_option("--stop", given.stops, "Text that ends a reply")->allow_extra_args(false);
   command->add_flag("--ignore-eos", given.ignore_eos, "Go on past the model's end tokens");
   command->callback([&] { sample(given.config(), given.samples); });
 
-  command =
-      add("score", "Give the log-prob of each token", {"model", "data"}, {"adapter", "renderer"});
+  command = add("score", "Give the log-prob of each token", {"model", "data"},
+                {"model-mode", "adapter", "renderer"});
   add_set(command)->callback([&] { score(given.config()); });
 
   command = add("eval", "Measure greedy accuracy", {"model", "data"},
-                {"adapter", "renderer", "reward", "truncated-reward", "max-tokens"});
+                {"model-mode", "adapter", "renderer", "reward", "truncated-reward", "max-tokens"});
   add_set(command)->add_option("--rows", given.out, "A file for each row's result, in JSON Lines");
   command->callback([&] { evaluate(given.config(), given.out); });
 
@@ -182,7 +185,8 @@ int reporting_errors(const std::function<int()>& work) {
   } catch (const InputError& error) {
     return report(error.what(), 2);
   } catch (const std::bad_alloc&) {
-    return report("out of memory; try a smaller model, batch or micro_batch_tokens", 1);
+    return report(
+        "out of memory; try a smaller model, batch or micro_batch_tokens, or set memory_mb", 1);
   } catch (const std::exception& error) {
     return report(error.what(), 1);
   }

@@ -53,7 +53,8 @@ void RunFolder::compare_settings(const Config& config) {
                       ": the run has ", before[i].second);
       say("note: {} was {}, and is now {}", key, before[i].second, value);
       other_tests_ |= key.find("test") != std::string::npos || key.starts_with("reward") ||
-                      key == "eval_samples" || key == "eval_temperature" || key == "max_tokens";
+                      key == "eval_samples" || key == "eval_temperature" || key == "max_tokens" ||
+                      key == "model_mode";
     }
   }
 }

@@ -4,6 +4,7 @@
 #include "cohort/train/score.hpp"
 #include "commands.hpp"
 #include "learner.hpp"
+#include "limits.hpp"
 #include "run_folder.hpp"
 
 namespace cohort::cli {
@@ -47,7 +48,8 @@ void show_episode(const Item& item, const Episode& episode) {
       episode.reward ? fmt::format("{:.3g}", *episode.reward) : "missing");
 }
 
-void show_step(const Record& metrics, Index steps) {
+void show_step(const StepResult& result, Index steps) {
+  const Record& metrics = result.metrics;
   std::string line = fmt::format("step {:>4}/{}", metrics.at("step").get<Index>(), steps);
   for (const auto& [key, format] : {std::pair{"reward_mean", "reward {:.3f}"},
                                     {"loss", "loss {:+.4f}"},
@@ -59,6 +61,9 @@ void show_step(const Record& metrics, Index steps) {
     if (metrics.contains(key) && metrics.at(key).is_number()) {
       line += "  " + fmt::format(fmt::runtime(format), metrics.at(key).get<double>());
     }
+  }
+  if (result.reused_share > 0) {
+    line += fmt::format("  reused {:.0f}%", 100 * result.reused_share);
   }
   const bool finite = std::isfinite(metrics.at("gradient_norm").get<double>());
   say("{}{}", line,
@@ -86,12 +91,13 @@ RlDatasets<Item> open_data(const Config& config, Tasks& tasks) {
 
 class Trainer {
  public:
-  Trainer(const Config& config, const std::filesystem::path& out, bool resume)
+  Trainer(const Config& config, const MemoryPlan& limits, const std::filesystem::path& out,
+          bool resume)
       : config_(config),
-        learner_(config),
+        learner_(config, limits),
         tasks_(config),
         data_(open_data(config, tasks_)),
-        engine_(tasks_.workspace().load_engine(Workspace::With::no_adapter)),
+        engine_(tasks_.workspace().load_engine(limits)),
         rollouts_(config, tasks_, *engine_, data_.train),
         folder_(out, config, resume) {
     // The sampler's own checks, before anything is written.
@@ -120,6 +126,10 @@ class Trainer {
     say("{} on {}: {} rows, {} trainable parameters", config_.model, engine_->description(),
         data_.train_size ? fmt::format("{}", *data_.train_size) : "streamed",
         engine_->adapter()->parameters().size());
+    if (config_.memory_mb > 0) {
+      say("within {} MB, in micro-batches of {} tokens", config_.memory_mb,
+          config_.micro_batch_tokens);
+    }
     if (!config_.engine.kind.empty()) {
       say("rollouts come from {} at {}, with correction {}", config_.engine.kind,
           config_.engine.url, config_.correction);
@@ -197,7 +207,7 @@ class Trainer {
     note_state();
     train_seconds_ += result.metrics.at("step_seconds").get<double>();
     folder_.add_step(result.metrics);
-    show_step(result.metrics, config_.steps);
+    show_step(result, config_.steps);
     watch_gap(result.metrics);
     if (result.episodes.empty()) {
       return;
@@ -377,7 +387,10 @@ void train(const Config& config, const std::filesystem::path& out, bool resume) 
                     "set engine.folder to a place for adapters that the server can read");
     resolved.correction = config.correction.empty() ? "token" : config.correction;
   }
-  Trainer(resolved, out, resume).run();
+  const MemoryPlan limits =
+      plan_limits(config, resume && std::filesystem::exists(run_config_file(out)));
+  resolved.micro_batch_tokens = limits.update.micro_batch_tokens;
+  Trainer(resolved, limits, out, resume).run();
 }
 
 }  // namespace cohort::cli

@@ -65,6 +65,7 @@ Workspace::Workspace(const Config& config, std::vector<ToolSpec> tools)
       encoder_(folder_,
                {config.renderer, {.enable_thinking = config.thinking, .tools = std::move(tools)}}) {
   model_.name = config.model;
+  model_.mode = mode_named(config.model_mode);
   detail::require(config.context <= model_.context, "context is ", config.context,
                   ", but the model's is ", model_.context);
   model_.context = config.context > 0 ? config.context : model_.context;
@@ -74,11 +75,20 @@ bool Workspace::has_tokenizer() const {
   return std::filesystem::exists(folder_ / "tokenizer.json");
 }
 
-std::unique_ptr<Engine> Workspace::load_engine(With with) {
-  EngineOptions options{model_, folder_, config_.threads, {}, config_.tensor_parallel};
+std::unique_ptr<Engine> Workspace::load_engine(const MemoryPlan& limits) {
+  EngineOptions options{model_, folder_, config_.threads, limits.sampler, config_.tensor_parallel};
   options.sampler.token_bytes = token_bytes();
-  std::unique_ptr<Engine> engine = make_engine(config_.backend, options);
-  if (with == With::adapter && !config_.adapter.empty()) {
+  if (config_.memory_mb > 0) {
+    options.budgeted = true;
+    options.scoring_tokens = limits.update.micro_batch_tokens;
+  }
+  return make_engine(config_.backend, options);
+}
+
+std::unique_ptr<Engine> Workspace::load_engine() {
+  detail::require(config_.memory_mb == 0, "memory_mb is a budget for train alone; unset it");
+  std::unique_ptr<Engine> engine = load_engine(MemoryPlan());
+  if (!config_.adapter.empty()) {
     engine->load_adapter(config_.adapter);
   }
   return engine;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cohort/data/prompts.hpp"
+#include "cohort/train/memory.hpp"
 #include "config.hpp"
 #include "engine.hpp"
 #include "external.hpp"
@@ -22,12 +23,15 @@ class Workspace {
   explicit Workspace(const Config& config, std::vector<ToolSpec> tools = {});
 
   const ModelConfig& model() const { return model_; }
+  const std::filesystem::path& folder() const { return folder_; }
   RowEncoder& encoder() { return encoder_; }
   bool has_tokenizer() const;
 
   /// Loads the weights, and the adapter if the config names one.
-  enum class With { adapter, no_adapter };
-  std::unique_ptr<Engine> load_engine(With with = With::adapter);
+  std::unique_ptr<Engine> load_engine();
+
+  /// Loads the weights alone, for a run with these limits.
+  std::unique_ptr<Engine> load_engine(const MemoryPlan& limits);
 
   /// The external engine that the config names, or null.
   std::unique_ptr<External> reach_external();

@@ -40,6 +40,7 @@ def test_every_estimator_loss_and_operator_trains(tmp_path, model, train):
         "mask_truncated": ["stop_strings=[a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p]"],
     }
     rewards = ["reward=math", "rewards=['regex:[a-f]', '0.1 * regex:[0-9]']"]
+    common = [*rewards, "reuse_activations=false"]  # so that the gap covers every row
     estimators = choices(train, tmp_path / "none", "advantage=?")
     losses = set(choices(train, tmp_path / "none", "loss=?")) - {"dpo"}
     operators = set(choices(train, tmp_path / "none", "operators=[none]")) - set(estimators)
@@ -51,7 +52,7 @@ def test_every_estimator_loss_and_operator_trains(tmp_path, model, train):
     ]:
         for name in names:
             setting = form.format(name + options.get(name, ""))
-            metrics = trained(train, tmp_path / name, setting, *rewards, *extras.get(name, []))
+            metrics = trained(train, tmp_path / name, setting, *common, *extras.get(name, []))
             assert any(row["updated"] for row in metrics), name
             assert all(row["logprob_gap_max"] == 0 for row in metrics), name
 

@@ -32,6 +32,51 @@ def test_a_run_learns_and_repeats_on_any_number_of_threads(tmp_path, train):
     assert weights(tmp_path / "other") != weights(tmp_path / "one")
 
 
+def test_reusing_the_samplers_activations_changes_no_bit(tmp_path, train):
+    reused = program.run(*train, tmp_path / "kept", "--steps", 5)
+    afresh = program.run(
+        *train, tmp_path / "afresh", "--steps", 5, "--set", "reuse_activations=false"
+    )
+    assert (reused.stderr.count("reused 100%"), afresh.stderr.count("reused")) == (5, 0)
+    assert weights(tmp_path / "kept") == weights(tmp_path / "afresh")
+    assert timeless(tmp_path / "kept") == timeless(tmp_path / "afresh")
+    assert all(row["logprob_gap_max"] == 0 for row in timeless(tmp_path / "afresh"))
+
+
+def test_a_budget_names_the_least_and_a_resumed_run_keeps_its_split(tmp_path, train):
+    def split(folder):
+        return int(re.search(r"micro_batch_tokens: (\d+)", (folder / "config.yaml").read_text())[1])
+
+    whole, parts = tmp_path / "whole", tmp_path / "parts"
+    least = int(re.search(r"needs (\d+) MB", error(*train, whole, "--memory-mb", 1))[1])
+    assert not whole.exists()
+    assert f"needs {least} MB" in error(*train, whole, "--memory-mb", least - 1)
+    results(*train, whole, "--steps", 4, "--memory-mb", least)
+    assert split(whole) < 768
+    results(*train, parts, "--steps", 2, "--memory-mb", least)
+    results("train", "--out", parts, "--steps", 4, "--resume", "--memory-mb", 2000)
+    assert split(parts) == split(whole)
+    assert weights(parts) == weights(whole)
+
+    results(*train, tmp_path / "roomy", "--steps", 1, "--memory-mb", 2000)
+    assert split(tmp_path / "roomy") == 768
+    assert "needs" in error(*train, tmp_path / "roomy", "--resume", "--memory-mb", least)
+
+
+def test_each_model_mode_has_no_gap_and_a_change_of_mode_is_pointed_out(tmp_path, train):
+    modes = ("fp32", "bf16", "int8")
+    for mode in modes:
+        flags = ["--steps", 2, "--model-mode", mode, "--set", "reuse_activations=false"]
+        results(*train, tmp_path / mode, *flags)
+        assert all(row["logprob_gap_max"] == 0 for row in timeless(tmp_path / mode))
+    assert len({weights(tmp_path / mode) for mode in modes}) == 3
+    resume = ["train", "--out", tmp_path / "bf16", "--resume", "--steps"]
+    assert "model_mode was" not in program.run(*resume, 3).stderr
+    changed = program.run(*resume, 4, "--model-mode", "int8")
+    assert 'model_mode was "bf16", and is now "int8"' in changed.stderr
+    assert "choose from fp32, bf16, int8" in error(*resume, 5, "--model-mode", "fp4")
+
+
 def test_two_steps_and_two_more_are_four(tmp_path, train):
     whole, parts = tmp_path / "whole", tmp_path / "parts"
     results(*train, whole, "--steps", 4)

@@ -37,12 +37,28 @@ def test_several_models_names_and_aliases(serve, tiny, tmp_path):
         second.run("load_weights", path=named.save("a"))
 
 
+def test_training_does_not_resume_in_another_model_mode(serve, tiny):
+    server = serve(models=[{"model": str(tiny), "model_mode": "int8"}])
+    model = Client(server).model()
+    model.step()
+    path, logprobs = model.save("a"), model.logprobs()
+    assert Client(server).load(path, optimizer=True).logprobs() == logprobs
+    server.stop()
+    command = [*server.command(), "--model-mode", "bf16"]
+    server.command = lambda: command
+    client = Client(server.start())
+    with fails("trained in model_mode int8, but the model is served in bf16"):
+        client.load(path, optimizer=True)
+    assert client.load(path).logprobs() != logprobs
+
+
 @pytest.mark.parametrize(
     ("text", "error"),
     [
         ("models: [{model: MODEL, name: Qwen/Qwen3-8B}]", "contradicts the model behind it"),
         ("models: [{model: MODEL}, {model: MODEL}]", "is served twice"),
         ("models: [{model: MODEL, context: 500}]", "but the model's is 128"),
+        ("models: [{model: MODEL, model_mode: fp4}]", "choose fp32, bf16 or int8"),
         ("models: [{name: a}]", "models[0]: model is missing"),
         ("models: MODEL", "models must be a list"),
         ("", "no model was given"),

@@ -8,6 +8,7 @@
 #include "cohort/io/hub.hpp"
 #include "cohort/io/model_config.hpp"
 #include "cohort/io/safetensors.hpp"
+#include "cohort/train/memory.hpp"
 #include "engine/engine.hpp"
 #include "ranks/job.hpp"
 #include "service/common.hpp"
@@ -45,6 +46,7 @@ ModelPlan find_model(const ServedModel& served) {
   plan.config.name = std::filesystem::is_directory(served.model)
                          ? std::filesystem::absolute(served.model).lexically_normal().string()
                          : served.model;
+  plan.config.mode = mode_named(served.model_mode);
   require(served.context <= plan.config.context, served.model, ": context is ", served.context,
           ", but the model's is ", plan.config.context);
   plan.config.context = served.context > 0 ? served.context : plan.config.context;
@@ -64,17 +66,15 @@ Index machine_bytes() {
 
 // Here and below, sizes are those on one rank.
 Index weight_bytes(const ModelPlan& plan, Index tensor_parallel) {
+  if (plan.config.mode != ModelMode::fp32) {  // whatever the files' type
+    return cohort::weight_bytes(plan.config, sizeof(bf16), tensor_parallel);
+  }
   const Safetensors file = Safetensors::open_folder(plan.folder);
   Index bytes = 0;
   for (const std::string& name : file.names()) {
     bytes += file.info(name).bytes / (name.starts_with("model.layers.") ? tensor_parallel : 1);
   }
   return bytes;
-}
-
-Index cache_token_bytes(const ModelConfig& model, Index tensor_parallel) {
-  const Index key_heads = detail::divide_up(model.key_heads, tensor_parallel);
-  return (2 * model.layers * key_heads * model.head_size + model.hidden) * Index{sizeof(float)};
 }
 
 }  // namespace

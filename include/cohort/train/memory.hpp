@@ -9,6 +9,8 @@
 
 namespace cohort {
 
+inline constexpr Index kBytesPerMegabyte = 1000000;
+
 /// What a budget must hold, on one rank.
 struct MemoryJob {
   Index sequence_tokens = 0;  ///< the longest prompt with its reply; 0 is the model's context
@@ -19,7 +21,9 @@ struct MemoryJob {
   Index micro_batch_tokens = 0;  ///< 0 lets the budget choose; a resumed run gives the saved one
   Index stored_bytes = 2;        ///< of one weight in the model's files
   Index tensor_parallel = 1;
-  Index other_bytes = Index{32} << 20;  ///< the program, and whatever else it holds
+
+  /// The program itself, the allocator's unfilled room, and whatever else the caller holds.
+  Index other_bytes = 64 * kBytesPerMegabyte;
 };
 
 /// Of all these limits, only `update.micro_batch_tokens` moves a result, by rounding.
@@ -106,11 +110,10 @@ struct MemoryUse {
 /// Limits under which a model, one adapter, its optimiser, a sampler and `update` together take at
 /// most `bytes`. Micro-batches may take half of what the smallest job leaves, the KV cache half of
 /// the rest, and activations all that remains. A job that cannot fit is an InputError that names
-/// the least budget, in MB of 2²⁰ bytes. It needs only the config, so it can come before any
+/// the least budget, in MB. It needs only the config, so it can come before any
 /// loading.
 template <class T = float>
 MemoryPlan plan_memory(Index bytes, const ModelConfig& config, const MemoryJob& job = {}) {
-  constexpr Index kMegabyte = Index{1} << 20;
   constexpr Index kMost = Index{1} << 24;
   detail::check_config(config);
   for (const auto& [name, value, least, most] :
@@ -121,7 +124,7 @@ MemoryPlan plan_memory(Index bytes, const ModelConfig& config, const MemoryJob& 
         {"micro_batch_tokens", job.micro_batch_tokens, 0, kMost},
         {"stored_bytes", job.stored_bytes, 1, 4},
         {"tensor_parallel", job.tensor_parallel, 1, config.heads},
-        {"other_bytes", job.other_bytes, 0, kMost * kMegabyte}}) {
+        {"other_bytes", job.other_bytes, 0, kMost * kBytesPerMegabyte}}) {
     detail::require(value >= least && value <= most, "memory budget: ", name, " is ", value,
                     "; it must be ", least, " to ", most);
   }
@@ -132,8 +135,8 @@ MemoryPlan plan_memory(Index bytes, const ModelConfig& config, const MemoryJob& 
   Index cache = samples ? use.longest : 0;
   const auto spare = [&] { return bytes - use.total(micro_batch, sequences, cache); };
   const Index least = use.total(micro_batch, sequences, cache);
-  detail::require(bytes >= least, "the memory budget is ", bytes / kMegabyte,
-                  " MB, but this job needs ", detail::divide_up(least, kMegabyte),
+  detail::require(bytes >= least, "the memory budget is ", bytes / kBytesPerMegabyte,
+                  " MB, but this job needs ", detail::divide_up(least, kBytesPerMegabyte),
                   " MB at the least, with sequences of up to ", use.longest,
                   " tokens; raise the budget, or shorten them");
 

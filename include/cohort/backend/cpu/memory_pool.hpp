@@ -114,7 +114,7 @@ class MemoryPool : public std::enable_shared_from_this<MemoryPool> {
   static constexpr std::size_t kAlignment = 64;
   static constexpr std::size_t kSmallest = std::size_t{32} << 10;
   static constexpr std::size_t kHugePage = std::size_t{2} << 20;
-  static constexpr std::size_t kChunk = std::size_t{64} << 20;
+  static constexpr std::size_t kChunk = std::size_t{32} << 20;
 
   std::mutex mutex_;
   Pieces pieces_;

@@ -1,0 +1,112 @@
+#include "cohort/train/memory.hpp"
+
+#include "cohort/backend/cpu.hpp"
+#include "cohort/loss/clipped.hpp"
+#include "cohort/rollout/experiences.hpp"
+#include "support/catch.hpp"
+#include "support/small_model.hpp"
+
+namespace cohort::test {
+
+/// The Cpu backend, counting the memory that is asked of it.
+struct Counting : Cpu {
+  struct Use {
+    Index now = 0;
+    Index peak = 0;
+  };
+  std::shared_ptr<Use> use = std::make_shared<Use>();
+
+  Allocation allocate(std::size_t bytes) {
+    const auto block = std::make_shared<Allocation>(Cpu::allocate(bytes));
+    const auto size = static_cast<Index>(bytes);
+    use->peak = std::max(use->peak, use->now += size);
+    return {block->data(), [block, size, use = use](void*) { use->now -= size; }};
+  }
+};
+
+}  // namespace cohort::test
+
+template <>
+inline constexpr bool cohort::batch_invariant<cohort::test::Counting> = true;
+
+namespace cohort::test {
+
+inline ModelConfig deep_config() {
+  return {.vocabulary = 2048,
+          .hidden = 64,
+          .intermediate = 192,
+          .layers = 8,
+          .heads = 4,
+          .key_heads = 2,
+          .head_size = 16,
+          .context = 96,
+          .tied_head = true};
+}
+
+inline MemoryJob deep_job() {
+  return {.sequence_tokens = 80,
+          .sequences = 32,
+          .rollout_tokens = 4 * (48 + 8 * 32),
+          .lora = {.rank = 4},
+          .stored_bytes = 2,
+          .other_bytes = 0};
+}
+
+TEST_CASE("steps stay within their budget, whether or not they can reuse activations") {
+  const Index budget = GENERATE(3, 8, 16, 40) * kBytesPerMegabyte;
+  const MemoryJob job = deep_job();
+  MemoryPlan plan = plan_memory(budget, deep_config(), job);
+  Counting cpu;
+  const Model<> model = random_model(cpu, deep_config());
+  Adapter<> adapter = make_lora(cpu, model, job.lora);
+  AdamW<> optimizer;
+  BatchingSampler sampler(cpu, model, plan.sampler);
+  plan.update.activations = sampler.activations();
+  for (const bool edited : {false, true, false}) {
+    std::vector<Request<>> requests;
+    for (Index i = 0; i < 4; ++i) {
+      requests.push_back({random_tokens(RandomStream(i), 48), 8, {.max_tokens = 32}, &adapter});
+    }
+    std::vector<Experience> rows;
+    for (const Completion& completion : sample(sampler, requests)) {
+      rows.push_back(make_experience({.task = completion.ticket, .run = completion.sample},
+                                     requests[completion.ticket].prompt, completion));
+      rows.back().advantages.assign(32, 1);
+    }
+    rows[0].tokens[50] ^= edited ? 1 : 0;
+    const UpdateStats stats =
+        update(cpu, model, adapter, optimizer, ClippedPolicy{}, rows, plan.update);
+    CHECK(stats.optimizer.applied);
+    CHECK((budget < 16 * kBytesPerMegabyte || (stats.computed_tokens > 0) == edited));
+  }
+  CHECK(cpu.use->peak <= budget);
+  CHECK(cpu.use->peak > budget / 2);
+}
+
+TEST_CASE("a budget that is too small names the least that will do") {
+  MemoryJob job = deep_job();
+  const auto refusal = [&](Index megabytes) {
+    return error_of([&] { plan_memory(megabytes * kBytesPerMegabyte, deep_config(), job); });
+  };
+  CHECK_THAT(refusal(2), contains("the memory budget is 2 MB, but this job needs 3 MB"));
+  CHECK(plan_memory(3 * kBytesPerMegabyte, deep_config(), job).update.micro_batch_tokens < 768);
+  CHECK(plan_memory(Index{1} << 40, deep_config(), job).update.micro_batch_tokens == 768);
+
+  job.micro_batch_tokens = 700;  // as a resumed run gives it
+  CHECK_THAT(refusal(4), contains("this job needs"));
+  CHECK(plan_memory(Index{1} << 40, deep_config(), job).update.micro_batch_tokens == 700);
+  job.sequence_tokens = 97;
+  CHECK_THAT(refusal(100), contains("sequence_tokens is 97; it must be 0 to 96"));
+}
+
+TEST_CASE("the bytes of the weights are those that a model takes, in each mode") {
+  ModelConfig config = deep_config();
+  config.tied_head = GENERATE(true, false);
+  config.mode = GENERATE(ModelMode::fp32, ModelMode::bf16, ModelMode::int8);
+  Counting cpu;
+  const Model<> model = random_model(cpu, config);
+  const Index norms = (2 * config.layers + 1) * config.hidden * Index{sizeof(float)};
+  CHECK(cpu.use->now == weight_bytes(config, sizeof(bf16)) + norms);
+}
+
+}  // namespace cohort::test
