@@ -2,7 +2,8 @@
 //
 // A tile holds a few consecutive rows, with a line for each query head that shares one key head.
 // Its rows may belong to several sequences, and then take their common prefix in one product. The
-// weights of the keys that a row does not see are zero, which leaves its chain as it would be alone.
+// weights of the keys that a row does not see are zero, which leaves its chain as it would be
+// alone.
 #pragma once
 
 #include <algorithm>
@@ -160,7 +161,7 @@ inline void run_tuned(Tuned tuned, const ops::Attention<float>& op) {
   const Index key_heads = op.in.key_heads();
   const Index parts = std::min(rows, std::max(rows / 128, 2 * tuned.workers.threads()));
   tuned.workers.run(parts * key_heads, [&](Index task, Scratch& scratch) {
-    const Share share(rows, parts, parts - 1 - task / key_heads);  // late rows take longest
+    const Share share(rows, parts, task / key_heads);
     AttentionTask(tuned.kernels, op, task % key_heads, share, scratch).run();
   });
 }

@@ -68,9 +68,12 @@ inline void leave_core([[maybe_unused]] int core) {
 
 /// Runs numbered tasks on the caller and on `threads − 1` workers. The caller waits for tasks and
 /// never for threads, so a worker that the system has put aside delays nothing it has not begun.
+///
+/// Each thread starts on its own range of the tasks, and then helps the others. Tasks go by rows,
+/// so a thread mostly reads what it wrote in the op before, which is in its own cache.
 class ThreadPool {
  public:
-  explicit ThreadPool(int threads) {
+  explicit ThreadPool(int threads) : ranges_(static_cast<std::size_t>(threads)) {
     try {
       for (int thread = 1; thread < threads; ++thread) {
         workers_.emplace_back([this, thread] { serve(thread); });
@@ -85,7 +88,7 @@ class ThreadPool {
   ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool() { stop(); }
 
-  int threads() const { return static_cast<int>(workers_.size()) + 1; }
+  int threads() const { return static_cast<int>(ranges_.size()); }
 
   /// Calls `f(task, thread)` for each task below `tasks`, and rethrows an exception of theirs.
   /// Callers on different threads take turns. A task must not call `run`.
@@ -99,6 +102,12 @@ class ThreadPool {
  private:
   using Call = void (*)(const void*, Index, int);
 
+  struct alignas(64) Range {
+    std::atomic<Index> unclaimed{0};
+  };
+
+  Index range_start(int thread) const { return divide_up(tasks_ * thread, threads()); }
+
   void run_erased(Index tasks, const void* function, Call call) {
     const std::lock_guard turn(turn_);
     if (tasks <= 1 || workers_.empty()) {
@@ -111,7 +120,9 @@ class ThreadPool {
     call_ = call;
     tasks_ = tasks;
     unfinished_.store(tasks, std::memory_order_relaxed);
-    unclaimed_.store(tasks);
+    for (int thread = threads() - 1; thread >= 0; --thread) {
+      ranges_[thread].unclaimed.store(range_start(thread + 1) - range_start(thread));
+    }
     if (sleepers_.load() > 0) {
       waker_core_.store(current_core(), std::memory_order_relaxed);
       wake();
@@ -125,27 +136,35 @@ class ThreadPool {
     }
   }
 
-  // The job's fields are read only after a claim succeeds, when the job cannot end without us.
   void work(int thread) {
-    Index left = unclaimed_.load(std::memory_order_relaxed);
+    for (int i = 0; i < threads(); ++i) {
+      work_through((thread + i) % threads(), thread);
+    }
+  }
+
+  // The job's fields are read only after a claim succeeds, when the job cannot end without us.
+  void work_through(int owner, int thread) {
+    std::atomic<Index>& unclaimed = ranges_[owner].unclaimed;
+    Index left = unclaimed.load(std::memory_order_relaxed);
     while (left > 0) {
-      if (unclaimed_.compare_exchange_weak(left, left - 1, std::memory_order_acquire)) {
+      if (unclaimed.compare_exchange_weak(left, left - 1, std::memory_order_acquire)) {
         try {
-          call_(function_, tasks_ - left, thread);
+          call_(function_, range_start(owner + 1) - left, thread);
         } catch (...) {
           if (!failed_.exchange(true, std::memory_order_relaxed)) {
             failure_ = std::current_exception();
           }
         }
         unfinished_.fetch_sub(1, std::memory_order_release);
-        left = unclaimed_.load(std::memory_order_relaxed);
+        left = unclaimed.load(std::memory_order_relaxed);
       }
     }
   }
 
   void serve(int thread) {
+    const std::atomic<Index>& unclaimed = ranges_[thread].unclaimed;
     for (int spins = 0; !stopping_.load(); ++spins) {
-      if (unclaimed_.load(std::memory_order_relaxed) > 0) {
+      if (unclaimed.load(std::memory_order_relaxed) > 0) {
         work(thread);
         spins = 0;
       } else if (spins < kSpinsBeforeSleep) {
@@ -153,7 +172,7 @@ class ThreadPool {
       } else {
         const unsigned seen = alarm_.load();
         ++sleepers_;
-        if (unclaimed_.load() == 0 && !stopping_.load()) {
+        if (unclaimed.load() == 0 && !stopping_.load()) {
           alarm_.wait(seen);
         }
         --sleepers_;
@@ -196,9 +215,9 @@ class ThreadPool {
   const void* function_ = nullptr;
   Call call_ = nullptr;
   Index tasks_ = 0;
-  std::atomic<Index> unclaimed_{0};
-  std::atomic<Index> unfinished_{0};
-  std::atomic<bool> failed_{false};
+  std::vector<Range> ranges_;
+  alignas(64) std::atomic<Index> unfinished_{0};
+  alignas(64) std::atomic<bool> failed_{false};
   std::exception_ptr failure_;
   std::atomic<int> sleepers_{0};
   std::atomic<int> waker_core_{-1};

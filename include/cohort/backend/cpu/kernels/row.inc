@@ -71,6 +71,7 @@ inline ops::SoftmaxSums<float> softmax_sums(const float* x, Index n, float scale
   Vector sum = splat(0);
   Vector moment = splat(0);
   for (Index i = 0; i < n; i += kLanes) {
+    __builtin_prefetch(x + n + i, 0, 2);  // the next row, as a rule
     Vector z = times(subtract(load_some(x + i, n - i, -INFINITY), splat(max)), splat(scale));
     z = if_less(z, floor, floor, z);
     const Vector weight = exponential(z);
