@@ -49,6 +49,6 @@ def test_traffic_on_a_wire_follows_the_formula(tmp_path, tensor, activation_byte
         found = figures(launcher, "step", MODEL, tensor, TOKENS, activation_bytes)
     wanted = predicted(2, tensor, activation_bytes)
     print(found, wanted.memory, wanted.data_traffic + wanted.tensor_traffic)
-    # TCP's headers add up to 5%, and it may send some bytes twice.
-    assert 1 <= found["sent"] / (wanted.data_traffic + wanted.tensor_traffic) < 1.1
+    # TCP's headers add up to 5%, and it may send some bytes twice. Prompts skip the last MLP.
+    assert 0.99 <= found["sent"] / (wanted.data_traffic + wanted.tensor_traffic) < 1.1
     assert found["peak"] == pytest.approx(wanted.memory, rel=0.03)
