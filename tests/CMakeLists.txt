@@ -15,7 +15,7 @@ target_compile_definitions(test-support PUBLIC
 
 # The tests spend longer in the compiler than running. Only these folders compute enough to be worth
 # optimising, and the others share one parse of Catch2 and nlohmann/json.
-set(optimised backend kernels model)
+set(optimised backend data kernels loss model rewards text)
 target_compile_options(test-support PRIVATE -O0 INTERFACE -O1)
 file(CONFIGURE OUTPUT precompiled.cpp CONTENT "")
 add_library(test-precompiled OBJECT ${CMAKE_CURRENT_BINARY_DIR}/precompiled.cpp)

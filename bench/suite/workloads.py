@@ -61,8 +61,7 @@ class Workloads:
         return getattr(self, name)()
 
     def program(self, label: str, mode: str, flags: list[object]) -> Contender:
-        budget = ["--memory-mb", BUDGET_MB * 10**6 >> 20]  # the flag counts in MiB
-        chosen = budget if mode == "budget" else ["--mode", mode]
+        chosen = ["--memory-mb", BUDGET_MB] if mode == "budget" else ["--mode", mode]
         command = [self.given.bin / "bench-speed", *flags, *chosen]
         command += ["--threads", self.given.threads, "--runs", 0]
         return Contender(label, lambda _: runners.served(command))

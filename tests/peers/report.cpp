@@ -54,4 +54,5 @@ int main(int count, char** values) {
   cohort::write_report(folder / "report.html", report);
   cohort::detail::write_file_atomically(folder / "curve.svg",
                                         cohort::chart_svg(report.metrics, {.title = report.title}));
+  return 0;
 }

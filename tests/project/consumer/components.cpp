@@ -12,4 +12,5 @@ int main(int argc, char** argv) {
   }
   const Eigen::Vector3f vector(1, 2, 3);
   std::printf("%g", cohort::view(vector)[2]);
+  return 0;
 }

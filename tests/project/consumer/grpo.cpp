@@ -16,4 +16,5 @@ int main() {
   for (const float advantage : out) {
     std::printf("%.2f ", advantage);
   }
+  return 0;
 }
