@@ -22,16 +22,17 @@ struct Keeper {
   UpdateOptions options{.temperature = 0.8, .micro_batch_tokens = 50};
   SamplingOptions sampling{.temperature = 0.8};
 
-  static ModelConfig config_of(bool qk_norm) {
+  static ModelConfig config_of(bool qk_norm, ModelMode mode = ModelMode::fp32) {
     ModelConfig config = small_config();
     config.layers = 3;
     config.qk_norm = qk_norm;
+    config.mode = mode;
     return config;
   }
 
   explicit Keeper(SamplerOptions limits = {.kept_bytes = kAmple}, bool qk_norm = true,
-                  const LoraConfig& lora = {.rank = 3})
-      : model(random_model(backend, config_of(qk_norm))),
+                  const LoraConfig& lora = {.rank = 3}, ModelMode mode = ModelMode::fp32)
+      : model(random_model(backend, config_of(qk_norm, mode))),
         adapter(random_adapter(backend, model, 1, lora)),
         sampler(backend, model, std::move(limits)) {}
 
@@ -89,7 +90,7 @@ void check_random_rollouts(std::uint64_t seeds) {
     Keeper<B> run({.max_sequences = 2 + static_cast<Index>(stream.below(12, 1)),
                    .prefill_tokens = 3 + static_cast<Index>(stream.below(40, 2)),
                    .kept_bytes = budget},
-                  stream.below(2, 3) == 0, lora);
+                  stream.below(2, 3) == 0, lora, static_cast<ModelMode>(stream.below(3, 5)));
     run.options.loss.entropy = seed % 5 == 1 ? 0.01 : 0;
     run.options.loss.kl.coefficient = seed % 5 == 2 ? 0.1 : 0;
     run.options.micro_batch_tokens = 1 + stream.below(80, 4);
