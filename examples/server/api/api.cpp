@@ -97,13 +97,7 @@ BaseModel& model_named(Service& service, const std::string& name) {
 }
 
 CheckpointId parse_checkpoint_path(const std::string& path) {
-  require((path.starts_with("twinkle://") || path.starts_with("tinker://")) &&
-              std::ranges::count(path, '/') == 4,
-          "the path ", quote(path), " is not of the form twinkle://RUN/KIND/NAME");
-  const std::size_t run = path.find("//") + 2;
-  const std::size_t kind = path.find('/', run) + 1;
-  const std::size_t name = path.rfind('/') + 1;
-  return {path.substr(run, kind - run - 1), path.substr(kind, name - kind - 1), path.substr(name)};
+  return parse_checkpoint_id(path, {"twinkle://", "tinker://"});
 }
 
 std::string twinkle_path(const CheckpointId& id) {

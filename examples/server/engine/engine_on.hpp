@@ -13,13 +13,6 @@
 
 namespace cohort::server {
 
-struct ScaleValues {
-  View<float> values;
-  float factor;
-
-  COHORT_HOST_DEVICE void operator()(Index i) const { values[i] *= factor; }
-};
-
 template <Backend B, class Space = Host>
 class EngineOn final : public Engine {
  public:
@@ -123,7 +116,7 @@ class EngineOn final : public Engine {
   void scale_gradient(AdapterId id, double factor) override {
     if (!adapter(id).gradient().empty()) {
       const View<float> values = adapter(id).edit_gradient(backend_);
-      backend_.for_each(values.size(), ScaleValues{values, static_cast<float>(factor)});
+      cohort::run(backend_, ops::Scale<float>{values, static_cast<float>(factor)});
     }
   }
 

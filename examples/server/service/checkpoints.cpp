@@ -11,6 +11,17 @@ Json expiry_of(std::optional<double> lifetime) {
 
 }  // namespace
 
+CheckpointId parse_checkpoint_id(const std::string& path,
+                                 const std::vector<std::string_view>& schemes) {
+  const auto leads = [&](std::string_view scheme) { return path.starts_with(scheme); };
+  require(std::ranges::any_of(schemes, leads) && std::ranges::count(path, '/') == 4, "the path ",
+          quote(path), " is not of the form ", schemes.front(), "RUN/KIND/NAME");
+  const std::size_t run = path.find("//") + 2;
+  const std::size_t kind = path.find('/', run) + 1;
+  const std::size_t name = path.rfind('/') + 1;
+  return {path.substr(run, kind - run - 1), path.substr(kind, name - kind - 1), path.substr(name)};
+}
+
 void check_checkpoint_name(const std::string& name) {
   const auto allowed = [](unsigned char letter) {
     return std::isalnum(letter) != 0 ||

@@ -16,6 +16,10 @@ struct CheckpointId {
   std::string text() const { return concat(run, '/', kind, '/', name); }
 };
 
+/// Reads SCHEME://RUN/KIND/NAME. An error names the first of the schemes.
+CheckpointId parse_checkpoint_id(const std::string& path,
+                                 const std::vector<std::string_view>& schemes);
+
 struct SaveOptions {
   std::string kind{};
   std::string name{};

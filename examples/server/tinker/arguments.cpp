@@ -12,12 +12,7 @@ std::string tinker_path(const CheckpointId& id) {
 }
 
 CheckpointId parse_tinker_path(const std::string& path) {
-  require(path.starts_with(kScheme) && std::ranges::count(path, '/') == 4, "the path ", quote(path),
-          " is not of the form tinker://RUN/KIND/NAME");
-  const std::size_t first = path.find('/', kScheme.size());
-  const std::size_t last = path.rfind('/');
-  return {path.substr(kScheme.size(), first - kScheme.size()),
-          path.substr(first + 1, last - first - 1), path.substr(last + 1)};
+  return parse_checkpoint_id(path, {kScheme});
 }
 
 std::optional<double> read_lifetime(const Json& body) {
