@@ -25,9 +25,7 @@ class Frozen {
     if (mode == ModelMode::int8) {
       quantize(backend, values, columns);
     } else if (mode == ModelMode::bf16) {
-      std::vector<bf16> rounded(values.size());
-      std::ranges::transform(values, rounded.begin(), [](W value) { return bf16::nearest(value); });
-      weights_ = RoundingWeights{pack(backend, rounded, columns, packing_of<B, bf16>())};
+      weights_ = RoundingWeights{pack(backend, as_bf16(values), columns, packing_of<B, bf16>())};
     } else {
       weights_ = pack(backend, values, columns, packing_of<B, W>());
     }
@@ -61,6 +59,15 @@ class Frozen {
   }
 
  private:
+  static const std::vector<bf16>& as_bf16(const std::vector<bf16>& values) { return values; }
+
+  template <class W>
+  static std::vector<bf16> as_bf16(const std::vector<W>& values) {
+    std::vector<bf16> rounded(values.size());
+    std::ranges::transform(values, rounded.begin(), bf16::nearest);
+    return rounded;
+  }
+
   template <class F>
   void visit(const F& f) const {
     std::visit(f, weights_);

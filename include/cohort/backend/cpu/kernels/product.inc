@@ -22,6 +22,17 @@ COHORT_KERNEL_INLINE void add_step(Vector (&sums)[kRows][kPanels], const float* 
   }
 }
 
+// The same, with weights that need no widening.
+template <class W, int kRows, int kPanels>
+COHORT_KERNEL_INLINE void load_step(Vector (&sums)[kRows][kPanels], const float* a, Index a_row,
+                                    const W* b, Index b_panel) {
+  Vector weights[kPanels];
+  COHORT_UNROLL for (Index panel = 0; panel < kPanels; ++panel) {
+    weights[panel] = load_bits(b + panel * b_panel);
+  }
+  add_step<W>(sums, a, a_row, weights);
+}
+
 // Walks through the memory that comes next, a few bytes for each step of a tile.
 struct Prefetcher {
   const char* data;
@@ -29,24 +40,29 @@ struct Prefetcher {
   Index stride;
   Index done = 0;
 
+  template <int kFetches>
   COHORT_KERNEL_INLINE void advance() {
     const auto run = static_cast<std::size_t>(done) / Upcoming::kRunBytes;
-    __builtin_prefetch(data + done + static_cast<Index>(run) * gap, 0, 2);
-    done += stride;
+    COHORT_UNROLL for (Index i = 0; i < kFetches; ++i) {
+      __builtin_prefetch(data + done + static_cast<Index>(run) * gap + i * stride, 0, 2);
+    }
+    done += kFetches * stride;
   }
 };
 
 // A tile of so few rows takes in weights faster than memory sends them unasked.
 inline constexpr int kFewRows = 4;
 
-// What a step fetches. With few rows, that is twice as much, and its own panels a little further on.
+// What a step fetches. With few rows, that is twice as much, and its own panels a little further
+// on.
 template <int kRows, int kPanels, class W>
 COHORT_KERNEL_INLINE void prefetch_step(Prefetcher& ahead, const W* b, Index b_panel) {
-  ahead.advance();
-  if constexpr (kRows <= kFewRows && !std::is_same_v<W, float>) {
-    ahead.advance();
+  if constexpr (kRows > kFewRows || std::is_same_v<W, float>) {
+    ahead.advance<1>();
+  } else {
+    ahead.advance<2>();
     COHORT_UNROLL for (Index panel = 0; panel < kPanels; ++panel) {
-      __builtin_prefetch(b + panel * b_panel + 1024 / sizeof(W), 0, 3);
+      __builtin_prefetch(b + panel * b_panel + 4096 / kPanels / sizeof(W), 0, 3);
     }
   }
 }
@@ -62,7 +78,7 @@ __attribute__((noinline)) void multiply_chain(const Product<W>& product, const f
   COHORT_UNROLL for (Index i = 0; i < Index{kRows} * kPanels; ++i) {
     sums[i / kPanels][i % kPanels] = splat(0);
   }
-  Vector weights[kPanels];
+  [[maybe_unused]] Vector weights[kPanels];
   Prefetcher ahead = prefetcher;
   if constexpr (std::is_same_v<W, bf16>) {  // `a` has contiguous rows, of even length above 0
     const float* end = a + steps;
@@ -99,14 +115,21 @@ __attribute__((noinline)) void multiply_chain(const Product<W>& product, const f
       }
     }
   } else {
-    const Index a_step = product.a.column_stride;
-    const Index b_step = product.b.step;
-    for (Index k = 0; k < steps; ++k) {
-      prefetch_step<kRows, kPanels>(ahead, b + k * b_step, b_panel);
-      COHORT_UNROLL for (Index panel = 0; panel < kPanels; ++panel) {
-        weights[panel] = load_bits(b + k * b_step + panel * b_panel);
+    constexpr bool kDense = std::is_same_v<W, Bf16Pair>;
+    const Index a_step = kDense ? 1 : product.a.column_stride;
+    const Index b_step = kDense ? kLanes : product.b.step;
+    Index k = 0;
+    if constexpr (kRows > kFewRows) {  // fewer instructions a step, which tells on a shared core
+      for (; k + 4 <= steps; k += 4) {
+        ahead.advance<4>();
+        COHORT_UNROLL for (Index j = 0; j < 4; ++j) {
+          load_step<W>(sums, a + (k + j) * a_step, a_row, b + (k + j) * b_step, b_panel);
+        }
       }
-      add_step<W>(sums, a + k * a_step, a_row, weights);
+    }
+    for (; k < steps; ++k) {
+      prefetch_step<kRows, kPanels>(ahead, b + k * b_step, b_panel);
+      load_step<W>(sums, a + k * a_step, a_row, b + k * b_step, b_panel);
     }
   }
   prefetcher.done = ahead.done;
@@ -121,8 +144,10 @@ template <int kRows, int kPanels, class W>
 void multiply_tile(const Product<W>& product, const float* a, const W* b, float* c, Index c_row,
                    Prefetcher& ahead) {
   constexpr Index kSteps = Arithmetic<W>::kSteps;
-  COHORT_UNROLL for (Index i = 0; i < Index{kRows} * kPanels; ++i) {
-    __builtin_prefetch(c + i / kPanels * c_row + i % kPanels * kLanes, 1);
+  if (product.a.columns > kChain) {  // time enough for the outputs' memory to arrive
+    COHORT_UNROLL for (Index i = 0; i < Index{kRows} * kPanels; ++i) {
+      __builtin_prefetch(c + i / kPanels * c_row + i % kPanels * kLanes, 1);
+    }
   }
   Index step = 0;
   do {
@@ -167,7 +192,9 @@ constexpr int panels_for(Index rows) {
 template <int kRows, class W>
 void multiply_rows(const Product<W>& product, Index first_row, Index rows, Prefetcher& ahead) {
   if (rows == kRows) {
-    multiply_strip<kRows, panels_for(kRows)>(product, first_row, 0, ahead);
+    // One row of dot products waits only for memory, which is fastest as a single stream.
+    constexpr bool kStreams = kRows == 1 && std::is_same_v<W, Bf16Pair>;
+    multiply_strip<kRows, kStreams ? 1 : panels_for(kRows)>(product, first_row, 0, ahead);
   } else if constexpr (kRows > 1) {
     multiply_rows<kRows - 1>(product, first_row, rows, ahead);
   }
@@ -185,7 +212,8 @@ void multiply(const Product<W>& product) {
     const Index tiles = strips * divide_up(product.c.columns, kLanes * panels_for(tile_rows));
     const Index steps = tiles * product.a.columns / (std::is_same_v<W, bf16> ? 2 : 1);
     const Index fetches = steps * (tile_rows <= kFewRows && !std::is_same_v<W, float> ? 2 : 1);
-    ahead = {static_cast<const char*>(upcoming.data), upcoming.gap, divide_up(upcoming.bytes, fetches)};
+    ahead = {static_cast<const char*>(upcoming.data), upcoming.gap,
+             divide_up(upcoming.bytes, fetches)};
   }
   for (Index strip = 0, first = 0; strip < strips; ++strip) {
     const Index count = divide_up(rows - first, strips - strip);
