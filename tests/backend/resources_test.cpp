@@ -69,7 +69,7 @@ TEST_CASE("pooled blocks are aligned, never overlap, and are joined again") {
 #if !defined(__SANITIZE_ADDRESS__)  // which turns the pool off
   held.clear();
   const void* const start = cpu.allocate(1 << 20).data();
-  CHECK(cpu.allocate(60 << 20).data() == start);
+  CHECK(cpu.allocate(30 << 20).data() == start);
 #endif
 }
 

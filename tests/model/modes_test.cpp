@@ -46,8 +46,8 @@ TEST_CASE("in each mode, a batch of samples has the trainer's log-probs") {
   Adapter<> adapter = random_adapter(cpu, model, 1);
   // Prompts that end before, at and after the place where attention's sums are cut.
   for (const auto& [length, samples] : {std::pair{20, 1}, {126, 3}, {128, 13}, {270, 5}}) {
-    const Request<> request{random_tokens(RandomStream(length), length), samples,
-                            {.max_tokens = 5}, &adapter};
+    const Request<> request{
+        random_tokens(RandomStream(length), length), samples, {.max_tokens = 5}, &adapter};
     BatchingSampler sampler(cpu, model);
     for (const Completion& completion : sample(sampler, {request})) {
       std::vector<Token> tokens = request.prompt;
@@ -94,7 +94,8 @@ TEST_CASE("8-bit weights are within half a step, and do not hide a NaN") {
 
 TEST_CASE("modes go by their names") {
   CHECK(mode_named(name_of(ModelMode::int8)) == ModelMode::int8);
-  CHECK_THAT(error_of([] { mode_named("q4"); }), contains("'q4'") && contains("fp32, bf16 or int8"));
+  CHECK_THAT(error_of([] { mode_named("q4"); }),
+             contains("'q4'") && contains("fp32, bf16 or int8"));
 }
 
 }  // namespace cohort::test

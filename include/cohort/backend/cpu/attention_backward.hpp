@@ -114,8 +114,8 @@ inline void run_tuned(Tuned tuned, const ops::AttentionBackward<float>& op) {
   const Index key_heads = in.key_heads();
   for_each_row(tuned, rows, in.queries.columns, [&](Index row) {
     for (Index key_head = 0; key_head < key_heads; ++key_head) {
-      for (const auto& [member, to] : {std::pair{&KeyGradients::keys, op.d_keys},
-                                       {&KeyGradients::values, op.d_values}}) {
+      for (const auto& [member, to] :
+           {std::pair{&KeyGradients::keys, op.d_keys}, {&KeyGradients::values, op.d_values}}) {
         float* const sum = in.head_of(to, row, key_head);
         std::copy_n((shares_of(key_head * group).*member).row(row), size, sum);
         for (Index head = key_head * group + 1; head < (key_head + 1) * group; ++head) {

@@ -10,7 +10,9 @@ namespace cohort::detail {
 
 inline Index common_prefix(View<const Index> a, View<const Index> b) {
   const Index most = std::min(a.size(), b.size());
-  return a.data() == b.data() ? most : std::mismatch(a.begin(), a.begin() + most, b.begin()).first - a.begin();
+  return a.data() == b.data()
+             ? most
+             : std::mismatch(a.begin(), a.begin() + most, b.begin()).first - a.begin();
 }
 
 /// One key head of a cache, copied in order of position: by rows, or turned into panels.

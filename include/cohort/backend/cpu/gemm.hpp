@@ -39,7 +39,8 @@ inline Panels<float> panels_of(const KernelTable& kernels, MatrixView<const floa
 inline Upcoming upcoming_activations(const ops::Gemm<float>& op, const ProductTask& task,
                                      const Block& block) {
   const auto rows_of = [](MatrixView<const float> matrix, Index first, Index end) {
-    const Index bytes = (std::min(end, matrix.rows) - first) * matrix.row_stride * Index{sizeof(float)};
+    const Index bytes =
+        (std::min(end, matrix.rows) - first) * matrix.row_stride * Index{sizeof(float)};
     return bytes > 0 ? Upcoming{matrix.row(first), bytes} : Upcoming{};
   };
   const bool narrow = op.out.columns <= kLanes;

@@ -155,8 +155,7 @@ void run_tuned(Tuned tuned, const ops::LoraMatmul<float, Product>& op) {
   const auto& weights = op.product.weights;
   const MatrixView<float> out = op.product.out;
   check_packing(op.product.name, weights);
-  const Index most_rows =
-      rows_in_cache(is_paired(tuned.kernels, weights), weights.columns);
+  const Index most_rows = rows_in_cache(is_paired(tuned.kernels, weights), weights.columns);
   share_product(tuned, out, weights.columns, most_rows, [&](ProductTask task, Scratch& scratch) {
     const LeftSide left(tuned.kernels, weights, task.own_rows(op.product.x), scratch);
     task.for_each_block(weights.columns, weights.columns, [&](Block block, Block next) {

@@ -83,7 +83,8 @@ void share_product(Tuned tuned, MatrixView<float> c, Index depth, Index most_row
   row_tasks = std::min(row_tasks, c.rows);
 
   tuned.workers.run(row_tasks * column_tasks, [&](Index task, Scratch& scratch) {
-    constexpr Index kUnit = 2 * kLanes;  // a tile of one panel has too few sums to run at full speed
+    constexpr Index kUnit =
+        2 * kLanes;  // a tile of one panel has too few sums to run at full speed
     const Share mine(divide_up(c.columns, kUnit), column_tasks, task % column_tasks);
     f(ProductTask{Share(c.rows, row_tasks, task / column_tasks), mine.first * kUnit,
                   std::min(mine.end * kUnit, c.columns)},
