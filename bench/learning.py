@@ -1,6 +1,6 @@
 """Runs the recipes as shipped, and prints what each gains and how long it trains.
 
-python3 bench/learning.py [quickstart] [calculator] [self_cognition] [dpo]
+python3 bench/learning.py [quickstart] [modes] [calculator] [self_cognition] [dpo]
 """
 
 import json
@@ -42,6 +42,11 @@ def quickstart() -> None:
     print("quickstart, the base model:", base_accuracy("arithmetic_test.jsonl", 128))
 
 
+def modes() -> None:
+    for mode in ("fp32", "bf16", "int8"):
+        show(f"quickstart, {mode}", lines_of("examples/quickstart", "--model-mode", mode)[-1])
+
+
 def calculator() -> None:
     warmup, result = lines_of("examples/recipe", "calculator")
     print(f"calculator, warm-up: {warmup['steps']} steps in {warmup['train_seconds']:.0f} s")
@@ -76,7 +81,7 @@ def dpo() -> None:
 
 
 def main() -> None:
-    runs = {run.__name__: run for run in (quickstart, calculator, self_cognition, dpo)}
+    runs = {run.__name__: run for run in (quickstart, modes, calculator, self_cognition, dpo)}
     if not set(sys.argv[1:]) <= runs.keys():
         sys.exit(__doc__)
     for name in sys.argv[1:] or runs:
