@@ -25,7 +25,7 @@ struct StepShape {
 };
 
 /// The budgets of step-short and step-long, in MB: a third of TRL's peaks.
-inline constexpr Index kShortMegabytes = 1170;
+inline constexpr Index kShortMegabytes = 1230;
 inline constexpr Index kLongMegabytes = 2100;
 
 /// The shape with the limits that a memory budget sets. At 0 it stays as it is.
