@@ -13,17 +13,41 @@
 
 namespace cohort::detail {
 
-/// A share of the query rows, for one key head.
+struct AttentionTile {
+  static constexpr Index kLines = 24;
+
+  Index end;     ///< one past its last row
+  Index shared;  ///< positions that all its sequences see; 0 for one sequence
+};
+
+/// The tile that begins at row `first`. It takes in further sequences while they share at least a
+/// panel of keys.
+inline AttentionTile tile_at(const ops::AttentionInput<float>& in, Index first, Index limit) {
+  limit = std::min(limit, first + divide_up(AttentionTile::kLines, in.group_size()));
+  AttentionTile tile{std::min(limit, span_end(in, first)), 0};
+  while (tile.end < limit) {
+    const Index common = common_prefix(in.visible(first), in.visible(tile.end));
+    if (common < kLanes) {
+      break;
+    }
+    tile = {std::min(limit, span_end(in, tile.end)),
+            tile.shared == 0 ? common : std::min(tile.shared, common)};
+  }
+  return tile;
+}
+
+/// A share of the query rows, for one key head. It asks memory for what the `next` rows see.
 class AttentionTask {
  public:
   AttentionTask(const KernelTable& kernels, const ops::Attention<float>& op, Index key_head,
-                Share rows, Scratch& scratch)
+                Share rows, Share next, Scratch& scratch)
       : kernels_(kernels),
         op_(op),
         in_(op.in),
         group_(in_.group_size()),
         first_head_(key_head * group_),
         rows_(rows),
+        next_(next),
         scratch_(scratch),
         keys_(kernels, head_columns(in_, in_.keys, key_head), KeyOperand::Form::turned,
               most_visible(in_, rows.first, rows.end), scratch, 0),
@@ -40,22 +64,11 @@ class AttentionTask {
   }
 
  private:
-  static constexpr Index kTileLines = 24;
-
-  // Takes in further sequences while they share at least a panel of keys.
   void begin_tile() {
     first_ = end_;
-    const Index limit = std::min(rows_.end, first_ + divide_up(kTileLines, group_));
-    end_ = std::min(limit, span_end(in_, first_));
-    for (shared_ = in_.visible(first_).size(); end_ < limit;) {
-      const Index common = common_prefix(in_.visible(first_), in_.visible(end_));
-      if (common < kLanes) {
-        break;
-      }
-      shared_ = std::min(shared_, common);
-      end_ = std::min(limit, span_end(in_, end_));
-    }
-    shared_ = end_ <= span_end(in_, first_) ? 0 : shared_;
+    const AttentionTile tile = tile_at(in_, first_, rows_.end);
+    end_ = tile.end;
+    shared_ = tile.shared;
     const Index lines = (end_ - first_) * group_;
     lines_ = scratch_.matrix(2, lines, in_.head_size);
     weights_ = scratch_.matrix(3, lines, round_up(most_visible(in_, first_, end_), kLanes));
@@ -81,6 +94,17 @@ class AttentionTask {
     }
   }
 
+  // What the line's counterpart among the next rows sees, and the row before that one does not.
+  Lookahead lookahead(MatrixView<const float> cache, Index line) const {
+    const Index row = next_.first + line / group_;
+    if (row >= next_.end) {
+      return {};
+    }
+    const View<const Index> slots = in_.visible(row);
+    const Index seen = row == next_.first ? 0 : common_prefix(slots, in_.visible(row - 1));
+    return {cache, in_.head_size, first_head_ / group_, slots.slice(seen, slots.size() - seen)};
+  }
+
   void score() {
     for_each_line(0, lines_.rows, [&](Index line, Index row, Index head) {
       std::copy_n(in_.head_of(in_.queries, row, head), in_.head_size, lines_.row(line));
@@ -88,7 +112,7 @@ class AttentionTask {
     const Index shared = shared_ / kLanes * kLanes;
     const float scale = in_.scale();
     for_each_sequence([&](Index first_line, Index lines, View<const Index> slots) {
-      keys_.load(slots);
+      keys_.load(slots, lookahead(in_.keys, first_line));
       if (first_line == 0 && shared > 0) {
         keys_.multiply(lines_, weights_.slice_columns(0, shared));
       }
@@ -110,7 +134,7 @@ class AttentionTask {
   void weigh() {
     const Index shared = shared_ / kChain * kChain;  // a chain is never cut
     for_each_sequence([&](Index first_line, Index lines, View<const Index> slots) {
-      values_.load(slots);
+      values_.load(slots, lookahead(in_.values, first_line));
       if (first_line == 0 && shared > 0) {
         values_.multiply(weights_.slice_columns(0, shared), lines_);
       }
@@ -143,6 +167,7 @@ class AttentionTask {
   Index group_;
   Index first_head_;
   Share rows_;
+  Share next_;
   Scratch& scratch_;
   KeyOperand keys_;
   KeyOperand values_;
@@ -159,10 +184,25 @@ class AttentionTask {
 inline void run_tuned(Tuned tuned, const ops::Attention<float>& op) {
   const Index rows = op.in.queries.rows;
   const Index key_heads = op.in.key_heads();
-  const Index parts = std::min(rows, std::max(rows / 128, 2 * tuned.workers.threads()));
+  const Index least_tasks = 2 * tuned.workers.threads();
+  if (op.in.spans.size() == rows && rows >= least_tasks) {
+    // Decoding waits for memory, so a tile's heads follow each other and fetch the next tile.
+    tuned.workers.run(least_tasks, [&](Index task, Scratch& scratch) {
+      const Index end = Share(rows, least_tasks, task).end;
+      for (Share tile(rows, least_tasks, task); tile.first < end; tile.first = tile.end) {
+        tile.end = tile_at(op.in, tile.first, end).end;
+        const Share next{tile.end, tile.end < rows ? tile_at(op.in, tile.end, rows).end : rows};
+        for (Index head = 0; head < key_heads; ++head) {
+          AttentionTask(tuned.kernels, op, head, tile, next, scratch).run();
+        }
+      }
+    });
+    return;
+  }
+  const Index parts = std::min(rows, std::max(rows / 128, least_tasks));
   tuned.workers.run(parts * key_heads, [&](Index task, Scratch& scratch) {
     const Share share(rows, parts, task / key_heads);
-    AttentionTask(tuned.kernels, op, task % key_heads, share, scratch).run();
+    AttentionTask(tuned.kernels, op, task % key_heads, share, {rows, rows}, scratch).run();
   });
 }
 

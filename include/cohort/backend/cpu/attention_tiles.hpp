@@ -15,6 +15,37 @@ inline Index common_prefix(View<const Index> a, View<const Index> b) {
              : std::mismatch(a.begin(), a.begin() + most, b.begin()).first - a.begin();
 }
 
+/// Asks memory for the rows of a cache that come next. A key head is too short a piece to be read
+/// quickly, so the task of each head asks for whole rows, at its share of the positions.
+class Lookahead {
+ public:
+  Lookahead() = default;
+
+  Lookahead(MatrixView<const float> cache, Index head_size, Index key_head, View<const Index> slots)
+      : cache_(cache),
+        head_size_(head_size),
+        slots_(slots),
+        position_(slots.size() * key_head * head_size / cache.columns) {}
+
+  /// Asks for as much as one head of one row.
+  void advance() {
+    if (position_ < slots_.size()) {
+      for (Index i = 0; i < head_size_; i += kLanes) {
+        __builtin_prefetch(cache_.row(slots_[position_]) + column_ + i, 0, 2);
+      }
+      column_ = column_ + head_size_ == cache_.columns ? 0 : column_ + head_size_;
+      position_ += column_ == 0 ? 1 : 0;
+    }
+  }
+
+ private:
+  MatrixView<const float> cache_;
+  Index head_size_ = 0;
+  View<const Index> slots_;
+  Index position_ = 0;
+  Index column_ = 0;
+};
+
 /// One key head of a cache, copied in order of position: by rows, or turned into panels.
 class KeyOperand {
  public:
@@ -30,11 +61,12 @@ class KeyOperand {
                   : scratch.matrix(slot, divide_up(capacity, kLanes), head.columns * kLanes)) {}
 
   /// Takes these slots. What they share with the last ones is not copied again.
-  void load(View<const Index> slots) {
+  void load(View<const Index> slots, Lookahead ahead = {}) {
     const Index shared = common_prefix(slots, slots_);
     slots_ = slots;
     if (form_ == Form::rows) {
       for (Index i = shared; i < slots.size(); ++i) {
+        ahead.advance();
         std::copy_n(head_.row(slots[i]), head_.columns, copy_.row(i));
       }
       return;
@@ -42,6 +74,7 @@ class KeyOperand {
     for (Index panel = shared / kLanes; panel * kLanes < slots.size(); ++panel) {
       const float* rows[kLanes];  // lanes past the end repeat the last key
       for (Index lane = 0; lane < kLanes; ++lane) {
+        ahead.advance();
         rows[lane] = head_.row(slots[std::min(panel * kLanes + lane, slots.size() - 1)]);
       }
       kernels_.transpose(rows, head_.columns, copy_.row(panel));

@@ -35,20 +35,18 @@ class Scratch {
   Index sizes_[kSlots] = {};
 };
 
-/// Part `part` of [0, n) cut into `parts` nearly equal ranges.
+/// A range, such as part `part` of [0, n) cut into `parts` nearly equal ones.
 struct Share {
   Index first;
   Index end;
 
+  Share(Index from, Index to) : first(from), end(to) {}
   Share(Index n, Index parts, Index part) : first(n * part / parts), end(n * (part + 1) / parts) {}
   Index size() const { return end - first; }
 
   /// What lies in the `count` things from `start` on, counted from there.
   Share within(Index start, Index count) const {
-    Share part = *this;
-    part.first = std::clamp<Index>(first - start, 0, count);
-    part.end = std::clamp<Index>(end - start, 0, count);
-    return part;
+    return {std::clamp<Index>(first - start, 0, count), std::clamp<Index>(end - start, 0, count)};
   }
 };
 
