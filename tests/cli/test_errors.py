@@ -92,6 +92,8 @@ def test_a_bad_row_is_named(tmp_path, model, command, row, cause):
         {"ensure_weight_tying": True},
         {"peft_type": "IA3"},
         {"target_modules": ["k_proj", "embed_tokens"]},
+        {"target_modules": "(k_proj"},
+        {"target_modules": "(.*)*(.*)*(.*)*[!?]"},
         {"an_option_of_the_future": 1},
     ],
 )

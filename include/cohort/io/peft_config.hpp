@@ -3,13 +3,13 @@
 
 #include <algorithm>
 #include <optional>
-#include <regex>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "cohort/io/model_config.hpp"
 #include "cohort/lora/config.hpp"
+#include "cohort/text/pattern.hpp"
 
 namespace cohort::detail {
 
@@ -44,7 +44,8 @@ inline void refuse_other_adapters(const Json& file, const std::string& what) {
 class ModulePattern {
  public:
   ModulePattern(const Json& file, const char* key, const std::string& what,
-                const std::vector<std::string>& fallback) {
+                const std::vector<std::string>& fallback)
+      : what_(concat(what, ": ", key)) {
     const Json* value = find_field(file, key, what);
     if (value == nullptr || !value->is_string()) {
       endings_ = field<std::vector<std::string>>(file, key, what, fallback);
@@ -52,27 +53,30 @@ class ModulePattern {
       endings_ = LoraConfig().targets;
     } else {
       const auto text = value->get<std::string>();
-      require(text.size() <= 1024, what, ": ", key, " is longer than 1024 characters");
-      try {
-        expression_.emplace(text);
-      } catch (const std::regex_error&) {
-        fail(what, ": ", key, " = ", excerpt(*value), " is not an expression that we can read");
-      }
+      require(text.size() <= 1024, what_, " is longer than 1024 characters");
+      expression_.emplace(text, what_, Pattern::kWholeText);
     }
   }
 
   const std::vector<std::string>& endings() const { return endings_; }
 
   bool matches(const std::string& module) const {
-    return expression_ ? std::regex_match(module, *expression_)
-                       : std::ranges::any_of(endings_, [&](const std::string& ending) {
-                           return names_module(ending, module);
-                         });
+    if (!expression_) {
+      return std::ranges::any_of(
+          endings_, [&](const std::string& ending) { return names_module(ending, module); });
+    }
+    Pattern::Search search(*expression_);
+    const bool found = search.find(module);
+    if (const auto cause = search.failure()) {
+      fail(what_, " takes too long to match: ", *cause);
+    }
+    return found;
   }
 
  private:
+  std::string what_;
   std::vector<std::string> endings_;
-  std::optional<std::regex> expression_;
+  std::optional<Pattern> expression_;
 };
 
 /// Short names for what is adapted in every layer, and full names for the rest.

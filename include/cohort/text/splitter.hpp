@@ -1,18 +1,13 @@
 // Cuts text into words by one of a tokenizer's regular expressions.
 #pragma once
 
-#ifndef PCRE2_CODE_UNIT_WIDTH
-#define PCRE2_CODE_UNIT_WIDTH 8
-#endif
-#include <pcre2.h>
-
-#include <memory>
-#include <new>
+#include <algorithm>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "cohort/core/error.hpp"
+#include "cohort/text/pattern.hpp"
 #include "cohort/text/unicode.hpp"
 
 namespace cohort::detail {
@@ -58,26 +53,14 @@ inline std::string to_pcre2_syntax(std::string_view pattern) {
 
 class Splitter {
  public:
-  explicit Splitter(std::string_view pattern) {
-    const std::string source = to_pcre2_syntax(pattern);
-    int status = 0;
-    PCRE2_SIZE offset = 0;
-    code_.reset(pcre2_compile_8(as_bytes(source), source.size(), PCRE2_UTF | PCRE2_UCP, &status,
-                                &offset, nullptr));
-    if (!code_) {
-      fail("the pre_tokenizer pattern is not a regular expression: ", describe(status));
-    }
-    // Where there is no JIT, PCRE2's interpreter finds the same matches.
-    pcre2_jit_compile_8(code_.get(), PCRE2_JIT_COMPLETE);
+  explicit Splitter(std::string_view pattern)
+      : pattern_(to_pcre2_syntax(pattern), "the pre_tokenizer pattern") {
+    pattern_.compile_to_machine_code();
   }
 
   /// Cuts each piece, which is valid UTF-8, into its matches and the text between them.
   std::vector<std::string_view> split(const std::vector<std::string_view>& pieces) const {
-    const std::unique_ptr<pcre2_match_data_8, Free> match(pcre2_match_data_create_8(1, nullptr));
-    if (!match) {
-      throw std::bad_alloc();
-    }
-    const PCRE2_SIZE* bounds = pcre2_get_ovector_pointer_8(match.get());
+    Pattern::Search search(pattern_);
     std::vector<std::string_view> words;
     for (const std::string_view piece : pieces) {
       std::size_t done = 0;
@@ -87,18 +70,13 @@ class Splitter {
           done = end;
         }
       };
-      for (std::size_t from = 0; from < piece.size();) {
-        const int status = pcre2_match_8(code_.get(), as_bytes(piece), piece.size(), from,
-                                         PCRE2_NO_UTF_CHECK, match.get(), nullptr);
-        if (status == PCRE2_ERROR_NOMATCH) {
-          break;
-        }
-        if (status < 0) {
-          fail("the tokenizer's pattern cannot split this text: ", describe(status));
-        }
-        cut_at(bounds[0]);
-        cut_at(bounds[1]);
-        from = bounds[1] > from ? bounds[1] : from + character_at(piece, from).size;
+      for (std::size_t from = 0; from < piece.size() && search.find(piece, from);) {
+        cut_at(search.begin());
+        cut_at(search.end());
+        from = search.end() > from ? search.end() : from + character_at(piece, from).size;
+      }
+      if (const auto cause = search.failure()) {
+        fail("the tokenizer's pattern cannot split this text: ", *cause);
       }
       cut_at(piece.size());
     }
@@ -106,22 +84,7 @@ class Splitter {
   }
 
  private:
-  struct Free {
-    void operator()(pcre2_code_8* code) const { pcre2_code_free_8(code); }
-    void operator()(pcre2_match_data_8* match) const { pcre2_match_data_free_8(match); }
-  };
-
-  static PCRE2_SPTR8 as_bytes(std::string_view text) {
-    return reinterpret_cast<PCRE2_SPTR8>(text.data());
-  }
-
-  static std::string describe(int status) {
-    PCRE2_UCHAR8 message[256] = {};
-    pcre2_get_error_message_8(status, message, sizeof(message));
-    return reinterpret_cast<const char*>(message);
-  }
-
-  std::unique_ptr<pcre2_code_8, Free> code_;
+  Pattern pattern_;
 };
 
 }  // namespace cohort::detail
