@@ -7,7 +7,7 @@
 #include <set>
 #include <sstream>
 
-#include "cohort/core/file.hpp"
+#include "cohort/data/text_file.hpp"
 
 namespace cohort::server {
 namespace {
@@ -159,9 +159,8 @@ void read_top(Section& top, Config& config) {
 Config read_config(const std::filesystem::path& file) {
   Config config;
   try {
-    Section(YAML::Load(detail::read_file(file)), file.string() + ": ").read_all([&](Section& top) {
-      read_top(top, config);
-    });
+    Section(YAML::Load(detail::read_text_file(file)), file.string() + ": ")
+        .read_all([&](Section& top) { read_top(top, config); });
   } catch (const YAML::Exception& error) {
     detail::fail(file.string(), ": line ", error.mark.line + 1, ": ", error.msg);
   }

@@ -65,6 +65,7 @@ def test_training_does_not_resume_in_another_model_mode(serve, tiny):
         ("- a", "expected keys with values"),
         ("port: [", "line 1"),
         ("port: 1\nport: 2", "port is given twice"),
+        ("# saved with bare CRs\rport: 1\rport: 2", "port is given twice"),
         ("port: eighty", "port must be a whole number"),
         (
             "limits: {ranks: 4}",

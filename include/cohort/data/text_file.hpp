@@ -45,16 +45,19 @@ inline std::string utf16_to_utf8(std::string_view bytes, std::string_view what) 
   return text;
 }
 
-/// The text of a file in UTF-8 or, with a byte-order mark, UTF-16. The mark is removed.
+/// The text of a file in UTF-8 or, with a byte-order mark, UTF-16. The mark is removed, and a
+/// carriage return that ends a line alone becomes a line feed.
 inline std::string read_text_file(const std::filesystem::path& path) {
-  std::string bytes = read_file(path);
-  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
-    return utf16_to_utf8(bytes, path.string());
+  std::string text = read_file(path);
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
+    text = utf16_to_utf8(text, path.string());
+  } else if (text.starts_with("\xEF\xBB\xBF")) {
+    text.erase(0, 3);
   }
-  if (bytes.starts_with("\xEF\xBB\xBF")) {
-    bytes.erase(0, 3);
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    text[i] = text[i] == '\r' && text[i + 1] != '\n' ? '\n' : text[i];
   }
-  return bytes;
+  return text;
 }
 
 }  // namespace cohort::detail
