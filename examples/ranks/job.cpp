@@ -26,7 +26,7 @@ using detail::require;
 constexpr const char* kAlone = "COHORT_ALONE";
 
 struct Job {
-  const char* name = "";
+  Program program;
   AnyCommunicator<> world;
   int local_rank = 0;
   int local_ranks = 1;
@@ -73,7 +73,7 @@ void join(int processes) {
 }
 
 [[noreturn]] void end_job(const char* cause) {
-  std::fprintf(stderr, "%s: rank %d: %s\n", job().name, job().world.rank(), cause);
+  std::fprintf(stderr, "%s: rank %d: %s\n", job().program.name, job().world.rank(), cause);
 #if defined(COHORT_WITH_MPI)
   MPI_Abort(MPI_COMM_WORLD, 1);
 #endif
@@ -140,13 +140,29 @@ std::optional<std::vector<Reply>> take_part(Order order, std::string arguments) 
   }
 }
 
+int guard(const std::function<int()>& work) {
+  const auto report = [](const char* cause, const char* advice, int status) {
+    std::fprintf(stderr, "%s: %s%s\n", job().program.name, cause, advice);
+    return status;
+  };
+  try {
+    return work();
+  } catch (const InputError& error) {
+    return report(error.what(), "", 2);
+  } catch (const std::bad_alloc&) {
+    return report("out of memory; ", job().program.memory_advice, 1);
+  } catch (const std::exception& error) {
+    return report(error.what(), "", 1);
+  }
+}
+
 }  // namespace
 
-int run_job(const char* name, int (*guard)(const Work&), const Work& program) {
+int run_job(const Program& program, const std::function<int()>& work) {
+  job().program = program;
   if (launched() <= 1) {
-    return guard(program);
+    return guard(work);
   }
-  job().name = name;
   int status = guard([] {
     join(launched());
     return 0;
@@ -155,7 +171,7 @@ int run_job(const char* name, int (*guard)(const Work&), const Work& program) {
     return status;
   }
   if (job().world.rank() == 0) {
-    status = guard(program);
+    status = guard(work);
     take_part({}, "");
   } else {
     // A signal to the whole job is for rank 0, which needs the others while it saves and stops.

@@ -12,12 +12,15 @@
 
 namespace cohort::ranks {
 
-/// Runs `program` on rank 0 and returns its status; other ranks follow until it has ended, and
-/// return 0. A process that no launcher started is rank 0 of 1, and never touches MPI. `name`
-/// starts the message of a failure that ends the job. `guard` runs some work, and turns its errors
-/// into a message and a status.
-using Work = std::function<int()>;
-int run_job(const char* name, int (*guard)(const Work&), const Work& program);
+struct Program {
+  const char* name = "";           ///< starts each message
+  const char* memory_advice = "";  ///< what to try when memory runs out
+};
+
+/// Runs `work` on rank 0 and returns its status; other ranks follow until it has ended, and return
+/// 0. A process that no launcher started is rank 0 of 1, and never touches MPI. An error becomes a
+/// line on standard error, and status 2 for an InputError or else 1.
+int run_job(const Program& program, const std::function<int()>& work);
 
 /// How many ranks the job has.
 int job_size();

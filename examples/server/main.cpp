@@ -75,11 +75,6 @@ void serve(const Config& config) {
   tinker.stop();
 }
 
-int report(const char* message, int status) {
-  std::fprintf(stderr, "cohort-server: %s\n", message);
-  return status;
-}
-
 int run_program(int argc, char** argv) {
   CLI::App app("Trains and samples LoRA adapters for many clients", "cohort-server");
   app.set_version_flag("--version", COHORT_VERSION);
@@ -105,8 +100,8 @@ int run_program(int argc, char** argv) {
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
-    return error.get_exit_code() == 0 ? app.exit(error)
-                                      : report(concat(error.what(), "; see --help").c_str(), 2);
+    detail::require(error.get_exit_code() == 0, error.what(), "; see --help");
+    return app.exit(error);
   }
 
   if (describe) {
@@ -138,18 +133,6 @@ int run_program(int argc, char** argv) {
   return 0;
 }
 
-int reporting_errors(const std::function<int()>& work) {
-  try {
-    return work();
-  } catch (const InputError& error) {
-    return report(error.what(), 2);
-  } catch (const std::bad_alloc&) {
-    return report("out of memory; try a smaller model", 1);
-  } catch (const std::exception& error) {
-    return report(error.what(), 1);
-  }
-}
-
 }  // namespace
 }  // namespace cohort::server
 
@@ -159,6 +142,6 @@ int main(int argc, char** argv) {
 #if defined(__GLIBC__)
   mallopt(M_ARENA_MAX, 2);  // or each of many threads would keep freed memory to itself
 #endif
-  return cohort::ranks::run_job("cohort-server", cohort::server::reporting_errors,
+  return cohort::ranks::run_job({"cohort-server", "try a smaller model"},
                                 [&] { return cohort::server::run_program(argc, argv); });
 }

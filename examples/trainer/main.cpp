@@ -5,7 +5,6 @@
 #include <cstdio>
 #include <filesystem>
 #include <map>
-#include <new>
 #include <string>
 #include <utility>
 #include <vector>
@@ -154,11 +153,6 @@ void add_commands(CLI::App& app, Arguments& given) {
   command->callback([&] { export_gguf(given.config(), given.out); });
 }
 
-int report(const char* message, int status) {
-  std::fprintf(stderr, "cohort: %s\n", message);
-  return status;
-}
-
 int run_program(int argc, char** argv) {
   CLI::App app("Reinforcement-learning post-training of language models", "cohort");
   app.set_version_flag("--version", COHORT_VERSION);
@@ -168,9 +162,8 @@ int run_program(int argc, char** argv) {
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
-    return error.get_exit_code() == 0
-               ? app.exit(error)
-               : report((std::string(error.what()) + "; see --help").c_str(), 2);
+    detail::require(error.get_exit_code() == 0, error.what(), "; see --help");
+    return app.exit(error);
   }
   if (app.get_subcommands().empty()) {
     std::fputs(app.help().c_str(), stderr);
@@ -179,25 +172,12 @@ int run_program(int argc, char** argv) {
   return 0;
 }
 
-int reporting_errors(const std::function<int()>& work) {
-  try {
-    return work();
-  } catch (const InputError& error) {
-    return report(error.what(), 2);
-  } catch (const std::bad_alloc&) {
-    return report(
-        "out of memory; try a smaller model, batch or micro_batch_tokens, or set memory_mb", 1);
-  } catch (const std::exception& error) {
-    return report(error.what(), 1);
-  }
-}
-
 }  // namespace
 }  // namespace cohort::cli
 
 int main(int argc, char** argv) {
-  using cohort::cli::reporting_errors;
   std::signal(SIGXFSZ, SIG_IGN);  // a write then fails, with an error that names its file
-  return cohort::ranks::run_job("cohort", reporting_errors,
-                                [&] { return cohort::cli::run_program(argc, argv); });
+  return cohort::ranks::run_job(
+      {"cohort", "try a smaller model, batch or micro_batch_tokens, or set memory_mb"},
+      [&] { return cohort::cli::run_program(argc, argv); });
 }
