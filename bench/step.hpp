@@ -25,14 +25,14 @@ struct StepShape {
 };
 
 /// The budgets of step-short and step-long, in MB: a third of TRL's peaks.
-inline constexpr Index kShortMegabytes = 1230;
+inline constexpr Index kShortMegabytes = 1180;
 inline constexpr Index kLongMegabytes = 2100;
 
 /// The shape with the limits that a memory budget sets. At 0 it stays as it is.
 inline StepShape within(Index megabytes, const ModelConfig& config, StepShape shape) {
   if (megabytes != 0) {
     const MemoryPlan plan = plan_memory(
-        megabytes * kBytesPerMegabyte, config,
+        megabytes * kMegabyte, config,
         {.sequence_tokens = shape.prompt_tokens + shape.new_tokens,
          .sequences = std::min(shape.sampler.max_sequences, shape.prompts * shape.samples),
          .rollout_tokens =

@@ -6,10 +6,9 @@
 #include <vector>
 
 #include "cohort/core/view.hpp"
+#include "cohort/train/micro_batches.hpp"
 
 namespace cohort::server {
-
-inline constexpr Index kMegabyte = Index{1} << 20;
 
 /// What one tenant may use.
 struct Limits {
@@ -53,7 +52,7 @@ struct Timeouts {
 };
 
 struct Batching {
-  Index micro_batch_tokens = 768;
+  Index micro_batch_tokens = kMicroBatchTokens;
   Index pass_tokens = 1024;
   Index sequences = 64;
   Index cache_tokens = 16384;

@@ -273,8 +273,7 @@ void check(const Config& config) {
   }
   require(config.mode == "rl" || config.mode == "sft" || config.mode == "dpo", "unknown mode '",
           config.mode, "'; choose from rl, sft, dpo");
-  require(config.model_mode == "fp32" || config.model_mode == "bf16" || config.model_mode == "int8",
-          "unknown model_mode '", config.model_mode, "'; choose from fp32, bf16, int8");
+  mode_named(config.model_mode);
   constexpr Index kMostMegabytes = 1'000'000'000;
   require(config.memory_mb <= kMostMegabytes, "memory_mb is ", config.memory_mb,
           "; it must be at most ", kMostMegabytes);

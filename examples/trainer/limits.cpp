@@ -73,7 +73,7 @@ MemoryPlan plan_limits(const Config& config, bool resumed) {
       job.micro_batch_tokens = config.micro_batch_tokens;
     }
     try {
-      plan = plan_memory(config.memory_mb * kBytesPerMegabyte, workspace.model(), job);
+      plan = plan_memory(config.memory_mb * kMegabyte, workspace.model(), job);
     } catch (const InputError& error) {
       detail::fail(error.what(), "; see memory_mb, max_prompt_tokens, max_tokens and context");
     }

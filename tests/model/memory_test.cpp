@@ -53,7 +53,7 @@ inline MemoryJob deep_job() {
 }
 
 TEST_CASE("steps stay within their budget, whether or not they can reuse activations") {
-  const Index budget = GENERATE(3, 8, 16, 40) * kBytesPerMegabyte;
+  const Index budget = GENERATE(3, 8, 16, 40) * kMegabyte;
   const MemoryJob job = deep_job();
   MemoryPlan plan = plan_memory(budget, deep_config(), job);
   Counting cpu;
@@ -77,7 +77,7 @@ TEST_CASE("steps stay within their budget, whether or not they can reuse activat
     const UpdateStats stats =
         update(cpu, model, adapter, optimizer, ClippedPolicy{}, rows, plan.update);
     CHECK(stats.optimizer.applied);
-    CHECK((budget < 16 * kBytesPerMegabyte || (stats.computed_tokens > 0) == edited));
+    CHECK((budget < 16 * kMegabyte || (stats.computed_tokens > 0) == edited));
   }
   CHECK(cpu.use->peak <= budget);
   CHECK(cpu.use->peak > budget / 2);
@@ -86,10 +86,10 @@ TEST_CASE("steps stay within their budget, whether or not they can reuse activat
 TEST_CASE("a budget that is too small names the least that will do") {
   MemoryJob job = deep_job();
   const auto refusal = [&](Index megabytes) {
-    return error_of([&] { plan_memory(megabytes * kBytesPerMegabyte, deep_config(), job); });
+    return error_of([&] { plan_memory(megabytes * kMegabyte, deep_config(), job); });
   };
   CHECK_THAT(refusal(2), contains("the memory budget is 2 MB, but this job needs 3 MB"));
-  CHECK(plan_memory(3 * kBytesPerMegabyte, deep_config(), job).update.micro_batch_tokens < 768);
+  CHECK(plan_memory(3 * kMegabyte, deep_config(), job).update.micro_batch_tokens < 768);
   CHECK(plan_memory(Index{1} << 40, deep_config(), job).update.micro_batch_tokens == 768);
 
   job.micro_batch_tokens = 700;  // as a resumed run gives it

@@ -1,4 +1,4 @@
-// The integer types and the one macro that every other header uses.
+// The integer types, the unit and the one macro that the other headers use.
 #pragma once
 
 #include <cstdint>
@@ -16,6 +16,9 @@ using Index = std::int64_t;
 
 /// An id in a model's vocabulary.
 using Token = std::int32_t;
+
+/// What "MB" means in every setting and message.
+inline constexpr Index kMegabyte = 1'000'000;
 
 namespace detail {
 

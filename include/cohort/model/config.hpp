@@ -44,7 +44,7 @@ inline ModelMode mode_named(std::string_view name) {
       return mode;
     }
   }
-  detail::fail("unknown mode '", name, "'; choose fp32, bf16 or int8");
+  detail::fail("unknown model mode '", name, "'; choose fp32, bf16 or int8");
 }
 
 struct ModelConfig {

@@ -9,8 +9,6 @@
 
 namespace cohort {
 
-inline constexpr Index kBytesPerMegabyte = 1000000;
-
 /// What a budget must hold, on one rank.
 struct MemoryJob {
   Index sequence_tokens = 0;  ///< the longest prompt with its reply; 0 is the model's context
@@ -23,7 +21,7 @@ struct MemoryJob {
   Index tensor_parallel = 1;
 
   /// The program itself, the allocator's unfilled room, and whatever else the caller holds.
-  Index other_bytes = 64 * kBytesPerMegabyte;
+  Index other_bytes = 64 * kMegabyte;
 };
 
 /// Of all these limits, only `update.micro_batch_tokens` moves a result, by rounding.
@@ -124,7 +122,7 @@ MemoryPlan plan_memory(Index bytes, const ModelConfig& config, const MemoryJob& 
         {"micro_batch_tokens", job.micro_batch_tokens, 0, kMost},
         {"stored_bytes", job.stored_bytes, 1, 4},
         {"tensor_parallel", job.tensor_parallel, 1, config.heads},
-        {"other_bytes", job.other_bytes, 0, kMost * kBytesPerMegabyte}}) {
+        {"other_bytes", job.other_bytes, 0, kMost * kMegabyte}}) {
     detail::require(value >= least && value <= most, "memory budget: ", name, " is ", value,
                     "; it must be ", least, " to ", most);
   }
@@ -135,8 +133,8 @@ MemoryPlan plan_memory(Index bytes, const ModelConfig& config, const MemoryJob& 
   Index cache = samples ? use.longest : 0;
   const auto spare = [&] { return bytes - use.total(micro_batch, sequences, cache); };
   const Index least = use.total(micro_batch, sequences, cache);
-  detail::require(bytes >= least, "the memory budget is ", bytes / kBytesPerMegabyte,
-                  " MB, but this job needs ", detail::divide_up(least, kBytesPerMegabyte),
+  detail::require(bytes >= least, "the memory budget is ", bytes / kMegabyte,
+                  " MB, but this job needs ", detail::divide_up(least, kMegabyte),
                   " MB at the least, with sequences of up to ", use.longest,
                   " tokens; raise the budget, or shorten them");
 
