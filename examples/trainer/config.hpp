@@ -13,6 +13,7 @@
 #include "cohort/lora/config.hpp"
 #include "cohort/optim/adamw.hpp"
 #include "cohort/sample/sampler.hpp"
+#include "cohort/train/micro_batches.hpp"
 
 namespace cohort::cli {
 
@@ -74,7 +75,7 @@ struct Config {
   LoraConfig lora;
   AdamWOptions adamw;
   std::string schedule = "constant";
-  Index micro_batch_tokens = 768;
+  Index micro_batch_tokens = kMicroBatchTokens;
   Index memory_mb = 0;
   bool reuse_activations = true;
 

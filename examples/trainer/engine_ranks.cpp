@@ -46,7 +46,16 @@ class Member {
       return has_gradient(objective, row, options.loss) ? 2 : takes_part(row) ? 1 : 0;
     };
     const auto shares = share_rows(rows, replicas().size(), passes);
-    return engine_->update(adamw, objective, shares[replicas().rank()], options);
+    const std::vector<Experience>& own = shares[replicas().rank()];
+    UpdateStats stats = engine_->update(adamw, objective, own, options);
+    for (Index& position : stats.faulty_rows) {  // from the share's to the step's
+      const auto is_it = [&](const Experience& row) {
+        return row.id == own[position].id && row.tokens == own[position].tokens;
+      };
+      position = std::ranges::find_if(rows, is_it) - rows.begin();
+    }
+    stats.faulty_rows.resize(speaks() ? stats.faulty_rows.size() : 0);
+    return stats;
   }
 
  private:
@@ -96,7 +105,13 @@ class EngineAcrossRanks final : public Engine {
 
   UpdateStats update(const AdamWOptions& adamw, const AnyLoss& objective,
                      const std::vector<Experience>& rows, const UpdateOptions& options) override {
-    return members_.call<&Member::update>(adamw, objective, rows, options)[0];
+    const auto members = members_.call<&Member::update>(adamw, objective, rows, options);
+    UpdateStats stats = members[0];
+    for (const UpdateStats& other : std::span(members).subspan(1)) {
+      std::ranges::copy(other.faulty_rows, std::back_inserter(stats.faulty_rows));
+    }
+    std::ranges::sort(stats.faulty_rows);
+    return stats;
   }
 
   void make_adapter(const LoraConfig& config) override {

@@ -121,6 +121,7 @@ StepResult Learner::step(Engine& engine, Rollouts& rollouts, Loader<Item>& loade
   const Stopwatch watch;
   StepResult result{{{"step", step_ + 1}, {"reward_mean", nullptr}}, {}, {}};
   std::vector<Experience> rows;
+  sources_.clear();
   if (config_.mode == "rl") {
     rows = roll_out(rollouts, progress, result);
     result.metrics["sample_seconds"] = watch.seconds();
@@ -131,6 +132,7 @@ StepResult Learner::step(Engine& engine, Rollouts& rollouts, Loader<Item>& loade
         row.id = {step_, task};
         rows.push_back(std::move(row));
       }
+      sources_[step_].push_back(item.where);
       ++task;
     }
   }
@@ -155,7 +157,11 @@ StepResult Learner::step(Engine& engine, Rollouts& rollouts, Loader<Item>& loade
 
 std::vector<Experience> Learner::roll_out(Rollouts& rollouts, const Tasks::Progress& progress,
                                           StepResult& result) {
-  const auto play = [&] { return rollouts.next(++rollouts_, config_.steps - step_ - 1, progress); };
+  const auto play = [&] {
+    std::vector<Episode> episodes = rollouts.next(++rollouts_, config_.steps - step_ - 1, progress);
+    sources_[rollouts_] = rollouts.sources();
+    return episodes;
+  };
   Resampled sampled = resample(play, config_.prompts_per_step, config_.resample_rounds);
   const EpisodeStats stats = summarize(sampled.played);
   result.signal = signal_of(sampled.played, stats);
@@ -232,6 +238,26 @@ double Learner::gap_of_one_row(Engine& engine, const std::vector<Experience>& ro
   return stats.logprob_gap_max;
 }
 
+// Where no row is sound, the adapter is at fault, and no later step could mend it.
+std::string Learner::describe_fault(const std::vector<Experience>& rows,
+                                    const UpdateStats& stats) const {
+  const auto trained = std::ranges::count_if(rows, [](const auto& row) { return takes_part(row); });
+  if (std::ssize(stats.faulty_rows) == trained) {
+    detail::fail<Error>("training diverged: no row of step ", step_ + 1,
+                        " has a finite loss and gradient; earlier checkpoints are kept; lower "
+                        "learning_rate, or the scale of the rewards");
+  }
+  std::vector<std::string> sources;
+  for (const Index position : stats.faulty_rows) {
+    const ExperienceId& id = rows[position].id;
+    sources.push_back(sources_.at(id.batch).at(id.task.number()));
+  }
+  sources.erase(std::unique(sources.begin(), sources.end()), sources.end());
+  return fmt::format(
+      "step {} skipped an update: the loss or gradient is not finite for {}", step_ + 1,
+      sources.empty() ? "the rows together" : fmt::to_string(fmt::join(sources, "; ")));
+}
+
 // The loss and the gap are the first update's, which is on-policy; the clipping is the last one's.
 void Learner::update(Engine& engine, const std::vector<Experience>& rows, StepResult& result) {
   Record& metrics = result.metrics;
@@ -249,6 +275,9 @@ void Learner::update(Engine& engine, const std::vector<Experience>& rows, StepRe
   for (Index i = 1; i < config_.updates_per_rollout && last.optimizer.applied; ++i) {
     last = engine.update(adamw, loss_, rows, update_);
   }
+  if (last.faulty) {
+    result.fault = describe_fault(rows, last);
+  }
   metrics.update(
       {{"loss", first.loss.loss},
        {"logprob_gap_max", config_.mode == "rl" ? Record(first.logprob_gap_max) : Record()},
@@ -259,7 +288,9 @@ void Learner::update(Engine& engine, const std::vector<Experience>& rows, StepRe
        {"updated", first.optimizer.applied}});
   if (kl_.coefficient > 0) {
     metrics.update({{"kl", first.loss.reference_kl()}, {"kl_coefficient", kl_.coefficient}});
-    kl_.update(first.loss.reference_kl_by_row(), first.loss.rows);
+    if (!first.faulty) {
+      kl_.update(first.loss.reference_kl_by_row(), first.loss.rows);
+    }
   }
 }
 

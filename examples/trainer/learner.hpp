@@ -1,7 +1,9 @@
 // One step of training, as the configuration describes it: from items to updates.
 #pragma once
 
+#include <map>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "cohort/advantage/by_name.hpp"
@@ -18,6 +20,7 @@ struct StepResult {
   std::vector<Episode> episodes;  // all that were played
   StepSignal signal;
   double reused_share = 0;  // of the tokens; no metric, since it changes no result
+  std::string fault{};      // why an update was skipped
 };
 
 class Learner {
@@ -41,6 +44,7 @@ class Learner {
                                    StepResult& result);
   void add_what_stages_need(Engine& engine, std::vector<Experience>& rows);
   double gap_of_one_row(Engine& engine, const std::vector<Experience>& rows) const;
+  std::string describe_fault(const std::vector<Experience>& rows, const UpdateStats& stats) const;
   void update(Engine& engine, const std::vector<Experience>& rows, StepResult& result);
 
   Config config_;
@@ -53,6 +57,7 @@ class Learner {
   Schedule schedule_;
   KlController kl_;
   std::unique_ptr<Engine> teacher_;
+  std::map<Label, std::vector<std::string>> sources_;  // of this step's tasks, by batch
   Index step_ = 0;
   Index rollouts_ = 0;
 };

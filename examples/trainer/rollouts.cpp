@@ -5,6 +5,15 @@
 #include "cohort/advantage/by_name.hpp"
 
 namespace cohort::cli {
+namespace {
+
+std::vector<std::string> sources_of(const std::vector<Item>& items) {
+  std::vector<std::string> sources(items.size());
+  std::ranges::transform(items, sources.begin(), &Item::where);
+  return sources;
+}
+
+}  // namespace
 
 Rollouts::Rollouts(const Config& config, Tasks& tasks, Engine& engine, Loader<Item>& loader)
     : tasks_(tasks),
@@ -21,12 +30,15 @@ Rollouts::Rollouts(const Config& config, Tasks& tasks, Engine& engine, Loader<It
 std::vector<Episode> Rollouts::next(Index batch, Index wanted_after,
                                     const Tasks::Progress& progress) {
   if (!external_) {
-    return play(engine_, loader_.next(), batch, progress);
+    const std::vector<Item> items = loader_.next();
+    sources_ = sources_of(items);
+    return play(engine_, items, batch, progress);
   }
   Played played = ahead_.next(
       std::min(run_ahead_, wanted_after), [&] { return plan(batch + ahead_.pending()); },
       [&] { progress(0, 0); });
   places_.pop_front();
+  sources_ = std::move(played.sources);
   retries_ += played.retries;
   return std::move(played.episodes);
 }
@@ -44,7 +56,7 @@ RunAhead<Rollouts::Played>::Job Rollouts::plan(Index batch) {
     try {
       external_->load(adapter, engine_.adapter());
       std::vector<Episode> episodes = play(*external_, items, batch, stop_if_cancelled);
-      return Played{std::move(episodes), external_->retries() - before};
+      return Played{std::move(episodes), sources_of(items), external_->retries() - before};
     } catch (const InputError&) {
       throw;
     } catch (const Error& error) {

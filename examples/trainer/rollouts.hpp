@@ -26,6 +26,9 @@ class Rollouts {
   /// many more batches the run is sure to take.
   std::vector<Episode> next(Index batch, Index wanted_after, const Tasks::Progress& progress);
 
+  /// Where each task of the last `next` stands in the data.
+  const std::vector<std::string>& sources() const { return sources_; }
+
   /// The loader's state before the first batch that `next` has not given out.
   Json loader_state() const { return places_.empty() ? loader_.state() : places_.front(); }
 
@@ -35,6 +38,7 @@ class Rollouts {
  private:
   struct Played {
     std::vector<Episode> episodes;
+    std::vector<std::string> sources;
     Index retries;
   };
 
@@ -49,6 +53,7 @@ class Rollouts {
   std::optional<std::string> baseline_key_;  // of an estimator that needs a greedy episode
   std::unique_ptr<External> external_;
   std::deque<Json> places_;  // of the loader, before each batch that is planned
+  std::vector<std::string> sources_;
   Index retries_ = 0;
   RunAhead<Played> ahead_;  // last, so that its jobs end first
 };

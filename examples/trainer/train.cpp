@@ -65,11 +65,8 @@ void show_step(const StepResult& result, Index steps) {
   if (result.reused_share > 0) {
     line += fmt::format("  reused {:.0f}%", 100 * result.reused_share);
   }
-  const bool finite = std::isfinite(metrics.at("gradient_norm").get<double>());
-  say("{}{}", line,
-      metrics.at("updated") == true ? ""
-      : finite                      ? "  (no update: no row has an advantage)"
-                                    : "  (no update: the gradient is not finite)");
+  const bool idle = metrics.at("updated") == false && result.fault.empty();
+  say("{}{}", line, idle ? "  (no update: no row has an advantage)" : "");
 }
 
 RlDatasets<Item> open_data(const Config& config, Tasks& tasks) {
@@ -200,14 +197,13 @@ class Trainer {
     // The signal may also reach a reward's process, so a rollout that met it is not trained on.
     const StepResult result = learner_.step(*engine_, rollouts_, data_.train,
                                             [this](Index, Index) { stop_if_interrupted(); });
-    if (!std::isfinite(result.metrics.at("loss").get<double>())) {
-      detail::fail<Error>("training diverged: the loss of step ", step(),
-                          " is not finite; earlier checkpoints are kept; lower learning_rate");
-    }
     note_state();
     train_seconds_ += result.metrics.at("step_seconds").get<double>();
     folder_.add_step(result.metrics);
     show_step(result, config_.steps);
+    if (!result.fault.empty()) {
+      warn(result.fault);
+    }
     watch_gap(result.metrics);
     if (result.episodes.empty()) {
       return;

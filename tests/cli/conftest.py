@@ -23,6 +23,7 @@ import json, sys
 for line in sys.stdin:
     row = json.loads(line)
     reward = sum(letter in row["letters"] for letter in row["response"]) / 8
+    reward = row.get("fixed", reward)
     print(json.dumps({"reward": reward}), flush=True)
 """
 
@@ -38,6 +39,17 @@ def train(tmp_path, model):
     data = program.write_rows(tmp_path / "rows.jsonl", rows)
     reward = f"exec:{sys.executable} {tmp_path / 'reward.py'}"
     return ["train", settings, "--model", model, "--data", data, "--reward", reward, "--out"]
+
+
+@pytest.fixture
+def overflowing(tmp_path, train):
+    """A run of two steps, where the reward of the second row is too large to train on."""
+    rows = program.read_rows(tmp_path / "rows.jsonl")[:4]
+    rows[1]["fixed"] = 3e38
+    program.write_rows(tmp_path / "rows.jsonl", rows)
+    settings = ["advantage=reinforce", "shuffle=false", "prompts_per_step=2", "steps=2"]
+    settings.append("aggregation=seq_mean_token_sum")
+    return [*train[:-1], *(f"--set={setting}" for setting in settings), "--out"]
 
 
 @pytest.fixture(scope="session")

@@ -141,6 +141,16 @@ def test_an_error_is_told_once(tmp_path, model, tokens):
     assert re.search("rank 1: .*not finite", message(2, "--tensor-parallel", 2))
 
 
+@needs_mpi
+@pytest.mark.parametrize("width", [1, 2])
+def test_a_fault_on_one_rank_skips_the_update_on_all(tmp_path, overflowing, width):
+    done = start(mpirun(2), *overflowing, tmp_path / "run", "--tensor-parallel", width)
+    assert done.returncode == 0, done.stderr
+    (warning,) = re.findall("not finite for (.*)", done.stderr)
+    assert warning.endswith("rows.jsonl, line 2") and ";" not in warning
+    assert [row["updated"] for row in read_rows(tmp_path / "run/metrics.jsonl")] == [False, True]
+
+
 def test_tensor_parallel_needs_a_launcher(model, tokens):
     assert "mpirun" in error("score", "--model", model, "--data", tokens, "--tensor-parallel", 2)
 

@@ -203,6 +203,15 @@ def test_a_diverged_run_stops_and_keeps_its_checkpoints(tmp_path, train):
     assert (tmp_path / "run" / "checkpoints" / "step-000001.safetensors").exists()
 
 
+def test_a_row_whose_gradient_overflows_is_named_and_the_run_goes_on(tmp_path, overflowing):
+    done = program.run(*overflowing, tmp_path / "run")
+    assert done.returncode == 0, done.stderr
+    (warning,) = re.findall("not finite for (.*)", done.stderr)
+    assert warning.endswith("rows.jsonl, line 2")
+    metrics = read_rows(tmp_path / "run" / "metrics.jsonl")
+    assert [row["updated"] for row in metrics] == [False, True]
+
+
 def test_resuming_needs_only_the_folder_and_the_data(tmp_path, monkeypatch, train):
     results(*train, tmp_path / "first", "--steps", 1)
     monkeypatch.chdir(tmp_path)

@@ -179,6 +179,44 @@ TEST_CASE("a step with nothing to learn, a broken gradient or a bad row changes 
   CHECK(run.adapter.version() == 1);
 }
 
+/// Not finite in its value or its slope, at the tokens whose advantage is 7.
+struct Poisoned {
+  bool in_value = false;
+
+  template <class T>
+  TokenLoss<T> operator()(const PolicyToken<T>& token) const {
+    const T poison = token.advantage == 7 ? NAN : 0;
+    return {.value = token.advantage + (in_value ? poison : 0),
+            .slope = token.advantage + (in_value ? 0 : poison)};
+  }
+};
+
+TEST_CASE("a loss or gradient that is not finite skips the update, and names its rows") {
+  const Poisoned objective{.in_value = GENERATE(true, false)};
+  Run<Cpu> run;
+  const std::vector<float> before = run.train(1);
+  const std::vector<float> variance = download(run.backend, run.optimizer.state.variance);
+  std::vector<Experience> rows = run.collect();
+  std::ranges::reverse(rows);
+  rows[0].placeholder = true;
+  for (const Index row : {0, 2, 9}) {
+    rows[row].advantages.back() = 7;
+  }
+  const auto step = [&] {
+    return update(run.backend, run.model, run.adapter, run.optimizer, objective, rows, run.options);
+  };
+  const UpdateStats skipped = step();
+  CHECK((skipped.faulty && !skipped.optimizer.applied));
+  CHECK(skipped.faulty_rows == std::vector<Index>{2, 9});
+  CHECK(download(run.backend, run.adapter.parameters()) == before);
+  CHECK(download(run.backend, run.optimizer.state.variance) == variance);
+  CHECK((run.optimizer.state.steps == 1 && run.adapter.gradient().empty()));
+
+  rows[2].placeholder = rows[9].placeholder = true;
+  const UpdateStats mended = step();
+  CHECK((mended.optimizer.applied && !mended.faulty && mended.faulty_rows.empty()));
+}
+
 TEST_CASE("micro-batches keep a task's rows together where they fit") {
   std::vector<Experience> rows;
   for (Index i = 0; i < 9; ++i) {  // three tasks, each of 10 + 3 × 2 distinct tokens

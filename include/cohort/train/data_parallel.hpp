@@ -12,6 +12,15 @@
 namespace cohort {
 namespace detail {
 
+/// The part of UpdateStats that is added up over ranks, as plain bytes.
+struct RankStats {
+  LossStats loss;
+  double logprob_gap_max;
+  Index computed_tokens;
+  Index reused_tokens;
+  Index compared_tokens;
+};
+
 /// Every rank's result of `work`. An InputError on any rank is thrown on all, so that none is left
 /// waiting for another.
 template <Backend B, Communicator C, class F>
@@ -83,8 +92,11 @@ UpdateStats accumulate_gradient(B& backend, const C& ranks, const Model<T>& mode
       adapter.clear_gradient();  // all hold what earlier calls added, and it must count once
     }
     UpdateStats stats;
-    for (const UpdateStats& share : detail::on_every_rank(backend, ranks, [&] {
-           return accumulate_gradient(backend, model, adapter, objective, rows, options);
+    for (const detail::RankStats& share : detail::on_every_rank(backend, ranks, [&] {
+           const UpdateStats own =
+               accumulate_gradient(backend, model, adapter, objective, rows, options);
+           return detail::RankStats{own.loss, own.logprob_gap_max, own.computed_tokens,
+                                    own.reused_tokens, own.compared_tokens};
          })) {
       const double gap = share.logprob_gap_max;
       stats.logprob_gap_max = std::isnan(gap) ? gap : std::max(stats.logprob_gap_max, gap);
@@ -101,16 +113,16 @@ UpdateStats accumulate_gradient(B& backend, const C& ranks, const Model<T>& mode
   }
 }
 
-/// `update` over the rows of all ranks. Every rank takes the same step, to the bit.
+/// `update` over the rows of all ranks. Every rank takes the same step, to the bit. A fault on
+/// one rank skips it on all, and each lists its own `faulty_rows`.
 template <Backend B, Communicator C, class T, Loss<B, T> L>
 UpdateStats update(B& backend, const C& ranks, const Model<T>& model, Adapter<T>& adapter,
                    AdamW<T>& optimizer, const L& objective, const std::vector<Experience>& rows,
                    const UpdateOptions& options = {}) {
   try {
-    UpdateStats stats =
-        accumulate_gradient(backend, ranks, model, adapter, objective, rows, options);
-    stats.optimizer = optimizer.step(backend, adapter);
-    return stats;
+    return detail::finish_update(
+        backend, model, adapter, optimizer, objective, rows, options,
+        accumulate_gradient(backend, ranks, model, adapter, objective, rows, options));
   } catch (...) {
     adapter.clear_gradient();
     throw;

@@ -6,13 +6,28 @@
 
 #include "cohort/experience/experience.hpp"
 
-namespace cohort::detail {
+namespace cohort {
+
+/// The default size of a micro-batch, which suits a CPU.
+inline constexpr Index kMicroBatchTokens = 768;
+
+namespace detail {
+
+using RowList = std::vector<const Experience*>;
+
+inline std::vector<Experience> copy_rows(const RowList& rows) {
+  std::vector<Experience> copies;
+  copies.reserve(rows.size());
+  for (const Experience* row : rows) {
+    copies.push_back(*row);
+  }
+  return copies;
+}
 
 /// Orders rows by id and cuts them into lists of about `budget` tokens, counting a prefix shared
 /// with the row before once. A task's rows stay together where they fit, so that their prompt is
 /// computed once, and the two rows of a preference pair always do.
-inline std::vector<std::vector<Experience>> cut_micro_batches(std::vector<const Experience*> rows,
-                                                              Index budget) {
+inline std::vector<RowList> cut_micro_batches(RowList rows, Index budget) {
   std::stable_sort(rows.begin(), rows.end(),
                    [](const Experience* a, const Experience* b) { return a->id < b->id; });
   const auto same_task = [&](std::size_t a, std::size_t b) {
@@ -23,7 +38,7 @@ inline std::vector<std::vector<Experience>> cut_micro_batches(std::vector<const 
     return tokens.end() - std::ranges::mismatch(tokens, rows[i - 1]->tokens).in1;
   };
 
-  std::vector<std::vector<Experience>> batches;
+  std::vector<RowList> batches;
   Index used = 0;
   for (std::size_t i = 0; i < rows.size(); ++i) {
     bool cut = i == 0;
@@ -38,9 +53,10 @@ inline std::vector<std::vector<Experience>> cut_micro_batches(std::vector<const 
       batches.emplace_back();
     }
     used = cut ? std::ssize(rows[i]->tokens) : used + new_tokens(i);
-    batches.back().push_back(*rows[i]);
+    batches.back().push_back(rows[i]);
   }
   return batches;
 }
 
-}  // namespace cohort::detail
+}  // namespace detail
+}  // namespace cohort

@@ -17,7 +17,7 @@ struct UpdateOptions {
   double temperature = 1;  ///< that of sampling
 
   /// Distinct tokens in a micro-batch. It bounds memory, and moves the gradient only by rounding.
-  Index micro_batch_tokens = 768;
+  Index micro_batch_tokens = kMicroBatchTokens;
   Index activation_bytes = ForwardOptions().activation_bytes;
 
   /// A sampler's, which must not step meanwhile. A micro-batch whose tokens it has all kept, under
@@ -37,6 +37,13 @@ struct UpdateStats {
   Index computed_tokens = 0;  ///< that went forward through the decoder
   Index reused_tokens = 0;    ///< that did not have to, thanks to `activations`
   Index compared_tokens = 0;  ///< over which the gap was taken; at 0 it says nothing
+
+  /// Set by `update`: the loss or the gradient was not finite, so nothing moved.
+  bool faulty = false;
+
+  /// Then, the positions in `rows` of those whose own loss or gradient is not finite. A preference
+  /// pair is listed whole. It is empty if only the rows' sum overflowed.
+  std::vector<Index> faulty_rows{};
 };
 
 namespace detail {
@@ -109,30 +116,80 @@ UpdateStats accumulate_gradient(B& backend, const Model<T>& model, Adapter<T>& a
 
   UpdateStats stats;
   for (const bool with_backward : {true, false}) {
-    std::vector<const Experience*> chosen;
+    detail::RowList chosen;
     for (const Experience& row : rows) {
       if (takes_part(row) && has_gradient(objective, row, options.loss) == with_backward) {
         chosen.push_back(&row);
       }
     }
     for (const auto& part : detail::cut_micro_batches(chosen, options.micro_batch_tokens)) {
-      detail::run_micro_batch(backend, model, adapter, objective, part, options, store,
-                              with_backward, stats);
+      detail::run_micro_batch(backend, model, adapter, objective, detail::copy_rows(part), options,
+                              store, with_backward, stats);
     }
   }
   return stats;
 }
 
+namespace detail {
+
+/// Tries each row alone, which costs about as much as the step did. It leaves no gradient.
+template <Backend B, class T, class L>
+std::vector<Index> find_faulty_rows(B& backend, const Model<T>& model, Adapter<T>& adapter,
+                                    const L& objective, const std::vector<Experience>& rows,
+                                    UpdateOptions options) {
+  options.loss.denominators = options.loss.denominators.value_or(count_denominators(rows));
+  RowList real;
+  for (const Experience& row : rows) {
+    if (takes_part(row)) {
+      real.push_back(&row);
+    }
+  }
+  std::vector<Index> faulty;
+  for (const RowList& alone : cut_micro_batches(real, 0)) {
+    adapter.clear_gradient();
+    const double value =
+        accumulate_gradient(backend, model, adapter, objective, copy_rows(alone), options)
+            .loss.loss;
+    if (!std::isfinite(value + cohort::norm(backend, adapter.gradient()))) {
+      for (const Experience* row : alone) {
+        faulty.push_back(row - rows.data());
+      }
+    }
+  }
+  adapter.clear_gradient();
+  std::ranges::sort(faulty);
+  return faulty;
+}
+
+/// The optimiser's step after the gradient that `stats` describes, or else the search for faults.
+template <Backend B, class T, class L>
+UpdateStats finish_update(B& backend, const Model<T>& model, Adapter<T>& adapter,
+                          AdamW<T>& optimizer, const L& objective,
+                          const std::vector<Experience>& rows, const UpdateOptions& options,
+                          UpdateStats stats) {
+  stats.optimizer = std::isfinite(stats.loss.loss)
+                        ? optimizer.step(backend, adapter)
+                        : OptimizerStep{.gradient_norm = cohort::norm(backend, adapter.gradient())};
+  stats.faulty = !std::isfinite(stats.loss.loss + stats.optimizer.gradient_norm);
+  if (stats.faulty) {
+    stats.faulty_rows = find_faulty_rows(backend, model, adapter, objective, rows, options);
+  }
+  return stats;
+}
+
+}  // namespace detail
+
 /// `accumulate_gradient`, then an optimiser step. If no row has a gradient, nothing moves. After an
-/// error the adapter and the optimiser are as they were, with no gradient.
+/// error, or a loss or gradient that is not finite, the adapter and the optimiser are as they were,
+/// with no gradient.
 template <Backend B, class T, Loss<B, T> L>
 UpdateStats update(B& backend, const Model<T>& model, Adapter<T>& adapter, AdamW<T>& optimizer,
                    const L& objective, const std::vector<Experience>& rows,
                    const UpdateOptions& options = {}) {
   try {
-    UpdateStats stats = accumulate_gradient(backend, model, adapter, objective, rows, options);
-    stats.optimizer = optimizer.step(backend, adapter);
-    return stats;
+    return detail::finish_update(
+        backend, model, adapter, optimizer, objective, rows, options,
+        accumulate_gradient(backend, model, adapter, objective, rows, options));
   } catch (...) {
     adapter.clear_gradient();
     throw;
