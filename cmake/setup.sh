@@ -10,19 +10,17 @@ run=(g++ cmake make ninja-build pkg-config ca-certificates nlohmann-json3-dev li
   libutf8proc-dev libcurl4-openssl-dev libssl-dev libeigen3-dev libcli11-dev libyaml-cpp-dev
   libfmt-dev libmicrohttpd-dev libsqlite3-dev libprotobuf-dev protobuf-compiler libarchive-dev)
 test=(catch2 libbenchmark-dev libcpp-httplib-dev libdlpack-dev git python3-pytest python3-venv
-  libopenmpi-dev openmpi-bin iproute2)
+  libopenmpi-dev openmpi-bin iproute2 clang libclang-rt-dev)
 if [[ $(uname -m) != aarch64 && $(uname -m) != arm64 ]]; then
   test+=(g++-aarch64-linux-gnu qemu-user)
 fi
-full=(clang)
-lint=(clang clang-format clang-tidy shellcheck)
+lint=(clang-format clang-tidy shellcheck)
 
 wanted=("${run[@]}")
 for level in "${@:-}"; do
   case $level in
     run) ;;
-    test) wanted+=("${test[@]}") ;;
-    full) wanted+=("${test[@]}" "${full[@]}") ;;
+    test | full) wanted+=("${test[@]}") ;;
     lint) wanted+=("${test[@]}" "${lint[@]}") ;;
     *)
       echo "usage: cmake/setup.sh run|test|full|lint..." >&2

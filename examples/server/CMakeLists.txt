@@ -13,9 +13,20 @@ file(MAKE_DIRECTORY ${generated})
 add_custom_command(OUTPUT ${generated}/wire.pb.cc ${generated}/wire.pb.h
                    COMMAND protobuf::protoc --cpp_out=${generated} wire.proto
                    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/tinker DEPENDS tinker/wire.proto)
+file(READ api/api.yaml description)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS api/api.yaml)
+file(CONFIGURE OUTPUT ${generated}/api_yaml.cpp @ONLY CONTENT
+     "namespace cohort::server { extern const char* const kApiYaml = R\"yaml(@description@)yaml\"; }")
+
+# It also carries the dependencies, since the fuzz target compiles some of the server's sources.
+add_library(server-generated STATIC ${generated}/wire.pb.cc ${generated}/api_yaml.cpp)
+target_compile_options(server-generated PRIVATE -w $<$<CONFIG:Release>:-O1>)
+target_include_directories(server-generated SYSTEM PUBLIC ${generated})
+target_compile_definitions(server-generated INTERFACE COHORT_VERSION="${PROJECT_VERSION}")
+target_link_libraries(server-generated PUBLIC cohort::io fmt::fmt ${yaml} ${libraries})
+
 add_executable(cohort-server main.cpp config.cpp engine/engine.cpp engine/engine_cpu.cpp
-                             engine/engine_ranks.cpp ${generated}/wire.pb.cc)
-set_source_files_properties(${generated}/wire.pb.cc PROPERTIES COMPILE_OPTIONS -w)
+                             engine/engine_ranks.cpp)
 set_source_files_properties(engine/engine_cpu.cpp PROPERTIES
                             COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 
@@ -33,15 +44,8 @@ foreach(folder service http tinker)
 endforeach()
 file(GLOB sources CONFIGURE_DEPENDS api/*.cpp native/*.cpp openai/*.cpp)
 set_source_files_properties(${sources} PROPERTIES UNITY_GROUP described)
-
-file(READ api/api.yaml description)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS api/api.yaml)
-file(CONFIGURE OUTPUT ${generated}/api_yaml.cpp @ONLY CONTENT
-     "namespace cohort::server { extern const char* const kApiYaml = R\"yaml(@description@)yaml\"; }")
-target_sources(cohort-server PRIVATE ${sources} ${generated}/api_yaml.cpp)
+target_sources(cohort-server PRIVATE ${sources})
 
 cohort_add_cuda_engine(cohort-server engine/engine_cuda.cu)
 target_include_directories(cohort-server PRIVATE .)
-target_include_directories(cohort-server SYSTEM PRIVATE ${generated})
-target_compile_definitions(cohort-server PRIVATE COHORT_VERSION="${PROJECT_VERSION}")
-target_link_libraries(cohort-server PRIVATE example-ranks CLI11::CLI11 fmt::fmt ${yaml} ${libraries})
+target_link_libraries(cohort-server PRIVATE server-generated example-ranks CLI11::CLI11)

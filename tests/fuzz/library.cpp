@@ -1,0 +1,163 @@
+// The fuzz targets of the library's parsers.
+#include "cohort/data/read.hpp"
+#include "cohort/io/experiences.hpp"
+#include "cohort/io/safetensors.hpp"
+#include "cohort/rollout/calculator.hpp"
+#include "cohort/rollout/countdown_reward.hpp"
+#include "cohort/rollout/math_reward.hpp"
+#include "cohort/rollout/text_rewards.hpp"
+#include "cohort/text/chat.hpp"
+#include "fuzz/target.hpp"
+#include "support/scratch.hpp"
+#include "text/tiny_tokenizer.hpp"
+
+namespace cohort::fuzz {
+namespace {
+
+using Seeds = std::vector<std::string>;
+
+std::filesystem::path as_file(std::string_view bytes) {
+  static const test::Scratch scratch;
+  return scratch.write("input", bytes);
+}
+
+void safetensors(std::string_view bytes) {
+  const Safetensors file(as_file(bytes));
+  for (const std::string& name : file.names()) {
+    expect(file.read<double>(name).size() <= bytes.size(), "a tensor lies within its file");
+  }
+}
+
+Seeds safetensors_seeds() {
+  const std::filesystem::path path = as_file("");
+  write_safetensors(path,
+                    {safetensors_entry("a", {2, 3}, [] { return std::vector<float>(6, 1); }),
+                     safetensors_entry("b", {2}, [] { return std::vector<bf16>(2); }),
+                     safetensors_entry("c", {0, 4}, [] { return std::vector<f16>(); })},
+                    {{"format", "pt"}});
+  return {detail::read_file(path)};
+}
+
+// Changes to a small tokenizer.json, as a JSON merge patch, and a text for the result.
+void tokenizer(std::string_view bytes) {
+  static const Json kFile = test::tiny_file();
+  static const Tokenizer kPlain = Tokenizer::from_json(kFile);
+  const auto [patch, text] = halves(bytes);
+  const std::vector<Token> tokens = kPlain.encode(text);
+  expect(kPlain.decode(view(tokens)) == text, "decoding undoes encoding");
+  const Json changes = detail::parse_json(patch, "the patch");
+  Json file = kFile;
+  file.merge_patch(changes);
+  const Tokenizer changed = Tokenizer::from_json(file);
+  const std::vector<Token> others = changed.encode(text, {.add_special = true});
+  changed.decode(view(others));
+}
+
+Seeds tokenizer_seeds() {
+  const std::string text = "<|im_start|>abc  aaaa's 12\n\ne\u0301 <think> \U0001F600";
+  return {joined(R"({"normalizer":{"type":"NFC"},"model":{"ignore_merges":true,"vocab":{"ab":257},
+                     "merges":[["a","b"],["ab","c"]]}})",
+                 text),
+          joined(R"({"added_tokens":[{"id":265,"content":"<think>","special":false,"lstrip":true,
+                     "rstrip":true,"normalized":true,"single_word":false}]})",
+                 text),
+          joined(R"({"pre_tokenizer":{"type":"Sequence","pretokenizers":[{"type":"Digits",
+                     "individual_digits":true},{"type":"Split","behavior":"Isolated","invert":false,
+                     "pattern":{"Regex":"\\p{L}+|\\s+(?!\\S)|\\s"}},{"type":"ByteLevel",
+                     "add_prefix_space":false,"use_regex":false}]}})",
+                 text),
+          joined(R"({"post_processor":{"type":"TemplateProcessing","single":[{"SpecialToken":
+                     {"id":"s"}},{"Sequence":{"id":"A"}}],"special_tokens":{"s":{"ids":[267]}}}})",
+                 text)};
+}
+
+struct Bytes {
+  std::string all;
+  void write(std::string_view more) { all += more; }
+};
+
+std::string binary_form(const std::vector<Experience>& rows) {
+  Bytes bytes;
+  detail::write_binary_experiences(bytes, rows);
+  return bytes.all;
+}
+
+void experiences(std::string_view bytes) {
+  for (const Experience& row : read_experiences(as_file(bytes))) {
+    const std::string binary = binary_form({row});
+    expect(binary_form(detail::read_binary_experiences(binary, "again")) == binary,
+           "a row that was read can be stored and read again");
+  }
+}
+
+Seeds experience_seeds() {
+  const std::string text =
+      R"({"version":1,"batch":2,"task":"a","run":1,"step":0,"tokens":[1,2,3],"prompt_length":1,)"
+      R"("reward":0.5,"action_mask":[1,0],"logprobs":[-0.5,NaN],"info":{"k":[1,null,"é"]}})"
+      "\n"
+      R"({"task":7,"run":0,"step":1,"tokens":[4,5],"prompt_length":1,"placeholder":true})";
+  return {text, binary_form(read_experiences(as_file(text)))};
+}
+
+void tables(std::string_view bytes) {
+  read_rows(as_file(bytes));
+}
+
+Seeds table_seeds() {
+  return {"prompt,answer\r\n\"a, \"\"b\"\"\nc\",1\r\nd,\"[1, 2]\"\r\n",
+          "\xEF\xBB\xBFsep=;\nquestion;answer\nx;1,5\n\ny;2\n",
+          "prompt\tanswer\na\t1\n",
+          std::string("\xFF\xFEp\0,\0a\0\n\0x\0,\0y\0\n\0", 18),
+          R"({"data": [{"prompt": "a", "answer": 1}, {"prompt": "b"}]})",
+          "{\"prompt\": \"a\"}\n\n{\"messages\": [{\"role\": \"user\", \"content\": \"b\"}]}\n"};
+}
+
+void tool_calls(std::string_view bytes) {
+  static const Tokenizer kTokenizer = Tokenizer::from_json(test::tiny_file());
+  for (const char* format : {"qwen3", "llama3.1"}) {
+    const ChatRenderer chat(kTokenizer, format);
+    const Message reply = chat.parse_reply(detail::repair_utf8(bytes));
+    for (const ToolCall& call : reply.tool_calls) {
+      expect(!call.error.empty() || call.arguments.is_object(), "a sound call has arguments");
+    }
+    chat.render({{.role = "user", .content = "a"}, reply}, {.add_generation_prompt = false});
+  }
+}
+
+Seeds tool_call_seeds() {
+  return {R"(<think>a</think>b<tool_call>{"name":"f","arguments":{"x":[1.5,"</"]}}</tool_call>c)",
+          R"(<tool_call>{"function":{"name":"f","arguments":"{\"x\":1e20}"}}</tool_call>)",
+          R"({"name": "f", "parameters": {"x": null}})"};
+}
+
+// A row's answer, and a reply.
+void answers(std::string_view bytes) {
+  const auto [answer, reply] = halves(bytes);
+  const Json row = {{"answer", detail::repair_utf8(answer)}};
+  for (const RewardResult& result :
+       {MathReward{}(row, reply), ExactMatchReward{.ignore_case = true}(row, reply),
+        CountdownReward{}({{"nums", {2, 3, 4}}, {"target", 20}}, reply), FormatReward{}(row, reply),
+        RepetitionReward{}(row, reply)}) {
+    expect(result.value ? std::abs(*result.value) <= 1 : !result.failure.empty(),
+           "a reward is at most 1, or says why there is none");
+  }
+  calculator().call({{"expression", detail::repair_utf8(answer)}});
+}
+
+Seeds answer_seeds() {
+  return {joined("1/2", R"(so \boxed{\dfrac{1}{2}})"),
+          joined("(2 + 3) * 4", "<think>a</think><answer>(2+3)*4 = 20</answer>"),
+          joined("1000.5", "#### $1,000.50 or 1e3"),
+          joined("-3", R"(\boxed{(2\sqrt{8}, 1\frac12, \pi/3, \text{5\%})})")};
+}
+
+}  // namespace
+
+std::vector<Target> library_targets() {
+  return {
+      {"safetensors", safetensors, safetensors_seeds}, {"tokenizer", tokenizer, tokenizer_seeds},
+      {"experiences", experiences, experience_seeds},  {"tables", tables, table_seeds},
+      {"tool_calls", tool_calls, tool_call_seeds},     {"answers", answers, answer_seeds}};
+}
+
+}  // namespace cohort::fuzz
