@@ -159,7 +159,7 @@ void read_top(Section& top, Config& config) {
 Config read_config(const std::filesystem::path& file) {
   Config config;
   try {
-    Section(YAML::Load(detail::read_text_file(file)), file.string() + ": ")
+    Section(YAML::Load(detail::read_settings_file(file)), file.string() + ": ")
         .read_all([&](Section& top) { read_top(top, config); });
   } catch (const YAML::Exception& error) {
     detail::fail(file.string(), ": line ", error.mark.line + 1, ": ", error.msg);

@@ -250,7 +250,7 @@ void set(Config& config, const std::string& key, const std::string& value) {
 
 void read_yaml(Config& config, const std::filesystem::path& path) {
   try {
-    const std::vector<YAML::Node> documents = YAML::LoadAll(detail::read_text_file(path));
+    const std::vector<YAML::Node> documents = YAML::LoadAll(detail::read_settings_file(path));
     std::set<std::string> seen;
     for (const YAML::Node& document : documents) {
       require(document.IsMap() || document.IsNull(), path.string(),

@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <cstddef>
 #include <filesystem>
+#include <limits>
 #include <string>
 #include <string_view>
 #include <system_error>
@@ -134,13 +135,20 @@ class File {
 };
 
 /// The bytes of a file or a pipe.
-inline std::string read_file(const std::filesystem::path& path) {
+inline std::string read_file(const std::filesystem::path& path,
+                             Index most_bytes = std::numeric_limits<Index>::max()) {
   const File file(path);
+  const auto check_size = [&](Index size) {
+    require(size <= most_bytes, path.string(), " is larger than ", most_bytes / kMegabyte,
+            " MB, the limit for such a file; is it the right one?");
+  };
+  check_size(file.size());
   std::string bytes;
   bytes.reserve(static_cast<std::size_t>(file.size()));
   std::string block(std::size_t{1} << 16, '\0');
   while (const Index got = file.read_some(block.data(), std::ssize(block))) {
     bytes.append(block.data(), static_cast<std::size_t>(got));
+    check_size(std::ssize(bytes));  // a pipe does not tell its size
   }
   return bytes;
 }

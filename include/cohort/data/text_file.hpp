@@ -45,10 +45,10 @@ inline std::string utf16_to_utf8(std::string_view bytes, std::string_view what) 
   return text;
 }
 
-/// The text of a file in UTF-8 or, with a byte-order mark, UTF-16. The mark is removed, and a
-/// carriage return that ends a line alone becomes a line feed.
-inline std::string read_text_file(const std::filesystem::path& path) {
-  std::string text = read_file(path);
+/// The text of a file of settings, in UTF-8 or, with a byte-order mark, UTF-16. The mark is
+/// removed, and a carriage return that ends a line alone becomes a line feed.
+inline std::string read_settings_file(const std::filesystem::path& path) {
+  std::string text = read_file(path, kMegabyte);
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
     text = utf16_to_utf8(text, path.string());
   } else if (text.starts_with("\xEF\xBB\xBF")) {

@@ -61,7 +61,8 @@ Value parse_json(std::string_view text, std::string_view what) {
 }
 
 inline Json read_json(const std::filesystem::path& path) {
-  return parse_json(read_file(path), path.string());
+  constexpr Index kLargest = 256 * kMegabyte;  // a tokenizer.json has tens
+  return parse_json(read_file(path, kLargest), path.string());
 }
 
 /// A value in a few ASCII characters, for an error message.
