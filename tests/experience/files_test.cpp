@@ -48,6 +48,12 @@ TEST_CASE("every field comes back from both formats") {
   }
 }
 
+TEST_CASE("files of version 1 keep opening") {
+  const auto folder = std::filesystem::path(COHORT_FIXTURES) / "../stored/1";
+  CHECK(read_experiences(folder / "experiences.jsonl") == rows_with_everything());
+  CHECK(read_experiences(folder / "experiences.bin") == rows_with_everything());
+}
+
 TEST_CASE("floats come back from JSON with the same bits") {
   // Through a double, the shortest text of the second one rounds to its neighbour.
   Experience row{.logprobs = {-0.0F, 7.038531e-26F, 1e-45F, 3.4028235e38F, 16777216.0F}};

@@ -1,0 +1,47 @@
+"""What an earlier cohort stored opens whole, and what a later one stored is refused."""
+
+import json
+import shutil
+from pathlib import Path
+
+import program
+import pytest
+import store
+
+FOLDERS = sorted(file.parent for file in Path(__file__).parent.glob("*/expected.json"))
+assert FOLDERS
+
+
+@pytest.fixture(params=FOLDERS, ids=lambda folder: folder.name)
+def expected(request, tmp_path, monkeypatch):
+    shutil.copytree(request.param, tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    store.write_inputs()
+    return json.loads(Path("expected.json").read_text())
+
+
+def test_a_stored_run_resumes(expected):
+    assert store.go_on_with_run() == pytest.approx(expected["run"], abs=1e-4)
+
+
+def test_a_stored_state_is_served(expected):
+    assert store.go_on_with_server() == pytest.approx(expected["server"], abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("files", "field"),
+    [
+        ("run/config.yaml", b"\nformat: "),
+        ("run/checkpoints/*", b'\\"format\\":'),
+        ("run/checkpoints/*", b'\\"version\\":'),  # the loader's
+    ],
+)
+def test_a_newer_format_is_refused_and_left_alone(expected, files, field):
+    (file,) = Path().glob(files)
+    before, found, after = file.read_bytes().partition(field)
+    assert found
+    newer = before + field + b"9" + after[1:]
+    file.write_bytes(newer)
+    done = program.run(*store.TRAIN, "--resume", "--steps", 5)
+    assert done.returncode == 2 and ("upgrade it" in done.stderr or "newer cohort" in done.stderr)
+    assert file.read_bytes() == newer
