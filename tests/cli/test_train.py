@@ -74,7 +74,7 @@ def test_each_model_mode_has_no_gap_and_a_change_of_mode_is_pointed_out(tmp_path
     assert "model_mode was" not in program.run(*resume, 3).stderr
     changed = program.run(*resume, 4, "--model-mode", "int8")
     assert 'model_mode was "bf16", and is now "int8"' in changed.stderr
-    assert "choose from fp32, bf16, int8" in error(*resume, 5, "--model-mode", "fp4")
+    assert "choose fp32, bf16 or int8" in error(*resume, 5, "--model-mode", "fp4")
 
 
 def test_two_steps_and_two_more_are_four(tmp_path, train):

@@ -13,7 +13,6 @@ cohort::fuzz::Target chosen;
 
 }  // namespace
 
-// NOLINTBEGIN(readability-identifier-naming, readability-non-const-parameter): libFuzzer's own
 extern "C" int LLVMFuzzerInitialize(int* count, char*** arguments) {
   const char* name = std::getenv("COHORT_FUZZ");
   for (const auto& targets : {cohort::fuzz::library_targets(), cohort::fuzz::server_targets()}) {
@@ -50,4 +49,3 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   }
   return 0;
 }
-// NOLINTEND(readability-identifier-naming, readability-non-const-parameter)
