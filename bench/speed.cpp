@@ -20,7 +20,7 @@ using namespace cohort::bench;
 constexpr const char* kUsage =
     R"(usage: bench-speed WORKLOAD [--mode fp32|bf16|int8] [--threads N] [--runs 3] [--profile 1]
   step-short, step-long     [--groups 4] [--prompt-tokens 64 or 384] [--tokens 32]
-                            [--memory-mb 1180 or 2100; 0 is no budget, and no reuse of activations]
+                            [--memory-mb 1180 or 1950; 0 is no budget, and no reuse of activations]
   sft, tenants              [--rows 4] [--tokens 256]
   decode                    [--rows 1] [--tokens 64]
   prefill                   [--tokens 512]

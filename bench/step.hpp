@@ -26,7 +26,7 @@ struct StepShape {
 
 /// The budgets of step-short and step-long, in MB: a third of TRL's peaks.
 inline constexpr Index kShortMegabytes = 1180;
-inline constexpr Index kLongMegabytes = 2100;
+inline constexpr Index kLongMegabytes = 1950;
 
 /// The shape with the limits that a memory budget sets. At 0 it stays as it is.
 inline StepShape within(Index megabytes, const ModelConfig& config, StepShape shape) {
