@@ -29,7 +29,7 @@ def write_inputs():
 
 
 def go_on_with_run():
-    """The adapter's log-probs, and the losses of two more steps."""
+    """The adapter's log-probs, and the loss of each step once the run has resumed."""
     (score,) = program.results(
         "score", "--model", "model", "--adapter", "run/adapter", "--data", "tokens.jsonl"
     )
@@ -43,7 +43,7 @@ def serve():
 
 
 def go_on_with_server():
-    """The log-probs of the checkpoint that is listed first, before and after one more step."""
+    """The log-probs of the training checkpoint, before and after one more step."""
     with serve() as server:
         client = Client(server)
         paths = sorted(one["tinker_path"] for one in client.get("checkpoints")["checkpoints"])
