@@ -1,5 +1,8 @@
 cmake_minimum_required(VERSION 3.22)
-project(cohort VERSION 0.0.1 LANGUAGES CXX
+file(STRINGS include/cohort/core/config.hpp cohort_numbers REGEX "^#define COHORT_VERSION_")
+string(REGEX MATCHALL "[0-9]+" cohort_numbers "${cohort_numbers}")
+list(JOIN cohort_numbers . cohort_numbers)
+project(cohort VERSION ${cohort_numbers} LANGUAGES CXX
         DESCRIPTION "Reinforcement-learning post-training of language models")
 
 option(COHORT_BUILD_EXAMPLES "Build the trainer and the other examples" ${PROJECT_IS_TOP_LEVEL})

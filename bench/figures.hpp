@@ -27,8 +27,8 @@ class Flags {
   Flags(char** first, char** end) {
     for (; first != end; first += 2) {
       const std::string name = *first;
-      detail::require(name.starts_with("--") && end - first >= 2, "'", name,
-                      "' must be a flag with a value, such as --threads 2");
+      require(name.starts_with("--") && end - first >= 2, "'", name,
+              "' must be a flag with a value, such as --threads 2");
       values_[name.substr(2)] = first[1];
     }
   }
@@ -42,8 +42,8 @@ class Flags {
     const std::string given = text(name, std::to_string(otherwise));
     std::istringstream in(given);
     Index value = 0;
-    detail::require(in >> value && in.eof() && value >= least, "--", name, " is '", given,
-                    "'; it must be a whole number, at least ", least);
+    require(in >> value && in.eof() && value >= least, "--", name, " is '", given,
+            "'; it must be a whole number, at least ", least);
     return value;
   }
 
@@ -127,7 +127,7 @@ inline void serve(Flags& flags, const Run& run) {
 #endif
   const double loading = megabytes("VmHWM");
   std::ofstream peak("/proc/self/clear_refs");
-  detail::require(!(peak << "5" << std::flush).fail(), "cannot reset the peak of resident memory");
+  require(!(peak << "5" << std::flush).fail(), "cannot reset the peak of resident memory");
   const double loaded = megabytes("VmRSS");
   const auto measure = [&] {
     std::vector<Figure> figures = run();

@@ -52,7 +52,7 @@ StepTime time_step(B& backend, const Model<>& model, const StepShape& shape) {
     const UpdateStats stats = step();
     backend.synchronize();
     const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
-    detail::require(stats.optimizer.applied, "the step's gradient is not finite");
+    require(stats.optimizer.applied, "the step's gradient is not finite");
     times.push_back({taken.count(), step.sampling_seconds, stats.logprob_gap_max});
   }
   std::ranges::sort(times, {}, &StepTime::seconds);

@@ -40,7 +40,7 @@ struct Peak {
 
 std::vector<Peak> peaks() {
   if (!__builtin_cpu_supports("avx512f")) {
-    detail::require(__builtin_cpu_supports("fma"), "this processor has no fused multiply-add");
+    require(__builtin_cpu_supports("fma"), "this processor has no fused multiply-add");
     return {{"fp32", 14 * 8 * 2, COHORT_PEAK("vfmadd231ps", "ymm")}};
   }
   std::vector<Peak> found{{"fp32", 14 * 16 * 2, COHORT_PEAK("vfmadd231ps", "zmm")}};
@@ -90,7 +90,7 @@ void read_lines(const volatile char* data, Index bytes, Index streams) {
 void pin([[maybe_unused]] Index thread) {
 #if defined(__linux__)
   cpu_set_t cores;
-  detail::require(sched_getaffinity(0, sizeof(cores), &cores) == 0, "cannot list the cores");
+  require(sched_getaffinity(0, sizeof(cores), &cores) == 0, "cannot list the cores");
   Index before = thread % CPU_COUNT(&cores);
   for (int core = 0; core < CPU_SETSIZE; ++core) {
     if (CPU_ISSET(core, &cores) && before-- != 0) {
@@ -119,10 +119,10 @@ double time_on(Index threads, const F& f) {
 
 int main(int argc, char** argv) try {
   Flags flags(argv + 1, argv + argc);
-  const Index threads = flags.number("threads", detail::available_cores());
+  const Index threads = flags.number("threads", available_cores());
   void* memory =
       mmap(nullptr, kReadBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  detail::require(memory != MAP_FAILED, "there is no room for the 1 GB that is to be read");
+  require(memory != MAP_FAILED, "there is no room for the 1 GB that is to be read");
 #if defined(MADV_HUGEPAGE)
   madvise(memory, kReadBytes, MADV_HUGEPAGE);
 #endif

@@ -13,7 +13,7 @@ namespace cohort::bench {
 /// The numbers of rows: `--rows`, or else 1, 8, 32 and 512.
 inline std::vector<Index> product_rows(Flags& flags) {
   const Index rows = flags.number("rows", 0, 0);
-  detail::require(rows <= 4096, "--rows is ", rows, "; it must be at most 4096");
+  require(rows <= 4096, "--rows is ", rows, "; it must be at most 4096");
   return rows > 0 ? std::vector{rows} : std::vector<Index>{1, 8, 32, 512};
 }
 
@@ -39,7 +39,7 @@ std::vector<Figure> time_products(const ModelConfig& config, const std::vector<I
     }
     for (const auto& [shape, time] : shapes) {
       const auto weights = static_cast<double>(shape.first * shape.second);
-      figures.push_back({detail::concat(shape.first, 'x', shape.second, '/', rows),
+      figures.push_back({concat(shape.first, 'x', shape.second, '/', rows),
                          time.first / time.second,
                          {2 * weights * static_cast<double>(rows), weights * bytes_per_weight}});
     }

@@ -38,7 +38,7 @@ class Workloads {
         flags_(flags),
         cpu_({.threads = static_cast<int>(flags.number("threads", 0, 0))},
              flags.number("profile", 0, 0) != 0),
-        mode_(mode_named(flags.text("mode", "fp32"))) {}
+        mode_(mode_by_name(flags.text("mode", "fp32"))) {}
 
   void run() {
     if (name_ == "step-short" || name_ == "step-long") {
@@ -56,7 +56,7 @@ class Workloads {
     } else if (name_ == "error") {
       error();
     } else {
-      throw Error(detail::concat("there is no workload '", name_, "'\n", kUsage));
+      throw Error(concat("there is no workload '", name_, "'\n", kUsage));
     }
   }
 
@@ -77,14 +77,14 @@ class Workloads {
     bool compared = false;
     serve_one({costs.training_flops(size), passes * costs.weight_bytes()}, [&](Figure& figure) {
       if (!std::exchange(compared, true)) {  // in the warm-up
-        detail::require(step(false).logprob_gap_max == 0, "sampler and trainer disagree");
+        require(step(false).logprob_gap_max == 0, "sampler and trainer disagree");
       }
       UpdateStats stats;
       figure.seconds = seconds_of([&] { stats = step(); });
       figure.notes["sampling_seconds"] = step.sampling_seconds;
       figure.notes["reused_tokens"] = static_cast<double>(stats.reused_tokens);
-      detail::require(stats.optimizer.applied && stats.logprob_gap_max == 0,
-                      "the step made no update, or sampler and trainer disagree");
+      require(stats.optimizer.applied && stats.logprob_gap_max == 0,
+              "the step made no update, or sampler and trainer disagree");
     });
   }
 
@@ -112,7 +112,7 @@ class Workloads {
         Pass<> pass = forward(cpu_, model, sequences);
         backward(cpu_, pass, view(slopes));
         for (std::size_t i = 0; i < adapters.size(); ++i) {
-          detail::require(optimizers[i].step(cpu_, adapters[i]).applied, "no update was made");
+          require(optimizers[i].step(cpu_, adapters[i]).applied, "no update was made");
         }
       });
     });
@@ -144,8 +144,8 @@ class Workloads {
           sampler.step();
         }
       });
-      detail::require(sampler.computed_tokens() - before == size.tokens,
-                      "the timed steps did not compute exactly the new tokens");
+      require(sampler.computed_tokens() - before == size.tokens,
+              "the timed steps did not compute exactly the new tokens");
       figure.notes["tokens_per_second"] = static_cast<double>(size.tokens) / figure.seconds;
     });
   }
@@ -191,7 +191,7 @@ class Workloads {
         detail::HeadPass<float> pass(cpu_, model, plan, as_matrix(view(hidden), config.hidden));
         pass.score(cpu_, targets, {}, true);
         const auto gradient = pass.backward(cpu_, view(slopes), {});
-        detail::require(std::isfinite(gradient.flat()[0]), "the gradient is not finite");
+        require(std::isfinite(gradient.flat()[0]), "the gradient is not finite");
       });
     });
   }
@@ -223,7 +223,7 @@ class Workloads {
   void error() {
     std::ifstream file(flags_.text("text", ""));
     const std::vector<Token> text{std::istream_iterator<Token>(file), {}};
-    detail::require(file.eof() && text.size() >= 2, "--text must name a file of token ids");
+    require(file.eof() && text.size() >= 2, "--text must name a file of token ids");
     const auto score = [&](const Model<>& model) {
       const std::vector<Sequence<>> row{{.tokens = view(text)}};
       return download(cpu_, forward(cpu_, model, row, {.for_backward = false}).logprobs());
@@ -237,7 +237,7 @@ class Workloads {
       figure.notes["tokens"] = count;
       for (std::size_t i = 0; i < exact.size(); ++i) {
         const double distance = std::abs(logprobs[i] - exact[i]);
-        detail::require(std::isfinite(distance), "a log-prob is not finite");
+        require(std::isfinite(distance), "a log-prob is not finite");
         figure.notes["mean_error"] += distance / count;
         figure.notes["largest_error"] = std::max(figure.notes["largest_error"], distance);
         figure.notes["loss"] -= logprobs[i] / count;
@@ -246,7 +246,7 @@ class Workloads {
     });
   }
 
-  Model<> load() { return load_model(cpu_, kModel, mode_); }
+  Model<> load() { return load_model(cpu_, kModel, {.mode = mode_}); }
 
   void serve_one(Work work, const std::function<void(Figure&)>& run_once) {
     serve(flags_, [&] {
@@ -254,7 +254,7 @@ class Workloads {
       cpu_.take_times();
       run_once(figure);
       for (const auto& [op, seconds] : cpu_.take_times()) {
-        figure.notes[detail::concat("op:", op)] = seconds;
+        figure.notes[concat("op:", op)] = seconds;
       }
       return std::vector{figure};
     });
@@ -295,7 +295,7 @@ class Workloads {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  detail::require(argc >= 2 && argv[1][0] != '-', kUsage);
+  require(argc >= 2 && argv[1][0] != '-', kUsage);
   Flags flags(argv + 2, argv + argc);
   Workloads(argv[1], flags).run();
   return 0;

@@ -14,10 +14,10 @@ if(COHORT_WERROR)
   add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Werror>)
 endif()
 
-option(COHORT_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+set(COHORT_SANITIZE "" CACHE STRING "Sanitizers to build with: address,undefined or thread")
 if(COHORT_SANITIZE)
-  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)
-  add_link_options(-fsanitize=address,undefined)
+  add_compile_options(-fsanitize=${COHORT_SANITIZE} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${COHORT_SANITIZE})
 endif()
 
 include(${CMAKE_CURRENT_LIST_DIR}/Nvcc.cmake)

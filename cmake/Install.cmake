@@ -8,7 +8,7 @@ configure_package_config_file(cmake/cohortConfig.cmake.in cohortConfig.cmake
   PATH_VARS CMAKE_INSTALL_INCLUDEDIR
   NO_CHECK_REQUIRED_COMPONENTS_MACRO)
 write_basic_package_version_file(cohortConfigVersion.cmake
-  COMPATIBILITY SameMajorVersion ARCH_INDEPENDENT)
+  COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)
 
 install(DIRECTORY include/cohort TYPE INCLUDE)
 install(FILES cmake/Targets.cmake ${PROJECT_BINARY_DIR}/cohortConfig.cmake

@@ -3,7 +3,7 @@
 #
 #     cmake/setup.sh LEVEL...
 #
-# run: the trainer and the server. test: also ./tests/run. full: also ./tests/run --full. lint: also .ci/run.
+# run: the trainer and the server. test: also ./tests/run. lint: also .ci/run.
 set -euo pipefail
 
 run=(g++ cmake make ninja-build pkg-config ca-certificates nlohmann-json3-dev libpcre2-dev
@@ -20,10 +20,10 @@ wanted=("${run[@]}")
 for level in "${@:-}"; do
   case $level in
     run) ;;
-    test | full) wanted+=("${test[@]}") ;;
+    test) wanted+=("${test[@]}") ;;
     lint) wanted+=("${test[@]}" "${lint[@]}") ;;
     *)
-      echo "usage: cmake/setup.sh run|test|full|lint..." >&2
+      echo "usage: cmake/setup.sh run|test|lint..." >&2
       exit 2
       ;;
   esac

@@ -87,6 +87,15 @@ foreach(source IN LISTS sources)
   endif()
 endforeach()
 
+# The tests in which threads meet, for the preset `threads`.
+if(COHORT_SANITIZE STREQUAL thread)
+  add_executable(test-threads backend/resources_test.cpp engines/run_ahead_test.cpp
+                 experience/buffers_test.cpp model/sampler_test.cpp rollout/concurrency_test.cpp)
+  target_link_libraries(test-threads PRIVATE test-support)
+  set_target_properties(test-threads PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  cohort_test(threads COMMAND test-threads)
+endif()
+
 cohort_pytest(cli PATH cli)
 
 # A folder whose tests need more than that says so in its own tests.cmake.

@@ -80,8 +80,8 @@ void onednn(Flags& flags) {
   using Type = memory::data_type;
   const std::vector<Index> row_counts = product_rows(flags);
   const std::string types = flags.text("types", "f32:f32");
-  detail::require(types == "f32:f32" || types == "f32:bf16" || types == "bf16:bf16", "--types is '",
-                  types, "'; it must be f32:f32, f32:bf16 or bf16:bf16");
+  require(types == "f32:f32" || types == "f32:bf16" || types == "bf16:bf16", "--types is '", types,
+          "'; it must be f32:f32, f32:bf16 or bf16:bf16");
   const Type x_type = types.starts_with("bf16") ? Type::bf16 : Type::f32;
   const Type weight_type = types.ends_with("bf16") ? Type::bf16 : Type::f32;
   const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
@@ -151,14 +151,14 @@ int main(int argc, char** argv) try {
     std::puts(kLibraries);
     return 0;
   }
-  detail::require(library == "eigen" || library == "onednn", "name eigen or onednn");
+  require(library == "eigen" || library == "onednn", "name eigen or onednn");
   Flags flags(argv + 2, argv + argc);
   if (library == "onednn") {
     onednn(flags);
     return 0;
   }
   const std::string order = flags.text("weights", "rows");
-  detail::require(order == "rows" || order == "columns", "--weights must be rows or columns");
+  require(order == "rows" || order == "columns", "--weights must be rows or columns");
   (order == "rows" ? eigen<Eigen::RowMajor> : eigen<Eigen::ColMajor>)(flags);
   return 0;
 } catch (const std::exception& error) {

@@ -13,8 +13,8 @@ namespace cohort::ranks {
 /// Rank i of a machine takes its GPU i.
 inline Cuda own_gpu(const Grid<>& grid) {
   try {
-    detail::require(grid.local_rank < cuda_devices(), "this machine has ", local_ranks(),
-                    " ranks, but they see ", cuda_devices(), " GPUs; start one rank for each");
+    require(grid.local_rank < cuda_devices(), "this machine has ", local_ranks(),
+            " ranks, but they see ", cuda_devices(), " GPUs; start one rank for each");
     return Cuda({.device = grid.local_rank});
   } catch (const InputError& error) {
     end_job_if_shared(error);

@@ -18,10 +18,6 @@
 namespace cohort::ranks {
 namespace {
 
-using detail::concat;
-using detail::raw_bytes;
-using detail::require;
-
 /// Set to anything, it makes a process ignore its launcher.
 constexpr const char* kAlone = "COHORT_ALONE";
 
@@ -65,10 +61,10 @@ void join(int processes) {
   job().local_ranks = local.size();
   setenv(kAlone, "1", 1);  // for a reward or a tool that runs this program
 #else
-  detail::fail(processes,
-               " processes were started, but this program was built without MPI; install "
-               "it and build again, or set ",
-               kAlone, "=1 to run each alone");
+  fail(processes,
+       " processes were started, but this program was built without MPI; install "
+       "it and build again, or set ",
+       kAlone, "=1 to run each alone");
 #endif
 }
 
@@ -215,7 +211,7 @@ Grid<> make_grid([[maybe_unused]] Index tensor_parallel) {
 
 int threads_for(int threads) {
   const int share = static_cast<int>(std::thread::hardware_concurrency()) / local_ranks();
-  return threads != 0 ? threads : std::clamp(share, 1, detail::available_cores());
+  return threads != 0 ? threads : std::clamp(share, 1, available_cores());
 }
 
 const char* enrol(const char* name, Routine routine) {

@@ -17,8 +17,8 @@ Options for_this_rank(Options options, Index tensor_parallel, bool with_tokenize
   options.grid = make_grid(tensor_parallel);
   options.threads = threads_for(options.threads);
   try {
-    detail::require(std::filesystem::is_directory(options.folder), "there is no folder ",
-                    options.folder.string(), "; every machine needs the model at the same path");
+    require(std::filesystem::is_directory(options.folder), "there is no folder ",
+            options.folder.string(), "; every machine needs the model at the same path");
     if (with_tokenizer) {
       options.sampler.token_bytes = [tokenizer = load_tokenizer(options.folder)](Token token) {
         return tokenizer.bytes(token);
@@ -31,8 +31,8 @@ Options for_this_rank(Options options, Index tensor_parallel, bool with_tokenize
 }
 
 inline std::string describe(const std::string& engine, Index tensor_parallel) {
-  return detail::concat(job_size(), " ranks (", job_size() / tensor_parallel, " data x ",
-                        tensor_parallel, " tensor), each ", engine);
+  return concat(job_size(), " ranks (", job_size() / tensor_parallel, " data x ", tensor_parallel,
+                " tensor), each ", engine);
 }
 
 /// Cuts sequences into consecutive pieces of about equally many tokens, and gives each one's piece.

@@ -16,21 +16,21 @@ namespace {
 class Section {
  public:
   Section(const YAML::Node& node, std::string prefix) : node_(node), prefix_(std::move(prefix)) {
-    detail::require(node_.IsNull() || node_.IsMap(), prefix_, "expected keys with values");
+    require(node_.IsNull() || node_.IsMap(), prefix_, "expected keys with values");
   }
 
   template <class T>
   void read(const char* key, T& value, const char* kind = "text") {
     if (const YAML::Node node = child(key); !node.IsNull()) {
-      detail::require(YAML::convert<T>::decode(node, value), prefix_, key, " must be ", kind);
+      require(YAML::convert<T>::decode(node, value), prefix_, key, " must be ", kind);
     }
   }
 
   template <class T>
   void read_number(const char* key, T& value, double least, double most = 1e12) {
     read(key, value, std::is_integral_v<T> ? "a whole number" : "a number");
-    detail::require(value >= least && value <= most, prefix_, key, " is ", value, "; it must be ",
-                    least, " to ", most);
+    require(value >= least && value <= most, prefix_, key, " is ", value, "; it must be ", least,
+            " to ", most);
   }
 
   template <class F>
@@ -41,9 +41,9 @@ class Section {
   template <class F>
   void list(const char* key, const F& read_keys) {
     const YAML::Node items = child(key);
-    detail::require(items.IsNull() || items.IsSequence(), prefix_, key, " must be a list");
+    require(items.IsNull() || items.IsSequence(), prefix_, key, " must be a list");
     for (std::size_t i = 0; i < items.size(); ++i) {
-      Section(items[i], detail::concat(prefix_, key, "[", i, "]: ")).read_all(read_keys);
+      Section(items[i], concat(prefix_, key, "[", i, "]: ")).read_all(read_keys);
     }
   }
 
@@ -53,9 +53,9 @@ class Section {
     std::set<std::string> seen;
     for (const auto& entry : node_) {
       const std::string& key = entry.first.Scalar();
-      detail::require(known_.find(", " + key + ",") != std::string::npos, prefix_, "unknown key '",
-                      key, "'; the keys here are", known_.substr(1, known_.size() - 2));
-      detail::require(seen.insert(key).second, prefix_, key, " is given twice");
+      require(known_.find(", " + key + ",") != std::string::npos, prefix_, "unknown key '", key,
+              "'; the keys here are", known_.substr(1, known_.size() - 2));
+      require(seen.insert(key).second, prefix_, key, " is given twice");
     }
   }
 
@@ -63,7 +63,7 @@ class Section {
 
  private:
   YAML::Node child(const char* key) {
-    known_ += detail::concat(' ', key, ',');
+    known_ += concat(' ', key, ',');
     return node_.IsMap() && node_[key] ? node_[key] : YAML::Node();
   }
 
@@ -96,12 +96,11 @@ TenantConfig read_tenant(Section& keys, const Limits& defaults) {
   keys.read("key", tenant.key);
   keys.read("key_from", variable);
   read_limits(keys, tenant.limits);
-  detail::require(tenant.key.empty() != variable.empty(), keys.prefix(),
-                  "give either key or key_from");
+  require(tenant.key.empty() != variable.empty(), keys.prefix(), "give either key or key_from");
   if (!variable.empty()) {
     const char* value = std::getenv(variable.c_str());
-    detail::require(value != nullptr && *value != '\0', keys.prefix(), "the environment variable ",
-                    variable, " is not set");
+    require(value != nullptr && *value != '\0', keys.prefix(), "the environment variable ",
+            variable, " is not set");
     tenant.key = value;
   }
   return tenant;
@@ -115,7 +114,7 @@ ServedModel read_model(Section& keys) {
   keys.read_number("context", model.context, 0);
   keys.read("renderer", model.renderer);
   keys.read("model_mode", model.model_mode);
-  detail::require(!model.model.empty(), keys.prefix(), "model is missing");
+  require(!model.model.empty(), keys.prefix(), "model is missing");
   return model;
 }
 
@@ -125,8 +124,8 @@ void read_top(Section& top, Config& config) {
   top.read("public_url", config.public_url);
   top.read("state", config.state);
   top.read("datasets", config.datasets);
-  detail::require(config.datasets.empty() || std::filesystem::is_directory(config.datasets),
-                  top.prefix(), "datasets is ", config.datasets, ", which is not a folder");
+  require(config.datasets.empty() || std::filesystem::is_directory(config.datasets), top.prefix(),
+          "datasets is ", config.datasets, ", which is not a folder");
   top.read("backend", config.backend);
   top.read_number("threads", config.threads, 0, 4096);
   top.read_number("tensor_parallel", config.tensor_parallel, 1, 4096);
@@ -159,10 +158,10 @@ void read_top(Section& top, Config& config) {
 Config read_config(const std::filesystem::path& file) {
   Config config;
   try {
-    Section(YAML::Load(detail::read_settings_file(file)), file.string() + ": ")
+    Section(YAML::Load(read_text_file(file, kMegabyte)), file.string() + ": ")
         .read_all([&](Section& top) { read_top(top, config); });
   } catch (const YAML::Exception& error) {
-    detail::fail(file.string(), ": line ", error.mark.line + 1, ": ", error.msg);
+    fail(file.string(), ": line ", error.mark.line + 1, ": ", error.msg);
   }
   return config;
 }

@@ -42,7 +42,7 @@ void serve(const Config& config) {
   Service service(config);
   for (const auto& model : service.models()) {
     std::fputs(
-        concat("cohort-server: ", join(model->names()), " on ", model->description(), ", in ",
+        concat("cohort-server: ", join_names(model->names()), " on ", model->description(), ", in ",
                name_of(model->config().mode), ", with a context of ", model->config().context, "\n")
             .c_str(),
         stderr);
@@ -100,7 +100,7 @@ int run_program(int argc, char** argv) {
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
-    detail::require(error.get_exit_code() == 0, error.what(), "; see --help");
+    require(error.get_exit_code() == 0, error.what(), "; see --help");
     return app.exit(error);
   }
 

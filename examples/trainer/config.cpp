@@ -15,9 +15,6 @@
 namespace cohort::cli {
 namespace {
 
-using detail::fail;
-using detail::require;
-
 constexpr int kConfigFormat = 1;
 
 struct Key {
@@ -250,7 +247,7 @@ void set(Config& config, const std::string& key, const std::string& value) {
 
 void read_yaml(Config& config, const std::filesystem::path& path) {
   try {
-    const std::vector<YAML::Node> documents = YAML::LoadAll(detail::read_settings_file(path));
+    const std::vector<YAML::Node> documents = YAML::LoadAll(read_text_file(path, kMegabyte));
     std::set<std::string> seen;
     for (const YAML::Node& document : documents) {
       require(document.IsMap() || document.IsNull(), path.string(),
@@ -273,7 +270,7 @@ void check(const Config& config) {
   }
   require(config.mode == "rl" || config.mode == "sft" || config.mode == "dpo", "unknown mode '",
           config.mode, "'; choose from rl, sft, dpo");
-  mode_named(config.model_mode);
+  mode_by_name(config.model_mode);
   constexpr Index kMostMegabytes = 1'000'000'000;
   require(config.memory_mb <= kMostMegabytes, "memory_mb is ", config.memory_mb,
           "; it must be at most ", kMostMegabytes);
@@ -297,7 +294,7 @@ void check(const Config& config) {
   require(config.run_ahead == 0 || !config.engine.kind.empty(),
           "run_ahead needs an external engine; set engine.kind and engine.url");
   if (!config.engine.kind.empty()) {
-    detail::check_remote_options(config.engine);
+    config.engine.check();
   }
 }
 

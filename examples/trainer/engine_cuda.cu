@@ -31,7 +31,7 @@ std::unique_ptr<Engine> make_cuda_engine(const EngineOptions& given) {
     options.sampler = sized_for(cuda, given.config, given.sampler);
   }
   // The ranks of a replica step together, whatever their GPUs.
-  given.grid.tensor.broadcast(detail::raw_bytes(View<Index>(&options.sampler.cache_tokens, 1)));
+  given.grid.tensor.broadcast(raw_bytes(View<Index>(&options.sampler.cache_tokens, 1)));
   return std::make_unique<EngineOn<Cuda, Device>>(cuda, "cuda (" + cuda.name() + ")", options,
                                                   ranks::on_gpus(cuda, given.grid));
 }

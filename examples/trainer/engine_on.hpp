@@ -40,7 +40,7 @@ class EngineOn final : public Engine {
   std::vector<std::vector<float>> logprobs(std::span<const Experience> rows, Under under,
                                            double temperature) override {
     return response_logprobs(backend_, model_, under == Under::base ? nullptr : adapter_.get(),
-                             rows, temperature, scoring_tokens_);
+                             rows, {.temperature = temperature, .batch_tokens = scoring_tokens_});
   }
 
   UpdateStats update(const AdamWOptions& adamw, const AnyLoss& objective,

@@ -39,7 +39,7 @@ class ChosenSampler {
 
 void score(const Config& config) {
   constexpr std::size_t kRowsAtOnce = 32;
-  detail::require(config.engine.kind.empty(), "score uses no external engine; unset engine.kind");
+  require(config.engine.kind.empty(), "score uses no external engine; unset engine.kind");
   Workspace workspace(config);
   std::vector<Experience> rows;
   for (const Row& row : all_rows(config)) {
@@ -51,9 +51,8 @@ void score(const Config& config) {
   for (std::size_t done = 0; done < rows.size();) {
     const auto part = std::span(rows).subspan(done, std::min(kRowsAtOnce, rows.size() - done));
     for (const std::vector<float>& own : engine->logprobs(part, Engine::Under::adapter, 1)) {
-      detail::require(std::ranges::all_of(own, [](float one) { return std::isfinite(one); }),
-                      "row ", done,
-                      ": the log-probs are not finite; the model or the adapter overflows");
+      require(std::ranges::all_of(own, [](float one) { return std::isfinite(one); }), "row ", done,
+              ": the log-probs are not finite; the model or the adapter overflows");
       print_result({{"tokens", rows[done++].tokens}, {"logprobs", own}});
     }
     bar.show("scoring", static_cast<Index>(done), std::ssize(rows));
@@ -61,7 +60,7 @@ void score(const Config& config) {
 }
 
 void sample(const Config& config, Index samples) {
-  detail::require(config.tools.empty(), "sample runs no tools; eval --rows gives whole episodes");
+  require(config.tools.empty(), "sample runs no tools; eval --rows gives whole episodes");
   Workspace workspace(config);
   std::vector<std::vector<Token>> prompts;
   for (const Row& row : all_rows(config)) {
@@ -111,7 +110,7 @@ void grade(const Config& config) {
   Index missing = 0;
   for (const Row& row : all_rows(graded)) {
     const RewardResult result =
-        reward(row.fields, detail::field<std::string>(row.fields, "response", row.where()));
+        reward(row.fields, field<std::string>(row.fields, "response", row.where()));
     print_result(result.value ? Record{{"reward", *result.value}}
                               : Record{{"reward", nullptr}, {"failure", result.failure}});
     missing += result.value ? 0 : 1;
@@ -138,12 +137,12 @@ void evaluate(const Config& given, const std::filesystem::path& rows_file) {
       sources.push_back(&row - read.data());
     }
   }
-  detail::require(!items.empty(), config.data, " has no rows to evaluate");
-  std::optional<detail::AtomicWriter> rows;
+  require(!items.empty(), config.data, " has no rows to evaluate");
+  std::optional<AtomicWriter> rows;
   if (!rows_file.empty()) {
     std::error_code ignored;
-    detail::require(!std::filesystem::equivalent(rows_file, config.data, ignored),
-                    "--rows would overwrite the data; name another file");
+    require(!std::filesystem::equivalent(rows_file, config.data, ignored),
+            "--rows would overwrite the data; name another file");
     rows.emplace(rows_file);
   }
 
@@ -153,12 +152,12 @@ void evaluate(const Config& given, const std::filesystem::path& rows_file) {
                      {config.eval_samples, config.eval_temperature},
                      [&](Index done, Index total) { bar.show("evaluating", done, total); });
   if (const std::optional<std::string> cause = report_failures(result.episodes)) {
-    detail::fail("no episode got a reward: ", *cause);
+    fail("no episode got a reward: ", *cause);
   }
   if (rows) {
     for (const Episode& episode : result.episodes) {
       Record transcript = Record::array();
-      for (const EpisodePiece& piece : episode.transcript) {
+      for (const TranscriptPiece& piece : episode.transcript) {
         transcript.push_back({{"text", piece.text}, {"sampled", piece.trained}});
       }
       rows->write(json_line({{"row", sources[episode.id.task.number()]},
@@ -175,14 +174,14 @@ void evaluate(const Config& given, const std::filesystem::path& rows_file) {
 }
 
 void merge(const Config& config, const std::filesystem::path& out, const std::string& dtype) {
-  detail::require(!config.adapter.empty(), "no adapter was given; pass --adapter a PEFT folder");
+  require(!config.adapter.empty(), "no adapter was given; pass --adapter a PEFT folder");
   const DType type = dtype == "bf16" ? DType::bf16 : dtype == "f16" ? DType::f16 : DType::f32;
   Workspace(config).load_engine()->save_merged(out, type);
   say("wrote {}", out.string());
 }
 
 void export_gguf(const Config& config, const std::filesystem::path& out) {
-  detail::require(!config.adapter.empty(), "no adapter was given; pass --adapter a PEFT folder");
+  require(!config.adapter.empty(), "no adapter was given; pass --adapter a PEFT folder");
   Workspace workspace(config);
   save_gguf_adapter(workspace.model(), workspace.load_engine()->snapshot(), out);
   say("wrote {}", out.string());

@@ -1,17 +1,15 @@
 #include "learner.hpp"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cmath>
-#include <map>
-#include <set>
 
 #include "cohort/advantage/pipeline.hpp"
 #include "cohort/rollout/resample.hpp"
 
 namespace cohort::cli {
 namespace {
-
-using detail::require;
 
 UpdateOptions update_options(const Config& config, const MemoryPlan& limits) {
   UpdateOptions options{
@@ -30,24 +28,6 @@ UpdateOptions update_options(const Config& config, const MemoryPlan& limits) {
     options.loss.correction = correction_by_name(config.correction);
   }
   return options;
-}
-
-StepSignal signal_of(const std::vector<Episode>& episodes, const EpisodeStats& stats) {
-  StepSignal signal{.replies = stats.count,
-                    .missing_rewards = stats.missing_rewards,
-                    .truncated_fraction = stats.truncated_fraction,
-                    .reward_mean = stats.reward_mean};
-  std::map<std::pair<Label, Label>, std::multiset<double>> groups;
-  for (const Episode& episode : episodes) {
-    if (episode.reward) {
-      groups[{episode.id.batch, episode.id.task}].insert(*episode.reward);
-    }
-  }
-  for (const auto& [id, rewards] : groups) {
-    signal.groups += rewards.size() > 1 ? 1 : 0;
-    signal.uniform_groups += rewards.size() > 1 && *rewards.begin() == *rewards.rbegin() ? 1 : 0;
-  }
-  return signal;
 }
 
 // How far an external engine's log-probs are from the trainer's, in stale rows too.
@@ -157,20 +137,22 @@ StepResult Learner::step(Engine& engine, Rollouts& rollouts, Loader<Item>& loade
 
 std::vector<Experience> Learner::roll_out(Rollouts& rollouts, const Tasks::Progress& progress,
                                           StepResult& result) {
+  Index retries = 0;
   const auto play = [&] {
-    std::vector<Episode> episodes = rollouts.next(++rollouts_, config_.steps - step_ - 1, progress);
-    sources_[rollouts_] = rollouts.sources();
-    return episodes;
+    Rollouts::Played played = rollouts.next(++rollouts_, config_.steps - step_ - 1, progress);
+    sources_[rollouts_] = std::move(played.sources);
+    retries += played.retries;
+    return std::move(played.episodes);
   };
   Resampled sampled = resample(play, config_.prompts_per_step, config_.resample_rounds);
   const EpisodeStats stats = summarize(sampled.played);
-  result.signal = signal_of(sampled.played, stats);
+  result.stats = stats;
   result.episodes = std::move(sampled.played);
   result.metrics.update({{"reward_mean", stats.reward_mean ? Record(*stats.reward_mean) : Record()},
                          {"response_length_mean", stats.response_length_mean},
                          {"truncated_fraction", stats.truncated_fraction},
                          {"missing_rewards", stats.missing_rewards},
-                         {"uniform_groups", result.signal.uniform_groups},
+                         {"uniform_groups", stats.uniform_groups},
                          {"episodes", stats.count}});
   if (!config_.tools.empty()) {
     result.metrics.update({{"turns_mean", stats.turns_mean},
@@ -178,7 +160,7 @@ std::vector<Experience> Learner::roll_out(Rollouts& rollouts, const Tasks::Progr
                            {"tool_errors_mean", stats.tool_errors_mean}});
   }
   if (!config_.engine.kind.empty()) {
-    result.metrics["engine_retries"] = rollouts.take_retries();
+    result.metrics["engine_retries"] = retries;
   }
   return experiences_of(sampled.kept);
 }
@@ -229,13 +211,12 @@ double Learner::gap_of_one_row(Engine& engine, const std::vector<Experience>& ro
       fresh.push_back(&row);
     }
   }
-  UpdateStats stats;
-  if (!fresh.empty()) {
-    const std::vector<Experience> one{*fresh[step_ % std::ssize(fresh)]};
-    detail::measure_gap(one, engine.logprobs(one, Engine::Under::adapter, update_.temperature)[0],
-                        version, stats);
+  if (fresh.empty()) {
+    return 0;
   }
-  return stats.logprob_gap_max;
+  const Experience& row = *fresh[step_ % std::ssize(fresh)];
+  const auto logprobs = engine.logprobs({&row, 1}, Engine::Under::adapter, update_.temperature);
+  return logprob_gap(row, view(logprobs[0]));
 }
 
 // Where no row is sound, the adapter is at fault, and no later step could mend it.
@@ -243,9 +224,9 @@ std::string Learner::describe_fault(const std::vector<Experience>& rows,
                                     const UpdateStats& stats) const {
   const auto trained = std::ranges::count_if(rows, [](const auto& row) { return takes_part(row); });
   if (std::ssize(stats.faulty_rows) == trained) {
-    detail::fail<Error>("training diverged: no row of step ", step_ + 1,
-                        " has a finite loss and gradient; earlier checkpoints are kept; lower "
-                        "learning_rate, or the scale of the rewards");
+    fail<Error>("training diverged: no row of step ", step_ + 1,
+                " has a finite loss and gradient; earlier checkpoints are kept; lower "
+                "learning_rate, or the scale of the rewards");
   }
   std::vector<std::string> sources;
   for (const Index position : stats.faulty_rows) {
@@ -299,9 +280,9 @@ Json Learner::state() const {
 }
 
 void Learner::restore(const Json& state, const std::string& what) {
-  step_ = detail::field<std::uint32_t>(state, "step", what);
-  rollouts_ = detail::field<std::uint32_t>(state, "rollouts", what);
-  const auto saved = detail::field<double>(state, "kl_coefficient", what);
+  step_ = field<std::uint32_t>(state, "step", what);
+  rollouts_ = field<std::uint32_t>(state, "rollouts", what);
+  const auto saved = field<double>(state, "kl_coefficient", what);
   if (kl_.target > 0 && saved > 0) {  // a fixed coefficient is the configuration's
     kl_.coefficient = saved;
   }

@@ -18,7 +18,7 @@ namespace cohort::cli {
 struct StepResult {
   Record metrics;
   std::vector<Episode> episodes;  // all that were played
-  StepSignal signal;
+  EpisodeStats stats;
   double reused_share = 0;  // of the tokens; no metric, since it changes no result
   std::string fault{};      // why an update was skipped
 };

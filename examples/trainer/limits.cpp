@@ -34,8 +34,7 @@ MemoryJob job_of(const Config& config, const Workspace& workspace) {
       .stored_bytes = widest_weight(workspace.folder()),
       .tensor_parallel = config.tensor_parallel};
   if (!config.adapter.empty() && std::filesystem::exists(config.adapter)) {
-    const std::string what = (std::filesystem::path(config.adapter) / detail::kPeftConfig).string();
-    job.lora = detail::read_peft_config(detail::read_json(what), what, model);
+    job.lora = read_adapter_config(model, config.adapter);
   }
   const Index prompt = config.max_prompt_tokens > 0
                            ? std::min(config.max_prompt_tokens, model.context)
@@ -52,7 +51,7 @@ MemoryJob job_of(const Config& config, const Workspace& workspace) {
 
   // A checkpoint passes through host memory, and a tokenizer takes several times its file.
   constexpr Index kTokenizerFactor = 16;
-  job.other_bytes += 4 * detail::LoraLayout(model, job.lora).size * Index{sizeof(float)};
+  job.other_bytes += 4 * parameter_count(model, job.lora) * Index{sizeof(float)};
   if (workspace.has_tokenizer()) {
     job.other_bytes +=
         kTokenizerFactor *
@@ -75,7 +74,7 @@ MemoryPlan plan_limits(const Config& config, bool resumed) {
     try {
       plan = plan_memory(config.memory_mb * kMegabyte, workspace.model(), job);
     } catch (const InputError& error) {
-      detail::fail(error.what(), "; see memory_mb, max_prompt_tokens, max_tokens and context");
+      fail(error.what(), "; see memory_mb, max_prompt_tokens, max_tokens and context");
     }
   }
   // Replicas train on other rows than they sampled, and the other backends round by the batch.

@@ -64,7 +64,7 @@ struct Arguments {
     }
     for (const std::string& assignment : assignments) {
       const std::size_t equals = assignment.find('=');
-      detail::require(equals != std::string::npos, "--set takes key=value, not '", assignment, "'");
+      require(equals != std::string::npos, "--set takes key=value, not '", assignment, "'");
       set(config, assignment.substr(0, equals), assignment.substr(equals + 1));
     }
     config.sampling.ignore_eos |= ignore_eos;
@@ -162,7 +162,7 @@ int run_program(int argc, char** argv) {
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
-    detail::require(error.get_exit_code() == 0, error.what(), "; see --help");
+    require(error.get_exit_code() == 0, error.what(), "; see --help");
     return app.exit(error);
   }
   if (app.get_subcommands().empty()) {

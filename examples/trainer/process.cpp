@@ -17,11 +17,11 @@ void process(const std::string& data_path, const std::vector<std::string>& ops) 
     std::cout << to_json_line(row) << '\n';
   }
   if (!std::cout.flush()) {
-    detail::fail<Error>("cannot write to standard output");
+    fail<Error>("cannot write to standard output");
   }
   for (const auto& [name, value] : metrics) {
     if (value != 0) {
-      std::cerr << detail::concat(name, ": ", value, "\n");
+      std::cerr << concat(name, ": ", value, "\n");
     }
   }
 }

@@ -27,20 +27,16 @@ Rollouts::Rollouts(const Config& config, Tasks& tasks, Engine& engine, Loader<It
   }
 }
 
-std::vector<Episode> Rollouts::next(Index batch, Index wanted_after,
-                                    const Tasks::Progress& progress) {
+Rollouts::Played Rollouts::next(Index batch, Index wanted_after, const Tasks::Progress& progress) {
   if (!external_) {
     const std::vector<Item> items = loader_.next();
-    sources_ = sources_of(items);
-    return play(engine_, items, batch, progress);
+    return {play(engine_, items, batch, progress), sources_of(items), 0};
   }
   Played played = ahead_.next(
       std::min(run_ahead_, wanted_after), [&] { return plan(batch + ahead_.pending()); },
       [&] { progress(0, 0); });
   places_.pop_front();
-  sources_ = std::move(played.sources);
-  retries_ += played.retries;
-  return std::move(played.episodes);
+  return played;
 }
 
 RunAhead<Rollouts::Played>::Job Rollouts::plan(Index batch) {

@@ -11,11 +11,11 @@ namespace {
 constexpr const char* kSteps = "metrics.jsonl";
 constexpr const char* kTests = "tests.jsonl";
 
-detail::File lock(const std::filesystem::path& folder) {
-  detail::make_folders(folder);
-  detail::File file(folder);
+File lock(const std::filesystem::path& folder) {
+  make_folders(folder);
+  File file(folder);
   const bool taken = flock(file.descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
-  detail::require(!taken, "another run is writing to ", folder.string());
+  require(!taken, "another run is writing to ", folder.string());
   return file;
 }
 
@@ -24,18 +24,16 @@ detail::File lock(const std::filesystem::path& folder) {
 RunFolder::RunFolder(std::filesystem::path folder, const Config& config, bool resume)
     : folder_(std::move(folder)), lock_(lock(folder_)), checkpoints_(folder_ / "checkpoints") {
   const std::filesystem::path own = run_config_file(folder_);
-  const bool ours =
-      std::filesystem::exists(own) && detail::read_file(own).starts_with(kResolvedHeading);
+  const bool ours = std::filesystem::exists(own) && read_file(own).starts_with(kResolvedHeading);
   for (const std::filesystem::path& file :
        {own, folder_ / kSteps, folder_ / kTests, report_file()}) {
-    detail::require(ours || !std::filesystem::exists(file), "a run would overwrite ", file.string(),
-                    "; choose another --out");
+    require(ours || !std::filesystem::exists(file), "a run would overwrite ", file.string(),
+            "; choose another --out");
   }
   const bool saved = checkpoints_.latest().has_value();
   if (saved || std::filesystem::exists(adapter())) {
-    detail::require(resume && saved, folder_.string(), " already holds a run; ",
-                    saved ? "pass --resume, or " : "it has no checkpoint, so ",
-                    "choose another --out");
+    require(resume && saved, folder_.string(), " already holds a run; ",
+            saved ? "pass --resume, or " : "it has no checkpoint, so ", "choose another --out");
     compare_settings(config);
   }
 }
@@ -49,8 +47,8 @@ void RunFolder::compare_settings(const Config& config) {
   for (std::size_t i = 0; i < now.size(); ++i) {
     const auto& [key, value] = now[i];
     if (value != before[i].second && key != "steps" && key != "threads") {
-      detail::require(!key.starts_with("lora."), "cannot resume with ", key, " = ", value,
-                      ": the run has ", before[i].second);
+      require(!key.starts_with("lora."), "cannot resume with ", key, " = ", value, ": the run has ",
+              before[i].second);
       say("note: {} was {}, and is now {}", key, before[i].second, value);
       other_tests_ |= key.find("test") != std::string::npos || key.starts_with("reward") ||
                       key == "eval_samples" || key == "eval_temperature" || key == "max_tokens" ||
@@ -62,15 +60,15 @@ void RunFolder::compare_settings(const Config& config) {
 void RunFolder::begin(const Config& config, std::optional<Index> checkpointed) {
   for (const std::filesystem::path& folder :
        {folder_, adapter(), checkpoints_.file(0).parent_path()}) {
-    detail::remove_drafts(folder);
+    remove_drafts(folder);
   }
   report_.title = config.model + " in " + folder_.string();
   report_.settings = to_yaml(config);
-  detail::write_file_atomically(run_config_file(folder_), report_.settings);
+  write_file_atomically(run_config_file(folder_), report_.settings);
   keep_records(folder_ / kSteps, checkpointed.value_or(-1));
   if (other_tests_ && std::filesystem::exists(folder_ / kTests)) {
-    detail::File(folder_ / "earlier_tests.jsonl", O_WRONLY | O_APPEND | O_CREAT)
-        .write(detail::read_file(folder_ / kTests));
+    File(folder_ / "earlier_tests.jsonl", O_WRONLY | O_APPEND | O_CREAT)
+        .write(read_file(folder_ / kTests));
   }
   keep_records(folder_ / kTests, other_tests_ ? -1 : checkpointed.value_or(-1));
   board_.emplace(folder_ / "tensorboard", checkpointed.value_or(-1) + 1);
@@ -79,20 +77,19 @@ void RunFolder::begin(const Config& config, std::optional<Index> checkpointed) {
 // A last line without its newline was cut short.
 void RunFolder::keep_records(const std::filesystem::path& file, Index last_step) {
   std::string kept;
-  std::istringstream lines(last_step >= 0 && std::filesystem::exists(file) ? detail::read_file(file)
-                                                                           : "");
+  std::istringstream lines(last_step >= 0 && std::filesystem::exists(file) ? read_file(file) : "");
   for (std::string line; std::getline(lines, line) && !lines.eof();) {
-    Json record = detail::parse_json(line, file.string());
-    if (detail::field<Index>(record, "step", file.string()) <= last_step) {
+    Json record = parse_json(line, file.string());
+    if (field<Index>(record, "step", file.string()) <= last_step) {
       kept += line + "\n";
       report_.metrics.push_back(std::move(record));
     }
   }
-  detail::write_file_atomically(file, kept);
+  write_file_atomically(file, kept);
 }
 
 void RunFolder::append(const std::filesystem::path& file, const Record& record) {
-  detail::File(file, O_WRONLY | O_APPEND | O_CREAT).write(json_line(record));
+  File(file, O_WRONLY | O_APPEND | O_CREAT).write(json_line(record));
   report_.metrics.emplace_back(record);
   if (board_) {
     board_->add(report_.metrics.back());

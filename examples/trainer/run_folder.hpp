@@ -43,7 +43,7 @@ class RunFolder {
   void append(const std::filesystem::path& file, const Record& record);
 
   std::filesystem::path folder_;
-  detail::File lock_;
+  File lock_;
   CheckpointFolder checkpoints_;
   bool other_tests_ = false;  // than those of the run that is resumed
   Report report_;

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <charconv>
 
-#include "cohort/rollout/make_reward.hpp"
-#include "cohort/rollout/make_tools.hpp"
+#include "cohort/rollout/reward_by_name.hpp"
+#include "cohort/rollout/tools_by_name.hpp"
 #include "ranks/job.hpp"
 
 namespace cohort::cli {
@@ -27,8 +27,8 @@ WeightedName weighted_name(const std::string& text) {
     return {1, text};
   }
   const std::size_t name = text.find_first_not_of(' ', star + 1);
-  detail::require(star != std::string::npos && text[star] == '*' && name != std::string::npos,
-                  "rewards: write '", text, "' as WEIGHT * NAME");
+  require(star != std::string::npos && text[star] == '*' && name != std::string::npos,
+          "rewards: write '", text, "' as WEIGHT * NAME");
   term.name = text.substr(name);
   return term;
 }
@@ -36,7 +36,7 @@ WeightedName weighted_name(const std::string& text) {
 std::vector<Tool> tools_of(const Config& config) {
   std::vector<Tool> tools;
   for (const std::string& name : config.tools) {
-    std::ranges::move(make_tools(name, exec_options(config), http_options(config)),
+    std::ranges::move(tools_by_name(name, exec_options(config), http_options(config)),
                       std::back_inserter(tools));
   }
   return tools;
@@ -62,12 +62,12 @@ std::vector<EnvironmentGroup> groups_of(const std::vector<Item>& items) {
 
 AnyReward reward_of(const Config& config) {
   if (config.rewards.empty()) {
-    return make_reward(config.reward, exec_options(config), http_options(config));
+    return reward_by_name(config.reward, exec_options(config), http_options(config));
   }
-  detail::require(config.reward == Config().reward, "both reward and rewards are set; keep one");
+  require(config.reward == Config().reward, "both reward and rewards are set; keep one");
   std::vector<WeightedName> terms(config.rewards.size());
   std::ranges::transform(config.rewards, terms.begin(), weighted_name);
-  return make_weighted_sum(terms, exec_options(config), http_options(config));
+  return weighted_sum_by_name(terms, exec_options(config), http_options(config));
 }
 
 Tasks::Tasks(const Config& config)
@@ -76,7 +76,7 @@ Tasks::Tasks(const Config& config)
       turn_reward_(
           config.turn_reward.empty()
               ? AnyReward()
-              : make_reward(config.turn_reward, exec_options(config), http_options(config))),
+              : reward_by_name(config.turn_reward, exec_options(config), http_options(config))),
       tools_(tools_of(config)),
       workspace_(config, specs_of(tools_)) {}
 
@@ -104,13 +104,12 @@ std::variant<Item, Skip> Tasks::convert(const Row& row, bool test) {
     item.example.push_back(encoder.example(row));
   }
   if (!supervised || (test && !answered && row.fields.contains("answer"))) {
-    detail::require(
-        !answered, item.where,
-        ": the conversation ends with the assistant's reply; set preprocessor to chat to "
-        "take it off, or mode to sft to learn it");
-    detail::require(!row.fields.contains("tools"), item.where,
-                    ": the row lists tools, which nothing would run; name the tools in the "
-                    "configuration, and set columns.tools to -");
+    require(!answered, item.where,
+            ": the conversation ends with the assistant's reply; set preprocessor to chat to "
+            "take it off, or mode to sft to learn it");
+    require(!row.fields.contains("tools"), item.where,
+            ": the row lists tools, which nothing would run; name the tools in the "
+            "configuration, and set columns.tools to -");
     prompt = encoder.prompt(row);
     item.task = {.tokens = messages.empty() ? prompt : std::vector<Token>(),
                  .row = row.fields,

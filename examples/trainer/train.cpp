@@ -28,11 +28,7 @@ std::string printable(std::string text) {
 }
 
 Transcript transcript_of(Index step, std::string title, const Episode& episode) {
-  Transcript transcript{step, std::move(title), episode.reward};
-  for (const EpisodePiece& piece : episode.transcript) {
-    transcript.pieces.push_back({piece.text, piece.trained});
-  }
-  return transcript;
+  return {step, std::move(title), episode.reward, episode.transcript};
 }
 
 void show_episode(const Item& item, const Episode& episode) {
@@ -81,8 +77,8 @@ RlDatasets<Item> open_data(const Config& config, Tasks& tasks) {
   if (!config.test_data.empty()) {
     options.test_rows = open_rows(config, config.test_data);
   }
-  detail::require(config.eval_every == 0 || options.test_rows || config.test_fraction > 0,
-                  "eval_every needs test_data or test_fraction");
+  require(config.eval_every == 0 || options.test_rows || config.test_fraction > 0,
+          "eval_every needs test_data or test_fraction");
   return make_rl_datasets<Item>(open_rows(config, config.data), tasks.converter(), options);
 }
 
@@ -101,10 +97,10 @@ class Trainer {
     engine_->cancel(engine_->submit({{0}, config.group_size, config.sampling}));
     if (const auto file = folder_.checkpoints().latest()) {
       const Json state = load_checkpoint(*file);
-      learner_.restore(detail::field<Json>(state, "learner", file->string()), file->string());
-      data_.train.restore(detail::field<Json>(state, "loader", file->string()), file->string());
-      detail::require(step() <= config.steps, "the run is at step ", step(),
-                      ", past steps = ", config.steps, ", which is the total");
+      learner_.restore(field<Json>(state, "learner", file->string()), file->string());
+      data_.train.restore(field<Json>(state, "loader", file->string()), file->string());
+      require(step() <= config.steps, "the run is at step ", step(),
+              ", past steps = ", config.steps, ", which is the total");
       saved_step_ = step();
       say("resuming after step {}", step());
     } else if (!config.adapter.empty()) {
@@ -139,8 +135,7 @@ class Trainer {
     try {
       take_steps();
     } catch (const Interruption&) {
-      detail::fail<Error>("interrupted; step ", finished_,
-                          " is saved, and --resume goes on from it");
+      fail<Error>("interrupted; step ", finished_, " is saved, and --resume goes on from it");
     } catch (const InputError&) {  // such as a bad row far into a stream
       keep_progress();
       throw;
@@ -167,8 +162,7 @@ class Trainer {
     try {
       return engine_->load_checkpoint(file);
     } catch (const InputError& error) {
-      detail::fail(error.what(),
-                   "; if the file is damaged, remove it to resume from an earlier one");
+      fail(error.what(), "; if the file is damaged, remove it to resume from an earlier one");
     }
   }
 
@@ -212,13 +206,13 @@ class Trainer {
     if (!config_.teacher.empty()) {
       return;  // distillation learns nothing from rewards
     }
-    for (const std::string& warning : watch_.observe(result.signal)) {
+    for (const std::string& warning : watch_.observe(result.stats)) {
       warn(warning);
     }
     const std::optional<std::string> cause = report_failures(result.episodes);
     failed_steps_ = cause ? failed_steps_ + 1 : 0;
     if (cause) {
-      detail::require(
+      require(
           failed_steps_ < kMostFailedSteps && (step() < config_.steps || failed_steps_ < step()),
           "no episode got a reward in the last ", failed_steps_, " steps: ", *cause);
       say("warning: no episode got a reward: {}", *cause);
@@ -287,7 +281,7 @@ class Trainer {
                           bar.show("testing", done, total);
                         });
     if (const std::optional<std::string> cause = report_failures(result.episodes)) {
-      detail::fail("no test episode got a reward: ", *cause);
+      fail("no test episode got a reward: ", *cause);
     }
     const Record figures = record_of(result);
     for (const auto& item : figures.items()) {
@@ -378,9 +372,9 @@ class Trainer {
 void train(const Config& config, const std::filesystem::path& out, bool resume) {
   Config resolved = config;
   if (!config.engine.kind.empty()) {
-    detail::require(config.mode == "rl", "an external engine needs mode rl");
-    detail::require(!config.engine_folder.empty(),
-                    "set engine.folder to a place for adapters that the server can read");
+    require(config.mode == "rl", "an external engine needs mode rl");
+    require(!config.engine_folder.empty(),
+            "set engine.folder to a place for adapters that the server can read");
     resolved.correction = config.correction.empty() ? "token" : config.correction;
   }
   const MemoryPlan limits =

@@ -24,15 +24,15 @@ EngineMaker engine_maker(const std::string& backend) {
         "this program was built without CUDA; install the CUDA toolkit and build again");
 #endif
   }
-  detail::require(backend == "eigen", "unknown backend '", backend,
-                  "'; choose one of: cpu, serial, eigen, cuda");
+  require(backend == "eigen", "unknown backend '", backend,
+          "'; choose one of: cpu, serial, eigen, cuda");
   return make_eigen_engine;
 }
 
 namespace {
 
 std::filesystem::path fetch(const Config& config) {
-  detail::require(!config.model.empty(), "no model was given; pass --model a hub id or a folder");
+  require(!config.model.empty(), "no model was given; pass --model a hub id or a folder");
   engine_maker(config.backend);
   ranks::check_grid(config.tensor_parallel);
   ProgressBar bar;
@@ -45,7 +45,7 @@ std::filesystem::path fetch(const Config& config) {
 }  // namespace
 
 Dataset<Row> open_rows(const Config& config, const std::string& path) {
-  detail::require(!path.empty(), "no data was given; pass --data a file of rows");
+  require(!path.empty(), "no data was given; pass --data a file of rows");
   DatasetOptions options = config.dataset;
   options.read.table.delimiter = config.delimiter[0];
   options.read.table.decimal = config.decimal[0];
@@ -65,9 +65,9 @@ Workspace::Workspace(const Config& config, std::vector<ToolSpec> tools)
       encoder_(folder_,
                {config.renderer, {.enable_thinking = config.thinking, .tools = std::move(tools)}}) {
   model_.name = config.model;
-  model_.mode = mode_named(config.model_mode);
-  detail::require(config.context <= model_.context, "context is ", config.context,
-                  ", but the model's is ", model_.context);
+  model_.mode = mode_by_name(config.model_mode);
+  require(config.context <= model_.context, "context is ", config.context, ", but the model's is ",
+          model_.context);
   model_.context = config.context > 0 ? config.context : model_.context;
 }
 
@@ -86,7 +86,7 @@ std::unique_ptr<Engine> Workspace::load_engine(const MemoryPlan& limits) {
 }
 
 std::unique_ptr<Engine> Workspace::load_engine() {
-  detail::require(config_.memory_mb == 0, "memory_mb is a budget for train alone; unset it");
+  require(config_.memory_mb == 0, "memory_mb is a budget for train alone; unset it");
   std::unique_ptr<Engine> engine = load_engine(MemoryPlan());
   if (!config_.adapter.empty()) {
     engine->load_adapter(config_.adapter);
@@ -99,7 +99,9 @@ std::unique_ptr<External> Workspace::reach_external() {
     return nullptr;
   }
   RemoteOptions options = config_.engine;
-  options.api_key = detail::environment({"COHORT_ENGINE_API_KEY"});
+  if (const char* key = std::getenv("COHORT_ENGINE_API_KEY")) {
+    options.api_key = key;
+  }
   options.folder = config_.engine_folder;
   options.allow_stale = config_.run_ahead > 0;
   options.token_bytes = token_bytes();

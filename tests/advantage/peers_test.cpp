@@ -49,7 +49,7 @@ COHORT_TEST_ON_EACH_BACKEND("estimators and operators give what the peers give")
     all += " " + detail::Spec(ops.at(0)).name() + " ";
   }
   for (const std::string_view name : estimator_names()) {
-    CHECK_THAT(all, contains(detail::concat(" ", name, " ")));
+    CHECK_THAT(all, contains(concat(" ", name, " ")));
   }
 }
 

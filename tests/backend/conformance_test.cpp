@@ -87,7 +87,7 @@ struct Faulty : Serial {
   }
 
   void run(ops::Gemm<float> op) {
-    detail::require(fault != Fault::throws, "out of luck");
+    require(fault != Fault::throws, "out of luck");
     op.accumulate = op.accumulate && fault != Fault::ignores_accumulate;
     run_generic(*this, op);
   }

@@ -34,9 +34,8 @@ TEST_CASE("the thread pool runs each task once, for several callers, and after s
 
 TEST_CASE("a task's exception reaches the caller, and the pool goes on") {
   Cpu cpu({.threads = 2});
-  CHECK(error_of([&] {
-          cpu.for_each(100, [](Index i) { detail::require(i != 70, "seventy"); });
-        }) == "seventy");
+  CHECK(error_of([&] { cpu.for_each(100, [](Index i) { require(i != 70, "seventy"); }); }) ==
+        "seventy");
   std::atomic<int> visits = 0;
   cpu.for_each(100, [&](Index) { ++visits; });
   CHECK(visits == 100);

@@ -88,7 +88,7 @@ TEST_CASE("buffers go to a backend and come back") {
 }
 
 TEST_CASE("an error stays on one line whatever it quotes") {
-  CHECK(error_of([] { detail::fail("got \"", "a\nb", "\" and ", 0.1F); }) == "got \"a b\" and 0.1");
+  CHECK(error_of([] { fail("got \"", "a\nb", "\" and ", 0.1F); }) == "got \"a b\" and 0.1");
 }
 
 }  // namespace cohort::test

@@ -132,7 +132,7 @@ TEST_CASE("a loader that fails to read loses no items") {
   const bool streamed = GENERATE(false, true);
   Index calls = 0;
   Loader failing(counting(20, streamed).map([&](Index n) {
-    detail::require(++calls != 3, "not now");
+    require(++calls != 3, "not now");
     return n;
   }));
   Loader sound(counting(20, streamed));

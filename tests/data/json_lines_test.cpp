@@ -1,4 +1,4 @@
-#include "cohort/data/json_lines.hpp"
+#include "cohort/data/read.hpp"
 
 #include "support/catch.hpp"
 #include "support/scratch.hpp"
@@ -9,8 +9,8 @@ namespace cohort::test {
 std::string rows_of(std::string_view bytes) {
   const Scratch scratch;
   std::string text;
-  for (const Row& row : read_json_lines(scratch.write("rows.jsonl", bytes))) {
-    text += detail::concat(row.line, ':', row.fields.dump(), ' ');
+  for (const Row& row : read_rows(scratch.write("rows.jsonl", bytes), {.format = "jsonl"})) {
+    text += concat(row.line, ':', row.fields.dump(), ' ');
   }
   return text;
 }
@@ -60,8 +60,8 @@ TEST_CASE("a bad row gives its file, line and cause") {
 
 TEST_CASE("a file that cannot be read is named") {
   const Scratch scratch;
-  CHECK_THAT(error_of([&] { read_json_lines(scratch / "none.jsonl"); }), contains("none.jsonl"));
-  CHECK_THAT(error_of([&] { read_json_lines(scratch.path()); }), contains("directory"));
+  CHECK_THAT(error_of([&] { read_rows(scratch / "none.jsonl"); }), contains("none.jsonl"));
+  CHECK_THAT(error_of([&] { read_rows(scratch.path()); }), contains("directory"));
 }
 
 }  // namespace cohort::test

@@ -176,7 +176,7 @@ TEST_CASE("a streamed gigabyte takes constant memory", "[.slow]") {
   const Scratch scratch;
   REQUIRE(::mkfifo((scratch / "rows").c_str(), 0600) == 0);
   std::thread writer([&, head = head, row = row, tail = tail] {
-    const detail::File pipe(scratch / "rows", O_WRONLY);
+    const File pipe(scratch / "rows", O_WRONLY);
     pipe.write(head);
     for (Index i = 1; i < rows; ++i) {
       pipe.write(row);

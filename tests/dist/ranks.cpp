@@ -98,7 +98,7 @@ void check_shards() {
         expect(shard.heads.first == head && shard.heads.count > 0 &&
                    shard.columns.first == column && shard.columns.count > 0 &&
                    shard.key_heads.first == head / group &&
-                   shard.key_heads.end() == detail::divide_up(shard.heads.end(), group),
+                   shard.key_heads.end() == divide_up(shard.heads.end(), group),
                "shard ", rank, " of ", ranks, " for ", heads, " heads");
         head = shard.heads.end();
         column = shard.columns.end();
@@ -254,7 +254,7 @@ void run_mode(const std::vector<std::string>& words) {
                        : small(ranks);
   std::string text;
   for (const auto& [key, value] : figures) {
-    text += detail::concat(text.empty() ? "" : ", ", '"', key, "\": ", value);
+    text += concat(text.empty() ? "" : ", ", '"', key, "\": ", value);
   }
   if (ranks.rank() == 0) {
     std::printf("{%s}\n", text.c_str());

@@ -13,7 +13,7 @@ TEST_CASE("a bad row's error names the row and the field") {
     return error_of([&] { check(rows); });
   };
   for (const detail::FloatField& field : detail::kFloatFields) {
-    const std::string name = detail::concat("row 1: ", field.name);
+    const std::string name = concat("row 1: ", field.name);
     CHECK_THAT(message([&](Experience& row) {
                  row.*field.member = {1, 2, 3};
                }),
@@ -46,11 +46,11 @@ TEST_CASE("a bad row's error names the row and the field") {
 
 TEST_CASE("rows have a kind") {
   Experience row = rewarded({1})[0];
-  CHECK(kind(row) == ExperienceKind::single_turn);
+  CHECK(kind_of(row) == ExperienceKind::single_turn);
   row.action_mask = {1, 0};
-  CHECK(kind(row) == ExperienceKind::multi_turn);
+  CHECK(kind_of(row) == ExperienceKind::multi_turn);
   const auto pair = preference_pair({.task = "a"}, {1, 2}, {3}, {4, 5});
-  CHECK(kind(pair[0]) == ExperienceKind::preference);
+  CHECK(kind_of(pair[0]) == ExperienceKind::preference);
   CHECK(pair[1].tokens == std::vector<Token>{1, 2, 4, 5});
   CHECK(pair[1].response_length() == 2);
 }

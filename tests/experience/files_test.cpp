@@ -117,7 +117,7 @@ TEST_CASE("any flipped bit and any cut of a binary file is an error") {
   const Scratch scratch;
   const Rows rows = rewarded({1, 0});
   write_experiences(scratch / "rows", rows, ExperienceFormat::binary);
-  const std::string whole = detail::read_file(scratch / "rows");
+  const std::string whole = read_file(scratch / "rows");
   const auto message = [&](const std::string& bytes) {
     return error_of([&] { read_experiences(scratch.write("damaged", bytes)); });
   };

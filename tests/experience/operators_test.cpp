@@ -144,12 +144,12 @@ TEST_CASE("a summary counts placeholders, and is otherwise the same with them") 
   for (Experience& row : rows) {
     row.advantages = row.values;
   }
-  const Summary plain = summarize(rows);
-  Summary padded = summarize(with_hostile_placeholders(rows, 6));
+  const ExperienceStats plain = summarize(rows);
+  ExperienceStats padded = summarize(with_hostile_placeholders(rows, 6));
   CHECK(std::exchange(padded.placeholders, 0) > 0);
   CHECK(padded == plain);
 
-  Summary halves = summarize(rewarded({1, std::nullopt}));
+  ExperienceStats halves = summarize(rewarded({1, std::nullopt}));
   halves += summarize(rewarded({2, 6}));
   CHECK(halves.rows == 4);
   CHECK(halves.reward == Moments{.count = 3, .mean = 3, .squares = 14});

@@ -35,7 +35,7 @@ Seeds safetensors_seeds() {
                      safetensors_entry("b", {2}, [] { return std::vector<bf16>(2); }),
                      safetensors_entry("c", {0, 4}, [] { return std::vector<f16>(); })},
                     {{"format", "pt"}});
-  return {detail::read_file(path)};
+  return {read_file(path)};
 }
 
 // Changes to a small tokenizer.json, as a JSON merge patch, and a text for the result.
@@ -45,7 +45,7 @@ void tokenizer(std::string_view bytes) {
   const auto [patch, text] = halves(bytes);
   const std::vector<Token> tokens = kPlain.encode(text);
   expect(kPlain.decode(view(tokens)) == text, "decoding undoes encoding");
-  const Json changes = detail::parse_json(patch, "the patch");
+  const Json changes = parse_json(patch, "the patch");
   Json file = kFile;
   file.merge_patch(changes);
   const Tokenizer changed = Tokenizer::from_json(file);

@@ -33,7 +33,7 @@ extern "C" int LLVMFuzzerInitialize(int* count, char*** arguments) {
   for (const std::string& seed : chosen.seeds()) {
     chosen.run(seed);
     if (std::filesystem::is_directory(corpus)) {
-      cohort::detail::write_file_atomically(corpus / ("seed-" + std::to_string(++number)), seed);
+      cohort::write_file_atomically(corpus / ("seed-" + std::to_string(++number)), seed);
     }
   }
   return 0;

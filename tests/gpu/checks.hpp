@@ -31,7 +31,7 @@ void draw_cases(detail::Rig<B, float>& rig, Index vocabulary, Index rows) {
                      .top_p = i % 3 == 1 ? 0.05 + 0.9 * RandomStream(2).uniform(i) : 1,
                      .min_p = i % 5 == 4 ? 0.3 : 0});
   }
-  const Index count = detail::divide_up(vocabulary, ops::kVocabularyTile);
+  const Index count = divide_up(vocabulary, ops::kVocabularyTile);
   const MatrixView<float> logits{rig.place(values).data(), rows, vocabulary, 0};
   const View<float> inverses = rig.vector(rows, 0.5, 2);
   const auto tiles =

@@ -44,8 +44,8 @@ class Checks {
   void expect(const ConformanceReport& report) { expect(report.passed(), report.summary()); }
 
   void at_most(const char* what, double value, double limit) {
-    expect(value <= limit, detail::concat(what, ": ", static_cast<float>(value), ", at most ",
-                                          static_cast<float>(limit)));
+    expect(value <= limit,
+           concat(what, ": ", static_cast<float>(value), ", at most ", static_cast<float>(limit)));
   }
 
   int failures() const { return failures_; }
@@ -79,10 +79,9 @@ void check_parity(Checks& checks, B& backend, const ModelConfig& config, Index l
 template <class B>
 Training check_training(Checks& checks, B& backend, double gap) {
   const Training training = train_on(backend, small_config(), 20);
-  checks.expect(
-      training.rewards.back() > training.rewards.front() + 0.3,
-      detail::concat("the reward rises from ", static_cast<float>(training.rewards.front()), " to ",
-                     static_cast<float>(training.rewards.back())));
+  checks.expect(training.rewards.back() > training.rewards.front() + 0.3,
+                concat("the reward rises from ", static_cast<float>(training.rewards.front()),
+                       " to ", static_cast<float>(training.rewards.back())));
   checks.at_most("the gap between sampler and trainer", training.logprob_gap, gap);
   return training;
 }
@@ -123,7 +122,7 @@ int check(int devices) {
   checks.section("NCCL", [&] {
 #if defined(COHORT_WITH_NCCL)
     check_nccl<Cuda>(devices);
-    checks.expect(true, detail::concat("collectives over ", devices, " devices"));
+    checks.expect(true, concat("collectives over ", devices, " devices"));
 #else
     std::puts("skipped: NCCL is not installed");
 #endif
@@ -149,7 +148,7 @@ int time_workload() {
 }
 
 int run_command(std::string_view command) {
-  detail::require(command == "check" || command == "bench", "usage: test-gpu check | bench");
+  require(command == "check" || command == "bench", "usage: test-gpu check | bench");
   detail::gpu::CublasLibrary();  // every function that we call is there, with or without a GPU
   int devices = 0;
   try {

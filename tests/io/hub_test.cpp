@@ -37,7 +37,7 @@ class HubFixture {
   }
 
   bool has_weights(const std::filesystem::path& folder) const {
-    return detail::read_file(folder / "model.safetensors") == hub.files.at("model.safetensors");
+    return read_file(folder / "model.safetensors") == hub.files.at("model.safetensors");
   }
 
   std::filesystem::path weights_blob() const {
@@ -64,7 +64,7 @@ TEST_CASE_METHOD(HubFixture, "a hub model lands in the standard cache, once") {
   CHECK(has_weights(folder));
   CHECK(equivalent(folder / "model.safetensors", weights_blob()));
   CHECK(read_symlink(folder / "tokenizer.json") == "../../blobs/" + hub.etag("tokenizer.json"));
-  CHECK(detail::read_file(hub.cache / "models--org--model/refs/main") == hub.commit);
+  CHECK(read_file(hub.cache / "models--org--model/refs/main") == hub.commit);
   CHECK_FALSE(exists(folder / "README.md"));
   CHECK(progress["model.safetensors"] == std::ssize(MockHub::weights()));
 
@@ -81,8 +81,8 @@ TEST_CASE_METHOD(HubFixture, "a new commit fetches only what changed") {
   const auto old_folder = hub.fetch();
   hub.commit = std::string(40, 'b');
   hub.files["config.json"] = "{ }";
-  CHECK(detail::read_file(hub.fetch() / "config.json") == "{ }");
-  CHECK(detail::read_file(old_folder / "config.json") == "{}");
+  CHECK(read_file(hub.fetch() / "config.json") == "{ }");
+  CHECK(read_file(old_folder / "config.json") == "{}");
   CHECK(hub.ranges().size() == 1);
 }
 
@@ -107,7 +107,7 @@ TEST_CASE_METHOD(HubFixture, "sharded weights are fetched by their index") {
   hub.files["1.safetensors"] = "first";
   hub.files["2.safetensors"] = "second";
   SECTION("all of them") {
-    CHECK(detail::read_file(hub.fetch() / "2.safetensors") == "second");
+    CHECK(read_file(hub.fetch() / "2.safetensors") == "second");
     CHECK(hub.ranges().size() == 2);
   }
   SECTION("one is missing") {
@@ -167,7 +167,7 @@ TEST_CASE_METHOD(HubFixture, "a download resumes") {
     HubOptions options = hub.options();
     options.progress = [&](const std::string& file, Index done, Index /*total*/) {
       if (file == "model.safetensors") {
-        expected = {"", detail::concat("bytes=", done, "-")};
+        expected = {"", concat("bytes=", done, "-")};
         throw std::logic_error("cancelled");
       }
     };

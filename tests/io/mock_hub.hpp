@@ -61,7 +61,7 @@ class MockHub {
   std::string etag(const std::string& name) const {
     const std::string& bytes = files.at(name);
     const bool large = name.ends_with(".safetensors");
-    const std::string text = large ? bytes : detail::concat("blob ", bytes.size(), '\0', bytes);
+    const std::string text = large ? bytes : concat("blob ", bytes.size(), '\0', bytes);
     unsigned char digest[EVP_MAX_MD_SIZE];
     unsigned size = 0;
     EVP_Digest(text.data(), text.size(), digest, &size, large ? EVP_sha256() : EVP_sha1(), nullptr);

@@ -63,8 +63,8 @@ TEST_CASE("safetensors of other types are listed, and refused when read") {
 
 TEST_CASE("a corrupt safetensors header is refused on opening") {
   const auto tensor = [](const char* name, const char* shape, const char* range) {
-    return detail::concat('"', name, R"(":{"dtype":"F32","shape":[)", shape,
-                          R"(],"data_offsets":[)", range, "]}");
+    return concat('"', name, R"(":{"dtype":"F32","shape":[)", shape, R"(],"data_offsets":[)", range,
+                  "]}");
   };
   const auto file = [](const std::string& tensors, std::size_t bytes) {
     return safetensors_bytes("{" + tensors + "}", bytes);
@@ -100,7 +100,7 @@ TEST_CASE("any cut or changed byte of a safetensors file gives values or an Inpu
   const Scratch scratch;
   write_safetensors(scratch / "a",
                     {vector_entry<float>("x", {1, 2}), vector_entry<f16>("y", {{1}})});
-  const std::string whole = detail::read_file(scratch / "a");
+  const std::string whole = read_file(scratch / "a");
   const RandomStream random(1);
   for (std::size_t at = 0; at < whole.size(); ++at) {
     CHECK_THROWS_AS(Safetensors(scratch.write("b", whole.substr(0, at))), InputError);
@@ -160,7 +160,7 @@ TEST_CASE("a refused safetensors write leaves the old file") {
   CHECK_THAT(error({vector_entry<float>("\xFF", {1})}), contains("UTF-8"));
   entry.shape = {2};
   CHECK_THAT(error({entry}), contains("need 8 bytes, but it has 4"));
-  CHECK(detail::read_file(path) == "old");
+  CHECK(read_file(path) == "old");
 }
 
 }  // namespace cohort::test

@@ -174,7 +174,7 @@ class EmulatedBlock {
   void expect(bool holds, const char* fault) {
     if (!holds) {
       start_fibers();  // some are stuck in the kernel
-      detail::fail<Error>("emulation: in block ", number_, ", ", fault);
+      fail<Error>("emulation: in block ", number_, ", ", fault);
     }
   }
 

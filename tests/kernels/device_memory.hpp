@@ -22,7 +22,7 @@ class DeviceMemory {
   DeviceMemory()
       : start_(static_cast<char*>(
             mmap(nullptr, kBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0))) {
-    detail::require(start_ != MAP_FAILED, "emulation: cannot map memory");
+    require(start_ != MAP_FAILED, "emulation: cannot map memory");
   }
 
   DeviceMemory(const DeviceMemory&) = delete;
@@ -34,10 +34,10 @@ class DeviceMemory {
   }
 
   void* allocate(std::size_t bytes) {
-    const std::size_t size = detail::round_up(static_cast<Index>(bytes), kGap) + kGap;
+    const std::size_t size = round_up(static_cast<Index>(bytes), kGap) + kGap;
     std::vector<char*>& spare = spare_[size];
     if (spare.empty()) {
-      detail::require(used_ + size <= kBytes, "emulation: out of memory");
+      require(used_ + size <= kBytes, "emulation: out of memory");
       spare.push_back(start_ + used_);
       ASAN_POISON_MEMORY_REGION(spare.back(), size);
       used_ += size;

@@ -86,7 +86,7 @@ class EmulatedRuntime {
  private:
   static void expect(bool holds, const char* fault, const char* kernel = "") {
     if (!holds) {
-      detail::fail<Error>("emulation: ", fault, kernel);
+      fail<Error>("emulation: ", fault, kernel);
     }
   }
 

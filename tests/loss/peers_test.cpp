@@ -71,7 +71,7 @@ void check_losses(B& backend, double tolerance) {
     all += " " + detail::Spec(name).name() + " ";
   }
   for (const std::string_view name : loss_names()) {
-    CHECK_THAT(all, contains(detail::concat(" ", name, " ")));
+    CHECK_THAT(all, contains(concat(" ", name, " ")));
   }
 }
 

@@ -93,8 +93,8 @@ TEST_CASE("8-bit weights are within half a step, and do not hide a NaN") {
 }
 
 TEST_CASE("modes go by their names") {
-  CHECK(mode_named(name_of(ModelMode::int8)) == ModelMode::int8);
-  CHECK_THAT(error_of([] { mode_named("q4"); }),
+  CHECK(mode_by_name(name_of(ModelMode::int8)) == ModelMode::int8);
+  CHECK_THAT(error_of([] { mode_by_name("q4"); }),
              contains("'q4'") && contains("fp32, bf16 or int8"));
 }
 

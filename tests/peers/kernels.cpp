@@ -10,7 +10,7 @@
 
 int main(int argc, char** argv) try {
   using namespace cohort;
-  detail::require(argc >= 3, "usage: peer-kernels MODEL TOKEN...");
+  require(argc >= 3, "usage: peer-kernels MODEL TOKEN...");
   std::vector<Token> prompt;
   for (int i = 2; i < argc; ++i) {
     prompt.push_back(std::stoi(argv[i]));

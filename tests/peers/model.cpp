@@ -3,7 +3,7 @@
 #include <cstdio>
 
 #include "cohort/backend/cpu.hpp"
-#include "cohort/data/json_lines.hpp"
+#include "cohort/data/read.hpp"
 #include "cohort/io/model.hpp"
 #include "cohort/io/peft.hpp"
 #include "cohort/loss/clipped.hpp"
@@ -11,13 +11,13 @@
 
 int main(int argc, char** argv) try {
   using namespace cohort;
-  detail::require(argc == 5, "usage: peer-model MODEL ADAPTER ROWS OUT");
+  require(argc == 5, "usage: peer-model MODEL ADAPTER ROWS OUT");
   Cpu cpu;
   const Model<> model = load_model(cpu, argv[1]);
   Adapter<> adapter = load_adapter(cpu, model, argv[2]);
   const std::filesystem::path out = argv[4];
   std::vector<Experience> rows;
-  for (const Row& row : read_json_lines(argv[3])) {
+  for (const Row& row : read_rows(argv[3])) {
     rows.push_back({.tokens = row.fields.at("tokens").get<std::vector<Token>>(),
                     .prompt_length = row.fields.at("prompt_length").get<Index>(),
                     .logprobs = row.fields.at("logprobs").get<std::vector<float>>(),

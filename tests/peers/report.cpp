@@ -41,7 +41,7 @@ cohort::Report report_of(const cohort::Json& run) {
 
 int main(int count, char** values) {
   const std::vector<std::string> arguments(values + 1, values + count);
-  const cohort::Json run = cohort::detail::read_json(arguments.at(1));
+  const cohort::Json run = cohort::read_json(arguments.at(1));
   const std::filesystem::path folder = arguments.at(2);
   if (arguments[0] == "events") {
     const cohort::TensorBoardWriter writer(folder, std::stoll(arguments.at(3)));
@@ -52,7 +52,7 @@ int main(int count, char** values) {
   }
   const cohort::Report report = report_of(run);
   cohort::write_report(folder / "report.html", report);
-  cohort::detail::write_file_atomically(folder / "curve.svg",
-                                        cohort::chart_svg(report.metrics, {.title = report.title}));
+  cohort::write_file_atomically(folder / "curve.svg",
+                                cohort::chart_svg(report.metrics, {.title = report.title}));
   return 0;
 }

@@ -3,7 +3,7 @@
 #include <iostream>
 #include <vector>
 
-#include "cohort/data/json_lines.hpp"
+#include "cohort/data/read.hpp"
 #include "cohort/text/folder.hpp"
 
 namespace {
@@ -40,9 +40,9 @@ Json answer(const char* folder, const cohort::Tokenizer& tokenizer, const Json& 
 
 int main(int argc, char** argv) {
   try {
-    cohort::detail::require(argc == 3, "usage: peer-text FOLDER REQUESTS.jsonl");
+    cohort::require(argc == 3, "usage: peer-text FOLDER REQUESTS.jsonl");
     const cohort::Tokenizer tokenizer = cohort::load_tokenizer(argv[1]);
-    for (const cohort::Row& row : cohort::read_json_lines(argv[2])) {
+    for (const cohort::Row& row : cohort::read_rows(argv[2])) {
       std::cout << answer(argv[1], tokenizer, row.fields) << '\n';
     }
   } catch (const std::exception& error) {

@@ -66,6 +66,14 @@ def test_includes_exist_and_form_no_cycle(headers):
     assert set(graphlib.TopologicalSorter(graph).static_order()) == set(headers)
 
 
+def test_the_examples_and_the_docs_use_only_the_public_surface(root):
+    suffixes = (".hpp", ".cpp", ".cu", ".md")
+    paths = [path for top in ("examples", "docs") for path in (root / top).rglob("*")]
+    sources = {path: path.read_text() for path in paths if path.suffix in suffixes}
+    assert sources
+    assert [path for path, text in sources.items() if re.search(r"\bdetail::", text)] == []
+
+
 @pytest.mark.parametrize(
     ("header", "included"),
     [

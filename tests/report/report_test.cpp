@@ -62,7 +62,7 @@ TEST_CASE("a report shows what it has, and reloads only while the run goes on") 
                 .transcripts = {{.step = 3, .pieces = {{"2<3? "}, {"\xC3", true}, {"\xA9", true}}}},
                 .running = true};
   write_report(scratch / "run/report.html", report);
-  CHECK_THAT(detail::read_file(scratch / "run/report.html"),
+  CHECK_THAT(read_file(scratch / "run/report.html"),
              contains("<h1>Sums") && contains("25% \u2192 50%") && contains(">my_metric<") &&
                  contains("Take care.") && contains("2&#60;3? <mark>\u00E9</mark>") &&
                  contains("reward missing") && contains("steps: 3") && contains("\"refresh\"") &&
@@ -86,7 +86,7 @@ TEST_CASE("a report's size has a bound, and a single spike still shows") {
     Json& record = report.metrics.emplace_back();
     record["step"] = step;
     record["gradient_norm"] = step == 54'321 ? 900 : 1;
-    record[detail::concat("extra", step % 100)] = step;
+    record[concat("extra", step % 100)] = step;
   }
   for (Index step = 0; step < 100; ++step) {
     report.transcripts.push_back({.step = step, .pieces = {{std::string(50'000, 'x'), true}}});

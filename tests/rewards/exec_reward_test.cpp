@@ -2,7 +2,7 @@
 
 #include <future>
 
-#include "cohort/rollout/make_reward.hpp"
+#include "cohort/rollout/reward_by_name.hpp"
 #include "support/catch.hpp"
 #include "support/scratch.hpp"
 
@@ -27,7 +27,7 @@ TEST_CASE("the command stays running, gets the row and the reply, and ends with 
   const std::string long_reply(300'000, 'x');
   {
     const AnyReward reward =
-        make_reward("exec:tee " + log + " | (" + counter() + "); echo end >>" + log);
+        reward_by_name("exec:tee " + log + " | (" + counter() + "); echo end >>" + log);
     CHECK(reward({{"id", 7}, {"response", "old"}}, "é\n\xFF").value == 1);
     CHECK(reward(Json::object(), long_reply).value == 2);
     CHECK(has_children());
@@ -36,7 +36,7 @@ TEST_CASE("the command stays running, gets the row and the reply, and ends with 
   const std::string expected = R"({"id":7,"response":"\u00e9\n\ufffd"})"
                                "\n{\"response\":\"" +
                                long_reply + "\"}\nend\n";
-  CHECK((detail::read_file(log) == expected));
+  CHECK((read_file(log) == expected));
 }
 
 TEST_CASE("a fault costs one reward, and the command starts afresh") {
@@ -88,7 +88,7 @@ TEST_CASE("a command that ends after each answer loses no reward") {
 }
 
 TEST_CASE("threads take turns at one command") {
-  const AnyReward reward = make_reward("exec:" + counter());
+  const AnyReward reward = reward_by_name("exec:" + counter());
   const auto total = [reward] {
     double sum = 0;
     for (int i = 0; i < 50; ++i) {
@@ -115,7 +115,7 @@ TEST_CASE("a pool runs as many commands at once as it may, and no more") {
   for (auto& result : results) {
     CHECK(result.get().value);
   }
-  CHECK(detail::read_file(log) == "\n\n\n");
+  CHECK(read_file(log) == "\n\n\n");
 }
 
 TEST_CASE("the command may name parts, and score each character") {
@@ -135,7 +135,7 @@ TEST_CASE("the command may name parts, and score each character") {
 
 TEST_CASE("the Python example is a reward") {
   const AnyReward reward =
-      make_reward("exec:python3 '" COHORT_FIXTURES "/../../examples/reward.py'");
+      reward_by_name("exec:python3 '" COHORT_FIXTURES "/../../examples/reward.py'");
   const RewardResult result = reward({{"answer", "Paris"}}, "In paris.");
   CHECK(result.value == 0.8 + 0.2 * 0.5);
   CHECK(result.parts.at("found") == 1);
@@ -144,12 +144,13 @@ TEST_CASE("the Python example is a reward") {
 }
 
 TEST_CASE("rewards are chosen by name") {
-  CHECK(make_reward("math")({{"answer", 4}}, "4").value == 1);
-  CHECK_THAT(error_of([] { make_reward("maths"); }),
+  CHECK(reward_by_name("math")({{"answer", 4}}, "4").value == 1);
+  CHECK_THAT(error_of([] { reward_by_name("maths"); }),
              contains("'maths'") && contains("math, exact") && contains("exec:COMMAND"));
-  CHECK_THAT(error_of([] { make_reward("exec: "); }), contains("needs a command"));
-  CHECK_THAT(error_of([] { make_reward("exec:x", {.timeout_seconds = 0}); }), contains("timeout"));
-  CHECK_THAT(error_of([] { make_reward("exec:x", {.processes = 0}); }), contains("processes"));
+  CHECK_THAT(error_of([] { reward_by_name("exec: "); }), contains("needs a command"));
+  CHECK_THAT(error_of([] { reward_by_name("exec:x", {.timeout_seconds = 0}); }),
+             contains("timeout"));
+  CHECK_THAT(error_of([] { reward_by_name("exec:x", {.processes = 0}); }), contains("processes"));
 }
 
 }  // namespace cohort::test

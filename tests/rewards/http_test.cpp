@@ -1,8 +1,8 @@
 #include <atomic>
 #include <future>
 
-#include "cohort/rollout/make_reward.hpp"
-#include "cohort/rollout/make_tools.hpp"
+#include "cohort/rollout/reward_by_name.hpp"
+#include "cohort/rollout/tools_by_name.hpp"
 #include "support/catch.hpp"
 #include "support/loopback.hpp"
 
@@ -17,7 +17,7 @@ TEST_CASE("an endpoint gets the row, the reply and the headers") {
         Json::parse(request.body) == Json{{"id", 7}, {"response", "\u00E9\uFFFD"}};
     response.set_content(Json{{"reward", expected ? 0.5 : 0}}.dump(2), "application/json");
   });
-  const AnyReward reward = make_reward(server.url() + "/score", {}, {.headers = {"X-Key: k"}});
+  const AnyReward reward = reward_by_name(server.url() + "/score", {}, {.headers = {"X-Key: k"}});
   CHECK(reward({{"id", 7}}, "\u00E9\xFF").value == 0.5);
   CHECK(reward({{"id", 8}}, "").value == 0);
 }
@@ -57,7 +57,7 @@ TEST_CASE("an endpoint's fault costs one reward, or breaks one call") {
   CHECK_THAT(result.failure, contains(cause) && contains(server.url()) && !contains("secret"));
   CHECK(reward(Json::object(), "good").value == 1);
 
-  const Tool tool = make_tools(server.url(), {}, options).at(0);
+  const Tool tool = tools_by_name(server.url(), {}, options).at(0);
   CHECK_THAT(error_of([&, word = fault] { tool.call({{"x", word}}); }), contains(cause));
   CHECK(tool.call(Json::object()) == "ok");
   over = true;

@@ -143,9 +143,9 @@ TEST_CASE("fractions are equal exactly when their values are") {
     const Index top = draw() - 500'000'000;
     const Index bottom = draw();
     const Index scale = draw();
-    const std::string answer = detail::concat(top, '/', bottom);
-    CHECK(grade(answer, detail::concat(top * scale, '/', bottom * scale)) == 1);
-    CHECK(grade(answer, detail::concat(top * scale + 1, '/', bottom * scale)) == 0);
+    const std::string answer = concat(top, '/', bottom);
+    CHECK(grade(answer, concat(top * scale, '/', bottom * scale)) == 1);
+    CHECK(grade(answer, concat(top * scale + 1, '/', bottom * scale)) == 0);
   }
 }
 

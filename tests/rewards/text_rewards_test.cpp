@@ -1,13 +1,13 @@
 #include <future>
 
-#include "cohort/rollout/make_reward.hpp"
+#include "cohort/rollout/reward_by_name.hpp"
 #include "support/catch.hpp"
 
 namespace cohort::test {
 
 std::optional<double> score(std::string_view name, std::string_view response,
                             const Json& row = Json::object()) {
-  const RewardResult result = make_reward(name)(row, response);
+  const RewardResult result = reward_by_name(name)(row, response);
   CHECK(result.failure.empty() == result.value.has_value());
   return result.value;
 }
@@ -58,7 +58,7 @@ TEST_CASE("a length is in characters or words, and may fade") {
 }
 
 TEST_CASE("a repetition costs at the word that completes it") {
-  const RewardResult result = make_reward("repetition:words=2")(Json::object(), "a b a b c");
+  const RewardResult result = reward_by_name("repetition:words=2")(Json::object(), "a b a b c");
   CHECK(result.value == -0.25);
   CHECK(result.byte_rewards == std::vector<double>{0, 0, 0, 0, 0, 0, -0.25, 0, 0});
   CHECK(score("repetition", "") == 0);
@@ -87,7 +87,7 @@ TEST_CASE("Countdown needs each number once, and the target exactly") {
 }
 
 TEST_CASE("a weighted sum names its parts") {
-  const WeightedSum sum = make_weighted_sum(
+  const WeightedSum sum = weighted_sum_by_name(
       {{1, "math"}, {0.5, "regex:^a"}, {-0.25, "regex:b"}, {2, "repetition:words=1"}});
   const RewardResult result = sum({{"answer", 4}}, "b b c 4");
   CHECK(result.value == 0.25);
@@ -95,7 +95,7 @@ TEST_CASE("a weighted sum names its parts") {
                             {"math", 1}, {"regex", 0}, {"regex_2", 1}, {"repetition", -0.25}});
   CHECK(result.byte_rewards == std::vector<double>{0, 0, -0.5, 0, 0, 0, 0.75});
   CHECK(WeightedSum({{2, "all", sum}})({{"answer", 4}}, "4").parts.at("all/math") == 1);
-  CHECK(make_weighted_sum({{1, "math"}})({{"answer", 4}}, "4").byte_rewards.empty());
+  CHECK(weighted_sum_by_name({{1, "math"}})({{"answer", 4}}, "4").byte_rewards.empty());
 }
 
 TEST_CASE("a sum with a failed term is missing, not smaller") {
@@ -113,7 +113,7 @@ TEST_CASE("a sum with a failed term is missing, not smaller") {
 }
 
 TEST_CASE("threads may share the library's rewards") {
-  const WeightedSum sum = make_weighted_sum(
+  const WeightedSum sum = weighted_sum_by_name(
       {{1, "math"}, {2, "exact"}, {4, "regex:(?<answer>\\d+)"}, {8, "countdown"}, {16, "length"}});
   const auto right = [&](int first) {
     int count = 0;
@@ -139,12 +139,12 @@ TEST_CASE("a wrong reward name says what to write") {
       {"http:", "http://HOST"},
       {"", "unknown reward"},
   }));
-  CHECK_THAT(error_of([text = name] { make_reward(text); }), contains(cause));
+  CHECK_THAT(error_of([text = name] { reward_by_name(text); }), contains(cause));
 }
 
 TEST_CASE("a sum needs terms, with finite weights and names of their own") {
-  CHECK_THAT(error_of([] { make_weighted_sum({}); }), contains("at least one"));
-  CHECK_THAT(error_of([] { make_weighted_sum({{HUGE_VAL, "math"}}); }), contains("finite"));
+  CHECK_THAT(error_of([] { weighted_sum_by_name({}); }), contains("at least one"));
+  CHECK_THAT(error_of([] { weighted_sum_by_name({{HUGE_VAL, "math"}}); }), contains("finite"));
   CHECK_THAT(error_of([] {
                WeightedSum({{1, "a", MathReward{}}, {1, "a", MathReward{}}});
              }),

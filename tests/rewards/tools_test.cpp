@@ -1,6 +1,6 @@
 #include <random>
 
-#include "cohort/rollout/make_tools.hpp"
+#include "cohort/rollout/tools_by_name.hpp"
 #include "support/catch.hpp"
 
 namespace cohort::test {
@@ -10,14 +10,14 @@ std::string outcome(const Tool& tool, const Json& arguments) {
   try {
     return tool.call(arguments);
   } catch (const InputError& error) {
-    return detail::concat("refused: ", error.what());
+    return concat("refused: ", error.what());
   } catch (const Error& error) {
-    return detail::concat("broken: ", error.what());
+    return concat("broken: ", error.what());
   }
 }
 
 std::string calculate(const std::string& expression) {
-  return outcome(make_tools("calculator").at(0), {{"expression", expression}});
+  return outcome(tools_by_name("calculator").at(0), {{"expression", expression}});
 }
 
 TEST_CASE("the calculator is exact") {
@@ -46,8 +46,8 @@ TEST_CASE("the calculator agrees with machine integers") {
     const Index a = draw();
     const Index b = draw();
     const Index c = draw() | 1;
-    CHECK(calculate(detail::concat(a, '*', b, '-', c)) == detail::concat(a * b - c));
-    CHECK(calculate(detail::concat('(', a, '/', c, '+', b, ")*", c)) == detail::concat(a + b * c));
+    CHECK(calculate(concat(a, '*', b, '-', c)) == concat(a * b - c));
+    CHECK(calculate(concat('(', a, '/', c, '+', b, ")*", c)) == concat(a + b * c));
   }
 }
 
@@ -72,7 +72,7 @@ TEST_CASE("the calculator tells the model what is wrong") {
 }
 
 TEST_CASE("the Python example is a tool") {
-  const auto tools = make_tools("exec:python3 '" COHORT_FIXTURES "/../../examples/tool.py'");
+  const auto tools = tools_by_name("exec:python3 '" COHORT_FIXTURES "/../../examples/tool.py'");
   REQUIRE(tools.size() == 1);
   CHECK(tools[0].spec.name == "weekday");
   CHECK(tools[0].spec.parameters.begin().key() == "type");
@@ -107,9 +107,9 @@ TEST_CASE("tools that cannot be listed are an error at the start") {
       {R"({"tools": [{"name": "a", "parameters": 1}]})", "JSON schema"},
   }));
   const std::string name = "exec:read -r line; echo '" + answer + "'";
-  CHECK_THAT(error_of([&] { make_tools(name); }), contains(cause));
-  CHECK_THROWS_AS(make_tools("exec:exit 1"), InputError);
-  CHECK_THAT(error_of([] { make_tools("abacus"); }), contains("calculator, exec:"));
+  CHECK_THAT(error_of([&] { tools_by_name(name); }), contains(cause));
+  CHECK_THROWS_AS(tools_by_name("exec:exit 1"), InputError);
+  CHECK_THAT(error_of([] { tools_by_name("abacus"); }), contains("calculator, exec:"));
 }
 
 }  // namespace cohort::test

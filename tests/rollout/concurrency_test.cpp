@@ -56,7 +56,7 @@ TEST_CASE("the calls of one reply run at once, or in order if the environment sa
   std::atomic<bool> first_ended = false;
   const Tool first{{"first"}, [&](const Json&) {
                      std::this_thread::sleep_for(std::chrono::milliseconds(20));
-                     detail::require(!parallel || second_started.wait(), "alone");
+                     require(!parallel || second_started.wait(), "alone");
                      first_ended = true;
                      return "first";
                    }};
@@ -193,7 +193,7 @@ TEST_CASE("a progress callback cancels, and leaves nothing running") {
     return prompt.find("Long") == std::string::npos ? kAnyCall : "";
   }};
   EpisodeOptions options = chat_options();
-  options.progress = [&](Index, Index) { detail::require(running == 0, "cancelled"); };
+  options.progress = [&](Index, Index) { require(running == 0, "cancelled"); };
   const std::vector<EnvironmentGroup> tasks = {slow, question({}, "Long")};
   // The second request never ends by itself.
   struct Stalling : ScriptedSampler {

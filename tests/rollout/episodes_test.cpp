@@ -27,8 +27,8 @@ std::string rewarded_tokens(const Experience& row) {
   for (Index t = 0; t < std::ssize(row.token_rewards); ++t) {
     if (row.token_rewards[t] != 0) {
       CHECK(row.acted(t));
-      text += detail::concat(tiny_tokenizer().bytes(row.tokens[row.prompt_length + t]), '=',
-                             row.token_rewards[t], ' ');
+      text += concat(tiny_tokenizer().bytes(row.tokens[row.prompt_length + t]), '=',
+                     row.token_rewards[t], ' ');
     }
   }
   return text;
@@ -62,8 +62,8 @@ TEST_CASE("a tool episode trains on the replies alone") {
   }
   REQUIRE(episode.transcript.size() == 4);
   CHECK_THAT(episode.transcript[0].text, contains("double(n: integer): Doubles n."));
-  CHECK(episode.transcript[2] == EpisodePiece{between, false});
-  CHECK(episode.transcript[3] == EpisodePiece{"42<|im_end|>", true});
+  CHECK(episode.transcript[2] == TranscriptPiece{between, false});
+  CHECK(episode.transcript[3] == TranscriptPiece{"42<|im_end|>", true});
 }
 
 TEST_CASE("a raw prompt needs no renderer, and gives the experience of its completion") {
@@ -80,7 +80,7 @@ TEST_CASE("a raw prompt needs no renderer, and gives the experience of its compl
 
 TEST_CASE("an episode has the tokens and mask of its conversation rendered for SFT") {
   for (const detail::ChatFormat& format : detail::kChatFormats) {
-    if (format.prompt != detail::ThinkingPrompt::kNone) {
+    if (format.prompt != detail::ThinkingPrompt::none) {
       continue;  // their replies hold thinking; see tests/text
     }
     INFO(format.name);

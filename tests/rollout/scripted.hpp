@@ -90,7 +90,7 @@ inline Tool doubling_tool() {
                                   "required": ["n"]})")},
           [](const Json& arguments) {
             const int n = arguments.at("n").get<int>();
-            detail::require(n >= 0, "n must not be negative");
+            require(n >= 0, "n must not be negative");
             return std::to_string(2 * n);
           }};
 }

@@ -13,7 +13,7 @@
 namespace cohort::test {
 
 inline Json algorithm_fixture(const std::string& name) {
-  return detail::read_json(COHORT_FIXTURES "/" + name + ".json");
+  return read_json(COHORT_FIXTURES "/" + name + ".json");
 }
 
 /// The rows that a case of a fixture starts from.

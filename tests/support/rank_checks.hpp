@@ -19,7 +19,7 @@ namespace cohort::test {
 template <class... Parts>
 void expect(bool holds, const Parts&... parts) {
   if (!holds) {
-    detail::fail<Error>("failed: ", parts...);
+    fail<Error>("failed: ", parts...);
   }
 }
 
@@ -71,11 +71,11 @@ void check_collectives(B& backend, const C& ranks) {
   std::vector<int> numbers(ranks.size());
   std::iota(numbers.begin(), numbers.end(), 5);
   expect(on_each(std::vector<int>(ranks.size(), 5 + ranks.rank()),
-                 [&](View<int> all) { ranks.all_gather(detail::raw_bytes(all)); }) == numbers,
+                 [&](View<int> all) { ranks.all_gather(raw_bytes(all)); }) == numbers,
          "all_gather");
   expect(all_gather(backend, ranks, 5 + ranks.rank()) == numbers, "all_gather of a value");
   expect(on_each(std::vector<int>(300'000, 5 + ranks.rank()),
-                 [&](View<int> all) { ranks.broadcast(detail::raw_bytes(all)); }) ==
+                 [&](View<int> all) { ranks.broadcast(raw_bytes(all)); }) ==
              std::vector<int>(300'000, 5),
          "broadcast");
 }

@@ -34,8 +34,8 @@ class Scratch {
 
   /// Writes a file in the folder, and returns its path.
   std::filesystem::path write(const std::filesystem::path& name, std::string_view bytes) const {
-    detail::make_folders((path_ / name).parent_path());
-    detail::File(path_ / name, O_WRONLY | O_CREAT | O_TRUNC).write(bytes);
+    make_folders((path_ / name).parent_path());
+    File(path_ / name, O_WRONLY | O_CREAT | O_TRUNC).write(bytes);
     return path_ / name;
   }
 

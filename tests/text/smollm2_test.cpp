@@ -10,7 +10,7 @@ TEST_CASE("SmolLM2's tokenizer and chat template give transformers' ids") {
   const auto folder = fetch_model("HuggingFaceTB/SmolLM2-135M-Instruct", {.weights = false});
   const Tokenizer tokenizer = load_tokenizer(folder);
   const ChatRenderer renderer = load_chat_renderer(folder, tokenizer);
-  const Json cases = detail::read_json(COHORT_FIXTURES "/text.json");
+  const Json cases = read_json(COHORT_FIXTURES "/text.json");
   REQUIRE(cases.size() == 86);
   for (const Json& item : cases) {
     INFO(item.dump());
@@ -23,7 +23,7 @@ TEST_CASE("SmolLM2's tokenizer and chat template give transformers' ids") {
   // The same template, wherever and however a folder keeps it.
   const Scratch copy;
   const auto name = [&] { return load_chat_renderer(copy.path(), tokenizer).name(); };
-  const std::string text = detail::read_json(folder / "tokenizer_config.json").at("chat_template");
+  const std::string text = read_json(folder / "tokenizer_config.json").at("chat_template");
   const Json named = {{{"name", "other"}, {"template", "x"}},
                       {{"name", "default"}, {"template", text}}};
   copy.write("tokenizer_config.json", Json{{"chat_template", named}}.dump());

@@ -47,7 +47,7 @@ inline Json tiny_file() {
 inline std::string pieces(const Tokenizer& tokenizer, const std::vector<Token>& tokens) {
   std::string text;
   for (const Token token : tokens) {
-    text += detail::concat(text.empty() ? "" : "/", tokenizer.bytes(token));
+    text += concat(text.empty() ? "" : "/", tokenizer.bytes(token));
   }
   return text;
 }

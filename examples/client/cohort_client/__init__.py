@@ -44,4 +44,4 @@ from ._api import (
 )
 from ._runtime import CohortError as CohortError
 
-__version__ = '0.0.1'
+__version__ = '0.1.0'

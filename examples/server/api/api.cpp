@@ -57,7 +57,7 @@ Call read_call(Service& service, const Json& operation, const HttpRequest& reque
       if (given == request.query.end()) {
         call.body[name] = schema.value("default", Json());
       } else {
-        conform(call.body[name] = detail::parse_json(given->second, name), schema, name);
+        conform(call.body[name] = parse_json(given->second, name), schema, name);
       }
     }
   }
@@ -75,7 +75,7 @@ HttpResponse refuse_route(const std::string& pattern, const std::string& reason)
     }
   }
   refuse(Cause::not_found, pattern.substr(family.size()), " is not served (", reason,
-         "); this server has ", join(served));
+         "); this server has ", join_names(served));
 }
 
 }  // namespace
@@ -155,7 +155,7 @@ void Api::check() const {
     }
   }
   if (!wanted.empty()) {
-    fail<Error>("api.yaml describes ", join(wanted), ", which nothing serves");
+    fail<Error>("api.yaml describes ", join_names(wanted), ", which nothing serves");
   }
 }
 

@@ -61,7 +61,7 @@ std::string kinds_of(const Json& given) {
 }
 
 [[noreturn]] void fail_kind(const Json& value, const Json& schema, const Spot& spot) {
-  fail(spot.text(), " is ", detail::excerpt(value), ", but this server takes ", kinds_of(schema));
+  fail(spot.text(), " is ", excerpt(value), ", but this server takes ", kinds_of(schema));
 }
 
 void conform_to_any(Json& value, const Json& schema, const Spot& spot) {
@@ -112,8 +112,8 @@ void conform_fields(Json& value, const Json& schema, const Spot& spot) {
           names.push_back(known.key());
         }
       }
-      fail(spot.text(), " sets ", quote(item.key()), " to ", detail::excerpt(item.value()),
-           ", which is not served; the options are ", names.empty() ? "none" : join(names));
+      fail(spot.text(), " sets ", quote(item.key()), " to ", excerpt(item.value()),
+           ", which is not served; the options are ", names.empty() ? "none" : join_names(names));
     }
   }
   for (const auto& item : properties.items()) {
@@ -168,7 +168,7 @@ void conform_at(Json& value, const Json& schema, const Spot& spot) {
     check_bounds(static_cast<double>(text.size()), schema, "minLength", "maxLength",
                  " has the length ", spot);
     if (schema.contains("contentSchema")) {
-      value = detail::parse_json(text, spot.text());
+      value = parse_json(text, spot.text());
       conform_at(value, schema["contentSchema"], spot);
     }
   } else if (value.is_array() && schema.contains("items")) {

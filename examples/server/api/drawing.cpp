@@ -14,7 +14,7 @@ SamplingOptions read_sampling(const Json& fields, const BaseModel& model) {
     if (stop.is_string()) {
       options.stop_strings.push_back(stop);
     } else {
-      options.stop_tokens.push_back(detail::convert_json<Token>(stop, [] { return "stop"; }));
+      options.stop_tokens.push_back(convert_json<Token>(stop, [] { return "stop"; }));
     }
   }
   return options;

@@ -11,7 +11,7 @@ Index device_bytes(const std::string& backend) {
         "this program was built without CUDA; install the CUDA toolkit and build again");
 #endif
   }
-  detail::require(backend == "cpu", "unknown backend '", backend, "'; choose one of: cpu, cuda");
+  require(backend == "cpu", "unknown backend '", backend, "'; choose one of: cpu, cuda");
   return 0;
 }
 

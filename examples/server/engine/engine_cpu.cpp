@@ -6,7 +6,7 @@ namespace cohort::server {
 std::unique_ptr<Engine> make_cpu_engine(const EngineOptions& options) {
   const Cpu cpu({.threads = options.threads});
   const std::string description =
-      detail::concat("cpu (", name_of(cpu.instruction_set()), ", ", cpu.threads(), " threads)");
+      concat("cpu (", name_of(cpu.instruction_set()), ", ", cpu.threads(), " threads)");
   return std::make_unique<EngineOn<Cpu>>(cpu, description, options);
 }
 

@@ -44,8 +44,8 @@ class EngineOn final : public Engine {
 
   void save_adapter(AdapterId id, const std::filesystem::path& folder, With with) override {
     const Slot& slot = slots_.at(id);
-    detail::require(std::isfinite(norm(backend_, slot.adapter.parameters())),
-                    "the adapter has diverged: its weights are not finite");
+    require(std::isfinite(norm(backend_, slot.adapter.parameters())),
+            "the adapter has diverged: its weights are not finite");
     cohort::save_adapter(backend_, model_, slot.adapter, folder);
     if (with == With::optimizer) {
       save_checkpoint(backend_, folder / kOptimizerFile, slot.adapter, slot.optimizer.state,
@@ -61,10 +61,9 @@ class EngineOn final : public Engine {
     Checkpoint<> loaded = load_checkpoint(backend_, model_, folder / kOptimizerFile);
     const std::string mode =
         loaded.state.is_object() ? loaded.state.value("model_mode", "fp32") : "fp32";
-    detail::require(mode == name_of(model_.config().mode),
-                    "the checkpoint was trained in model_mode ", mode,
-                    ", but the model is served in ", name_of(model_.config().mode),
-                    "; load its weights alone, or serve the model in ", mode);
+    require(mode == name_of(model_.config().mode), "the checkpoint was trained in model_mode ",
+            mode, ", but the model is served in ", name_of(model_.config().mode),
+            "; load its weights alone, or serve the model in ", mode);
     Slot slot(std::move(loaded.adapter));
     slot.optimizer.state = std::move(loaded.optimizer);
     slots_.insert_or_assign(id, std::move(slot));

@@ -135,7 +135,8 @@ class EngineAcrossRanks final : public Engine {
   }
 
   void backward(const std::vector<float>& slopes) override {
-    detail::check_size("backward", "slopes", view(slopes), std::ssize(cells_));
+    require(slopes.size() == cells_.size(), "backward: there are ", slopes.size(), " slopes for ",
+            cells_.size(), " log-probs");
     std::vector<std::vector<float>> parts(replicas_);
     for (std::size_t i = 0; i < slopes.size(); ++i) {
       parts[cells_[i]].push_back(slopes[i]);

@@ -109,7 +109,7 @@ HttpResponse Exchange::respond() {
     if (failure.status == 429 || failure.status == 503) {
       response.headers["Retry-After"] = "1";
     } else if (failure.status == 405) {
-      response.headers["Allow"] = join(router_.methods(request_.path));
+      response.headers["Allow"] = join_names(router_.methods(request_.path));
     } else if (failure.status == 500) {
       fmt::print(stderr, "cohort-server: {}\n", failure.message);
     } else {

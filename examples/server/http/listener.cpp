@@ -10,7 +10,7 @@
 namespace cohort::server {
 namespace {
 
-detail::File bind_socket(const Config& config) {
+File bind_socket(const Config& config) {
   require(!config.tenants.empty() || is_loopback(config.host),
           "with no API key the server listens ", "only on loopback, not on ", quote(config.host),
           "; set COHORT_API_KEYS");
@@ -21,8 +21,7 @@ detail::File bind_socket(const Config& config) {
   const int status = getaddrinfo(host.c_str(), concat(config.port).c_str(), &hints, &found);
   require(status == 0, "cannot find the host ", quote(host), ": ", gai_strerror(status));
   const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(found, freeaddrinfo);
-  detail::File socket(::socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0),
-                      {});
+  File socket(::socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), {});
   const int on = 1;
   setsockopt(socket.descriptor(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
   if (::bind(socket.descriptor(), found->ai_addr, found->ai_addrlen) != 0) {

@@ -17,7 +17,7 @@ class Socket {
 
  private:
   std::string host_;
-  detail::File file_;
+  File file_;
 };
 
 /// Serves until it is destroyed, which waits for the handlers that are running.

@@ -10,7 +10,7 @@ std::string HttpRequest::header(const std::string& name) const {
 }
 
 Json HttpRequest::json() const {
-  Json value = body.empty() ? Json::object() : detail::parse_json(body, "the request");
+  Json value = body.empty() ? Json::object() : parse_json(body, "the request");
   require(value.is_object(), "the request must be a JSON object");
   return value;
 }

@@ -38,7 +38,7 @@ struct HttpResponse {
   std::map<std::string, std::string> headers{};
 
   /// In place of the body: a file, or pieces that are sent as they come until there is none.
-  std::shared_ptr<detail::File> file{};
+  std::shared_ptr<File> file{};
   std::function<std::optional<std::string>()> stream{};
 };
 

@@ -97,7 +97,7 @@ Encoded Template::encode(const Json& row, bool prompt, const std::string& what) 
 
   MaskedTokens masked;
   if (const Json* list = find_field(row, "messages", what)) {
-    std::vector<Message> messages = messages_from_json(detail::canonical_messages(*list, what));
+    std::vector<Message> messages = messages_from_json(canonical_messages(*list, what));
     if (!system_.empty() && messages[0].role != "system") {
       messages.insert(messages.begin(), Message{"system", system_});
     }

@@ -206,7 +206,7 @@ Json Learner::get_train_configs(const Call&) {
   return {{"result",
            concat("Run: ", record.id, "\nModel: ", record.base_model, "\nLoRA: rank ",
                   record.lora.rank, ", alpha ", record.lora.alpha, ", on ",
-                  join(record.lora.targets), "\nLoss: ", objective_.name(),
+                  join_names(record.lora.targets), "\nLoss: ", objective_.name(),
                   "\nLearning rate: ", optimizer_ ? concat(optimizer_->learning_rate) : "none",
                   schedule_ ? ", on a schedule" : "",
                   "\nGradient accumulation steps: ", accumulation_)}};
@@ -257,8 +257,10 @@ Json Learner::load(const Call& call) {
 Json Learner::resume(const Call& call) {
   const Borrowed from = borrow(call);
   Json progress = from.saved.state;
-  require(progress.is_object() && progress["version"] == kProgressVersion, "the checkpoint ",
-          from.saved.id.text(), " has no progress that this server can read; call load");
+  require(progress.contains("version"), "the checkpoint ", from.saved.id.text(),
+          " has no progress to resume; call load");
+  require(progress["version"] <= kProgressVersion, "the progress of the checkpoint ",
+          from.saved.id.text(), " was saved by a newer cohort; upgrade the server, or call load");
   const bool whole = !call.body["resume_only_model"];
   replace(from, whole);
   backwards_ = progress["cur_step"];

@@ -22,7 +22,7 @@ class RemoteLoader : public RemoteObject {
     if (function == "__len__") {
       const std::optional<Index> size = current_rows().size();
       require(size.has_value(), "a loader over an iterable dataset has no length");
-      return detail::divide_up(epoch_length(size.value()), batch_size_);
+      return divide_up(epoch_length(size.value()), batch_size_);
     }
     if (function == "get_state") {
       return Json{{"consumed_train_samples", place_}};
@@ -52,7 +52,7 @@ class RemoteLoader : public RemoteObject {
     if (const std::optional<Index> size = rows.size()) {
       const Index length = epoch_length(*size);
       require(length > 0, "the dataset has ", *size, " rows, which make no batch");
-      place_ = resumes_ ? place_ : detail::divide_up(place_, length) * length;
+      place_ = resumes_ ? place_ : divide_up(place_, length) * length;
       const auto order = std::make_shared<ShuffledOrder>(*size, seed_);
       const auto dealt = [rows, order, shuffle = shuffle_, first = place_ / length * *size](
                              Index i) { return rows.at(shuffle ? order->at(first + i) : i); };

@@ -30,7 +30,7 @@ AnyReward checked(const R& reward) {
   return reward;
 }
 
-/// Never `make_reward`, whose names can run a command or call an address.
+/// Never `reward_by_name`, whose names can run a command or call an address.
 AnyReward read_reward(const Json& options) {
   const std::string name = options["class_type"];
   if (name == "MathReward") {
@@ -141,7 +141,7 @@ HttpResponse call_object(const Call& call) {
   const std::shared_ptr<Kept> kept = find_kept(call, handle);
   const std::vector<std::string>& known = kFunctions.at(kept->class_name);
   require(std::ranges::count(known, function) > 0, kept->class_name, " has no ", function,
-          "; it has ", join(known));
+          "; it has ", join_names(known));
   if (function == "close") {
     call.service.sessions.owner(call.tenant(), key_of(handle))->drop(key_of(handle));
     return json_response({{"result", nullptr}});

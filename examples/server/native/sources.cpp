@@ -99,7 +99,7 @@ Rows select_rows(const Call& call, const Rows& rows, const Json& slice) {
     }
     const Index step = slice["step"];
     const Rows held = hold(call, part);
-    return Rows::lazy(detail::divide_up(held.size().value(), step),
+    return Rows::lazy(divide_up(held.size().value(), step),
                       [held, step](Index i) { return held.at(i * step); });
   }
   const Rows held = rows.size() ? rows : hold(call, rows);
@@ -107,14 +107,18 @@ Rows select_rows(const Call& call, const Rows& rows, const Json& slice) {
   return hold(call, Dataset<Index>(indices).map([&](Index i) { return held.at(i); }));
 }
 
+Json text_message(const char* role, const Json& content) {
+  return {{"role", role}, {"content", content}};
+}
+
 /// A canonical row's prompt and response, as one conversation.
 Row as_conversation(Row row) {
   Json& fields = row.fields;
   if (fields.contains("prompt")) {
-    fields["messages"].push_back(detail::text_message("user", fields["prompt"]));
+    fields["messages"].push_back(text_message("user", fields["prompt"]));
   }
   if (fields.contains("messages") && fields.contains("response")) {
-    fields["messages"].push_back(detail::text_message("assistant", fields["response"]));
+    fields["messages"].push_back(text_message("assistant", fields["response"]));
   }
   if (fields.contains("tokens")) {
     fields["input_ids"] = fields["tokens"];
@@ -123,7 +127,7 @@ Row as_conversation(Row row) {
 }
 
 Row with_system(Row row, const std::string& text) {
-  return with_prefix(std::move(row), Json::array({detail::text_message("system", text)}));
+  return with_prefix(std::move(row), Json::array({text_message("system", text)}));
 }
 
 // Twinkle puts one line break before the input, where the library puts two.

@@ -1,21 +1,10 @@
 #include "openai/choices.hpp"
 
+#include "cohort/text/streaming.hpp"
 #include "service/common.hpp"
 
 namespace cohort::server {
 namespace {
-
-/// Where `mark` first stands in `text`, or where a start of it ends the text.
-std::size_t find_opening(std::string_view text, std::string_view mark) {
-  std::size_t at = text.find(mark);
-  if (at == std::string_view::npos) {
-    at = text.size() - std::min(text.size(), mark.size());
-    while (!mark.starts_with(text.substr(at))) {
-      ++at;
-    }
-  }
-  return at;
-}
 
 /// Empty unless all are sound, since a client can do nothing with a broken call but read it.
 Json write_calls(const std::vector<ToolCall>& calls, bool streamed) {
@@ -55,7 +44,8 @@ Json ChoiceWriter::write(const Completion& completion, bool finished) {
   }
   Json calls;
   if (!finished) {
-    text.resize(std::max(settled_length(text), text_written_));
+    text.resize(
+        std::max(settled_length(text, {style_.stops, style_.tools != nullptr}), text_written_));
   } else if (style_.tools != nullptr) {
     const Message reply = style_.tools->parse_reply(text);
     calls = write_calls(reply.tool_calls, style_.streamed);
@@ -91,26 +81,6 @@ Json ChoiceWriter::write(const Completion& completion, bool finished) {
     message["tool_calls"] = calls;
   }
   return choice;
-}
-
-// The rest may yet become a stop string, a tool call, or a whole character.
-std::size_t ChoiceWriter::settled_length(const std::string& text) const {
-  constexpr std::string_view kBroken = "\xEF\xBF\xBD";
-  std::string_view settled = text;
-  while (settled.ends_with(kBroken)) {
-    settled.remove_suffix(kBroken.size());
-  }
-  std::size_t length = settled.size();
-  for (const std::string& stop : style_.stops) {
-    length = std::min(length, find_opening(settled, stop));
-  }
-  if (style_.tools != nullptr) {
-    const std::string_view start = detail::trim_left(settled, detail::is_space);
-    const bool may_be_json = start.empty() || start.starts_with('{');
-    length = std::min({may_be_json ? 0 : length, find_opening(settled, detail::kCallOpen),
-                       find_opening(settled, concat('\n', detail::kCallOpen))});
-  }
-  return length;
 }
 
 void ChoiceWriter::note(Token token, const Json& logprob, View<const ScoredToken> top) {

@@ -29,7 +29,6 @@ class ChoiceWriter {
   Json write(const Completion&, bool finished);
 
  private:
-  std::size_t settled_length(const std::string& text) const;
   void note(Token, const Json& logprob, View<const ScoredToken> top);
   Json describe(Token, double logprob) const;
 

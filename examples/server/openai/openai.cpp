@@ -202,7 +202,7 @@ HttpResponse OpenAi::complete(const Call& call) {
     prompts.push_back(
         prompt.is_string()
             ? policy.model->tokenizer().encode(prompt.get<std::string>(), {.add_special = true})
-            : detail::convert_json<std::vector<Token>>(prompt, [] { return "prompt"; }));
+            : convert_json<std::vector<Token>>(prompt, [] { return "prompt"; }));
   }
   const ChoiceStyle style{.logprobs = call.body.contains("logprobs"),
                           .top = call.body.value("logprobs", Index{0})};
@@ -218,7 +218,7 @@ HttpResponse OpenAi::chat(const Call& call) {
   const Policy policy = find_policy(call);
   const ChatRenderer& renderer = policy.model->chat();
   // The model sees the keys of tools and of their arguments in the client's order.
-  OrderedJson ordered = detail::parse_json<OrderedJson>(call.request.body, "the request");
+  OrderedJson ordered = parse_json<OrderedJson>(call.request.body, "the request");
   RenderOptions options{.enable_thinking = call.body["chat_template_kwargs"]["enable_thinking"]};
   if (call.body.contains("tools") && call.body["tool_choice"] == "auto") {
     options.tools = tools_from_json(ordered["tools"]);

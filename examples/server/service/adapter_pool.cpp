@@ -17,7 +17,7 @@ bool is_evictable(const Weights& weights) {
 }  // namespace
 
 Index AdapterPool::bytes_of(const Weights& weights) const {
-  return detail::LoraLayout(model_, weights.lora).size * Index{sizeof(float)};
+  return parameter_count(model_, weights.lora) * Index{sizeof(float)};
 }
 
 void AdapterPool::add(Weights& weights, const std::function<void(AdapterId)>& make) {
@@ -89,7 +89,7 @@ void AdapterPool::check_limits(const Weights& weights) const {
           owned, " adapters in training; finish a session, or let one expire");
   const Index needed = weights.bytes * (weights.trains ? kTrainingCopies : 1);
   require(reserved + needed <= budget_, "an adapter of rank ", weights.lora.rank, " needs ",
-          detail::divide_up(needed, kMegabyte), " MB, but the server's memory budget has ",
+          divide_up(needed, kMegabyte), " MB, but the server's memory budget has ",
           (budget_ - reserved) / kMegabyte, " MB left; lower the rank, or finish a session");
 }
 

@@ -53,7 +53,7 @@ void check_datum(const ModelConfig& model, const std::string& what, const Datum&
     require(target >= -1 && target < model.vocabulary, what, ": target id ", target,
             " is out of range; the model's ids are 0 to ", model.vocabulary - 1);
   }
-  detail::inverse_temperature<float>(what, datum.temperature);
+  check_temperature(what, datum.temperature);
 }
 
 void check_pass(const ModelConfig& model, const Tenant& tenant, const PassJob& job) {
@@ -72,7 +72,7 @@ void check_pass(const ModelConfig& model, const Tenant& tenant, const PassJob& j
 
 void check_sampling(const ModelConfig& model, const Tenant& tenant, const Request<>& request) {
   tenant.check_samples(request.samples);
-  detail::check_request(model, request);
+  check_request(model, request);
   const PromptScoring& scoring = request.prompt_scoring ? *request.prompt_scoring : PromptScoring();
   const Index most = std::max({request.options.top_logprobs, scoring.top, scoring.draws});
   require(most <= kMostAlternatives, most,
@@ -117,7 +117,7 @@ const Tokenizer& BaseModel::tokenizer() const {
 const ChatRenderer& BaseModel::chat() const {
   require(chat_.has_value(), "messages need a chat template, but that of ", plan_.names[0],
           " is missing or unknown; in the server's configuration, set its renderer to one of ",
-          detail::chat_format_names());
+          join_names(renderer_names()));
   return *chat_;
 }
 

@@ -30,7 +30,7 @@ void check_name(const std::string& name, const ModelPlan& plan) {
   if (const std::size_t slash = name.find('/'); slash != std::string::npos) {
     cached.replace(cached.find('/', 1), 1, "--");
   }
-  const Json file = detail::read_json(plan.folder / "config.json");
+  const Json file = read_json(plan.folder / "config.json");
   require(last_part(name) == last_part(plan.config.name) ||
               plan.folder.string().find(cached) != std::string::npos ||
               field<Json>(file, "_name_or_path", "config.json", {}) == name,
@@ -46,7 +46,7 @@ ModelPlan find_model(const ServedModel& served) {
   plan.config.name = std::filesystem::is_directory(served.model)
                          ? std::filesystem::absolute(served.model).lexically_normal().string()
                          : served.model;
-  plan.config.mode = mode_named(served.model_mode);
+  plan.config.mode = mode_by_name(served.model_mode);
   require(served.context <= plan.config.context, served.model, ": context is ", served.context,
           ", but the model's is ", plan.config.context);
   plan.config.context = served.context > 0 ? served.context : plan.config.context;
@@ -103,7 +103,7 @@ std::vector<ModelPlan> plan_models(const Config& config) {
   const Index budget = config.memory_mb > 0 ? config.memory_mb * kMegabyte : memory / 4 * 3;
   const Index least = weights + least_share * std::ssize(plans);
   require(budget >= least, "the memory budget is ", budget / kMegabyte, " MB, but the models need ",
-          detail::divide_up(least, kMegabyte), " MB at the least; raise memory_mb");
+          divide_up(least, kMegabyte), " MB at the least; raise memory_mb");
 
   const Index share = (budget - weights) / std::ssize(plans);
   for (ModelPlan& plan : plans) {

@@ -53,7 +53,7 @@ Saved Checkpoints::save(const std::string& run, const SaveOptions& options,
   const auto guard = database_.lock();
   database_.query("INSERT INTO litter VALUES (?)", {folder});
   fs::rename(draft->path(), state_.checkpoints() / folder);
-  detail::File(state_.checkpoints()).sync();
+  File(state_.checkpoints()).sync();
   database_.transaction([&] {
     for (const Json& old :
          database_.query(concat("SELECT folder FROM checkpoints WHERE ", kKey), key)) {

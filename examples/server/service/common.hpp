@@ -13,12 +13,6 @@
 
 namespace cohort::server {
 
-using detail::concat;
-using detail::fail;
-using detail::field;
-using detail::find_field;
-using detail::require;
-
 /// Why a call is turned down, where an InputError would not say it. The values are HTTP's.
 enum class Cause {
   unknown_key = 401,
@@ -45,15 +39,6 @@ template <class... Parts>
 std::string quote(std::string_view text);
 
 /// "a, b, c"
-template <class Range>
-std::string join(const Range& names) {
-  std::string text;
-  for (const auto& name : names) {
-    text += concat(text.empty() ? "" : ", ", name);
-  }
-  return text;
-}
-
 using Failed = std::function<void(std::exception_ptr)>;
 
 /// Where queued work reports, on a model's own thread. If `done` throws, `failed` gets the error.

@@ -28,7 +28,7 @@ BaseModel& Service::model(const std::string& name) {
     served.insert(served.end(), model->names().begin(), model->names().end());
   }
   refuse(Cause::not_found, "the model ", quote(name), " is not served; this server has ",
-         join(served));
+         join_names(served));
 }
 
 void Service::create_trainee(const std::shared_ptr<Session>& session, const NewTrainee& wanted,

@@ -28,15 +28,15 @@ constexpr const char* kTables = R"(
   CREATE INDEX checkpoints_by_expiry ON checkpoints (expires);
 )";
 
-detail::File lock_state(const std::filesystem::path& folder) {
-  detail::make_folders(folder);
+File lock_state(const std::filesystem::path& folder) {
+  make_folders(folder);
   if (!std::filesystem::exists(folder / "state.sqlite")) {
     for (const char* name : {kScratchName, "checkpoints"}) {
       require(!std::filesystem::exists(folder / name), folder.string(), " has a folder '", name,
               "' but no state.sqlite; give --state a folder of its own");
     }
   }
-  detail::File file(folder / "lock", O_RDWR | O_CREAT);
+  File file(folder / "lock", O_RDWR | O_CREAT);
   require(::flock(file.descriptor(), LOCK_EX | LOCK_NB) == 0, "another server is using ",
           folder.string(), "; give --state another folder");
   return file;
@@ -55,7 +55,7 @@ State::State(const std::filesystem::path& folder)
         [&] { database_.script(concat(kTables, "PRAGMA user_version = ", kStateFormat)); });
   }
   std::filesystem::remove_all(folder_ / kScratchName);
-  detail::make_folders(checkpoints());
+  make_folders(checkpoints());
 }
 
 Scratch State::make_scratch() const {

@@ -15,7 +15,7 @@ namespace cohort::server {
 class ScratchFolder {
  public:
   explicit ScratchFolder(std::filesystem::path path) : path_(std::move(path)) {
-    detail::make_folders(path_);
+    make_folders(path_);
   }
   ScratchFolder(const ScratchFolder&) = delete;
   ScratchFolder& operator=(const ScratchFolder&) = delete;
@@ -43,7 +43,7 @@ class State {
 
  private:
   std::filesystem::path folder_;
-  detail::File lock_;
+  File lock_;
   Database database_;
 };
 

@@ -28,8 +28,8 @@ void check_loadable(const Saved& saved, bool optimizer, const BaseModel& model, 
   require(theirs.rank == ours.rank && theirs.scale() == ours.scale() &&
               std::ranges::is_permutation(theirs.targets, ours.targets),
           what, " has rank ", theirs.rank, " and alpha ", theirs.alpha, " on ",
-          join(theirs.targets), ", but this adapter has rank ", ours.rank, " and alpha ",
-          ours.alpha, " on ", join(ours.targets));
+          join_names(theirs.targets), ", but this adapter has rank ", ours.rank, " and alpha ",
+          ours.alpha, " on ", join_names(ours.targets));
 }
 
 }  // namespace

@@ -47,7 +47,7 @@ void write_archive(const std::filesystem::path& folder) {
   check(archive_write_set_format_pax_restricted(tar.get()) == ARCHIVE_OK &&
         archive_write_open_filename(tar.get(), (folder / kArchive).c_str()) == ARCHIVE_OK);
   for (const char* name : kAdapterFiles) {
-    add(name, detail::read_file(folder / name));
+    add(name, read_file(folder / name));
   }
   add("checkpoint_complete", "");
   check(archive_write_close(tar.get()) == ARCHIVE_OK);
@@ -61,8 +61,7 @@ HttpResponse download(Service& service, const HttpRequest& request) {
   } else if (std::ranges::count(kAdapterFiles, name) == 0) {
     refuse(Cause::not_found, "the checkpoint has no file ", quote(name));
   }
-  return {.type = "application/octet-stream",
-          .file = std::make_shared<detail::File>(files->path() / name)};
+  return {.type = "application/octet-stream", .file = std::make_shared<File>(files->path() / name)};
 }
 
 }  // namespace

@@ -112,7 +112,7 @@ TermsLoss stable_reinforce(const Json& settings) {
       const Index own = i * columns;
       const double advantage = terms.weights[i];
       const double log_ratio = double{logprobs[own]} - terms.old_logprobs[i];
-      const TokenLoss<double> ratio = k3 ? detail::bounded_exp(log_ratio) : TokenLoss<double>{1, 0};
+      const TokenLoss<double> ratio = k3 ? bounded_exp(log_ratio) : TokenLoss<double>{1, 0};
       slopes[own] = static_cast<float>(coefficient * (ratio.slope - 1) - advantage);
       sum += coefficient * (ratio.value - 1 - log_ratio) - advantage * logprobs[own];
       sum += expected_logprob(view(terms.sampler_logprobs).slice(own + 1, columns - 1),
@@ -158,7 +158,7 @@ const LossKind& find_loss(const std::string& name) {
     }
     names.push_back(kind.name);
   }
-  fail("the loss ", quote(name), " is not served; choose from ", join(names),
+  fail("the loss ", quote(name), " is not served; choose from ", join_names(names),
        ", or use forward_backward_custom");
 }
 
@@ -180,7 +180,7 @@ const WireTensor& check_inputs(const LossKind& kind, const WireDatum& given, boo
   const bool supervised = kind.name == "cross_entropy";
   require(targets.shape[0] == std::ssize(given.tokens) && targets.columns() > 0 &&
               (supervised || targets.shape.size() == 1),
-          targets.what, " has the shape [", join(targets.shape), "], but the input has ",
+          targets.what, " has the shape [", join_names(targets.shape), "], but the input has ",
           given.tokens.size(), " tokens");
   for (const std::string& name : kind.inputs) {
     require(given.inputs.contains(name) || (supervised && forward_only), what, ": ", kind.name,
@@ -188,9 +188,10 @@ const WireTensor& check_inputs(const LossKind& kind, const WireDatum& given, boo
   }
   for (const auto& [name, tensor] : given.inputs) {
     require(name == "target_tokens" || std::ranges::count(kind.inputs, name) > 0, tensor.what,
-            " is no input of ", kind.name, ", which takes target_tokens, ", join(kind.inputs));
-    require(tensor.shape == targets.shape, tensor.what, " has the shape [", join(tensor.shape),
-            "], but target_tokens has [", join(targets.shape), "]");
+            " is no input of ", kind.name, ", which takes target_tokens, ",
+            join_names(kind.inputs));
+    require(tensor.shape == targets.shape, tensor.what, " has the shape [",
+            join_names(tensor.shape), "], but target_tokens has [", join_names(targets.shape), "]");
   }
   return targets;
 }

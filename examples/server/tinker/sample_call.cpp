@@ -44,7 +44,7 @@ Index read_count(const Json& body, const char* key) {
 /// The cells that ask for something, by row.
 Ragged<Token> wanted_targets(const WireTensor& tensor, Index rows) {
   require(tensor.shape.size() == 2 && tensor.shape[0] == rows, tensor.what, " has the shape [",
-          join(tensor.shape), "], but the prompt needs [", rows, ", K]");
+          join_names(tensor.shape), "], but the prompt needs [", rows, ", K]");
   const std::vector<Token> ids = tensor.tokens(-1);
   const auto start = [&](Index row) {
     return ids.begin() + (tensor.sparse() ? tensor.row_offsets[row] : row * tensor.columns());

@@ -21,7 +21,8 @@ WireTensor checked(WireTensor tensor, bool sparse) {
   const Index columns = tensor.columns();
   require(rows >= 0 && rows < 1 << 30 && columns >= 0 && columns < 1 << 30 &&
               (sparse || rows * columns == count),
-          what, " has ", count, " values, which do not fit its shape [", join(tensor.shape), "]");
+          what, " has ", count, " values, which do not fit its shape [", join_names(tensor.shape),
+          "]");
   for (Index i = 0; i < count; ++i) {
     require(std::abs(tensor.values[i]) <= std::numeric_limits<float>::max(), what, "[", i, "] is ",
             tensor.values[i], "; it must be finite");
@@ -29,7 +30,7 @@ WireTensor checked(WireTensor tensor, bool sparse) {
   if (sparse) {
     require(std::ssize(tensor.row_offsets) == rows + 1 && std::ssize(tensor.value_columns) == count,
             what, ": the sparse indices do not fit its shape and its values");
-    detail::check_offsets(what, view(tensor.row_offsets), count);
+    check_offsets(what, view(tensor.row_offsets), count);
     for (const Index column : tensor.value_columns) {
       require(column >= 0 && column < columns, what, ": sparse column ", column, " is outside its ",
               columns, " columns");

@@ -34,11 +34,11 @@ struct Opo {
   bool keep_lone = false;  ///< A group of one gets A = r, and not 0.
 
   void operator()(const Group& group, View<double> out) const {
-    detail::require(!group.lengths.empty(), "opo: lengths is missing; pass RowFacts::lengths");
+    require(!group.lengths.empty(), "opo: lengths is missing; pass RowFacts::lengths");
     double excess = 0;
     double length = 0;
     for (Index i = 0; i < out.size(); ++i) {
-      detail::require(group.lengths[i] >= 0, "opo: lengths holds ", group.lengths[i]);
+      require(group.lengths[i] >= 0, "opo: lengths holds ", group.lengths[i]);
       excess += static_cast<double>(group.lengths[i]) * (group.rewards[i] - group.moments.mean);
       length += static_cast<double>(group.lengths[i]);
     }
@@ -58,7 +58,7 @@ struct Opmd {
   bool keep_lone = false;  ///< A group of one gets A = r, and not 0.
 
   void check() const {
-    detail::require(tau > 0 && std::isfinite(tau), "opmd: tau is ", tau, "; it must be above 0");
+    require(tau > 0 && std::isfinite(tau), "opmd: tau is ", tau, "; it must be above 0");
   }
 
   void operator()(const Group& group, View<double> out) const {

@@ -35,8 +35,8 @@ struct OnPolicyDistill {
   double coefficient = 1;
 
   void check() const {
-    detail::require(std::isfinite(coefficient), "on_policy_distill: coefficient is ", coefficient,
-                    "; it must be finite");
+    require(std::isfinite(coefficient), "on_policy_distill: coefficient is ", coefficient,
+            "; it must be finite");
   }
 
   template <Backend B, class T>

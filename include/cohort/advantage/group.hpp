@@ -137,8 +137,8 @@ AdvantageStats advantages(B& backend, const E& estimator, View<Reward> rewards, 
                           View<T> out, const RowFacts& facts = {}) {
   const Index rows = rewards.size();
   const auto check_rows = [&](const char* field, Index size, bool optional) {
-    detail::require(size == rows || (optional && size == 0), "advantages: ", field, " has ", size,
-                    " values, but rewards has ", rows);
+    require(size == rows || (optional && size == 0), "advantages: ", field, " has ", size,
+            " values, but rewards has ", rows);
   };
   check_rows("group_ids", group_ids.size(), false);
   check_rows("out", out.size(), false);
@@ -163,8 +163,8 @@ AdvantageStats advantages(B& backend, const E& estimator, View<Reward> rewards, 
       continue;
     }
     const auto value = static_cast<double>(reward[row]);
-    detail::require(std::isfinite(value), "row ", row, ": reward is ", value,
-                    "; flag a reward that is not known in RowFacts::missing");
+    require(std::isfinite(value), "row ", row, ": reward is ", value,
+            "; flag a reward that is not known in RowFacts::missing");
     outcomes.push_back({static_cast<Index>(id[row]), row, value, length.empty() ? 0 : length[row]});
   }
 

@@ -17,7 +17,7 @@ struct Grpo {
 
   void check() const {
     detail::check_epsilon("grpo", epsilon);
-    detail::require(ddof == 0 || ddof == 1, "grpo: ddof is ", ddof, "; it must be 0 or 1");
+    require(ddof == 0 || ddof == 1, "grpo: ddof is ", ddof, "; it must be 0 or 1");
   }
 
   void operator()(const Group& group, View<double> out) const {

@@ -114,8 +114,8 @@ struct RemaxBaselines {
 
   template <Backend B>
   void operator()(B& backend, const BatchView<T>& batch, View<T> out, View<T> returns) const {
-    detail::require(baselines.size() == batch.layout.rows(), "remax: baselines has ",
-                    baselines.size(), " values, but there are ", batch.layout.rows(), " rows");
+    require(baselines.size() == batch.layout.rows(), "remax: baselines has ", baselines.size(),
+            " values, but there are ", batch.layout.rows(), " rows");
     detail::discount<B, T>(
         backend, {batch.layout, 1, 1, batch.token_rewards, {}, baselines, out, returns}, false);
   }
@@ -131,8 +131,8 @@ struct Remax {
     for (Index i = 0; i < std::ssize(rows); ++i) {
       if (takes_part(rows[i]) && total_reward(rows[i])) {
         const std::optional<double> baseline = detail::finite_number(rows[i], i, key);
-        detail::require(baseline.has_value(), "row ", i, ": remax needs the number ", key,
-                        " in info or metrics");
+        require(baseline.has_value(), "row ", i, ": remax needs the number ", key,
+                " in info or metrics");
         baselines[i] = baseline.value_or(0);
       }
     }

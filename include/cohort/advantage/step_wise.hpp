@@ -57,7 +57,7 @@ struct Gigpo {
   void check() const {
     grpo.check();
     detail::check_fraction("gigpo", "gamma", gamma);
-    detail::require(std::isfinite(omega), "gigpo: omega is ", omega, "; it must be finite");
+    require(std::isfinite(omega), "gigpo: omega is ", omega, "; it must be finite");
   }
 
   template <Backend B>

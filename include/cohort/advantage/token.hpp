@@ -112,8 +112,8 @@ template <Backend B, class T>
 void broadcast(B& backend, const Layout& layout, std::type_identity_t<View<const T>> values,
                View<T> out) {
   detail::check_layout(backend, layout, out.size());
-  detail::require(values.size() == layout.rows(), "broadcast: values has ", values.size(),
-                  " values, but there are ", layout.rows(), " rows");
+  require(values.size() == layout.rows(), "broadcast: values has ", values.size(),
+          " values, but there are ", layout.rows(), " rows");
   detail::for_each_row(backend, layout, detail::Broadcast<T>{layout, values, out});
 }
 

@@ -57,9 +57,9 @@ struct Gdpo {
 
   void check() const {
     grpo.check();
-    detail::require(!weights.empty(), "gdpo: weights is empty; name at least one reward");
+    require(!weights.empty(), "gdpo: weights is empty; name at least one reward");
     for (const auto& [key, weight] : weights) {
-      detail::require(std::isfinite(weight), "gdpo: the weight of ", key, " is ", weight);
+      require(std::isfinite(weight), "gdpo: the weight of ", key, " is ", weight);
     }
   }
 
@@ -74,8 +74,8 @@ struct Gdpo {
         scores[i] = rows[i].placeholder ? std::nullopt : detail::finite_number(rows[i], i, key);
       }
       const AdvantageStats one = detail::compare_within_tasks(grpo, rows, scores);
-      detail::require(one.rows > 0 || std::none_of(rows.begin(), rows.end(), takes_part),
-                      "gdpo: no row has the number ", key, " in its metrics or info");
+      require(one.rows > 0 || std::none_of(rows.begin(), rows.end(), takes_part),
+              "gdpo: no row has the number ", key, " in its metrics or info");
       stats += one;
       for (std::size_t i = 0; i < rows.size(); ++i) {
         if (const auto& score = scores[i]) {

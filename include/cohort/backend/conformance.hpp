@@ -36,10 +36,10 @@ struct ConformanceReport {
     std::string text;
     for (auto failure = failures.begin(); failure != failures.end(); ++failure) {
       if (std::ranges::find(failures, failure->op, &ConformanceFailure::op) == failure) {
-        text += detail::concat(failure->op, ": ", failure->detail, '\n');
+        text += concat(failure->op, ": ", failure->detail, '\n');
       }
     }
-    return text + detail::concat(checks - std::ssize(failures), " of ", checks, " checks passed");
+    return text + concat(checks - std::ssize(failures), " of ", checks, " checks passed");
   }
 };
 

@@ -31,12 +31,12 @@ class Cpu {
   static constexpr Packing packing = detail::kCpuPacking<W>;
 
   explicit Cpu(CpuOptions options = {}) : instruction_set_(options.instruction_set) {
-    detail::require(options.threads >= 0 && options.threads <= 4096, "Cpu: threads is ",
-                    options.threads, "; give 1 to 4096, or 0 for every core");
-    detail::require(is_supported(instruction_set_), "Cpu: this processor cannot run ",
-                    name_of(instruction_set_), "; its best is ", name_of(best_instruction_set()));
+    require(options.threads >= 0 && options.threads <= 4096, "Cpu: threads is ", options.threads,
+            "; give 1 to 4096, or 0 for every core");
+    require(is_supported(instruction_set_), "Cpu: this processor cannot run ",
+            name_of(instruction_set_), "; its best is ", name_of(best_instruction_set()));
     workers_ = std::make_shared<detail::Workers>(options.threads > 0 ? options.threads
-                                                                     : detail::available_cores());
+                                                                     : available_cores());
   }
 
   int threads() const { return static_cast<int>(workers_->threads()); }

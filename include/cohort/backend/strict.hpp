@@ -111,8 +111,8 @@ class Strict {
   void copy(void* to, const void* from, std::size_t bytes, Direction direction) {
     if (arena_->holds(to, bytes) != (direction != Direction::to_host) ||
         arena_->holds(from, bytes) != (direction != Direction::to_backend)) {
-      detail::fail<Error>("Strict: a copy of ", bytes,
-                          " bytes has the wrong direction, or overruns an allocation");
+      fail<Error>("Strict: a copy of ", bytes,
+                  " bytes has the wrong direction, or overruns an allocation");
     }
     const detail::GuardedArena::Open open(*arena_);
     std::memcpy(to, from, bytes);

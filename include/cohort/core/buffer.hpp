@@ -24,8 +24,8 @@ class Buffer {
 
   template <Backend B>
   Buffer(B& backend, Index size) : size_(size) {
-    detail::require(size >= 0 && size <= PTRDIFF_MAX / static_cast<Index>(sizeof(T)),
-                    "Buffer: cannot hold ", size, " values");
+    require(size >= 0 && size <= PTRDIFF_MAX / static_cast<Index>(sizeof(T)),
+            "Buffer: cannot hold ", size, " values");
     if (size > 0) {
       memory_ = backend.allocate(static_cast<std::size_t>(size) * sizeof(T));
     }
@@ -63,8 +63,7 @@ View<const T> view(const Buffer<T>& buffer) {
 /// Copies between views of the same size.
 template <Backend B, class T>
 void copy(B& backend, View<T> to, View<const std::type_identity_t<T>> from, Direction direction) {
-  detail::require(to.size() == from.size(), "copy: ", from.size(), " values do not fit ",
-                  to.size());
+  require(to.size() == from.size(), "copy: ", from.size(), " values do not fit ", to.size());
   if (!to.empty()) {
     backend.copy(to.data(), from.data(), static_cast<std::size_t>(to.size()) * sizeof(T),
                  direction);

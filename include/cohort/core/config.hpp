@@ -1,7 +1,11 @@
-// The integer types, the unit and the one macro that the other headers use.
+// The version, and the integer types, the unit and the macro that the other headers use.
 #pragma once
 
 #include <cstdint>
+
+#define COHORT_VERSION_MAJOR 0
+#define COHORT_VERSION_MINOR 1
+#define COHORT_VERSION_PATCH 0
 
 #if defined(__CUDACC__)
 #define COHORT_HOST_DEVICE __host__ __device__
@@ -20,8 +24,7 @@ using Token = std::int32_t;
 /// What "MB" means in every setting and message.
 inline constexpr Index kMegabyte = 1'000'000;
 
-namespace detail {
-
+/// For a value of 0 or more.
 COHORT_HOST_DEVICE constexpr Index divide_up(Index value, Index divisor) {
   return (value + divisor - 1) / divisor;
 }
@@ -30,5 +33,4 @@ COHORT_HOST_DEVICE constexpr Index round_up(Index value, Index multiple) {
   return divide_up(value, multiple) * multiple;
 }
 
-}  // namespace detail
 }  // namespace cohort

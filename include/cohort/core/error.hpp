@@ -1,4 +1,4 @@
-// The errors that the library throws.
+// The errors that the library throws, and the way to throw them from your own checks.
 #pragma once
 
 #include <charconv>
@@ -37,12 +37,24 @@ void append_part(std::string& text, const Part& part) {
   }
 }
 
+}  // namespace detail
+
 /// Joins strings and numbers. A float is written so that it reads back to the same bits.
 template <class... Parts>
 std::string concat(const Parts&... parts) {
   std::string text;
-  (append_part(text, parts), ...);
+  (detail::append_part(text, parts), ...);
   return text;
+}
+
+/// Such as "a, b, c", to list what may be chosen.
+template <class Names>
+std::string join_names(const Names& names) {
+  std::string list;
+  for (const auto& name : names) {
+    list += concat(list.empty() ? "" : ", ", name);
+  }
+  return list;
 }
 
 /// Throws the joined parts. Control characters, which quoted input may hold, become spaces.
@@ -65,5 +77,4 @@ void require(bool holds, const Parts&... parts) {
   }
 }
 
-}  // namespace detail
 }  // namespace cohort

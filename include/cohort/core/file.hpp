@@ -17,7 +17,8 @@
 #include "cohort/core/config.hpp"
 #include "cohort/core/error.hpp"
 
-namespace cohort::detail {
+namespace cohort {
+namespace detail {
 
 /// Throws for a failed system call: an InputError if another path would do, and else an Error.
 [[noreturn]] inline void fail_on_path(std::string_view action, const std::filesystem::path& path,
@@ -33,6 +34,8 @@ namespace cohort::detail {
   fail<Error>(message);
 }
 
+}  // namespace detail
+
 /// Makes a folder and its parents, unless they exist.
 inline void make_folders(const std::filesystem::path& folder) {
   std::error_code error;
@@ -40,7 +43,7 @@ inline void make_folders(const std::filesystem::path& folder) {
     std::filesystem::create_directories(folder, error);
   }
   if (error) {
-    fail_on_path("make the folder", folder, error.value());
+    detail::fail_on_path("make the folder", folder, error.value());
   }
 }
 
@@ -51,7 +54,7 @@ class File {
   explicit File(std::filesystem::path path, int flags = O_RDONLY)
       : path_(std::move(path)), descriptor_(::open(path_.c_str(), flags | O_CLOEXEC, 0666)) {
     if (descriptor_ < 0) {
-      fail_on_path("open", path_);
+      detail::fail_on_path("open", path_);
     }
   }
 
@@ -76,7 +79,7 @@ class File {
   Index size() const {
     struct stat status {};
     if (::fstat(descriptor_, &status) != 0) {
-      fail_on_path("measure", path_);
+      detail::fail_on_path("measure", path_);
     }
     return status.st_size;
   }
@@ -125,7 +128,7 @@ class File {
         return result;
       }
       if (errno != EINTR) {
-        fail_on_path(action, path_);
+        detail::fail_on_path(action, path_);
       }
     }
   }
@@ -189,7 +192,7 @@ class AtomicWriter {
     pending_.clear();
     file_.sync();
     if (::rename(draft_.c_str(), file_.path().c_str()) != 0) {
-      fail_on_path("write", file_.path());
+      detail::fail_on_path("write", file_.path());
     }
     // This makes the new name durable, on the file systems that allow it.
     const File folder(::open((draft_.parent_path() / ".").c_str(), O_RDONLY | O_CLOEXEC), {});
@@ -213,7 +216,7 @@ class AtomicWriter {
         return {descriptor, path};
       }
       if (errno != EEXIST) {
-        fail_on_path("write", path);
+        detail::fail_on_path("write", path);
       }
     }
   }
@@ -240,4 +243,4 @@ inline void write_file_atomically(const std::filesystem::path& path, std::string
   writer.commit();
 }
 
-}  // namespace cohort::detail
+}  // namespace cohort

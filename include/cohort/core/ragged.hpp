@@ -31,8 +31,6 @@ struct RaggedView {
   }
 };
 
-namespace detail {
-
 /// Checks offsets in host memory: they start at 0, never fall, and end at `size`.
 inline void check_offsets(std::string_view field, View<const Index> offsets, Index size) {
   require(!offsets.empty(), field, ": offsets are empty; n rows need n + 1 offsets");
@@ -45,8 +43,6 @@ inline void check_offsets(std::string_view field, View<const Index> offsets, Ind
   require(offsets[rows] == size, field, ": the offsets of row ", rows - 1, " end at ",
           offsets[rows], ", but there are ", size, " values");
 }
-
-}  // namespace detail
 
 /// A ragged array that owns its values, in host memory.
 template <class T>
@@ -62,7 +58,7 @@ class Ragged {
 
   Ragged(std::vector<T> values, std::vector<Index> offsets)
       : values_(std::move(values)), offsets_(std::move(offsets)) {
-    detail::check_offsets("Ragged", view(offsets_), std::ssize(values_));
+    check_offsets("Ragged", view(offsets_), std::ssize(values_));
   }
 
   template <class Range>

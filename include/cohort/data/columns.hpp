@@ -231,7 +231,7 @@ inline void put_field(Json& fields, const std::string& key, Json value) {
 
 inline Row Columns::operator()(Row row) const {
   using detail::Cell;
-  detail::require(row.fields.is_object(), row.where(), ": a row must be a JSON object");
+  require(row.fields.is_object(), row.where(), ": a row must be a JSON object");
   std::vector<Cell> found;
   Json history;
   for (const auto& [column, given] :

@@ -61,17 +61,6 @@ inline Json canonical_message(const Json& item, const std::string& where) {
   return message;
 }
 
-inline Json canonical_messages(const Json& list, const std::string& where) {
-  if (!list.is_array() || list.empty()) {
-    fail(where, " must be a list of messages in JSON, not ", excerpt(list));
-  }
-  Json messages = Json::array();
-  for (const Json& item : list) {
-    messages.push_back(canonical_message(item, concat(where, ", message ", messages.size() + 1)));
-  }
-  return messages;
-}
-
 /// Keeps a field under another name, for rewards to see, when its own name is needed.
 inline void set_aside(Json& fields, const std::string& key) {
   if (const auto found = fields.find(key); found != fields.end()) {
@@ -85,28 +74,42 @@ inline void set_aside(Json& fields, const std::string& key) {
 
 }  // namespace detail
 
+/// A conversation in OpenAI's form or ShareGPT's, as `messages_from_json` reads it. Errors start
+/// with `where`.
+inline Json canonical_messages(const Json& list, const std::string& where) {
+  if (!list.is_array() || list.empty()) {
+    fail(where, " must be a list of messages in JSON, not ", excerpt(list));
+  }
+  Json messages = Json::array();
+  for (const Json& item : list) {
+    messages.push_back(
+        detail::canonical_message(item, concat(where, ", message ", messages.size() + 1)));
+  }
+  return messages;
+}
+
 /// Puts the messages of `prefix`, such as a system prompt or worked examples, before those of a
 /// canonical row, and after its own system message. A `prompt` becomes `messages`.
 inline Row with_prefix(Row row, const Json& prefix) {
   if (prefix.empty()) {
     return row;
   }
-  Json messages = detail::canonical_messages(prefix, "the conversation prefix");
+  Json messages = canonical_messages(prefix, "the conversation prefix");
   Json own = row.fields.value("messages", Json());
-  if (const Json* prompt = detail::find_field(row.fields, "prompt", row.where())) {
+  if (const Json* prompt = find_field(row.fields, "prompt", row.where())) {
     own = prompt->is_array() ? *prompt : Json::array({detail::text_message("user", *prompt)});
     detail::set_aside(row.fields, "prompt");
   }
-  detail::require(!own.is_null(), row.where(),
-                  ": a system message or a prefix needs a row with a prompt or messages");
-  own = detail::canonical_messages(own, row.where());
+  require(!own.is_null(), row.where(),
+          ": a system message or a prefix needs a row with a prompt or messages");
+  own = canonical_messages(own, row.where());
   auto rest = own.begin();
   if (own[0]["role"] == "system") {
     if (messages[0]["role"] != "system") {
       messages.insert(messages.begin(), own[0]);
     }
-    detail::require(messages[0] == *rest++, row.where(),
-                    ": the row has a system message, and is given another; keep one");
+    require(messages[0] == *rest++, row.where(),
+            ": the row has a system message, and is given another; keep one");
   }
   messages.insert(messages.end(), rest, own.end());
   row.fields["messages"] = std::move(messages);

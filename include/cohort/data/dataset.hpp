@@ -37,7 +37,7 @@ class Dataset {
 
   /// Item i is `at(i)`, computed whenever it is asked for.
   static Dataset lazy(Index size, std::function<T(Index)> at) {
-    detail::require(size >= 0, "a dataset's size is ", size, "; it must be at least 0");
+    require(size >= 0, "a dataset's size is ", size, "; it must be at least 0");
     Dataset dataset;
     dataset.size_ = size;
     dataset.at_ = std::move(at);
@@ -57,10 +57,9 @@ class Dataset {
 
   T at(Index index) const {
     if (!size_) {
-      detail::fail("a stream has no index; read it in order, or call in_memory()");
+      fail("a stream has no index; read it in order, or call in_memory()");
     }
-    detail::require(index >= 0 && index < *size_, "there is no item ", index, " in a dataset of ",
-                    *size_);
+    require(index >= 0 && index < *size_, "there is no item ", index, " in a dataset of ", *size_);
     return at_(index);
   }
 
@@ -128,8 +127,8 @@ class Dataset {
 
   /// The items from `begin` up to `end`, or as many of them as there are.
   Dataset slice(Index begin, Index end = kAllRows) const {
-    detail::require(0 <= begin && begin <= end, "the slice from ", begin, " to ", end,
-                    " must start at 0 or later, and not after its end");
+    require(0 <= begin && begin <= end, "the slice from ", begin, " to ", end,
+            " must start at 0 or later, and not after its end");
     if (size_) {
       return lazy(std::min(end, *size_) - std::min(begin, *size_),
                   [at = at_, begin](Index index) { return at(begin + index); });

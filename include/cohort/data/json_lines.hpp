@@ -3,18 +3,15 @@
 
 #include <algorithm>
 #include <charconv>
-#include <filesystem>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
 #include "cohort/data/row.hpp"
 #include "cohort/data/text_reader.hpp"
 
-namespace cohort {
-namespace detail {
+namespace cohort::detail {
 
 /// Parses a value that starts on `line` of the reader's file.
 inline Json parse_value(const TextReader& reader, std::string_view text, Index line) {
@@ -56,17 +53,4 @@ inline std::optional<Row> next_json_line(TextReader& reader) {
   return parse_row(reader, text, line);
 }
 
-}  // namespace detail
-
-/// The rows of a file, in UTF-8 or, with a byte-order mark, UTF-16. Lines end in LF, CRLF or CR,
-/// and blank ones are skipped. A bad row is an error that gives the file, the line and the cause.
-inline std::vector<Row> read_json_lines(const std::filesystem::path& path) {
-  detail::TextReader reader(path);
-  std::vector<Row> rows;
-  while (std::optional<Row> row = detail::next_json_line(reader)) {
-    rows.push_back(std::move(*row));
-  }
-  return rows;
-}
-
-}  // namespace cohort
+}  // namespace cohort::detail

@@ -51,41 +51,41 @@ class JsonRows {
       holder_ = reader_->row_at(reader_->line());
       holder_.fields = Json::object();
       reader_->skip(1);
-      state_ = State::kHolder;
+      state_ = State::holder;
       return;
     }
     require(field_.empty(), reader_->where(reader_->line()), ": field is '", field_,
             "', but the file is not one JSON object; leave field out");
     if (first == '[') {
       reader_->skip(1);
-      state_ = State::kList;
+      state_ = State::list;
     } else if (text.substr(0, size).find('\n') == std::string_view::npos) {
-      state_ = State::kLines;
+      state_ = State::lines;
     }
   }
 
   std::optional<Row> operator()() {
-    while (state_ == State::kHolder || state_ == State::kList) {
-      const bool in_list = state_ == State::kList;
+    while (state_ == State::holder || state_ == State::list) {
+      const bool in_list = state_ == State::list;
       if (has_next(in_list ? ']' : '}')) {
         if (in_list) {
           return take_row();
         }
         take_member();
       } else if (in_list && !list_key_.empty()) {
-        state_ = State::kHolder;
+        state_ = State::holder;
       } else {
         return finish(in_list);
       }
     }
-    if (state_ == State::kLines) {
+    if (state_ == State::lines) {
       return next_json_line(*reader_);
     }
     return reader_->peek() < 0 ? std::nullopt : std::optional(take_row());
   }
 
  private:
-  enum class State { kList, kHolder, kLines, kObjects };
+  enum class State { list, holder, lines, objects };
 
   void expect(bool holds, std::string_view what) {
     if (!holds) {
@@ -144,7 +144,7 @@ class JsonRows {
       list_key_ = key;
       reader_->skip(1);
       first_ = true;
-      state_ = State::kList;
+      state_ = State::list;
     } else if (is_list && !field_.empty()) {  // another split, which may be as large
       reader_->skip(1);
       for (first_ = true; has_next(']');) {
@@ -157,7 +157,7 @@ class JsonRows {
 
   /// An object that holds no rows is itself the only row.
   std::optional<Row> finish(bool was_list) {
-    state_ = State::kObjects;
+    state_ = State::objects;
     expect(reader_->peek() < 0, "the end of the file");
     if (was_list || !list_key_.empty()) {
       return std::nullopt;
@@ -168,7 +168,7 @@ class JsonRows {
 
   std::shared_ptr<TextReader> reader_;
   std::string field_;
-  State state_ = State::kObjects;
+  State state_ = State::objects;
   bool first_ = true;
   Row holder_;
   std::string list_key_;

@@ -30,12 +30,12 @@ class Loader {
  public:
   explicit Loader(Dataset<T> items, LoaderOptions options = {})
       : items_(std::move(items)), options_(options) {
-    detail::require(options.rank >= 0 && options.rank < options.ranks, "rank is ", options.rank,
-                    "; it must be at least 0 and less than ranks, which is ", options.ranks);
-    detail::require(options.batch_size >= options.ranks, "batch_size is ", options.batch_size,
-                    "; it must be at least ", options.ranks, ", one item for each rank");
-    detail::require(options.shuffle_buffer > 0, "shuffle_buffer is ", options.shuffle_buffer,
-                    "; it must be at least 1");
+    require(options.rank >= 0 && options.rank < options.ranks, "rank is ", options.rank,
+            "; it must be at least 0 and less than ranks, which is ", options.ranks);
+    require(options.batch_size >= options.ranks, "batch_size is ", options.batch_size,
+            "; it must be at least ", options.ranks, ", one item for each rank");
+    require(options.shuffle_buffer > 0, "shuffle_buffer is ", options.shuffle_buffer,
+            "; it must be at least 1");
     if (const std::optional<Index> size = items_.size()) {
       order_.emplace(*size, options.seed);
     }
@@ -74,19 +74,18 @@ class Loader {
 
   /// Goes on from `state()`. A stream is read again from its start up to that place.
   void restore(const Json& state, std::string_view what = "the loader's state") {
-    const auto version = detail::field<Index>(state, "version", what);
-    detail::require(version == kVersion, what, " has version ", version, ", and this cohort reads ",
-                    kVersion, "; use a newer cohort");
+    const auto version = field<Index>(state, "version", what);
+    require(version == kVersion, what, " has version ", version, ", and this cohort reads ",
+            kVersion, "; use a newer cohort");
     const Json now = settings();
     for (const auto& item : now.items()) {
       const Json saved = state.value(item.key(), Json());
-      detail::require(saved == item.value(), what, " was saved with ", item.key(), " = ",
-                      detail::excerpt(saved), ", but now it is ", item.value().dump(),
-                      "; resume with the same data and settings");
+      require(saved == item.value(), what, " was saved with ", item.key(), " = ", excerpt(saved),
+              ", but now it is ", item.value().dump(), "; resume with the same data and settings");
     }
-    const Place place{detail::field<std::int32_t>(state, "epoch", what),
-                      detail::field<Index>(state, "offset", what)};
-    detail::require(
+    const Place place{field<std::int32_t>(state, "epoch", what),
+                      field<Index>(state, "offset", what)};
+    require(
         place.epoch >= 0 && place.offset >= 0 && place.offset <= items_.size().value_or(kAllRows),
         what, ": epoch ", place.epoch, ", offset ", place.offset, " is not a place in the data");
     move_to(place);
@@ -135,7 +134,7 @@ class Loader {
         ++place_.offset;
         return wanted ? std::move(item) : std::nullopt;
       }
-      detail::require(place_.offset > 0, "there are no rows to train on");
+      require(place_.offset > 0, "there are no rows to train on");
       move_to({place_.epoch + 1, 0});
     }
   }
@@ -144,9 +143,8 @@ class Loader {
     buffer_.clear();
     cursor_ = items_.open();
     for (Index offset = 0; offset < place_.offset; ++offset) {
-      detail::require(draw(offset).has_value(), "the stream ends after ", offset,
-                      " rows, but the loader had read ", place_.offset,
-                      "; resume with the same data");
+      require(draw(offset).has_value(), "the stream ends after ", offset,
+              " rows, but the loader had read ", place_.offset, "; resume with the same data");
     }
   }
 

@@ -84,12 +84,12 @@ class Mixer {
 /// its items are the same either way.
 template <class T>
 Dataset<T> mix(const std::vector<Dataset<T>>& parts, const MixOptions& options = {}) {
-  detail::require(options.weights.empty() || options.weights.size() == parts.size(), "the mix has ",
-                  parts.size(), " datasets but ", options.weights.size(), " weights");
-  detail::require(!options.repeat || !options.weights.empty(), "a mix that repeats needs weights");
+  require(options.weights.empty() || options.weights.size() == parts.size(), "the mix has ",
+          parts.size(), " datasets but ", options.weights.size(), " weights");
+  require(!options.repeat || !options.weights.empty(), "a mix that repeats needs weights");
   for (const double weight : options.weights) {
-    detail::require(weight > 0 && std::isfinite(weight), "a weight of the mix is ", weight,
-                    "; it must be positive and finite");
+    require(weight > 0 && std::isfinite(weight), "a weight of the mix is ", weight,
+            "; it must be positive and finite");
   }
   using Place = std::pair<std::size_t, Index>;
   std::vector<Dataset<Place>> places;

@@ -15,11 +15,11 @@ namespace cohort {
 class ShuffledOrder {
  public:
   ShuffledOrder(Index rows, std::uint64_t seed) : rows_(rows), stream_(seed) {
-    detail::require(rows > 0, "there are no rows to train on");
+    require(rows > 0, "there are no rows to train on");
   }
 
   Index at(Index position) {
-    detail::require(position >= 0, "the position in the data is ", position, "; it starts at 0");
+    require(position >= 0, "the position in the data is ", position, "; it starts at 0");
     if (position / rows_ != epoch_) {
       epoch_ = position / rows_;
       order_.resize(rows_);

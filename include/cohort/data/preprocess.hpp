@@ -73,8 +73,8 @@ struct AlpacaRows {
     Json turns = Json::array();
     if (const auto past = detail::find_cell(row, "history", ""); !detail::is_blank(past.value)) {
       for (const Json& pair : detail::list_of(row, past)) {
-        detail::require(pair.is_array() && pair.size() == 2, detail::place_of(row, past),
-                        " must hold pairs of a question and a reply");
+        require(pair.is_array() && pair.size() == 2, detail::place_of(row, past),
+                " must hold pairs of a question and a reply");
         turns.push_back(detail::text_message("user", pair[0]));
         turns.push_back(detail::text_message("assistant", pair[1]));
       }
@@ -100,8 +100,8 @@ struct Gsm8kRows {
     const std::string_view answer =
         mark == std::string::npos ? "" : std::string_view(solution).substr(mark + 4);
     const std::string_view bare = detail::trim(answer, detail::is_space);
-    detail::require(!bare.empty(), row.where(),
-                    ": the solution must end with '#### ' and the answer, as in GSM8K");
+    require(!bare.empty(), row.where(),
+            ": the solution must end with '#### ' and the answer, as in GSM8K");
     detail::put_field(row.fields, "answer", bare);
     row.fields.emplace("response", solution);
     return row;
@@ -115,8 +115,8 @@ struct SelfCognitionRows {
   Columns columns{};
 
   void check() const {
-    detail::require(!name.empty() && !author.empty(),
-                    "self_cognition needs both: write self_cognition:name=NAME,author=AUTHOR");
+    require(!name.empty() && !author.empty(),
+            "self_cognition needs both: write self_cognition:name=NAME,author=AUTHOR");
   }
 
   Row operator()(Row row) const {

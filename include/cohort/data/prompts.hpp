@@ -35,10 +35,10 @@ struct RowEncoderOptions {
 
 /// The conversation of a canonical row. It is empty for a row of `text` or `tokens`.
 inline std::vector<Message> messages_of(const Row& row) {
-  if (detail::find_field(row.fields, "prompt", row.where()) != nullptr) {
-    return {{"user", detail::field<std::string>(row.fields, "prompt", row.where())}};
+  if (find_field(row.fields, "prompt", row.where()) != nullptr) {
+    return {{"user", field<std::string>(row.fields, "prompt", row.where())}};
   }
-  const Json* messages = detail::find_field(row.fields, "messages", row.where());
+  const Json* messages = find_field(row.fields, "messages", row.where());
   return messages == nullptr ? std::vector<Message>()
                              : detail::at_row(row, [&] { return messages_from_json(*messages); });
 }
@@ -88,7 +88,7 @@ class RowEncoder {
     for (const bool chosen : {true, false}) {
       const char* key = chosen ? "chosen" : "rejected";
       Experience& one = both[chosen ? 0 : 1];
-      one = example(row, detail::field<std::string>(row.fields, key, row.where()));
+      one = example(row, field<std::string>(row.fields, key, row.where()));
       const auto gap = std::find(one.action_mask.rbegin(), one.action_mask.rend(), 0);
       one.prompt_length += one.action_mask.rend() - gap;
       one.action_mask.clear();
@@ -99,15 +99,15 @@ class RowEncoder {
 
  private:
   static std::optional<std::string> reply_of(const Row& row, const char* key) {
-    if (detail::find_field(row.fields, key, row.where()) == nullptr) {
+    if (find_field(row.fields, key, row.where()) == nullptr) {
       return std::nullopt;
     }
-    return detail::field<std::string>(row.fields, key, row.where());
+    return field<std::string>(row.fields, key, row.where());
   }
 
   RenderOptions render_options(const Row& row) const {
     RenderOptions render = options_.render;
-    if (const Json* tools = detail::find_field(row.fields, "tools", row.where())) {
+    if (const Json* tools = find_field(row.fields, "tools", row.where())) {
       render.tools = tools_from_json(*tools);
     }
     return render;
@@ -117,8 +117,8 @@ class RowEncoder {
     const std::vector<Message> messages = messages_of(row);
     if (messages.empty()) {
       return row.fields.contains("text")
-                 ? tokenizer().encode(detail::field<std::string>(row.fields, "text", row.where()))
-                 : detail::field<std::vector<Token>>(row.fields, "tokens", row.where());
+                 ? tokenizer().encode(field<std::string>(row.fields, "text", row.where()))
+                 : field<std::vector<Token>>(row.fields, "tokens", row.where());
     }
     const ChatRenderer& chat = renderer();
     return detail::at_row(row, [&] {
@@ -137,9 +137,8 @@ class RowEncoder {
         made.prompt_length = std::ssize(made.tokens);
         std::ranges::copy(tokenizer().encode(*reply), std::back_inserter(made.tokens));
       }
-      detail::require(
-          made.prompt_length >= 1 && made.response_length() >= 1, row.where(),
-          ": there is nothing to learn; an example needs a token, and one to follow it");
+      require(made.prompt_length >= 1 && made.response_length() >= 1, row.where(),
+              ": there is nothing to learn; an example needs a token, and one to follow it");
       return made;
     }
     if (reply) {

@@ -65,20 +65,20 @@ inline Cursor<Row> open_rows(const std::filesystem::path& path, const ReadOption
   if (format == "json" || (options.format.empty() && format == "jsonl" && !options.field.empty())) {
     return detail::JsonRows(reader, options.field);
   }
-  detail::require(options.field.empty(), "field is '", options.field, "', but ", path.string(),
-                  " is not a JSON document; leave field out");
+  require(options.field.empty(), "field is '", options.field, "', but ", path.string(),
+          " is not a JSON document; leave field out");
   if (format == "jsonl") {
     return [reader] { return detail::next_json_line(*reader); };
   }
   if (format == "parquet") {
-    detail::require(options.parquet != nullptr, path.string(),
-                    " is Parquet, and this program was built without Apache Arrow; install Arrow "
-                    "C++ and build again, or convert the file: pandas.read_parquet(path)"
-                    ".to_json('rows.jsonl', orient='records', lines=True)");
+    require(options.parquet != nullptr, path.string(),
+            " is Parquet, and this program was built without Apache Arrow; install Arrow "
+            "C++ and build again, or convert the file: pandas.read_parquet(path)"
+            ".to_json('rows.jsonl', orient='records', lines=True)");
     return options.parquet(path);
   }
-  detail::require(format == "csv" || format == "tsv", "unknown format '", format,
-                  "'; choose from jsonl, json, csv, tsv, parquet");
+  require(format == "csv" || format == "tsv", "unknown format '", format,
+          "'; choose from jsonl, json, csv, tsv, parquet");
   TableOptions table = options.table;
   if (format == "tsv" && table.delimiter == 0) {
     table.delimiter = '\t';
@@ -91,8 +91,8 @@ inline Dataset<Row> stream_rows(const std::filesystem::path& path,
                                 const ReadOptions& options = {}) {
   return Dataset<Row>::stream([path, options, opened = std::make_shared<std::atomic<bool>>()] {
     std::error_code missing;
-    detail::require(!opened->exchange(true) || !std::filesystem::is_fifo(path, missing),
-                    path.string(), " is a pipe, and cannot be read twice; save it to a file");
+    require(!opened->exchange(true) || !std::filesystem::is_fifo(path, missing), path.string(),
+            " is a pipe, and cannot be read twice; save it to a file");
     return open_rows(path, options);
   });
 }

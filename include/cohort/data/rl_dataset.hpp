@@ -47,9 +47,9 @@ struct SkippedRows {
 
   /// One line, with the first `shown` rows. Empty if none was skipped.
   std::string summary(std::size_t shown = 3) const {
-    std::string text = count == 0 ? "" : detail::concat("skipped ", count, " of ", read, " rows");
+    std::string text = count == 0 ? "" : concat("skipped ", count, " of ", read, " rows");
     for (std::size_t i = 0; i < std::min(shown, first.size()); ++i) {
-      text += detail::concat(i == 0 ? ": " : "; ", first[i].where, " (", first[i].reason, ")");
+      text += concat(i == 0 ? ": " : "; ", first[i].where, " (", first[i].reason, ")");
     }
     return text;
   }
@@ -139,12 +139,12 @@ RlDatasets<Group> make_rl_datasets(const Dataset<Row>& rows,
   for (const auto& [name, value] : {std::pair{"group_size", options.group_size},
                                     {"max_rows", options.max_rows},
                                     {"max_test_rows", options.max_test_rows}}) {
-    detail::require(value > 0, name, " is ", value, "; it must be at least 1");
+    require(value > 0, name, " is ", value, "; it must be at least 1");
   }
-  detail::require(options.test_fraction >= 0 && options.test_fraction < 1, "test_fraction is ",
-                  options.test_fraction, "; it must be at least 0 and less than 1");
+  require(options.test_fraction >= 0 && options.test_fraction < 1, "test_fraction is ",
+          options.test_fraction, "; it must be at least 0 and less than 1");
   const bool split = options.test_fraction > 0;
-  detail::require(!split || !options.test_rows, "give test rows or test_fraction, not both");
+  require(!split || !options.test_rows, "give test rows or test_fraction, not both");
   const auto held_out = std::make_shared<const std::set<Index>>(
       split ? detail::choose_test_rows(rows, options) : std::set<Index>());
   const Converter<Group> prefixed = [convert, prefix = options.prefix](
@@ -166,7 +166,7 @@ RlDatasets<Group> make_rl_datasets(const Dataset<Row>& rows,
           [&](Index index) { return !split || held_out->contains(index); },
           split ? std::ssize(*held_out) : options.max_test_rows, {.test = true}, test_skipped)
           .to_vector();
-  detail::require(!options.test_rows || !test.empty(), "there are no rows to test on");
+  require(!options.test_rows || !test.empty(), "there are no rows to test on");
   return {Loader<Group>(train, options.loader), train.size(), std::move(test), train_skipped,
           *test_skipped};
 }

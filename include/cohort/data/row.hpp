@@ -19,9 +19,7 @@ struct Row {
   const char* unit = "line";  ///< What `line` counts: "row" in a file that has no lines.
 
   /// Such as "train.csv, line 7", to open a message with.
-  std::string where() const {
-    return detail::concat(file, file.empty() ? "" : ", ", unit, " ", line);
-  }
+  std::string where() const { return concat(file, file.empty() ? "" : ", ", unit, " ", line); }
 };
 
 namespace detail {

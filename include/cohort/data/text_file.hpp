@@ -5,12 +5,14 @@
 #include <filesystem>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "cohort/core/error.hpp"
 #include "cohort/core/file.hpp"
 #include "cohort/text/unicode.hpp"
 
-namespace cohort::detail {
+namespace cohort {
+namespace detail {
 
 /// Moves the whole characters at the start of `bytes` to the end of `text`, as UTF-8. Returns false
 /// at a broken one.
@@ -34,25 +36,18 @@ inline bool decode_utf16(std::string_view& bytes, bool big_endian, std::string& 
   return true;
 }
 
-/// `bytes` open with a UTF-16 byte-order mark. `what` names them in errors.
-inline std::string utf16_to_utf8(std::string_view bytes, std::string_view what) {
+/// The text of a file's bytes, as `read_text_file` gives it. `what` names them in errors.
+inline std::string decode_text(std::string bytes, std::string_view what) {
   std::string text;
-  std::string_view rest = bytes.substr(2);
-  if (!decode_utf16(rest, bytes[0] == '\xFE', text) || !rest.empty()) {
-    fail(what, ", line ", std::count(text.begin(), text.end(), '\n') + 1,
-         ": not valid UTF-16; save the file as UTF-8");
-  }
-  return text;
-}
-
-/// The text of a file of settings, in UTF-8 or, with a byte-order mark, UTF-16. The mark is
-/// removed, and a carriage return that ends a line alone becomes a line feed.
-inline std::string read_settings_file(const std::filesystem::path& path) {
-  std::string text = read_file(path, kMegabyte);
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
-    text = utf16_to_utf8(text, path.string());
-  } else if (text.starts_with("\xEF\xBB\xBF")) {
-    text.erase(0, 3);
+  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
+    std::string_view rest = std::string_view(bytes).substr(2);
+    if (!decode_utf16(rest, bytes[0] == '\xFE', text) || !rest.empty()) {
+      fail(what, ", line ", std::count(text.begin(), text.end(), '\n') + 1,
+           ": not valid UTF-16; save the file as UTF-8");
+    }
+  } else {
+    text = std::move(bytes);
+    text.erase(0, text.starts_with("\xEF\xBB\xBF") ? 3 : 0);
   }
   for (std::size_t i = 0; i < text.size(); ++i) {
     text[i] = text[i] == '\r' && text[i + 1] != '\n' ? '\n' : text[i];
@@ -60,4 +55,12 @@ inline std::string read_settings_file(const std::filesystem::path& path) {
   return text;
 }
 
-}  // namespace cohort::detail
+}  // namespace detail
+
+/// The text of a file of up to `most_bytes`, in UTF-8 or, with a byte-order mark, UTF-16. The mark
+/// is removed, and a carriage return that ends a line alone becomes a line feed.
+inline std::string read_text_file(const std::filesystem::path& path, Index most_bytes) {
+  return detail::decode_text(read_file(path, most_bytes), path.string());
+}
+
+}  // namespace cohort

@@ -27,12 +27,12 @@ class TextReader {
     require(!raw_.starts_with(std::string_view("\xFF\xFE\0\0", 4)), name_,
             ", line 1: this is UTF-32; save it as UTF-8");
     if (raw_.starts_with("\xFF\xFE") || raw_.starts_with("\xFE\xFF")) {
-      encoding_ = raw_[0] == '\xFE' ? Encoding::kUtf16Big : Encoding::kUtf16Little;
+      encoding_ = raw_[0] == '\xFE' ? Encoding::utf16_big : Encoding::utf16_little;
       raw_.erase(0, 2);
     } else if (raw_.starts_with(kByteOrderMark)) {
       raw_.erase(0, kByteOrderMark.size());
     } else if (windows) {
-      encoding_ = Encoding::kWindows1252;
+      encoding_ = Encoding::windows1252;
     }
   }
 
@@ -128,7 +128,7 @@ class TextReader {
   }
 
  private:
-  enum class Encoding { kUtf8, kUtf16Little, kUtf16Big, kWindows1252 };
+  enum class Encoding { utf8, utf16_little, utf16_big, windows1252 };
 
   bool read_more() {
     constexpr Index kBlock = Index{1} << 16;
@@ -143,16 +143,16 @@ class TextReader {
     std::string decoded;
     std::string_view rest;
     bool valid = true;
-    if (encoding_ == Encoding::kWindows1252) {
+    if (encoding_ == Encoding::windows1252) {
       constexpr std::u16string_view kFrom80 = u"€\x81‚ƒ„…†‡ˆ‰Š‹Œ\x8DŽ\x8F\x90‘’“”•–—˜™š›œ\x9DžŸ";
       for (const unsigned char byte : raw_) {
         append_character(decoded, byte >= 0x80 && byte < 0xA0 ? kFrom80[byte - 0x80] : byte);
       }
-    } else if (encoding_ != Encoding::kUtf8) {
+    } else if (encoding_ != Encoding::utf8) {
       rest = raw_;
-      valid = decode_utf16(rest, encoding_ == Encoding::kUtf16Big, decoded);
+      valid = decode_utf16(rest, encoding_ == Encoding::utf16_big, decoded);
     }
-    append(encoding_ == Encoding::kUtf8 ? raw_ : decoded);
+    append(encoding_ == Encoding::utf8 ? raw_ : decoded);
     if (!valid || (ended_ && !rest.empty())) {
       fail(where(line_ + std::count(text_.begin(), text_.end(), '\n')),
            ": not valid UTF-16; save the file as UTF-8");
@@ -173,7 +173,7 @@ class TextReader {
 
   File file_;
   std::string name_;
-  Encoding encoding_ = Encoding::kUtf8;
+  Encoding encoding_ = Encoding::utf8;
   std::string raw_;   // read, and not yet decoded
   std::string text_;  // decoded, and unread from at_ on
   std::size_t at_ = 0;

@@ -68,13 +68,14 @@ class AnyCommunicator {
   std::function<void(View<std::byte>)> broadcast_ = [](View<std::byte>) {};
 };
 
-namespace detail {
-
+/// Plain values as the bytes that a Communicator's `all_gather` and `broadcast` take.
 template <class T>
 View<std::byte> raw_bytes(View<T> values) {
   static_assert(std::is_trivially_copyable_v<T>);
   return {reinterpret_cast<std::byte*>(values.data()), values.size() * Index{sizeof(T)}};
 }
+
+namespace detail {
 
 /// Runs a collective on values in the backend's memory, through the host if it needs that.
 template <Backend B, Communicator C, class T, class F>
@@ -104,8 +105,7 @@ void all_reduce(B& backend, const C& ranks, View<T> values) {
 /// Replaces values in the backend's memory with those of rank 0.
 template <Backend B, Communicator C, class T>
 void broadcast(B& backend, const C& ranks, View<T> values) {
-  detail::in_reach(backend, ranks, values,
-                   [&](View<T> own) { ranks.broadcast(detail::raw_bytes(own)); });
+  detail::in_reach(backend, ranks, values, [&](View<T> own) { ranks.broadcast(raw_bytes(own)); });
 }
 
 /// Each rank's `value`, which is plain bytes on the host.
@@ -113,10 +113,10 @@ template <Backend B, Communicator C, class T>
 std::vector<T> all_gather(B& backend, const C& ranks, const T& value) {
   std::vector<T> all(ranks.size(), value);
   if constexpr (std::is_same_v<typename C::space, Host>) {
-    ranks.all_gather(detail::raw_bytes(view(all)));
+    ranks.all_gather(raw_bytes(view(all)));
   } else if (ranks.size() > 1) {
     Buffer<T> staged = upload(backend, all);
-    ranks.all_gather(detail::raw_bytes(view(staged)));
+    ranks.all_gather(raw_bytes(view(staged)));
     all = download(backend, staged);
   }
   return all;

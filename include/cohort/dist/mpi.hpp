@@ -104,7 +104,7 @@ class Mpi {
 
   /// The ranks that pass the same `group`, in their present order. Every rank must call it.
   Mpi split(int group) const {
-    detail::require(group >= 0, "Mpi::split: group is ", group, "; it must not be negative");
+    require(group >= 0, "Mpi::split: group is ", group, "; it must not be negative");
     meet();
     return {group_->session, "MPI_Comm_split",
             [&](MPI_Comm* made) { return MPI_Comm_split(group_->handle, group, rank(), made); }};
@@ -123,9 +123,9 @@ class Mpi {
   void all_reduce(View<double> values) const { sum(values, MPI_DOUBLE); }
 
   void all_gather(View<std::byte> bytes) const {
-    detail::require(bytes.size() % size() == 0 && bytes.size() / size() <= INT_MAX,
-                    "all_gather: ", bytes.size(), " bytes are not ", size(),
-                    " equal pieces of under 2 GiB");
+    require(bytes.size() % size() == 0 && bytes.size() / size() <= INT_MAX,
+            "all_gather: ", bytes.size(), " bytes are not ", size(),
+            " equal pieces of under 2 GiB");
     meet();
     detail::check_mpi(
         MPI_Allgather(MPI_IN_PLACE, 0, MPI_BYTE, bytes.data(),

@@ -32,7 +32,7 @@ class Nccl {
     if (rank_ == 0) {
       check(ncclGetUniqueId(&id), "ncclGetUniqueId");
     }
-    hosts.broadcast(detail::raw_bytes(View<ncclUniqueId>(&id, 1)));
+    hosts.broadcast(raw_bytes(View<ncclUniqueId>(&id, 1)));
     ncclComm_t made = nullptr;
     check(ncclCommInitRank(&made, size_, id, rank_), "ncclCommInitRank");
     // Destroying waits for the calls under way, which after a failure may never end.
@@ -48,8 +48,8 @@ class Nccl {
   void all_reduce(View<double> values) const { sum(values, ncclDouble); }
 
   void all_gather(View<std::byte> bytes) const {
-    detail::require(bytes.size() % size_ == 0, "all_gather: ", bytes.size(), " bytes are not ",
-                    size_, " equal pieces");
+    require(bytes.size() % size_ == 0, "all_gather: ", bytes.size(), " bytes are not ", size_,
+            " equal pieces");
     const std::size_t piece = bytes.size() / size_;
     queued(ncclAllGather(bytes.data() + rank_ * piece, bytes.data(), piece, ncclUint8,
                          handle_.get(), stream_()),
@@ -72,8 +72,8 @@ class Nccl {
 
   void check(ncclResult_t status, const char* call) const {
     if (status != ncclSuccess) {
-      detail::fail<Error>(call, " failed on rank ", rank_, ": ", ncclGetErrorString(status), ": ",
-                          ncclGetLastError(handle_.get()));
+      fail<Error>(call, " failed on rank ", rank_, ": ", ncclGetErrorString(status), ": ",
+                  ncclGetLastError(handle_.get()));
     }
   }
 

@@ -72,7 +72,7 @@ struct Experience {
 enum class ExperienceKind { single_turn, multi_turn, preference };
 
 /// A row is multi-turn if its response holds tokens that the policy did not choose.
-inline ExperienceKind kind(const Experience& row) {
+inline ExperienceKind kind_of(const Experience& row) {
   if (row.preference != Preference::none) {
     return ExperienceKind::preference;
   }
@@ -142,7 +142,6 @@ inline void check_length(const Experience& row, Index index, std::string_view fi
 
 /// Checks lengths, and that a real row's numbers are finite. Errors call it "row `index`".
 inline void check(const Experience& row, Index index) {
-  using detail::require;
   require(!row.tokens.empty(), "row ", index, ": tokens is empty; it needs at least a prompt");
   require(row.prompt_length >= 1 && row.prompt_length <= std::ssize(row.tokens), "row ", index,
           ": prompt_length is ", row.prompt_length, "; it must be from 1 to ", row.tokens.size(),
@@ -167,7 +166,7 @@ inline void check(const Experience& row, Index index) {
     const bool read_in_gaps = member == &Experience::token_rewards;
     for (Index t = 0; t < std::ssize(values); ++t) {
       if (!std::isfinite(values[t]) && (read_in_gaps || row.acted(t))) {
-        detail::fail("row ", index, ": ", name, "[", t, "] is ", values[t], "; it must be finite");
+        fail("row ", index, ": ", name, "[", t, "] is ", values[t], "; it must be finite");
       }
     }
   }

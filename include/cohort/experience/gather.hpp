@@ -30,7 +30,7 @@ struct UserField {
       return {};
     }
     const auto* values = std::get_if<std::vector<Value>>(&found->second);
-    detail::require(values != nullptr, "the field ", name, " holds values of another type");
+    require(values != nullptr, "the field ", name, " holds values of another type");
     return view(*values);
   }
 
@@ -74,8 +74,8 @@ Ragged<T> gather(const std::vector<Experience>& rows, Field field, std::string_v
   name = detail::field_name(field, name);
   std::vector<Index> offsets{0};
   for (Index i = 0; i < std::ssize(rows); ++i) {
-    detail::require(rows[i].response_length() >= 0, "row ", i, ": prompt_length is ",
-                    rows[i].prompt_length, ", but there are ", rows[i].tokens.size(), " tokens");
+    require(rows[i].response_length() >= 0, "row ", i, ": prompt_length is ", rows[i].prompt_length,
+            ", but there are ", rows[i].tokens.size(), " tokens");
     offsets.push_back(offsets.back() + rows[i].response_length());
   }
   std::vector<T> flat(static_cast<std::size_t>(offsets.back()));
@@ -84,8 +84,8 @@ Ragged<T> gather(const std::vector<Experience>& rows, Field field, std::string_v
       continue;
     }
     const auto& values = detail::field_of(field, rows[i], i);
-    detail::require(!values.empty() || !takes_part(rows[i]), "row ", i, ": ", name,
-                    " is missing; every trained row of a batch needs it, or none");
+    require(!values.empty() || !takes_part(rows[i]), "row ", i, ": ", name,
+            " is missing; every trained row of a batch needs it, or none");
     detail::check_length(rows[i], i, name, std::ssize(values));
     std::transform(values.begin(), values.end(), flat.begin() + offsets[i],
                    [](auto value) { return static_cast<T>(value); });
@@ -98,13 +98,13 @@ template <class T, class Field>
 void scatter(RaggedView<T> values, std::vector<Experience>& rows, Field field,
              std::string_view name = {}) {
   name = detail::field_name(field, name);
-  detail::check_offsets(name, values.offsets, values.values.size());
-  detail::require(values.rows() == std::ssize(rows), name, " has ", values.rows(),
-                  " rows, but there are ", rows.size(), " experiences");
+  check_offsets(name, values.offsets, values.values.size());
+  require(values.rows() == std::ssize(rows), name, " has ", values.rows(), " rows, but there are ",
+          rows.size(), " experiences");
   for (Index i = 0; i < values.rows(); ++i) {
-    detail::require(values[i].size() == rows[i].response_length(), "row ", i, ": ", name, " has ",
-                    values[i].size(), " values, but the response has ", rows[i].response_length(),
-                    " tokens");
+    require(values[i].size() == rows[i].response_length(), "row ", i, ": ", name, " has ",
+            values[i].size(), " values, but the response has ", rows[i].response_length(),
+            " tokens");
   }
   for (Index i = 0; i < values.rows(); ++i) {
     auto& target = std::invoke(field, rows[i]);
@@ -196,9 +196,9 @@ std::vector<Value> gather_info(const std::vector<Experience>& rows, std::string_
   for (Index i = 0; i < std::ssize(rows); ++i) {
     if (!rows[i].placeholder) {
       const auto entry = rows[i].info.find(key);
-      detail::require(entry != rows[i].info.end(), "row ", i, ": info has no ", key);
+      require(entry != rows[i].info.end(), "row ", i, ": info has no ", key);
       const Value* value = std::get_if<Value>(&entry->second);
-      detail::require(value != nullptr, "row ", i, ": info's ", key, " has another type");
+      require(value != nullptr, "row ", i, ": info's ", key, " has another type");
       values[i] = *value;
     }
   }

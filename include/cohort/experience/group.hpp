@@ -59,9 +59,8 @@ inline std::vector<std::vector<Index>> ordered_runs(const std::vector<Experience
                      [&](Index a, Index b) { return rows[a].id.step < rows[b].id.step; });
     for (std::size_t i = 1; i < run.size(); ++i) {
       const ExperienceId& id = rows[run[i]].id;
-      detail::require(id.step != rows[run[i - 1]].id.step, "row ", run[i], ": step ", id.step,
-                      " of run ", id.run, " is also row ", run[i - 1],
-                      "; give each attempt at a task its own run");
+      require(id.step != rows[run[i - 1]].id.step, "row ", run[i], ": step ", id.step, " of run ",
+              id.run, " is also row ", run[i - 1], "; give each attempt at a task its own run");
     }
   }
   return runs;

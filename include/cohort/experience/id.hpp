@@ -24,12 +24,12 @@ class Label {
 
   /// The number. Throws if the label is a text.
   Index number() const {
-    detail::require(!is_text_, "the label \"", text_, "\" is a text, not a number");
+    require(!is_text_, "the label \"", text_, "\" is a text, not a number");
     return number_;
   }
 
   /// The text, or the number's digits.
-  std::string text() const { return is_text_ ? text_ : detail::concat(number_); }
+  std::string text() const { return is_text_ ? text_ : concat(number_); }
 
   auto operator<=>(const Label&) const = default;
 

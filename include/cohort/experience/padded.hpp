@@ -120,9 +120,8 @@ auto unpad(MatrixView<T> from, View<const Index> lengths, Side side) {
   using Value = std::remove_const_t<T>;
   std::vector<Index> offsets{0};
   for (Index row = 0; row < lengths.size(); ++row) {
-    detail::require(lengths[row] >= 0 && lengths[row] <= from.columns, "row ", row,
-                    ": its length is ", lengths[row], ", but the matrix has ", from.columns,
-                    " columns");
+    require(lengths[row] >= 0 && lengths[row] <= from.columns, "row ", row, ": its length is ",
+            lengths[row], ", but the matrix has ", from.columns, " columns");
     offsets.push_back(offsets.back() + lengths[row]);
   }
   detail::check_fit(view(offsets), offsets.back(), from.rows, from.columns);
@@ -136,9 +135,9 @@ auto unpad(MatrixView<T> from, View<const Index> lengths, Side side) {
 /// Strips the padding from a host matrix, on either side: keeps what `attention` marks.
 template <class T, class Mask>
 auto unpad(MatrixView<T> from, MatrixView<Mask> attention) {
-  detail::require(from.rows == attention.rows && from.columns == attention.columns,
-                  "unpad: the mask is ", attention.rows, " by ", attention.columns,
-                  ", but the matrix is ", from.rows, " by ", from.columns);
+  require(from.rows == attention.rows && from.columns == attention.columns, "unpad: the mask is ",
+          attention.rows, " by ", attention.columns, ", but the matrix is ", from.rows, " by ",
+          from.columns);
   std::vector<std::remove_const_t<T>> values;
   std::vector<Index> offsets{0};
   for (Index row = 0; row < from.rows; ++row) {
@@ -187,9 +186,9 @@ inline PaddedTokens pad_tokens(const std::vector<Experience>& rows, Token pad_id
 template <class Id, class Mask>
 std::vector<Experience> unpad_tokens(MatrixView<Id> tokens, MatrixView<Mask> attention,
                                      Index prompt_columns) {
-  detail::require(prompt_columns >= 0 && prompt_columns <= tokens.columns,
-                  "unpad_tokens: prompt_columns is ", prompt_columns, ", but there are ",
-                  tokens.columns, " columns");
+  require(prompt_columns >= 0 && prompt_columns <= tokens.columns,
+          "unpad_tokens: prompt_columns is ", prompt_columns, ", but there are ", tokens.columns,
+          " columns");
   const auto whole = unpad(tokens, attention);
   const auto prompts =
       unpad(tokens.slice_columns(0, prompt_columns), attention.slice_columns(0, prompt_columns));

@@ -49,7 +49,7 @@ class Pipeline {
         own["dropped"] = static_cast<double>(dropped);
       }
       for (const auto& [key, value] : own) {
-        all[detail::concat(name, "/", key)] += value;
+        all[concat(name, "/", key)] += value;
       }
     }
     return all;

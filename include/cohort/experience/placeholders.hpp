@@ -57,8 +57,8 @@ struct PadSteps {
   TooLong too_long = TooLong::keep;
 
   void check() const {
-    detail::require(steps >= 1 && steps <= detail::kMaxPadding, "pad_steps: steps is ", steps,
-                    "; set it from 1 to ", detail::kMaxPadding);
+    require(steps >= 1 && steps <= detail::kMaxPadding, "pad_steps: steps is ", steps,
+            "; set it from 1 to ", detail::kMaxPadding);
   }
 
   void operator()(std::vector<Experience>& rows) const {
@@ -68,8 +68,8 @@ struct PadSteps {
     std::vector<std::vector<Experience>> before(rows.size());
     for (const std::vector<Index>& run : ordered_runs(rows)) {
       const Index excess = std::ssize(run) - steps;
-      detail::require(excess <= 0 || too_long != TooLong::error, "row ", run.back(),
-                      ": its run has ", run.size(), " steps, but pad_steps allows ", steps);
+      require(excess <= 0 || too_long != TooLong::error, "row ", run.back(), ": its run has ",
+              run.size(), " steps, but pad_steps allows ", steps);
       for (Index k = 0; k < std::ssize(run); ++k) {
         kept[run[k]] = excess <= 0 || too_long == TooLong::keep ||
                        (too_long == TooLong::keep_last && k >= excess);
@@ -111,16 +111,15 @@ struct PadToMultiple {
   Index multiple = 0;
 
   void check() const {
-    detail::require(multiple >= 1 && multiple <= detail::kMaxPadding,
-                    "pad_to_multiple: multiple is ", multiple, "; set it from 1 to ",
-                    detail::kMaxPadding);
+    require(multiple >= 1 && multiple <= detail::kMaxPadding, "pad_to_multiple: multiple is ",
+            multiple, "; set it from 1 to ", detail::kMaxPadding);
   }
 
   void operator()(std::vector<Experience>& rows) const {
     check();
     cohort::check(rows);
     if (!rows.empty()) {
-      rows.resize(detail::round_up(std::ssize(rows), multiple), make_placeholder(rows.back()));
+      rows.resize(round_up(std::ssize(rows), multiple), make_placeholder(rows.back()));
     }
   }
 };

@@ -27,10 +27,10 @@ class ReplayBuffer {
  public:
   explicit ReplayBuffer(ReplayOptions options = {}) : options_(options) {
     detail::check_buffer("ReplayBuffer", options.capacity, options.max_staleness);
-    detail::require(options.max_uses >= 1, "ReplayBuffer: max_uses is ", options.max_uses,
-                    "; it must be at least 1");
-    detail::require(std::isfinite(options.decay), "ReplayBuffer: decay is ", options.decay,
-                    "; it must be finite");
+    require(options.max_uses >= 1, "ReplayBuffer: max_uses is ", options.max_uses,
+            "; it must be at least 1");
+    require(std::isfinite(options.decay), "ReplayBuffer: decay is ", options.decay,
+            "; it must be finite");
   }
 
   /// A full buffer evicts a group of the lowest priority. Returns false if that is the new one, or

@@ -37,8 +37,8 @@ struct OverlongPenalty {
   bool floor = true;  ///< It stays at −factor beyond `max_length`.
 
   void check() const {
-    detail::require(buffer > 0 && buffer <= max_length, "overlong_penalty: buffer is ", buffer,
-                    " and max_length is ", max_length, "; set 0 < buffer <= max_length");
+    require(buffer > 0 && buffer <= max_length, "overlong_penalty: buffer is ", buffer,
+            " and max_length is ", max_length, "; set 0 < buffer <= max_length");
   }
 
   void operator()(std::vector<Experience>& rows) const {
@@ -65,7 +65,7 @@ struct ShapeReward {
   double weight = 1;
 
   void check() const {
-    detail::require(!key.empty(), "shape_reward: key is empty; name a number in info or metrics");
+    require(!key.empty(), "shape_reward: key is empty; name a number in info or metrics");
   }
 
   Metrics operator()(std::vector<Experience>& rows) const {

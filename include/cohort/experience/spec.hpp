@@ -17,15 +17,6 @@
 
 namespace cohort::detail {
 
-template <class Names>
-std::string join_names(const Names& names) {
-  std::string list;
-  for (const auto& name : names) {
-    list += concat(list.empty() ? "" : ", ", name);
-  }
-  return list;
-}
-
 template <class Value>
 using Choices = std::vector<std::pair<std::string_view, Value>>;
 

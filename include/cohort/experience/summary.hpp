@@ -13,7 +13,7 @@
 namespace cohort {
 
 /// The summaries of shards add up.
-struct Summary {
+struct ExperienceStats {
   Index rows = 0;  ///< Real ones.
   Index placeholders = 0;
   Index truncated = 0;
@@ -23,7 +23,7 @@ struct Summary {
   Moments advantage{};  ///< Over trained tokens.
   std::map<std::string, Moments, std::less<>> metrics{};
 
-  Summary& operator+=(const Summary& other) {
+  ExperienceStats& operator+=(const ExperienceStats& other) {
     rows += other.rows;
     placeholders += other.placeholders;
     truncated += other.truncated;
@@ -37,12 +37,12 @@ struct Summary {
     return *this;
   }
 
-  bool operator==(const Summary&) const = default;
+  bool operator==(const ExperienceStats&) const = default;
 };
 
-inline Summary summarize(const std::vector<Experience>& rows) {
+inline ExperienceStats summarize(const std::vector<Experience>& rows) {
   check(rows);
-  Summary all;
+  ExperienceStats all;
   for (const Experience& row : rows) {
     if (row.placeholder) {
       ++all.placeholders;

@@ -41,12 +41,11 @@ template <detail::EigenDense Dense>
 auto view(Dense&& dense) {
   const auto matrix = matrix_view(std::forward<Dense>(dense));
   const Index size = matrix.rows * matrix.columns;
-  detail::require(matrix.rows <= 1 || matrix.columns <= 1, "view: the Eigen object is ",
-                  matrix.rows, " x ", matrix.columns, ", not a vector; use matrix_view");
+  require(matrix.rows <= 1 || matrix.columns <= 1, "view: the Eigen object is ", matrix.rows, " x ",
+          matrix.columns, ", not a vector; use matrix_view");
   const Index stride = matrix.rows == 1 ? matrix.column_stride : matrix.row_stride;
-  detail::require(size <= 1 || stride == 1,
-                  "view: the Eigen vector is not contiguous: its stride is ", stride,
-                  "; use matrix_view");
+  require(size <= 1 || stride == 1, "view: the Eigen vector is not contiguous: its stride is ",
+          stride, "; use matrix_view");
   return View(matrix.data, size);
 }
 

@@ -346,14 +346,14 @@ inline void check_read(const Experience& row, Index index, std::string_view what
 
 /// One line, without its end. Fields at their defaults are left out.
 inline std::string to_json_line(const Experience& row) {
-  return detail::concat("{", detail::json_members(row, true), "}");
+  return concat("{", detail::json_members(row, true), "}");
 }
 
 /// Reads and checks one line. Errors start with `what`, and call it "row `index`".
 inline Experience from_json_line(std::string_view line, std::string_view what = "experience",
                                  Index index = 0) {
-  const Json object = detail::parse_json(detail::quote_non_finite(line), what);
-  Experience row = detail::read_members(object, detail::concat(what, ": row ", index));
+  const Json object = parse_json(detail::quote_non_finite(line), what);
+  Experience row = detail::read_members(object, concat(what, ": row ", index));
   detail::check_read(row, index, what);
   return row;
 }

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "cohort/core/file.hpp"
@@ -21,13 +22,13 @@ inline void write_experiences(const std::filesystem::path& path,
                               const std::vector<Experience>& rows,
                               ExperienceFormat format = ExperienceFormat::json_lines) {
   check(rows);
-  detail::AtomicWriter out(path);
+  AtomicWriter out(path);
   if (format == ExperienceFormat::binary) {
     detail::write_binary_experiences(out, rows);
   } else {
     for (const Experience& row : rows) {
-      out.write(detail::concat("{\"version\":", kExperienceVersion, ",",
-                               detail::json_members(row, true), "}\n"));
+      out.write(
+          concat("{\"version\":", kExperienceVersion, ",", detail::json_members(row, true), "}\n"));
     }
   }
   out.commit();
@@ -36,23 +37,20 @@ inline void write_experiences(const std::filesystem::path& path,
 /// Reads a file or a pipe in either format, whatever its name, and checks every row. Text may have
 /// a byte-order mark, blank lines and any line ends. Errors name the line, the row and the field.
 inline std::vector<Experience> read_experiences(const std::filesystem::path& path) {
-  std::string bytes = detail::read_file(path);
+  std::string bytes = read_file(path);
   if (bytes.starts_with(detail::kExperienceMagic)) {
     return detail::read_binary_experiences(bytes, path.string());
   }
-  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
-    bytes = detail::utf16_to_utf8(bytes, path.string());
-  }
+  const std::string decoded = detail::decode_text(std::move(bytes), path.string());
+  const std::string_view text = decoded;
   std::vector<Experience> rows;
-  const std::string_view text =
-      std::string_view(bytes).substr(bytes.starts_with("\xEF\xBB\xBF") ? 3 : 0);
   Index number = 1;
   for (std::size_t at = 0; at < text.size(); ++number) {
     const std::size_t end = std::min(text.find_first_of("\r\n", at), text.size());
     const std::string_view line = text.substr(at, end - at);
     if (line.find_first_not_of(" \t") != std::string_view::npos) {
       rows.push_back(
-          from_json_line(line, detail::concat(path.string(), ", line ", number), std::ssize(rows)));
+          from_json_line(line, concat(path.string(), ", line ", number), std::ssize(rows)));
     }
     at = end + (text.substr(end).starts_with("\r\n") ? 2 : 1);
   }

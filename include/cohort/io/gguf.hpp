@@ -107,9 +107,9 @@ inline void save_gguf_adapter(const ModelConfig& model, const AdapterSnapshot& a
                               const std::filesystem::path& file) {
   using detail::Linear;
   const detail::LoraLayout layout = detail::layout_in(model, adapter);
-  detail::require(!model.tied_head || !layout.adapts(detail::head_site(model)),
-                  "llama.cpp cannot adapt lm_head where it is tied to the embeddings; leave it out "
-                  "of the targets");
+  require(!model.tied_head || !layout.adapts(detail::head_site(model)),
+          "llama.cpp cannot adapt lm_head where it is tied to the embeddings; leave it out "
+          "of the targets");
   const std::string_view architecture = detail::gguf_architecture(model);
   std::vector<detail::GgufTensor> tensors;
   for (const detail::Site site : detail::sites_of(model)) {
@@ -123,7 +123,7 @@ inline void save_gguf_adapter(const ModelConfig& model, const AdapterSnapshot& a
     }
   }
   const auto alpha = static_cast<float>(detail::without_rslora(adapter.config).alpha);
-  detail::AtomicWriter writer(file);
+  AtomicWriter writer(file);
   writer.write(detail::gguf_header(architecture, alpha, tensors));
   for (const detail::GgufTensor& tensor : tensors) {
     writer.write(tensor.stored().data(), tensor.stored_bytes());

@@ -98,14 +98,14 @@ inline std::filesystem::path fetch_model(const std::string& id_or_folder,
     return id_or_folder;
   }
   const std::string& id = id_or_folder;
-  detail::require(!std::filesystem::exists(id, ignored), "the model '", id,
-                  "' is a file; give the folder that holds config.json");
-  detail::require(detail::is_hub_id(id), "the model '", id,
-                  "' is neither a folder nor a hub id of the form owner/name");
+  require(!std::filesystem::exists(id, ignored), "the model '", id,
+          "' is a file; give the folder that holds config.json");
+  require(detail::is_hub_id(id), "the model '", id,
+          "' is neither a folder nor a hub id of the form owner/name");
   const std::string& revision = options.revision;
-  detail::require(!revision.empty() && !revision.starts_with('/') && !revision.ends_with('/') &&
-                      revision.find("..") == std::string::npos,
-                  "the revision '", revision, "' is not a branch, a tag or a commit");
+  require(!revision.empty() && !revision.starts_with('/') && !revision.ends_with('/') &&
+              revision.find("..") == std::string::npos,
+          "the revision '", revision, "' is not a branch, a tag or a commit");
 
   const HubOptions settings = detail::with_environment(options);
   const detail::HubCache cache(settings.cache, id);
@@ -114,9 +114,8 @@ inline std::filesystem::path fetch_model(const std::string& id_or_folder,
       cache.snapshot(cached), options.weights,
       [&](const std::string& name) { return !cached.empty() && cache.has(cached, name); });
   if (settings.offline) {
-    detail::require(missing.empty(), "offline mode is on (HF_HUB_OFFLINE), '", id,
-                    "' is not a folder, and the cache ", settings.cache.string(), " lacks its ",
-                    missing);
+    require(missing.empty(), "offline mode is on (HF_HUB_OFFLINE), '", id,
+            "' is not a folder, and the cache ", settings.cache.string(), " lacks its ", missing);
     return cache.snapshot(cached);
   }
 

@@ -33,14 +33,13 @@ SafetensorsEntry entry_as(const TensorSource& source, const std::string& name,
 template <Backend B, class T>
 void save_merged(B& backend, const std::filesystem::path& base, const Adapter<T>& adapter,
                  const std::filesystem::path& out, DType dtype = DType::f32) {
-  detail::require(dtype == DType::bf16 || dtype == DType::f16 || dtype == DType::f32,
-                  "merge: the type must be bf16, f16 or f32");
+  require(dtype == DType::bf16 || dtype == DType::f16 || dtype == DType::f32,
+          "merge: the type must be bf16, f16 or f32");
   std::error_code ignored;
-  detail::require(!std::filesystem::exists(out / "config.json", ignored), out.string(),
-                  " already holds a model; merge into another folder");
-  detail::require(
-      !std::filesystem::exists(out / "adapter_config.json", ignored), out.string(),
-      " holds an adapter, which transformers would apply again; merge into another folder");
+  require(!std::filesystem::exists(out / "config.json", ignored), out.string(),
+          " already holds a model; merge into another folder");
+  require(!std::filesystem::exists(out / "adapter_config.json", ignored), out.string(),
+          " holds an adapter, which transformers would apply again; merge into another folder");
   const ModelConfig config = read_model_config(base);
   const ModelConfig merged = merged_config(config, adapter);
   const Safetensors file = detail::open_weights(base, config);
@@ -60,18 +59,18 @@ void save_merged(B& backend, const std::filesystem::path& base, const Adapter<T>
   for (const char* name : {"generation_config.json", "tokenizer.json", "tokenizer_config.json",
                            "special_tokens_map.json", "chat_template.jinja"}) {
     if (std::filesystem::exists(base / name, ignored)) {
-      detail::write_file_atomically(out / name, detail::read_file(base / name));
+      write_file_atomically(out / name, read_file(base / name));
     }
   }
 
   // The config goes last, so that an interrupted merge leaves no model.
-  Json written = detail::read_json(base / "config.json");
+  Json written = read_json(base / "config.json");
   written["tie_word_embeddings"] = merged.tied_head;
   written["dtype"] = dtype == DType::bf16  ? "bfloat16"
                      : dtype == DType::f16 ? "float16"
                                            : "float32";
   written["torch_dtype"] = written["dtype"];
-  detail::write_file_atomically(out / "config.json", written.dump(2) + "\n");
+  write_file_atomically(out / "config.json", written.dump(2) + "\n");
 }
 
 }  // namespace cohort

@@ -60,30 +60,36 @@ Model<T> load_weights(B& backend, const C& ranks, const std::filesystem::path& f
       });
 }
 
-/// Loads a Llama, Qwen2 or Qwen3 model from a folder, or by hub id.
-template <class T = float, Backend B>
-Model<T> load_model(B& backend, const std::string& id_or_folder, ModelMode mode,
-                    const HubOptions& hub = {}) {
-  const std::filesystem::path folder = fetch_model(id_or_folder, hub);
+struct ModelOptions {
+  ModelMode mode = ModelMode::fp32;
+  HubOptions hub{};
+};
+
+namespace detail {
+
+inline std::pair<std::filesystem::path, ModelConfig> find_model(const std::string& id_or_folder,
+                                                                const ModelOptions& options) {
+  const std::filesystem::path folder = fetch_model(id_or_folder, options.hub);
   ModelConfig config = read_model_config(folder);
   config.name = id_or_folder;
-  config.mode = mode;
+  config.mode = options.mode;
+  return {folder, config};
+}
+
+}  // namespace detail
+
+/// Loads a Llama, Qwen2 or Qwen3 model from a folder, or by hub id.
+template <class T = float, Backend B>
+Model<T> load_model(B& backend, const std::string& id_or_folder, const ModelOptions& options = {}) {
+  const auto [folder, config] = detail::find_model(id_or_folder, options);
   return load_weights<T>(backend, folder, config);
 }
 
-/// The same, in `ModelMode::fp32`.
-template <class T = float, Backend B>
-Model<T> load_model(B& backend, const std::string& id_or_folder, const HubOptions& hub = {}) {
-  return load_model<T>(backend, id_or_folder, ModelMode::fp32, hub);
-}
-
-/// The same, split over `ranks`. For another mode, use `load_weights`.
+/// The same, split over `ranks`.
 template <class T = float, Backend B, Communicator C>
 Model<T> load_model(B& backend, const C& ranks, const std::string& id_or_folder,
-                    const HubOptions& hub = {}) {
-  const std::filesystem::path folder = fetch_model(id_or_folder, hub);
-  ModelConfig config = read_model_config(folder);
-  config.name = id_or_folder;
+                    const ModelOptions& options = {}) {
+  const auto [folder, config] = detail::find_model(id_or_folder, options);
   return load_weights<T>(backend, ranks, folder, config);
 }
 

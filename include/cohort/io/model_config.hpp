@@ -110,9 +110,8 @@ inline void add_end_tokens(const Json& file, const std::string& what, std::vecto
 /// The config of a model folder. The end tokens are those of generation_config.json and of
 /// config.json together. The sampling defaults of generation_config.json are not used.
 inline ModelConfig read_model_config(const std::filesystem::path& folder) {
-  using detail::field;
   const std::string what = (folder / "config.json").string();
-  const Json file = detail::read_json(what);
+  const Json file = read_json(what);
   const auto family = field<std::string>(file, "model_type", what);
   detail::refuse_other_decoders(file, what, family);
 
@@ -143,13 +142,13 @@ inline ModelConfig read_model_config(const std::filesystem::path& folder) {
 
   const std::filesystem::path generation = folder / "generation_config.json";
   if (std::error_code ignored; std::filesystem::exists(generation, ignored)) {
-    detail::add_end_tokens(detail::read_json(generation), generation.string(), config.end_tokens);
+    detail::add_end_tokens(read_json(generation), generation.string(), config.end_tokens);
   }
   detail::add_end_tokens(file, what, config.end_tokens);
   try {
     detail::check_config(config);
   } catch (const InputError& error) {
-    detail::fail(what, ": ", error.what());
+    fail(what, ": ", error.what());
   }
   return config;
 }

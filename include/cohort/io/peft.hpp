@@ -112,12 +112,18 @@ void save_adapter(B& backend, const Model<T>& model, const Adapter<T>& adapter,
                             download(backend, adapter.parameters()));
 }
 
+/// The config of a PEFT LoRA folder, for a model of this config.
+inline LoraConfig read_adapter_config(const ModelConfig& model,
+                                      const std::filesystem::path& folder) {
+  const std::string what = (folder / detail::kPeftConfig).string();
+  return detail::read_peft_config(read_json(what), what, model);
+}
+
 /// Reads a PEFT LoRA folder. The file must hold exactly the tensors that its config describes.
 /// `lora_dropout`, which acts only in PEFT's training mode, is not applied.
 template <Backend B, class T>
 Adapter<T> load_adapter(B& backend, const Model<T>& model, const std::filesystem::path& folder) {
-  const std::string what = (folder / detail::kPeftConfig).string();
-  const LoraConfig config = detail::read_peft_config(detail::read_json(what), what, model.config());
+  const LoraConfig config = read_adapter_config(model.config(), folder);
   const Safetensors file(folder / detail::kPeftWeights);
   Adapter<T> adapter(backend, model, config);
 
@@ -125,12 +131,11 @@ Adapter<T> load_adapter(B& backend, const Model<T>& model, const std::filesystem
   detail::for_each_peft_tensor(detail::kPeftPrefix, layout_of(adapter), adapter.parameters(),
                                [&](const std::string& name, auto) { expected.insert(name); });
   for (const std::string& name : file.names()) {
-    if (name == detail::concat(detail::kPeftPrefix, "lm_head.base_layer.weight")) {
+    if (name == concat(detail::kPeftPrefix, "lm_head.base_layer.weight")) {
       detail::check_saved_head(backend, model, file, name);
     } else {
-      detail::require(expected.contains(name), file.info(name).file.string(), ": tensor '", name,
-                      "' matches no target of this model, whose names are like '",
-                      *expected.begin(), "'");
+      require(expected.contains(name), file.info(name).file.string(), ": tensor '", name,
+              "' matches no target of this model, whose names are like '", *expected.begin(), "'");
     }
   }
   const auto values = detail::read_peft_tensors<T>(file, detail::kPeftPrefix, layout_of(adapter));

@@ -34,7 +34,7 @@ class RemoteSampler {
   /// Gives the server an adapter in place of the last, unless it has that one. The sampler must be
   /// idle. After an error it has none.
   void load(const AdapterSnapshot& adapter) {
-    detail::require(idle(), "engine: an adapter cannot be loaded while requests are under way");
+    require(idle(), "engine: an adapter cannot be loaded while requests are under way");
     if (!is_loaded(adapter.stamp) || loaded_->version != adapter.version) {
       loaded_.reset();
       server_->load(adapter);
@@ -44,21 +44,20 @@ class RemoteSampler {
 
   /// Throws what `submit` would for these options.
   void check(const SamplingOptions& options) const {
-    detail::require(options.top_logprobs == 0, "sample: an external engine gives no top_logprobs");
-    detail::require(options.stop_strings.empty() || server_->options().token_bytes != nullptr,
-                    "sample: stop strings need RemoteOptions::token_bytes");
+    require(options.top_logprobs == 0, "sample: an external engine gives no top_logprobs");
+    require(options.stop_strings.empty() || server_->options().token_bytes != nullptr,
+            "sample: stop strings need RemoteOptions::token_bytes");
     server_->check(options);
   }
 
   Index submit(Request<> request) {
     const Adapter<>* adapter = std::exchange(request.adapter, nullptr);
-    detail::require(!request.prompt_scoring, "sample: an external engine gives no prompt_scoring");
-    detail::check_request(server_->model(), request);
+    require(!request.prompt_scoring, "sample: an external engine gives no prompt_scoring");
+    check_request(server_->model(), request);
     check(request.options);
-    detail::require(
-        adapter == nullptr ||
-            (server_->options().allow_stale ? loaded_.has_value() : is_loaded(stamp_of(*adapter))),
-        "sample: the engine does not have this adapter as it is now; load a snapshot");
+    require(adapter == nullptr || (server_->options().allow_stale ? loaded_.has_value()
+                                                                  : is_loaded(stamp_of(*adapter))),
+            "sample: the engine does not have this adapter as it is now; load a snapshot");
     const auto shared = std::make_shared<const Request<>>(std::move(request));
     for (Index sample = 0; sample < shared->samples; ++sample) {
       Job job{{shared, next_ticket_, sample}, adapter != nullptr};
@@ -124,7 +123,7 @@ class RemoteSampler {
 
   static std::unique_ptr<detail::RemoteProtocol> protocol_for(const ModelConfig& model,
                                                               const RemoteOptions& options) {
-    detail::check_remote_options(options);
+    options.check();
     if (options.kind == "sglang") {
       return std::make_unique<detail::SglangProtocol>(model, options);
     }
@@ -173,8 +172,7 @@ class RemoteSampler {
   void take(Job& job, const detail::RemoteReply& reply) {
     const detail::RemoteAsk ask = ask_of(job);
     if (reply.ok()) {
-      const detail::RemoteDraw draw =
-          server_->read(detail::parse_json(reply.body, server_->name()), ask);
+      const detail::RemoteDraw draw = server_->read(parse_json(reply.body, server_->name()), ask);
       return draw.aborted ? retry(job, {0, "it aborted the request"}, true) : append(job, draw);
     }
     const bool forgotten = job.adapted && server_->has_forgotten(reply);
@@ -186,8 +184,7 @@ class RemoteSampler {
 
   void retry(Job& job, const detail::RemoteReply& reply, bool may_pass) {
     if (++job.failures > server_->options().retries || !may_pass) {
-      detail::fail<Error>(
-          server_->failure(server_->call_for(ask_of(job)).path, reply, job.failures));
+      fail<Error>(server_->failure(server_->call_for(ask_of(job)).path, reply, job.failures));
     }
     job.not_before = Clock::now() + server_->pause_after(job.failures);
     ++retries_;
@@ -195,9 +192,8 @@ class RemoteSampler {
 
   void append(Job& job, const detail::RemoteDraw& draw) {
     const std::string what = server_->name();
-    detail::require(!draw.tokens.empty() && draw.tokens.size() == draw.logprobs.size(), what,
-                    " gave ", draw.tokens.size(), " tokens and ", draw.logprobs.size(),
-                    " log-probs");
+    require(!draw.tokens.empty() && draw.tokens.size() == draw.logprobs.size(), what, " gave ",
+            draw.tokens.size(), " tokens and ", draw.logprobs.size(), " log-probs");
     detail::check_tokens(server_->model(), what, view(draw.tokens));
     detail::Generation<float>& generation = job.generation;
     if (generation.completion.tokens.empty()) {
@@ -207,8 +203,8 @@ class RemoteSampler {
       const std::optional<double> given = draw.logprobs[i];
       const double logprob = given ? *given : server_->missing_logprob(ask_of(job), draw.tokens[i]);
       constexpr double kRounding = 1e-3;
-      detail::require(std::isfinite(logprob) && logprob < kRounding, what, " gave ", logprob,
-                      " as a log-prob");
+      require(std::isfinite(logprob) && logprob < kRounding, what, " gave ", logprob,
+              " as a log-prob");
       generation.append(server_->model(), draw.tokens[i], logprob, server_->options().token_bytes);
     }
     job.failures = 0;

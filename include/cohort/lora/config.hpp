@@ -103,4 +103,10 @@ struct LoraLayout {
 };
 
 }  // namespace detail
+
+/// How many parameters such an adapter has on such a model.
+inline Index parameter_count(const ModelConfig& model, const LoraConfig& lora) {
+  return detail::LoraLayout(model, lora).size;
+}
+
 }  // namespace cohort

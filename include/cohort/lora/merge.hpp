@@ -37,8 +37,8 @@ TensorSource merged_tensors(B& backend, const ModelConfig& base, TensorSource so
       const std::vector<T> change = download(backend, product.flat());
       const bool embedding = tied && place.site.linear == detail::Linear::head;
       auto merged = detail::widen<float>(source(embedding ? detail::kEmbeddingName : name, shape));
-      detail::require(merged.size() == change.size(), "tensor ", name, " has ", merged.size(),
-                      " values, but the adapter needs ", change.size());
+      require(merged.size() == change.size(), "tensor ", name, " has ", merged.size(),
+              " values, but the adapter needs ", change.size());
       const double scale = adapter.config().scale();
       for (std::size_t i = 0; i < merged.size(); ++i) {
         merged[i] = static_cast<float>(merged[i] + scale * change[i]);

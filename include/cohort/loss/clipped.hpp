@@ -38,12 +38,12 @@ struct ClippedPolicy {
 
   void check() const {
     detail::check_clip_range("ppo", low, high);
-    detail::require(dual_clip > 1, "ppo: dual_clip is ", dual_clip, "; it must be above 1");
+    require(dual_clip > 1, "ppo: dual_clip is ", dual_clip, "; it must be above 1");
   }
 
   template <class T>
   COHORT_HOST_DEVICE TokenLoss<T> operator()(const PolicyToken<T>& token) const {
-    const TokenLoss<T> ratio = detail::bounded_exp(token.log_ratio);
+    const TokenLoss<T> ratio = bounded_exp(token.log_ratio);
     if (ratio.value > T(dual_clip) && token.advantage < 0) {
       return {-token.advantage * T(dual_clip), T(0), true};
     }
@@ -102,7 +102,7 @@ struct Gmpo {
 
   template <class T>
   COHORT_HOST_DEVICE TokenLoss<T> operator()(const PolicyToken<T>& token) const {
-    const TokenLoss<T> ratio = detail::bounded_exp(token.row_mean);
+    const TokenLoss<T> ratio = bounded_exp(token.row_mean);
     const bool clipped = token.advantage != 0 && row_term(token) != token.log_ratio;
     const bool moves = token.advantage != 0 && !clipped;
     return {-token.row_advantage * ratio.value, moves ? -token.row_advantage * ratio.slope : T(0),

@@ -28,7 +28,7 @@ struct RolloutCorrection {
 
   template <class T>
   COHORT_HOST_DEVICE T weight(T difference) const {
-    const T raw = detail::bounded_exp(difference).value;
+    const T raw = bounded_exp(difference).value;
     const T bounded = detail::clamp(raw, T(low), T(high));
     return zero_outside && (raw < T(low) || raw > T(high)) ? T(0) : bounded / T(divisor);
   }

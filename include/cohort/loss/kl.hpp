@@ -45,8 +45,8 @@ struct KlPenalty {
   double max_ratio = std::numeric_limits<double>::infinity();
 
   void check() const {
-    detail::require(coefficient >= 0 && std::isfinite(coefficient), "kl: coefficient is ",
-                    coefficient, "; it must be 0 or more");
+    require(coefficient >= 0 && std::isfinite(coefficient), "kl: coefficient is ", coefficient,
+            "; it must be 0 or more");
     detail::check_not_negative("kl", "max_ratio", max_ratio);
   }
 
@@ -58,7 +58,7 @@ struct KlPenalty {
     if (!ratio_weighted) {
       return kl;
     }
-    TokenLoss<T> ratio = detail::bounded_exp(log_ratio);
+    TokenLoss<T> ratio = bounded_exp(log_ratio);
     ratio = ratio.value > max_ratio ? TokenLoss<T>{T(max_ratio), T(0)} : ratio;
     return {kl.value * ratio.value, kl.slope * ratio.value + kl.value * ratio.slope};
   }
@@ -75,9 +75,9 @@ struct KlController {
   void update(double kl, Index rows) {
     detail::check_not_negative("KlController", "target", target);
     if (target > 0 && rows > 0) {
-      detail::require(std::isfinite(kl), "KlController: kl is ", kl, "; it must be finite");
-      detail::require(horizon > 0.2 * static_cast<double>(rows), "KlController: horizon is ",
-                      horizon, "; with ", rows, " rows a step it must be above a fifth of that");
+      require(std::isfinite(kl), "KlController: kl is ", kl, "; it must be finite");
+      require(horizon > 0.2 * static_cast<double>(rows), "KlController: horizon is ", horizon,
+              "; with ", rows, " rows a step it must be above a fifth of that");
       const double error = detail::clamp(kl / target - 1, -0.2, 0.2);
       coefficient *= 1 + error * static_cast<double>(rows) / horizon;
     }

@@ -56,6 +56,15 @@ struct RejectRow {
   }
 };
 
+template <class Rule, class T>
+RejectRow<T> reject_row(const Rule& rule, const BatchView<T>& batch, View<std::uint8_t> mask) {
+  const bool ratio = rule.estimator == KlEstimator::k1;
+  const double lowest = ratio || rule.low == 0 ? std::log(rule.low) : rule.low;
+  const double highest = ratio ? std::log(rule.high) : rule.high;
+  return {batch.layout,   rule.estimator,     rule.by, lowest, highest,
+          batch.logprobs, batch.old_logprobs, mask};
+}
+
 }  // namespace detail
 
 /// Judges an estimate of KL(sampler ‖ trainer), from `logprobs` and `old_logprobs`. For k1, its
@@ -68,14 +77,6 @@ struct RolloutRejection {
   double high = 2;
 
   void check() const { detail::check_band("reject", low, high); }
-
-  template <class T>
-  detail::RejectRow<T> pass(const BatchView<T>& batch, View<std::uint8_t> mask) const {
-    const bool ratio = estimator == KlEstimator::k1;
-    const double lowest = ratio || low == 0 ? std::log(low) : low;
-    return {batch.layout,   estimator,          by,  lowest, ratio ? std::log(high) : high,
-            batch.logprobs, batch.old_logprobs, mask};
-  }
 
   /// As an operator. The metric `rejected_tokens` counts what left.
   Metrics operator()(std::vector<Experience>& rows) const {
@@ -93,7 +94,7 @@ struct RolloutRejection {
         const BatchView<float> one{.layout = {view(offsets), view(row.action_mask)},
                                    .logprobs = view(row.logprobs),
                                    .old_logprobs = view(row.old_logprobs)};
-        pass(one, view(row.action_mask))(0);
+        detail::reject_row(*this, one, view(row.action_mask))(0);
         rejected -= trained_tokens(row);
       }
     }
@@ -109,7 +110,7 @@ void reject(B& backend, const RolloutRejection& rule, const BatchView<T>& batch,
   detail::check_layout(backend, batch.layout, mask.size());
   detail::check_size("logprobs", batch.logprobs.size(), mask.size());
   detail::check_size("old_logprobs", batch.old_logprobs.size(), mask.size());
-  detail::for_each_row(backend, batch.layout, rule.pass(batch, mask));
+  detail::for_each_row(backend, batch.layout, detail::reject_row(rule, batch, mask));
 }
 
 }  // namespace cohort

@@ -92,18 +92,18 @@ struct Dpo {
 
   void check() const {
     detail::check_positive("dpo", "beta", beta);
-    detail::require(label_smoothing >= 0 && label_smoothing < 0.5, "dpo: label_smoothing is ",
-                    label_smoothing, "; it must be at least 0 and below 0.5");
+    require(label_smoothing >= 0 && label_smoothing < 0.5, "dpo: label_smoothing is ",
+            label_smoothing, "; it must be at least 0 and below 0.5");
   }
 
   template <Backend B, class T>
   LossResult<T> evaluate(B& backend, View<const T> logprobs, const BatchView<T>& batch,
                          const LossOptions& options, View<const T> entropies) const {
     const Aggregation mode = traits().aggregation;
-    detail::require(options.aggregation.value_or(mode) == mode,
-                    "dpo: the loss is a mean over pairs; leave aggregation unset");
-    detail::require(options.correction.level == CorrectionLevel::none,
-                    "dpo: pairs are not sampled, so leave the rollout correction off");
+    require(options.aggregation.value_or(mode) == mode,
+            "dpo: the loss is a mean over pairs; leave aggregation unset");
+    require(options.correction.level == CorrectionLevel::none,
+            "dpo: pairs are not sampled, so leave the rollout correction off");
     detail::LossFrame frame(backend, batch.layout, logprobs.size(), mode, options);
     frame.need("reference_logprobs", batch.reference_logprobs, logprobs.size());
 
@@ -129,9 +129,9 @@ struct Dpo {
         rows.push_back(row);
       }
     }
-    detail::require(rows.empty() || (paired && rows.size() % 2 == 0),
-                    "dpo: the batch's rows are not whole preference pairs; each chosen row needs "
-                    "its rejected row next, with the same id, and both need a trained token");
+    require(rows.empty() || (paired && rows.size() % 2 == 0),
+            "dpo: the batch's rows are not whole preference pairs; each chosen row needs "
+            "its rejected row next, with the same id, and both need a trained token");
     std::vector<detail::PairSide> sides(sums.size());
     for (std::size_t i = 0; i < rows.size(); i += 2) {
       const double margin = beta * (sums[rows[i]] - sums[rows[i + 1]]);

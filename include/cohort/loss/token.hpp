@@ -46,14 +46,6 @@ COHORT_HOST_DEVICE T clamp(T value, T low, T high) {
   return raised > high ? high : raised;
 }
 
-/// exp(x) and its derivative, with x held within ±20 so that a stale row cannot overflow.
-template <class T>
-COHORT_HOST_DEVICE TokenLoss<T> bounded_exp(T x) {
-  const T bounded = clamp(x, T(-20), T(20));
-  const T value = std::exp(bounded);
-  return {value, bounded == x ? value : T(0)};
-}
-
 inline void check_not_negative(const char* owner, const char* option, double value) {
   require(value >= 0, owner, ": ", option, " is ", value, "; it must be 0 or more");
 }
@@ -69,4 +61,13 @@ inline void check_band(const char* owner, double low, double high) {
 }
 
 }  // namespace detail
+
+/// exp(x) and its derivative, with x held within ±20 so that a stale row cannot overflow.
+template <class T>
+COHORT_HOST_DEVICE TokenLoss<T> bounded_exp(T x) {
+  const T bounded = detail::clamp(x, T(-20), T(20));
+  const T value = std::exp(bounded);
+  return {value, bounded == x ? value : T(0)};
+}
+
 }  // namespace cohort

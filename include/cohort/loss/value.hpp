@@ -37,10 +37,9 @@ struct ClippedValue {
   template <Backend B, class T>
   LossResult<T> evaluate(B& backend, View<const T> predictions, const BatchView<T>& batch,
                          const LossOptions& options, View<const T>) const {
-    detail::require(
-        options.kl.coefficient == 0 && options.entropy == 0 &&
-            options.correction.level == CorrectionLevel::none,
-        "value: kl, entropy and correction belong to the policy's loss; leave them off");
+    require(options.kl.coefficient == 0 && options.entropy == 0 &&
+                options.correction.level == CorrectionLevel::none,
+            "value: kl, entropy and correction belong to the policy's loss; leave them off");
     const Index tokens = predictions.size();
     detail::LossFrame frame(backend, batch.layout, tokens,
                             options.aggregation.value_or(Aggregation::token_mean), options);

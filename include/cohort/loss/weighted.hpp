@@ -33,7 +33,7 @@ struct ImportanceSampling {
 
   template <class T>
   COHORT_HOST_DEVICE TokenLoss<T> operator()(const PolicyToken<T>& token) const {
-    const TokenLoss<T> ratio = detail::bounded_exp(token.log_ratio);
+    const TokenLoss<T> ratio = bounded_exp(token.log_ratio);
     return {-token.advantage * ratio.value, -token.advantage * ratio.slope};
   }
 };
@@ -47,12 +47,12 @@ struct Cispo {
 
   void check() const {
     detail::check_not_negative("cispo", "low", low);
-    detail::require(high >= -low, "cispo: high is ", high, "; 1 + high must not be below 1 - low");
+    require(high >= -low, "cispo: high is ", high, "; 1 + high must not be below 1 - low");
   }
 
   template <class T>
   COHORT_HOST_DEVICE TokenLoss<T> operator()(const PolicyToken<T>& token) const {
-    const T ratio = detail::bounded_exp(token.log_ratio).value;
+    const T ratio = bounded_exp(token.log_ratio).value;
     const T weight = detail::clamp(ratio, T(1 - low), T(1 + high));
     return detail::weighted_logprob(token, weight, weight != ratio);
   }
@@ -88,7 +88,7 @@ struct Sapo {
 
   template <class T>
   COHORT_HOST_DEVICE TokenLoss<T> operator()(const PolicyToken<T>& token) const {
-    const TokenLoss<T> ratio = detail::bounded_exp(token.log_ratio);
+    const TokenLoss<T> ratio = bounded_exp(token.log_ratio);
     const T tau = T(token.advantage > 0 ? tau_positive : tau_negative);
     const T gate = 1 / (1 + std::exp(tau * (1 - ratio.value)));
     return {-token.advantage * 4 / tau * gate,

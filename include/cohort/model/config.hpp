@@ -38,13 +38,13 @@ inline std::string_view name_of(ModelMode mode) {
 }
 
 /// The mode that `name_of` calls this.
-inline ModelMode mode_named(std::string_view name) {
+inline ModelMode mode_by_name(std::string_view name) {
   for (const ModelMode mode : {ModelMode::fp32, ModelMode::bf16, ModelMode::int8}) {
     if (name == name_of(mode)) {
       return mode;
     }
   }
-  detail::fail("unknown model mode '", name, "'; choose fp32, bf16 or int8");
+  fail("unknown model mode '", name, "'; choose fp32, bf16 or int8");
 }
 
 struct ModelConfig {
@@ -183,18 +183,24 @@ inline void check_config(const ModelConfig& config) {
 /// Checks that the model can score these tokens. An error starts with `what`.
 inline void check_sequence(const ModelConfig& config, std::string_view what,
                            View<const Token> tokens) {
-  detail::require(!tokens.empty(), what, ": there are no tokens");
-  detail::require(tokens.size() <= config.context, what, ": ", tokens.size(),
-                  " tokens are longer than the model's context of ", config.context);
+  require(!tokens.empty(), what, ": there are no tokens");
+  require(tokens.size() <= config.context, what, ": ", tokens.size(),
+          " tokens are longer than the model's context of ", config.context);
   detail::check_tokens(config, what, tokens);
+}
+
+/// Checks a temperature of sampling or scoring.
+inline void check_temperature(std::string_view what, double temperature) {
+  require(temperature == 0 || (temperature >= 1e-6 && temperature <= 1e6), what,
+          ": temperature is ", temperature, "; it must be 0 (greedy), or 1e-6 to 1e6");
 }
 
 /// Checks that the model can continue these tokens.
 inline void check_prompt(const ModelConfig& config, std::string_view what,
                          View<const Token> prompt) {
   check_sequence(config, what, prompt);
-  detail::require(prompt.size() < config.context, what, ": ", prompt.size(),
-                  " tokens fill the model's context, and leave no room for a reply");
+  require(prompt.size() < config.context, what, ": ", prompt.size(),
+          " tokens fill the model's context, and leave no room for a reply");
 }
 
 }  // namespace cohort

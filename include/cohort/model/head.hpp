@@ -21,8 +21,7 @@ namespace cohort::detail {
 /// which is greedy, reports the log-probs of temperature 1.
 template <class T>
 T inverse_temperature(std::string_view what, double temperature) {
-  require(temperature == 0 || (temperature >= 1e-6 && temperature <= 1e6), what,
-          ": temperature is ", temperature, "; it must be 0 (greedy), or 1e-6 to 1e6");
+  check_temperature(what, temperature);
   return temperature == 0 ? 1 : static_cast<T>(1 / temperature);
 }
 

@@ -14,9 +14,7 @@ struct SumSquares {
   View<const T> values{};
   View<double> sums{};
 
-  void check() const {
-    detail::check_size(name, "sums", sums, detail::divide_up(values.size(), kBlock));
-  }
+  void check() const { detail::check_size(name, "sums", sums, divide_up(values.size(), kBlock)); }
 
   Index size() const { return sums.size(); }
 

@@ -70,10 +70,10 @@ struct AttentionInput {
   }
 
   void check(const char* op) const {
-    detail::require(head_size > 0 && keys.columns > 0 && keys.columns % head_size == 0 &&
-                        queries.columns % keys.columns == 0,
-                    op, ": widths ", queries.columns, " (queries) and ", keys.columns,
-                    " (keys) are not whole groups of heads of size ", head_size);
+    require(head_size > 0 && keys.columns > 0 && keys.columns % head_size == 0 &&
+                queries.columns % keys.columns == 0,
+            op, ": widths ", queries.columns, " (queries) and ", keys.columns,
+            " (keys) are not whole groups of heads of size ", head_size);
     detail::check_rows(op, "queries", queries, row_spans.size(), queries.columns);
     detail::check_rows(op, "keys", keys, values.rows, values.columns);
     detail::check_rows(op, "values", values, keys.rows, keys.columns);

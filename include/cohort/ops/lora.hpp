@@ -87,11 +87,11 @@ struct LoraMatmul {
     for (const LoraSegment<T>& segment : segments) {
       segment.check(name);
       const Index first = first_row(segment);
-      detail::require(first >= 0 && first + segment.out.rows <= product.out.rows &&
-                          segment.out.data == product.out.row(first) &&
-                          segment.out.columns == product.out.columns &&
-                          segment.out.row_stride == product.out.row_stride,
-                      name, ": a segment's out is not whole rows of the product's");
+      require(first >= 0 && first + segment.out.rows <= product.out.rows &&
+                  segment.out.data == product.out.row(first) &&
+                  segment.out.columns == product.out.columns &&
+                  segment.out.row_stride == product.out.row_stride,
+              name, ": a segment's out is not whole rows of the product's");
     }
   }
 

@@ -18,8 +18,8 @@ struct Rope {
 
   void check() const {
     const Index head_size = rotations.columns;
-    detail::require(head_size > 0 && head_size % 2 == 0, name, ": the head size, ", head_size,
-                    ", must be even and positive");
+    require(head_size > 0 && head_size % 2 == 0, name, ": the head size, ", head_size,
+            ", must be even and positive");
     detail::check_rows(name, "x", x, rotations.rows, x.columns / head_size * head_size);
     detail::check_rows(name, "rotations", rotations, x.rows, head_size);
   }

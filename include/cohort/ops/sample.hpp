@@ -32,7 +32,7 @@ struct Sample {
   void check() const {
     detail::check_rows(name, "logits", logits, rows.size(), logits.columns);
     detail::check_rows(name, "tiles", tiles, rows.size(),
-                       detail::divide_up(logits.columns, kVocabularyTile));
+                       divide_up(logits.columns, kVocabularyTile));
     detail::check_size(name, "inverse_temperatures", inverse_temperatures, rows.size());
     detail::check_size(name, "draws", draws, rows.size());
     detail::check_size(name, "tokens", tokens, rows.size());

@@ -38,7 +38,7 @@ struct SoftmaxTiles {
   void check() const {
     detail::check_rows(name, "logits", logits, inverse_temperatures.size(), logits.columns);
     detail::check_rows(name, "tiles", tiles, logits.rows,
-                       detail::divide_up(logits.columns, kVocabularyTile));
+                       divide_up(logits.columns, kVocabularyTile));
   }
 
   Index size() const { return tiles.rows * tiles.columns; }

@@ -68,8 +68,8 @@ struct Pack {
 
   void check() const {
     for (const Index side : {packing.panel, packing.depth}) {
-      detail::require(side > 0 && side <= 1024 && (side & (side - 1)) == 0, name,
-                      ": panel and depth must be powers of two up to 1024, not ", side);
+      require(side > 0 && side <= 1024 && (side & (side - 1)) == 0, name,
+              ": panel and depth must be powers of two up to 1024, not ", side);
     }
     detail::check_size(name, "to", to, size() * packing.padded_columns(from.columns));
   }

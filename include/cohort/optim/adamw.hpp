@@ -37,7 +37,7 @@ struct AdamWState {
 /// The Euclidean norm, summed in double in a fixed order.
 template <Backend B, class T>
 double norm(B& backend, View<const T> values) {
-  Buffer<double> sums(backend, detail::divide_up(values.size(), ops::SumSquares<T>::kBlock));
+  Buffer<double> sums(backend, divide_up(values.size(), ops::SumSquares<T>::kBlock));
   run(backend, ops::SumSquares<T>{values, view(sums)});
   const std::vector<double> host = download(backend, sums);
   return std::sqrt(std::accumulate(host.begin(), host.end(), 0.0));
@@ -96,13 +96,13 @@ struct AdamW {
                                       {"epsilon", options.epsilon},
                                       {"weight_decay", options.weight_decay},
                                       {"max_gradient_norm", options.max_gradient_norm}}) {
-      detail::require(std::isfinite(value) && value >= 0, "AdamW: ", name, " is ", value,
-                      "; it must be finite and not negative");
+      require(std::isfinite(value) && value >= 0, "AdamW: ", name, " is ", value,
+              "; it must be finite and not negative");
     }
     for (const auto& [name, value] :
          {std::pair{"beta1", options.beta1}, {"beta2", options.beta2}}) {
-      detail::require(value >= 0 && value < 1, "AdamW: ", name, " is ", value,
-                      "; it must be at least 0 and below 1");
+      require(value >= 0 && value < 1, "AdamW: ", name, " is ", value,
+              "; it must be at least 0 and below 1");
     }
   }
 };

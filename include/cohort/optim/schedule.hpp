@@ -20,10 +20,10 @@ struct Schedule {
   double floor = 0;
 
   void check() const {
-    detail::require(warmup >= 0, "schedule: warmup is ", warmup, "; it must not be negative");
-    detail::require(shape == Shape::constant || steps > warmup, "schedule: steps is ", steps,
-                    "; give the step at which the fall ends, after the warmup of ", warmup);
-    detail::require(floor >= 0 && floor <= 1, "schedule: floor is ", floor, "; it must be 0 to 1");
+    require(warmup >= 0, "schedule: warmup is ", warmup, "; it must not be negative");
+    require(shape == Shape::constant || steps > warmup, "schedule: steps is ", steps,
+            "; give the step at which the fall ends, after the warmup of ", warmup);
+    require(floor >= 0 && floor <= 1, "schedule: floor is ", floor, "; it must be 0 to 1");
   }
 
   /// The factor for the update that follows `done` steps. The first is above 0.

@@ -23,7 +23,7 @@ struct Estimate {
 /// standard errors, which is unbounded for a single score.
 inline Estimate estimate_mean(const std::vector<double>& scores) {
   constexpr double kZ = 1.959963984540054;
-  detail::require(!scores.empty(), "estimate_mean: there are no scores");
+  require(!scores.empty(), "estimate_mean: there are no scores");
   const Moments spread = moments(view(scores));
   const double mean = spread.mean;
   const auto count = static_cast<double>(scores.size());
@@ -43,9 +43,9 @@ inline Estimate estimate_mean(const std::vector<double>& scores) {
 /// The chance that k of the samples, drawn without replacement, include a correct one:
 /// 1 − C(samples − correct, k) / C(samples, k). It is unbiased (Chen et al., 2021).
 inline double pass_at_k(Index samples, Index correct, Index k) {
-  detail::require(k >= 1 && k <= samples && correct >= 0 && correct <= samples, "pass_at_k: k is ",
-                  k, ", with ", correct, " correct of ", samples,
-                  " samples; k must be from 1 to the number of samples");
+  require(k >= 1 && k <= samples && correct >= 0 && correct <= samples, "pass_at_k: k is ", k,
+          ", with ", correct, " correct of ", samples,
+          " samples; k must be from 1 to the number of samples");
   double all_wrong = 1;
   for (Index i = 0; i < k && all_wrong > 0; ++i) {
     all_wrong *= static_cast<double>(samples - correct - i) / static_cast<double>(samples - i);

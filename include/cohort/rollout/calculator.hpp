@@ -18,8 +18,7 @@ inline Tool calculator() {
                                   {"required", OrderedJson::array({"expression"})}};
   return {{"calculator", "Does arithmetic.", parameters}, [](const Json& arguments) {
             const auto found = arguments.find("expression");
-            detail::require(found != arguments.end() && found->is_string(),
-                            "expression must be a string");
+            require(found != arguments.end() && found->is_string(), "expression must be a string");
             return detail::Arithmetic(found->get_ref<const std::string&>()).value().text();
           }};
 }

@@ -25,8 +25,7 @@ struct CountdownReward {
   double partial = 0;
 
   void check() const {
-    detail::require(std::isfinite(partial), "countdown: partial is ", partial,
-                    "; it must be finite");
+    require(std::isfinite(partial), "countdown: partial is ", partial, "; it must be finite");
   }
 
   RewardResult operator()(const Json& row, std::string_view response) const {

@@ -3,9 +3,12 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "cohort/experience/experience.hpp"
@@ -56,11 +59,11 @@ inline std::string_view name_of(EpisodeStop stop) {
 }
 
 /// A stretch of an episode's text, special tokens included.
-struct EpisodePiece {
+struct TranscriptPiece {
   std::string text{};
   bool trained = false;
 
-  bool operator==(const EpisodePiece&) const = default;
+  bool operator==(const TranscriptPiece&) const = default;
 };
 
 struct Episode {
@@ -69,7 +72,7 @@ struct Episode {
   /// One, or one for each reply, each with the episode's reward. None if there was no reply.
   std::vector<Experience> experiences{};
 
-  std::vector<EpisodePiece> transcript{};
+  std::vector<TranscriptPiece> transcript{};
   std::string response{};           ///< The last reply, without special tokens.
   std::optional<double> reward{};   ///< The outcome plus the rewards of the turns.
   std::optional<double> outcome{};  ///< The grade alone.
@@ -105,7 +108,28 @@ struct EpisodeStats {
   double turns_mean = 0;
   double tool_calls_mean = 0;
   double tool_errors_mean = 0;
+  Index groups = 0;          ///< Of two or more episodes with rewards, in one batch and task.
+  Index uniform_groups = 0;  ///< Those of them whose rewards are all equal.
 };
+
+namespace detail {
+
+/// The rewards of each batch and task.
+inline auto rewards_by_group(const std::vector<Episode>& episodes) {
+  std::map<std::pair<Label, Label>, std::multiset<double>> groups;
+  for (const Episode& episode : episodes) {
+    if (episode.reward) {
+      groups[{episode.id.batch, episode.id.task}].insert(*episode.reward);
+    }
+  }
+  return groups;
+}
+
+inline bool rewards_differ(const std::multiset<double>& rewards) {
+  return !rewards.empty() && *rewards.begin() != *rewards.rbegin();
+}
+
+}  // namespace detail
 
 inline EpisodeStats summarize(const std::vector<Episode>& episodes) {
   const auto mean = [&](const auto& value_of) {
@@ -131,6 +155,10 @@ inline EpisodeStats summarize(const std::vector<Episode>& episodes) {
   }
   if (stats.count > stats.missing_rewards) {
     stats.reward_mean = rewards / static_cast<double>(stats.count - stats.missing_rewards);
+  }
+  for (const auto& [id, rewards] : detail::rewards_by_group(episodes)) {
+    stats.groups += rewards.size() > 1 ? 1 : 0;
+    stats.uniform_groups += rewards.size() > 1 && !detail::rewards_differ(rewards) ? 1 : 0;
   }
   return stats;
 }

@@ -142,7 +142,7 @@ std::vector<Episode> run_episodes(S& sampler, const Adapter<typename S::scalar>*
                                   const std::vector<EnvironmentGroup>& tasks,
                                   const EpisodeOptions& options) {
   detail::check_episode_options(options);
-  detail::require(sampler.idle(), "episodes: the sampler has other requests under way");
+  require(sampler.idle(), "episodes: the sampler has other requests under way");
   return detail::EpisodeLoop<S>(sampler, adapter, tokenizer, tasks, options).run();
 }
 

@@ -88,12 +88,12 @@ template <Sampler S>
 Evaluation evaluate(S& sampler, const Adapter<typename S::scalar>* adapter,
                     const Tokenizer& tokenizer, const std::vector<EnvironmentGroup>& problems,
                     EpisodeOptions episodes, const EvaluationOptions& options = {}) {
-  detail::require(options.samples >= 1, "evaluate: samples is ", options.samples,
-                  "; it must be at least 1");
-  detail::require(options.samples == 1 || options.temperature != 0, "evaluate: ", options.samples,
-                  " greedy samples would all be the same; set a temperature above 0");
-  detail::require(std::isfinite(options.threshold.value_or(0)), "evaluate: threshold is ",
-                  options.threshold.value_or(0), "; it must be finite");
+  require(options.samples >= 1, "evaluate: samples is ", options.samples,
+          "; it must be at least 1");
+  require(options.samples == 1 || options.temperature != 0, "evaluate: ", options.samples,
+          " greedy samples would all be the same; set a temperature above 0");
+  require(std::isfinite(options.threshold.value_or(0)), "evaluate: threshold is ",
+          options.threshold.value_or(0), "; it must be finite");
   episodes.runs = options.samples;
   episodes.sampling.temperature = options.temperature;
   episodes.sampling.for_training = false;

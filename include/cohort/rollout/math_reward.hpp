@@ -23,12 +23,12 @@ struct MathReward {
   RewardResult operator()(const Json& row, std::string_view response) const {
     const auto found = row.find(field);
     if (found == row.end()) {
-      return {.failure = detail::concat("the row has no '", field, "'")};
+      return {.failure = concat("the row has no '", field, "'")};
     }
     const std::string expected = expected_answer(*found);
     if (expected.empty()) {
-      return {.failure = detail::concat("the row's '", field, "' must be a number or a string ",
-                                        "with an answer, not ", detail::excerpt(*found))};
+      return {.failure = concat("the row's '", field, "' must be a number or a string ",
+                                "with an answer, not ", excerpt(*found))};
     }
     const std::string reply = detail::plain_maths(response);
     const auto marked = detail::marked_answer(reply);

@@ -21,7 +21,7 @@ class RegexReward {
   explicit RegexReward(const std::string& pattern)
       : pattern_(pattern, "regex: the pattern '" + pattern + "'"),
         group_(pattern_.group_named("answer")) {
-    detail::require(!pattern.empty(), "the regex reward needs a pattern, as in 'regex:^[0-9]+$'");
+    require(!pattern.empty(), "the regex reward needs a pattern, as in 'regex:^[0-9]+$'");
   }
 
   RewardResult operator()(const Json& row, std::string_view response) const {

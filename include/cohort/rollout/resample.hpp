@@ -2,10 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <map>
-#include <optional>
-#include <set>
-#include <utility>
 #include <vector>
 
 #include "cohort/rollout/episode.hpp"
@@ -27,17 +23,13 @@ Resampled resample(const Play& play, Index groups, Index extra_rounds) {
   for (Index found = 0; result.rounds == 0 || (found < groups && result.rounds <= extra_rounds);) {
     const std::vector<Episode> episodes = play();
     ++result.rounds;
-    std::map<Label, std::set<double>> rewards;
-    for (const Episode& episode : episodes) {
-      if (episode.reward) {
-        rewards[episode.id.task].insert(*episode.reward);
-      }
-    }
-    found +=
-        std::ranges::count_if(rewards, [](const auto& task) { return task.second.size() > 1; });
+    auto rewards = detail::rewards_by_group(episodes);
+    found += std::ranges::count_if(
+        rewards, [](const auto& group) { return detail::rewards_differ(group.second); });
     for (const Episode& episode : episodes) {
       result.played.push_back(episode);
-      if (extra_rounds == 0 || rewards[episode.id.task].size() > 1) {
+      if (extra_rounds == 0 ||
+          detail::rewards_differ(rewards[{episode.id.batch, episode.id.task}])) {
         result.kept.push_back(episode);
       }
     }

@@ -44,8 +44,8 @@ struct ExactMatchReward {
       return choice.is_null() || choice.is_structured();
     };
     if (choices.empty() || std::any_of(choices.begin(), choices.end(), unusable)) {
-      return {.failure = detail::concat("the row's '", field, "' must be a string or a list of ",
-                                        "strings, not ", detail::excerpt(answer))};
+      return {.failure = concat("the row's '", field, "' must be a string or a list of ",
+                                "strings, not ", excerpt(answer))};
     }
     const std::string given = canonical(response);
     const bool right = std::any_of(choices.begin(), choices.end(), [&](const Json& choice) {
@@ -74,10 +74,10 @@ struct FormatReward {
   std::vector<std::string> tags = {"think", "answer"};
 
   void check() const {
-    detail::require(!tags.empty(), "format: tags is empty; name at least one");
+    require(!tags.empty(), "format: tags is empty; name at least one");
     for (const std::string& tag : tags) {
-      detail::require(!tag.empty() && tag.find_first_of("</>") == tag.npos, "format: the tag '",
-                      tag, "' must be a name without brackets, such as think");
+      require(!tag.empty() && tag.find_first_of("</>") == tag.npos, "format: the tag '", tag,
+              "' must be a name without brackets, such as think");
     }
   }
 
@@ -107,23 +107,23 @@ struct FormatReward {
 
 /// 1 for a length from `min` to `max`. Outside them it falls in a line to 0 over `fade` more units.
 struct LengthReward {
-  enum class Unit { kCharacters, kWords };
+  enum class Unit { characters, words };
 
   Index min = 0;
   Index max = 200;
   Index fade = 0;
-  Unit unit = Unit::kCharacters;
+  Unit unit = Unit::characters;
 
   void check() const {
-    detail::require(0 <= min && min <= max, "length: min is ", min, " and max is ", max,
-                    "; they must satisfy 0 <= min <= max");
-    detail::require(fade >= 0, "length: fade is ", fade, "; it must be at least 0");
+    require(0 <= min && min <= max, "length: min is ", min, " and max is ", max,
+            "; they must satisfy 0 <= min <= max");
+    require(fade >= 0, "length: fade is ", fade, "; it must be at least 0");
   }
 
   RewardResult operator()(const Json& /*row*/, std::string_view response) const {
     const auto opens_character = [](char byte) { return (byte & 0xC0) != 0x80; };
-    const Index length = unit == Unit::kWords ? std::ssize(detail::words_of(response))
-                                              : std::ranges::count_if(response, opens_character);
+    const Index length = unit == Unit::words ? std::ssize(detail::words_of(response))
+                                             : std::ranges::count_if(response, opens_character);
     const Index outside = std::max(min - length, length - max);
     if (outside <= 0 || outside >= fade) {
       return {.value = outside <= 0 ? 1.0 : 0.0};
@@ -138,7 +138,7 @@ struct RepetitionReward {
   Index words = 3;
 
   void check() const {
-    detail::require(words >= 1, "repetition: words is ", words, "; it must be at least 1");
+    require(words >= 1, "repetition: words is ", words, "; it must be at least 1");
   }
 
   RewardResult operator()(const Json& /*row*/, std::string_view response) const {

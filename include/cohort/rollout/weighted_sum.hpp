@@ -25,14 +25,14 @@ class WeightedSum {
   };
 
   explicit WeightedSum(std::vector<Term> terms) : terms_(std::move(terms)) {
-    detail::require(!terms_.empty(), "a weighted sum needs at least one reward");
+    require(!terms_.empty(), "a weighted sum needs at least one reward");
     std::set<std::string_view> names;
     for (const Term& term : terms_) {
-      detail::require(std::isfinite(term.weight), "the weight of '", term.name, "' is ",
-                      term.weight, "; it must be finite");
-      detail::require(term.reward != nullptr, "the term '", term.name, "' has no reward");
-      detail::require(names.insert(term.name).second, "the reward '", term.name,
-                      "' is given twice; add its weights up");
+      require(std::isfinite(term.weight), "the weight of '", term.name, "' is ", term.weight,
+              "; it must be finite");
+      require(term.reward != nullptr, "the term '", term.name, "' has no reward");
+      require(names.insert(term.name).second, "the reward '", term.name,
+              "' is given twice; add its weights up");
     }
   }
 
@@ -44,16 +44,16 @@ class WeightedSum {
       const RewardResult result = term.reward(row, response);
       const std::vector<double>& by_byte = result.byte_rewards;
       if (!result.value) {
-        return {.failure = detail::concat(term.name, ": ", result.failure)};
+        return {.failure = concat(term.name, ": ", result.failure)};
       }
       if (!by_byte.empty() && by_byte.size() != response.size()) {
-        return {.failure = detail::concat(term.name, ": it gave ", by_byte.size(),
-                                          " byte_rewards for ", response.size(), " bytes")};
+        return {.failure = concat(term.name, ": it gave ", by_byte.size(), " byte_rewards for ",
+                                  response.size(), " bytes")};
       }
       total += term.weight * *result.value;
       if (!std::isfinite(total)) {
-        return {.failure = detail::concat(term.name, ": its reward, ", *result.value,
-                                          ", leaves the sum not finite")};
+        return {.failure = concat(term.name, ": its reward, ", *result.value,
+                                  ", leaves the sum not finite")};
       }
       sum.parts[term.name] = *result.value;
       for (const auto& [name, value] : result.parts) {

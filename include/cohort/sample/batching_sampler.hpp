@@ -45,19 +45,19 @@ class BatchingSampler {
         options_(std::move(options)),
         store_(std::make_unique<detail::TokenStore<T>>(std::move(model), options_.cache_tokens,
                                                        options_.kept_bytes)) {
-    detail::require(options_.kept_bytes >= 0, "sampler: kept_bytes is ", options_.kept_bytes,
-                    "; it must not be negative");
+    require(options_.kept_bytes >= 0, "sampler: kept_bytes is ", options_.kept_bytes,
+            "; it must not be negative");
     for (const auto& [name, value] : {std::pair{"max_sequences", options_.max_sequences},
                                       {"cache_tokens", options_.cache_tokens},
                                       {"prefill_tokens", options_.prefill_tokens}}) {
-      detail::require(value >= 1, "sampler: ", name, " is ", value, "; it must be at least 1");
+      require(value >= 1, "sampler: ", name, " is ", value, "; it must be at least 1");
     }
   }
 
   Index submit(Request<T> request) {
-    detail::check_request(model().config(), request);
-    detail::require(request.options.stop_strings.empty() || options_.token_bytes != nullptr,
-                    "sample: stop strings need SamplerOptions::token_bytes");
+    check_request(model().config(), request);
+    require(request.options.stop_strings.empty() || options_.token_bytes != nullptr,
+            "sample: stop strings need SamplerOptions::token_bytes");
     waiting_.push_back({std::make_shared<const Request<T>>(std::move(request)), next_ticket_, 0});
     return next_ticket_++;
   }
@@ -242,9 +242,9 @@ class BatchingSampler {
       if (!std::isfinite(logprobs[i])) {
         const Index ticket = ready[i]->completion.ticket;
         cancel(ticket);
-        throw RequestError(ticket, detail::concat("sample: the logits of request ", ticket,
-                                                  " are not finite; the weights or the adapter are "
-                                                  "damaged or diverged"));
+        throw RequestError(ticket, concat("sample: the logits of request ", ticket,
+                                          " are not finite; the weights or the adapter are "
+                                          "damaged or diverged"));
       }
     }
     const Ragged<Token> top = head.top(*backend_, top_counts);

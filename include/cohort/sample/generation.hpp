@@ -8,38 +8,9 @@
 #include <string_view>
 #include <vector>
 
-#include "cohort/sample/prompt_scores.hpp"
+#include "cohort/sample/check.hpp"
 
 namespace cohort::detail {
-
-template <class T>
-void check_request(const ModelConfig& config, const Request<T>& request) {
-  const SamplingOptions& options = request.options;
-  check_prompt(config, "sample: prompt", view(request.prompt));
-  check_tokens(config, "sample: stop_tokens", view(options.stop_tokens));
-  require(request.samples >= 1 && request.samples <= 1 << 20, "sample: samples is ",
-          request.samples, "; it must be 1 to ", 1 << 20);
-  require(options.max_tokens >= 1, "sample: max_tokens is ", options.max_tokens,
-          "; it must be at least 1");
-  inverse_temperature<T>("sample", options.temperature);
-  require(options.top_k >= 0, "sample: top_k is ", options.top_k, "; give 0 to keep every token");
-  require(options.top_p > 0 && options.top_p <= 1, "sample: top_p is ", options.top_p,
-          "; it must be above 0 and at most 1");
-  require(options.min_p >= 0 && options.min_p <= 1, "sample: min_p is ", options.min_p,
-          "; it must be 0 to 1");
-  require(options.top_logprobs >= 0 && options.top_logprobs <= config.vocabulary,
-          "sample: top_logprobs is ", options.top_logprobs, "; it must be 0 to ",
-          config.vocabulary);
-  if (request.prompt_scoring) {
-    check_prompt_scoring(config, request);
-  }
-  for (const std::string& stop : options.stop_strings) {
-    require(!stop.empty(), "sample: a stop string is empty");
-  }
-  if (request.adapter != nullptr) {
-    layout_of(*request.adapter).check_fits(config);
-  }
-}
 
 template <class T>
 class Generation {

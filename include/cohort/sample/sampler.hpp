@@ -120,7 +120,7 @@ concept Sampler = requires(S& sampler, Request<typename S::scalar> request, Inde
 template <Sampler S>
 std::vector<Completion> sample(S& sampler,
                                const std::vector<Request<typename S::scalar>>& requests) {
-  detail::require(sampler.idle(), "sample: the sampler has other requests under way");
+  require(sampler.idle(), "sample: the sampler has other requests under way");
   std::vector<Index> tickets;
   std::vector<Completion> completions;
   try {

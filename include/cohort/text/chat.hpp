@@ -15,6 +15,14 @@
 
 namespace cohort {
 
+inline std::vector<std::string_view> renderer_names() {
+  std::vector<std::string_view> names;
+  for (const detail::ChatFormat& format : detail::kChatFormats) {
+    names.push_back(format.name);
+  }
+  return names;
+}
+
 /// The tokens of a conversation, and which of them the assistant wrote.
 struct MaskedTokens {
   std::vector<Token> tokens{};
@@ -30,9 +38,9 @@ class ChatRenderer {
       : tokenizer_(std::move(tokenizer)), format_(&format_named(name)) {
     for (const std::string_view marker : detail::markers(*format_)) {
       const std::vector<Token> tokens = tokenizer_.encode(marker);
-      detail::require(tokens.size() == 1 && tokenizer_.is_special(tokens[0]), "the chat renderer '",
-                      name, "' needs the special token ", marker,
-                      ", which the tokenizer lacks; choose the renderer of this model's family");
+      require(tokens.size() == 1 && tokenizer_.is_special(tokens[0]), "the chat renderer '", name,
+              "' needs the special token ", marker,
+              ", which the tokenizer lacks; choose the renderer of this model's family");
     }
   }
 
@@ -40,7 +48,7 @@ class ChatRenderer {
   /// inside a message stays text, so that no message can end its turn or forge another.
   std::vector<Token> render(const std::vector<Message>& messages,
                             const RenderOptions& options = {}) const {
-    detail::require(!messages.empty(), "a conversation needs at least one message");
+    require(!messages.empty(), "a conversation needs at least one message");
     check(messages, options);
     return tokenizer_.encode_parts(detail::ChatLayout(*format_, options).whole(messages));
   }
@@ -51,8 +59,8 @@ class ChatRenderer {
   std::vector<Token> render_after(Token last, const std::vector<Message>& messages,
                                   const RenderOptions& options = {}) const {
     check(messages, options);
-    detail::require(std::ranges::none_of(messages, is_reply),
-                    "only the model writes as the assistant; use the role user, tool or system");
+    require(std::ranges::none_of(messages, is_reply),
+            "only the model writes as the assistant; use the role user, tool or system");
     std::vector<Token> tokens =
         tokenizer_.encode_parts(detail::ChatLayout(*format_, options).following(messages));
     // Llama 3.1 may end a tool call with its end of message.
@@ -69,8 +77,8 @@ class ChatRenderer {
                              RenderOptions options = {}) const {
     check(messages, options);
     auto reply = std::ranges::find_if(messages, is_reply);
-    detail::require(reply != messages.end() && reply != messages.begin(),
-                    "a conversation to train on needs an assistant message, after another message");
+    require(reply != messages.end() && reply != messages.begin(),
+            "a conversation to train on needs an assistant message, after another message");
     options.add_generation_prompt = true;
     MaskedTokens result;
     const auto append = [&](const std::vector<Token>& tokens, std::uint8_t trained) {
@@ -94,12 +102,12 @@ class ChatRenderer {
   /// A model's reply as a message, with its tool calls taken out of the text. A malformed call is
   /// kept, with an `error`. Calls inside Qwen3's thinking are not calls.
   Message parse_reply(std::string_view text) const {
-    if (format_->tools == detail::ToolStyle::kLlama) {
+    if (format_->tools == detail::ToolStyle::llama) {
       return detail::read_llama_reply(text);
     }
     std::size_t thinking = 0;
-    if (format_->prompt == detail::ThinkingPrompt::kAlways ||
-        (format_->prompt == detail::ThinkingPrompt::kOptional &&
+    if (format_->prompt == detail::ThinkingPrompt::always ||
+        (format_->prompt == detail::ThinkingPrompt::optional &&
          detail::trim_left(text, detail::is_space).starts_with(detail::kThinkOpen))) {
       thinking = text.find(detail::kThinkClose);
     }
@@ -118,24 +126,23 @@ class ChatRenderer {
         return format;
       }
     }
-    detail::fail("unknown chat renderer '", name,
-                 "'; choose one of: ", detail::chat_format_names());
+    fail("unknown chat renderer '", name, "'; choose one of: ", join_names(renderer_names()));
   }
 
   static bool is_reply(const Message& message) { return message.role == "assistant"; }
 
   void check(const std::vector<Message>& messages, const RenderOptions& options) const {
-    detail::require(options.enable_thinking || format_->prompt != detail::ThinkingPrompt::kAlways,
-                    "the chat renderer '", name(), "' always thinks; leave enable_thinking on");
+    require(options.enable_thinking || format_->prompt != detail::ThinkingPrompt::always,
+            "the chat renderer '", name(), "' always thinks; leave enable_thinking on");
     for (std::size_t i = 0; i < messages.size(); ++i) {
       const std::string& role = messages[i].role;
-      const std::string what = detail::concat("message ", i + 1);
-      detail::require(role == "system" || role == "user" || role == "assistant" || role == "tool",
-                      what, " has the role '", role, "'; use system, user, assistant or tool");
+      const std::string what = concat("message ", i + 1);
+      require(role == "system" || role == "user" || role == "assistant" || role == "tool", what,
+              " has the role '", role, "'; use system, user, assistant or tool");
       detail::require_utf8(messages[i].content, what);
       for (const ToolCall& call : messages[i].tool_calls) {
-        detail::require(role == "assistant", what, " has tool_calls, but is not the assistant's");
-        detail::require(call.error.empty(), what, " has a malformed tool call: ", call.error);
+        require(role == "assistant", what, " has tool_calls, but is not the assistant's");
+        require(call.error.empty(), what, " has a malformed tool call: ", call.error);
       }
     }
   }

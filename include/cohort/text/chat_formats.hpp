@@ -12,13 +12,13 @@
 namespace cohort::detail {
 
 /// Which of the assistant's earlier thinking stays in the conversation.
-enum class ThinkingHistory : std::uint8_t { kAsWritten, kSinceLastQuestion };
+enum class ThinkingHistory : std::uint8_t { as_written, since_last_question };
 
 /// How the generation prompt deals with thinking.
-enum class ThinkingPrompt : std::uint8_t { kNone, kOptional, kAlways };
+enum class ThinkingPrompt : std::uint8_t { none, optional, always };
 
 /// How tools are described. `kBrief` is ours, for the templates that know of no tools.
-enum class ToolStyle : std::uint8_t { kBrief, kQwen, kQwenDoubledBraces, kLlama };
+enum class ToolStyle : std::uint8_t { brief, qwen, qwen_doubled_braces, llama };
 
 struct ChatFormat {
   std::string_view name{};
@@ -27,9 +27,9 @@ struct ChatFormat {
   bool llama = false;  ///< Llama 3's headers in the place of ChatML's.
   bool dated = false;  ///< There is always a system turn, which opens with dates.
   std::string_view default_system{};
-  ThinkingHistory history = ThinkingHistory::kAsWritten;
-  ThinkingPrompt prompt = ThinkingPrompt::kNone;
-  ToolStyle tools = ToolStyle::kBrief;
+  ThinkingHistory history = ThinkingHistory::as_written;
+  ThinkingPrompt prompt = ThinkingPrompt::none;
+  ToolStyle tools = ToolStyle::brief;
 };
 
 inline constexpr std::string_view kQwenSystem =
@@ -49,46 +49,38 @@ inline constexpr ChatFormat kChatFormats[] = {
     {.name = "qwen2.5",
      .fingerprints = {0xE642CE246D7F2E3D},
      .default_system = kQwenSystem,
-     .tools = ToolStyle::kQwen},
+     .tools = ToolStyle::qwen},
     {.name = "qwen2.5-braces",
      .fingerprints = {0xADAA2A0BBAC0305F},
      .default_system = kQwenSystem,
-     .tools = ToolStyle::kQwenDoubledBraces},
+     .tools = ToolStyle::qwen_doubled_braces},
     {.name = "qwen2.5-base",
      .fingerprints = {0x16BC91FC7006A16D},
      .default_system = "You are a helpful assistant.",
-     .tools = ToolStyle::kQwen},
+     .tools = ToolStyle::qwen},
     {.name = "qwen3",
      .fingerprints = {0x959A4551391A6549, 0x2BFDB7AA9754484E},
-     .history = ThinkingHistory::kSinceLastQuestion,
-     .prompt = ThinkingPrompt::kOptional,
-     .tools = ToolStyle::kQwen},
-    {.name = "qwen3-instruct", .fingerprints = {0x3751FE8EA48448AB}, .tools = ToolStyle::kQwen},
+     .history = ThinkingHistory::since_last_question,
+     .prompt = ThinkingPrompt::optional,
+     .tools = ToolStyle::qwen},
+    {.name = "qwen3-instruct", .fingerprints = {0x3751FE8EA48448AB}, .tools = ToolStyle::qwen},
     {.name = "qwen3-thinking",
      .fingerprints = {0xCD0D41A64DFCE181},
-     .history = ThinkingHistory::kSinceLastQuestion,
-     .prompt = ThinkingPrompt::kAlways,
-     .tools = ToolStyle::kQwen},
+     .history = ThinkingHistory::since_last_question,
+     .prompt = ThinkingPrompt::always,
+     .tools = ToolStyle::qwen},
     {.name = "llama3", .fingerprints = {0x0E60067A5537498E}, .llama = true},
     {.name = "llama3.1",
      .fingerprints = {0xCC0368E1FFB6B958},
      .llama = true,
      .dated = true,
-     .tools = ToolStyle::kLlama},
+     .tools = ToolStyle::llama},
     {.name = "llama3.2",
      .fingerprints = {0x368F4C34B8554414},
      .llama = true,
      .dated = true,
-     .tools = ToolStyle::kLlama},
+     .tools = ToolStyle::llama},
 };
-
-inline std::string chat_format_names() {
-  std::string names;
-  for (const ChatFormat& format : kChatFormats) {
-    names += concat(names.empty() ? "" : ", ", format.name);
-  }
-  return names;
-}
 
 /// The added tokens that a format writes.
 inline std::vector<std::string_view> markers(const ChatFormat& format) {

@@ -79,7 +79,7 @@ class ChatLayout {
 
   /// What a model writes after the generation prompt to give this message, less the end of turn.
   std::string reply(const Message& message) const {
-    if (format_.prompt == ThinkingPrompt::kNone) {
+    if (format_.prompt == ThinkingPrompt::none) {
       return body(message);
     }
     if (!options_.enable_thinking) {
@@ -98,7 +98,7 @@ class ChatLayout {
   }
 
   std::string body(const Message& message) const {
-    if (format_.tools != ToolStyle::kLlama || message.tool_calls.empty()) {
+    if (format_.tools != ToolStyle::llama || message.tool_calls.empty()) {
       const std::string text = content(message);
       return text + hermes_calls(message.tool_calls, !text.empty());
     }
@@ -108,10 +108,10 @@ class ChatLayout {
   }
 
   std::string_view thinking_prompt() const {
-    if (format_.prompt == ThinkingPrompt::kAlways) {
+    if (format_.prompt == ThinkingPrompt::always) {
       return "<think>\n";
     }
-    const bool skips = format_.prompt == ThinkingPrompt::kOptional && !options_.enable_thinking;
+    const bool skips = format_.prompt == ThinkingPrompt::optional && !options_.enable_thinking;
     return skips ? "<think>\n\n</think>\n\n" : "";
   }
 
@@ -133,9 +133,9 @@ class ChatLayout {
     std::string text = given ? content(first) : std::string(format_.default_system);
     if (!options_.tools.empty()) {
       text += any ? "\n\n" : "";
-      text += format_.tools == ToolStyle::kBrief
+      text += format_.tools == ToolStyle::brief
                   ? brief_tools(options_.tools)
-                  : qwen_tools(options_.tools, format_.tools == ToolStyle::kQwenDoubledBraces);
+                  : qwen_tools(options_.tools, format_.tools == ToolStyle::qwen_doubled_braces);
     }
     if (any || !text.empty()) {
       turn("system", text);
@@ -163,7 +163,7 @@ class ChatLayout {
     for (std::size_t i = from; i < messages.size(); ++i) {
       const Message& message = messages[i];
       const bool last = i + 1 == messages.size();
-      if (message.role == "tool" && format_.tools == ToolStyle::kLlama) {
+      if (message.role == "tool" && format_.tools == ToolStyle::llama) {
         turn("ipython", template_json(message.content));
       } else if (message.role == "tool") {
         outputs += concat(outputs.empty() ? "" : "\n", "<tool_response>\n", message.content,
@@ -172,7 +172,7 @@ class ChatLayout {
           turn("user", std::exchange(outputs, ""));
         }
       } else if (message.role == "assistant" &&
-                 format_.history == ThinkingHistory::kSinceLastQuestion) {
+                 format_.history == ThinkingHistory::since_last_question) {
         turn(message.role, with_thinking(message, i > question, last));
       } else {
         turn(message.role, body(message));

@@ -92,7 +92,7 @@ inline std::uint64_t template_fingerprint(std::string_view text) {
 /// Reads tokenizer.json, with any further added tokens of tokenizer_config.json.
 inline Tokenizer load_tokenizer(const std::filesystem::path& folder) {
   const std::filesystem::path path = folder / "tokenizer.json";
-  Json file = detail::read_json(path);
+  Json file = read_json(path);
   if (file.contains("added_tokens") && file.at("added_tokens").is_array()) {
     detail::add_configured_tokens(folder, file.at("added_tokens"));
   }
@@ -115,9 +115,9 @@ inline ChatRenderer load_chat_renderer(const std::filesystem::path& folder,
       }
     }
   }
-  detail::fail(folder.string(),
-               text.empty() ? ": there is no chat template" : ": the chat template is unknown",
-               "; choose a chat renderer by name: ", detail::chat_format_names());
+  fail(folder.string(),
+       text.empty() ? ": there is no chat template" : ": the chat template is unknown",
+       "; choose a chat renderer by name: ", join_names(renderer_names()));
 }
 
 }  // namespace cohort

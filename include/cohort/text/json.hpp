@@ -42,11 +42,13 @@ inline void check_json_depth(std::string_view text, std::string_view what) {
   }
 }
 
+}  // namespace detail
+
 /// Parses one JSON value, after a byte-order mark if there is one. Errors start with `what`.
 /// `Value` may be nlohmann::ordered_json, which keeps the order of keys.
 template <class Value = Json>
 Value parse_json(std::string_view text, std::string_view what) {
-  check_json_depth(text, what);
+  detail::check_json_depth(text, what);
   // The parser would take a NUL for the end of the text.
   require(text.find('\0') == std::string_view::npos, what,
           ": not valid JSON: it holds a NUL byte; save it as UTF-8");
@@ -60,6 +62,7 @@ Value parse_json(std::string_view text, std::string_view what) {
   }
 }
 
+/// A file of up to 256 MB that holds one JSON value.
 inline Json read_json(const std::filesystem::path& path) {
   constexpr Index kLargest = 256 * kMegabyte;  // a tokenizer.json has tens
   return parse_json(read_file(path, kLargest), path.string());
@@ -142,5 +145,4 @@ T field(const Json& object, std::string_view key, std::string_view what,
   return field<T>(object, key, what);
 }
 
-}  // namespace detail
 }  // namespace cohort

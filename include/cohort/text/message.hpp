@@ -34,20 +34,20 @@ struct RenderOptions {
 /// `Value` is Json, which sorts the keys of their arguments, or OrderedJson.
 template <class Value = Json>
 std::vector<Message> messages_from_json(const Value& list) {
-  detail::require(list.is_array(), "messages must be a list, but its type is ", list.type_name());
+  require(list.is_array(), "messages must be a list, but its type is ", list.type_name());
   std::vector<Message> messages;
   for (const Value& item : list) {
     const auto has = [&](const char* key) { return item.contains(key) && !item.at(key).is_null(); };
     const auto text = [&](const char* key) {
-      detail::require(has(key) && item.at(key).is_string(), "message ", messages.size() + 1,
-                      " needs a string '", key, "'");
+      require(has(key) && item.at(key).is_string(), "message ", messages.size() + 1,
+              " needs a string '", key, "'");
       return item.at(key).template get<std::string>();
     };
     Message message;
     message.role = text("role");
     if (has("tool_calls")) {
-      const std::string what = detail::concat("message ", messages.size() + 1, ": ");
-      detail::require(item.at("tool_calls").is_array(), what, "tool_calls must be a list");
+      const std::string what = concat("message ", messages.size() + 1, ": ");
+      require(item.at("tool_calls").is_array(), what, "tool_calls must be a list");
       for (const Value& call : item.at("tool_calls")) {
         message.tool_calls.push_back(detail::call_from_json(call, what + "one of its tool_calls"));
       }

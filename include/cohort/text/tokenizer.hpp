@@ -39,7 +39,7 @@ class Tokenizer {
  public:
   /// Reads a tokenizer.json. An option that we do not implement is refused by name.
   static Tokenizer from_file(const std::filesystem::path& path) {
-    return from_json(detail::read_json(path), path.string());
+    return from_json(read_json(path), path.string());
   }
 
   /// The same from a parsed file. `source` names it in errors.
@@ -47,10 +47,10 @@ class Tokenizer {
     try {
       return Tokenizer(detail::TokenizerReader::read(file));
     } catch (const InputError& error) {
-      detail::fail(source, ": ", error.what());
+      fail(source, ": ", error.what());
     } catch (const Json::exception& error) {
       const std::string_view cause = error.what();  // It opens with "[json.exception.NAME] ".
-      detail::fail(source, ": the tokenizer is malformed: ", cause.substr(cause.find(' ') + 1));
+      fail(source, ": the tokenizer is malformed: ", cause.substr(cause.find(' ') + 1));
     }
   }
 

@@ -55,17 +55,17 @@ inline ToolCall call_from_json(const OrderedJson& item, std::string_view what) {
 
 /// Reads a list of {"name", "description", "parameters"}, each bare or under "function".
 inline std::vector<ToolSpec> tools_from_json(const OrderedJson& list) {
-  detail::require(list.is_array(), "tools must be a list, but its type is ", list.type_name());
+  require(list.is_array(), "tools must be a list, but its type is ", list.type_name());
   std::vector<ToolSpec> tools;
   for (const OrderedJson& item : list) {
-    const std::string what = detail::concat("tool ", tools.size() + 1);
+    const std::string what = concat("tool ", tools.size() + 1);
     const OrderedJson& function = detail::named_function(item, what);
     const OrderedJson description = function.value("description", OrderedJson());
     const OrderedJson parameters = function.value("parameters", OrderedJson());
-    detail::require(description.is_null() || description.is_string(), what,
-                    " needs a string as its 'description'");
-    detail::require(parameters.is_null() || parameters.is_object(), what,
-                    " needs a JSON schema as its 'parameters'");
+    require(description.is_null() || description.is_string(), what,
+            " needs a string as its 'description'");
+    require(parameters.is_null() || parameters.is_object(), what,
+            " needs a JSON schema as its 'parameters'");
     tools.push_back({function.at("name").get<std::string>(),
                      description.is_null() ? "" : description.get<std::string>(), parameters});
   }

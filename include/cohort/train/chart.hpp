@@ -177,7 +177,7 @@ class ChartDrawing {
 /// runs of steps, inside a band of their extremes.
 inline std::string chart_svg(const std::vector<Json>& metrics, const Chart& chart = {}) {
   return detail::ChartDrawing(chart, detail::Curves(metrics))
-      .svg(detail::concat("<style>", detail::kChartStyle, "</style>"));
+      .svg(concat("<style>", detail::kChartStyle, "</style>"));
 }
 
 }  // namespace cohort

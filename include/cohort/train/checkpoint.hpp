@@ -56,15 +56,14 @@ void save_checkpoint(B& backend, const std::filesystem::path& path, const Adapte
 template <Backend B, class T>
 Checkpoint<T> load_checkpoint(B& backend, const Model<T>& model,
                               const std::filesystem::path& path) {
-  using detail::field;
   const Safetensors file(path);
   const std::string what = path.string();
   const auto found = file.metadata().find(detail::kCheckpointKey);
-  detail::require(found != file.metadata().end(), what, " is not a cohort checkpoint");
-  const Json header = detail::parse_json(found->second, what);
+  require(found != file.metadata().end(), what, " is not a cohort checkpoint");
+  const Json header = parse_json(found->second, what);
   const auto format = field<Index>(header, "format", what);
-  detail::require(format == detail::kCheckpointFormat, what, " has checkpoint format ", format,
-                  ", but this version of cohort reads ", detail::kCheckpointFormat, "; upgrade it");
+  require(format == detail::kCheckpointFormat, what, " has checkpoint format ", format,
+          ", but this version of cohort reads ", detail::kCheckpointFormat, "; upgrade it");
 
   const LoraConfig lora =
       detail::read_peft_config(field<Json>(header, "lora", what), what, model.config());

@@ -18,9 +18,9 @@ class CheckpointFolder {
 
   /// Where `save_checkpoint` should write that step.
   std::filesystem::path file(Index step) const {
-    const std::string digits = detail::concat(step);
+    const std::string digits = concat(step);
     const std::string zeros(digits.size() < 6 ? 6 - digits.size() : 0, '0');
-    return folder_ / detail::concat(kPrefix, zeros, digits, ".safetensors");
+    return folder_ / concat(kPrefix, zeros, digits, ".safetensors");
   }
 
   /// The file of the highest step. A checkpoint has its name only once it is whole.

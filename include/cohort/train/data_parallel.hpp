@@ -62,10 +62,10 @@ void sum_gradients(B& backend, const C& ranks, Adapter<T>& adapter) {
       all_gather(backend, ranks,
                  State{adapter.parameters().size(), adapter.version(), adapter.gradient().size()});
   for (const State& state : states) {
-    detail::require(state.parameters == states[0].parameters && state.version == states[0].version,
-                    "data parallel: the adapter of rank ", &state - states.data(), " has ",
-                    state.parameters, " parameters at version ", state.version,
-                    ", but rank 0's has ", states[0].parameters, " at version ", states[0].version);
+    require(state.parameters == states[0].parameters && state.version == states[0].version,
+            "data parallel: the adapter of rank ", &state - states.data(), " has ",
+            state.parameters, " parameters at version ", state.version, ", but rank 0's has ",
+            states[0].parameters, " at version ", states[0].version);
   }
   if (std::ranges::any_of(states, [](const State& state) { return state.gradient > 0; })) {
     all_reduce(backend, ranks, adapter.edit_gradient(backend));

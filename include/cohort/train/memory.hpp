@@ -123,8 +123,8 @@ MemoryPlan plan_memory(Index bytes, const ModelConfig& config, const MemoryJob& 
         {"stored_bytes", job.stored_bytes, 1, 4},
         {"tensor_parallel", job.tensor_parallel, 1, config.heads},
         {"other_bytes", job.other_bytes, 0, kMost * kMegabyte}}) {
-    detail::require(value >= least && value <= most, "memory budget: ", name, " is ", value,
-                    "; it must be ", least, " to ", most);
+    require(value >= least && value <= most, "memory budget: ", name, " is ", value,
+            "; it must be ", least, " to ", most);
   }
   const detail::MemoryUse<T> use{config, job};
   const bool samples = job.sequences > 0;
@@ -133,10 +133,9 @@ MemoryPlan plan_memory(Index bytes, const ModelConfig& config, const MemoryJob& 
   Index cache = samples ? use.longest : 0;
   const auto spare = [&] { return bytes - use.total(micro_batch, sequences, cache); };
   const Index least = use.total(micro_batch, sequences, cache);
-  detail::require(bytes >= least, "the memory budget is ", bytes / kMegabyte,
-                  " MB, but this job needs ", detail::divide_up(least, kMegabyte),
-                  " MB at the least, with sequences of up to ", use.longest,
-                  " tokens; raise the budget, or shorten them");
+  require(bytes >= least, "the memory budget is ", bytes / kMegabyte, " MB, but this job needs ",
+          divide_up(least, kMegabyte), " MB at the least, with sequences of up to ", use.longest,
+          " tokens; raise the budget, or shorten them");
 
   Index limit = bytes - spare() / 2;
   if (job.micro_batch_tokens == 0) {

@@ -11,21 +11,17 @@
 #include <vector>
 
 #include "cohort/core/file.hpp"
+#include "cohort/rollout/episode.hpp"
 #include "cohort/train/chart.hpp"
 #include "cohort/train/markup.hpp"
 
 namespace cohort {
 
 struct Transcript {
-  struct Piece {
-    std::string text{};
-    bool trained = false;
-  };
-
   Index step = 0;
   std::string title{};
   std::optional<double> reward{};
-  std::vector<Piece> pieces{};
+  std::vector<TranscriptPiece> pieces{};
 };
 
 struct Report {
@@ -182,7 +178,7 @@ inline std::string report_html(const Report& report) {
   constexpr std::size_t kLongestSettings = 20'000;
   const detail::Curves curves(report.metrics);
   const std::string title = detail::escape_markup(report.title);
-  std::string html = detail::concat(
+  std::string html = concat(
       R"(<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
@@ -194,26 +190,25 @@ inline std::string report_html(const Report& report) {
       report.running ? "<p class=\"dim\">Running. This page reloads every 15 seconds.</p>\n" : "");
   const std::size_t shown = std::min(report.warnings.size(), kMostWarnings);
   for (const std::string& warning : std::span(report.warnings).first(shown)) {
-    html += detail::concat("<p class=\"card warning\">",
-                           detail::escape_markup(warning, kLongestWarning), "</p>\n");
+    html += concat("<p class=\"card warning\">", detail::escape_markup(warning, kLongestWarning),
+                   "</p>\n");
   }
   if (shown < report.warnings.size()) {
-    html +=
-        detail::concat("<p>", report.warnings.size() - shown, " more warnings are left out.</p>\n");
+    html += concat("<p>", report.warnings.size() - shown, " more warnings are left out.</p>\n");
   }
   html += detail::headline_html(curves) + detail::charts_html("", detail::main_charts(), curves) +
           detail::transcripts_html(report.transcripts) +
           detail::charts_html("<h2>Other metrics</h2>\n", detail::other_charts(curves), curves);
   if (!report.settings.empty()) {
-    html += detail::concat("<h2>Settings</h2>\n<div class=\"card text\">",
-                           detail::escape_markup(report.settings, kLongestSettings), "</div>\n");
+    html += concat("<h2>Settings</h2>\n<div class=\"card text\">",
+                   detail::escape_markup(report.settings, kLongestSettings), "</div>\n");
   }
   return html + "</body></html>\n";
 }
 
 /// Replaces the file atomically, so a browser never finds half a page.
 inline void write_report(const std::filesystem::path& path, const Report& report) {
-  detail::write_file_atomically(path, report_html(report));
+  write_file_atomically(path, report_html(report));
 }
 
 }  // namespace cohort

@@ -10,24 +10,28 @@
 
 namespace cohort {
 
-/// Each row's response log-probs, under `adapter` or, if that is null, the base model. The rows go
-/// through the model about `batch_tokens` at a time, which changes no bit on Serial and Cpu.
+struct ScoreOptions {
+  double temperature = 1;     ///< that of sampling
+  Index batch_tokens = 4096;  ///< about so many in a pass; it changes no bit on Serial and Cpu
+};
+
+/// Each row's response log-probs, under `adapter` or, if that is null, the base model.
 template <Backend B, class T>
 std::vector<std::vector<T>> response_logprobs(B& backend, const Model<T>& model,
                                               std::type_identity_t<Adapter<T>*> adapter,
                                               std::span<const Experience> rows,
-                                              double temperature = 1, Index batch_tokens = 4096) {
+                                              const ScoreOptions& options = {}) {
   std::vector<std::vector<T>> all;
   while (all.size() < rows.size()) {
     std::vector<Sequence<T>> sequences;
     Index tokens = 0;
     for (const Experience& row : rows.subspan(all.size())) {
       tokens += std::ssize(row.tokens);
-      if (tokens > batch_tokens && !sequences.empty()) {
+      if (tokens > options.batch_tokens && !sequences.empty()) {
         break;
       }
       sequences.push_back(
-          {view(row.tokens), row.prompt_length, adapter, temperature, row.placeholder});
+          {view(row.tokens), row.prompt_length, adapter, options.temperature, row.placeholder});
     }
     const std::vector<T> flat =
         download(backend, forward(backend, model, sequences, {.for_backward = false}).logprobs());
@@ -51,8 +55,8 @@ struct HeldOutFit {
 template <class T>
 HeldOutFit held_out_fit(const std::vector<Experience>& rows,
                         const std::vector<std::vector<T>>& logprobs) {
-  detail::require(rows.size() == logprobs.size(), "held_out_fit: there are ", rows.size(),
-                  " rows, and log-probs for ", logprobs.size());
+  require(rows.size() == logprobs.size(), "held_out_fit: there are ", rows.size(),
+          " rows, and log-probs for ", logprobs.size());
   double total = 0;
   double tokens = 0;
   double chosen = 0;

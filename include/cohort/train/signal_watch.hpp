@@ -7,51 +7,42 @@
 
 #include "cohort/core/config.hpp"
 #include "cohort/core/error.hpp"
+#include "cohort/rollout/episode.hpp"
 #include "cohort/train/markup.hpp"
 
 namespace cohort {
-
-/// What one step sampled.
-struct StepSignal {
-  Index replies = 0;
-  Index missing_rewards = 0;
-  double truncated_fraction = 0;
-  Index groups = 0;          ///< of two or more replies with rewards
-  Index uniform_groups = 0;  ///< those of them whose rewards are all equal
-  std::optional<double> reward_mean{};
-};
 
 /// Warns of a step that lacks most of its rewards, and of `patience` steps in a row in which every
 /// group's rewards are equal, or most replies are truncated. Each warning comes once.
 class SignalWatch {
  public:
   explicit SignalWatch(Index patience = 3) : patience_(patience) {
-    detail::require(patience >= 1, "patience is ", patience, "; it must be at least 1");
+    require(patience >= 1, "patience is ", patience, "; it must be at least 1");
   }
 
   /// The warnings that this step brings.
-  std::vector<std::string> observe(const StepSignal& step) {
+  std::vector<std::string> observe(const EpisodeStats& step) {
     std::vector<std::string> warnings;
     const std::string lately =
-        patience_ == 1 ? "In this step" : detail::concat("For ", patience_, " steps");
-    if (missing_.starts(2 * step.missing_rewards > step.replies, 1)) {
-      warnings.push_back(detail::concat(
-          step.missing_rewards, " of ", step.replies,
+        patience_ == 1 ? "In this step" : concat("For ", patience_, " steps");
+    if (missing_.starts(2 * step.missing_rewards > step.count, 1)) {
+      warnings.push_back(concat(
+          step.missing_rewards, " of ", step.count,
           " replies got no reward, and so teach nothing. A reward or a tool is failing: check that "
           "it runs, that it answers in time, and that the rows have the fields it needs."));
     }
     if (truncated_.starts(step.truncated_fraction > 0.5, patience_)) {
-      warnings.push_back(detail::concat(
+      warnings.push_back(concat(
           lately, ", most replies (now ", detail::rounded(100 * step.truncated_fraction, 3),
           "%) were cut off at the length limit, so the reward sees unfinished answers. Raise "
           "max_tokens, or ask for shorter replies in the prompt."));
     }
     if (uniform_.starts(step.reward_mean && step.groups > 0 && step.uniform_groups >= step.groups,
                         patience_)) {
-      warnings.push_back(detail::concat(
-          lately, ", all replies to a problem got the same reward (mean ",
-          detail::rounded(step.reward_mean.value_or(0), 3),
-          "), so none is better than another and nothing is learned. ", remedy(step)));
+      warnings.push_back(concat(lately, ", all replies to a problem got the same reward (mean ",
+                                detail::rounded(step.reward_mean.value_or(0), 3),
+                                "), so none is better than another and nothing is learned. ",
+                                remedy(step)));
     }
     return warnings;
   }
@@ -69,7 +60,7 @@ class SignalWatch {
     }
   };
 
-  static const char* remedy(const StepSignal& step) {
+  static const char* remedy(const EpisodeStats& step) {
     if (step.reward_mean <= 0.0) {
       return "Read a transcript to check the reward; then try easier problems, partial credit, a "
              "larger group_size, or a supervised warm-up.";

@@ -133,8 +133,8 @@ class TensorBoardWriter {
   static std::filesystem::path next_file(const std::filesystem::path& folder, Index first_step) {
     constexpr std::string_view kPrefix = "events.out.tfevents.";
     constexpr std::string_view kSuffix = ".cohort";
-    detail::require(first_step >= 0, "first_step is ", first_step, "; it must be at least 0");
-    detail::make_folders(folder);
+    require(first_step >= 0, "first_step is ", first_step, "; it must be at least 0");
+    make_folders(folder);
     std::error_code error;
     const std::filesystem::directory_iterator listing(folder, error);
     if (error) {
@@ -149,19 +149,19 @@ class TensorBoardWriter {
       Index earlier = 0;
       std::from_chars(name.data() + kPrefix.size(), name.data() + name.size(), earlier);
       stamp = std::max(stamp - 1, earlier) + 1;
-      const std::string bytes = detail::read_file(path);
+      const std::string bytes = read_file(path);
       const std::string kept = detail::events::records_before(bytes, first_step);
       if (kept.empty() && ::unlink(path.c_str()) != 0) {
         detail::fail_on_path("remove", path);
       }
       if (!kept.empty() && kept != bytes) {
-        detail::write_file_atomically(path, kept);
+        write_file_atomically(path, kept);
       }
     }
-    return folder / detail::concat(kPrefix, stamp, kSuffix);
+    return folder / concat(kPrefix, stamp, kSuffix);
   }
 
-  detail::File file_;
+  File file_;
 };
 
 }  // namespace cohort

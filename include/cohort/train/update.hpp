@@ -46,20 +46,33 @@ struct UpdateStats {
   std::vector<Index> faulty_rows{};
 };
 
+/// The largest distance from the row's own log-probs to `logprobs`, over the tokens that the policy
+/// chose. It is NaN if any is, and 0 for a row that has none.
+template <class T>
+double logprob_gap(const Experience& row, View<const T> logprobs) {
+  require(std::ssize(row.logprobs) <= logprobs.size(), "logprob_gap: the row has ",
+          row.logprobs.size(), " log-probs, but ", logprobs.size(), " are given");
+  double gap = 0;
+  for (Index t = 0; t < std::ssize(row.logprobs); ++t) {
+    const double distance = std::abs(double{static_cast<float>(logprobs[t])} - row.logprobs[t]);
+    gap = row.acted(t) && (distance > gap || std::isnan(distance)) ? distance : gap;
+  }
+  return gap;
+}
+
 namespace detail {
 
 template <class T>
 void measure_gap(const std::vector<Experience>& rows, const std::vector<T>& logprobs, Index version,
                  UpdateStats& stats) {
-  double& gap = stats.logprob_gap_max;
-  const T* trainers = logprobs.data();
+  Index first = 0;
   for (const Experience& row : rows) {
-    for (Index t = 0; row.policy_version == version && t < std::ssize(row.logprobs); ++t) {
-      const double distance = std::abs(double{static_cast<float>(trainers[t])} - row.logprobs[t]);
-      gap = row.acted(t) && (distance > gap || std::isnan(distance)) ? distance : gap;
-      stats.compared_tokens += row.acted(t) ? 1 : 0;
+    if (row.policy_version == version && !row.logprobs.empty()) {
+      const double gap = logprob_gap(row, view(logprobs).slice(first, row.response_length()));
+      stats.logprob_gap_max = std::isnan(gap) ? gap : std::max(stats.logprob_gap_max, gap);
+      stats.compared_tokens += trained_tokens(row);
     }
-    trainers += row.response_length();
+    first += row.response_length();
   }
 }
 
@@ -99,12 +112,12 @@ template <Backend B, class T, Loss<B, T> L>
 UpdateStats accumulate_gradient(B& backend, const Model<T>& model, Adapter<T>& adapter,
                                 const L& objective, const std::vector<Experience>& rows,
                                 UpdateOptions options = {}) {
-  detail::require(options.micro_batch_tokens >= 1, "update: micro_batch_tokens is ",
-                  options.micro_batch_tokens, "; it must be at least 1");
+  require(options.micro_batch_tokens >= 1, "update: micro_batch_tokens is ",
+          options.micro_batch_tokens, "; it must be at least 1");
   check(rows);
   for (Index i = 0; i < std::ssize(rows); ++i) {  // before any row has added to the gradient
     if (takes_part(rows[i])) {
-      check_sequence(model.config(), detail::concat("row ", i), view(rows[i].tokens));
+      check_sequence(model.config(), concat("row ", i), view(rows[i].tokens));
     }
   }
   options.loss.denominators = options.loss.denominators.value_or(count_denominators(rows));

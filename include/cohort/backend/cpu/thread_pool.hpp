@@ -17,7 +17,7 @@
 
 #include "cohort/core/config.hpp"
 
-namespace cohort::detail {
+namespace cohort {
 
 /// The cores that this process may run on.
 inline int available_cores() {
@@ -42,6 +42,8 @@ inline int available_cores() {
   const unsigned cores = std::thread::hardware_concurrency();
   return cores == 0 ? 1 : static_cast<int>(cores);
 }
+
+namespace detail {
 
 inline int current_core() {
 #if defined(__linux__)
@@ -226,4 +228,5 @@ class ThreadPool {
   std::vector<std::thread> workers_;
 };
 
-}  // namespace cohort::detail
+}  // namespace detail
+}  // namespace cohort

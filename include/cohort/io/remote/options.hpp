@@ -35,31 +35,25 @@ struct RemoteOptions {
 
   /// A token's text, needed for stop strings: `Tokenizer::bytes`, for one.
   std::function<std::string_view(Token)> token_bytes{};
+
+  void check() const {
+    require(kind == "sglang" || kind == "vllm" || kind == "llama.cpp", "engine: unknown kind '",
+            kind, "'; choose from sglang, vllm, llama.cpp");
+    // Errors quote the address, so it may hold no secret.
+    require(
+        (url.starts_with("http://") || url.starts_with("https://")) &&
+            url.find_first_of("@?# ") == std::string::npos,
+        "engine: url must have the form http://HOST:PORT, or https://, with no password or query");
+    require(api_key.find_first_of("\r\n") == std::string::npos,
+            "engine: the API key must be one line");
+    require(connections >= 1, "engine: connections is ", connections, "; it must be at least 1");
+    require(retries >= 0, "engine: retries is ", retries, "; it must be at least 0");
+    require(timeout_seconds > 0 && timeout_seconds <= 1e6, "engine: timeout_seconds is ",
+            timeout_seconds, "; it must be above 0 and at most 1000000");
+    require(retry_seconds >= 0 && retry_seconds <= 3600, "engine: retry_seconds is ", retry_seconds,
+            "; it must be 0 to 3600");
+    require(!processed_logprobs || kind == "vllm", "engine: processed_logprobs is only for vllm");
+  }
 };
 
-namespace detail {
-
-inline void check_remote_options(const RemoteOptions& options) {
-  require(options.kind == "sglang" || options.kind == "vllm" || options.kind == "llama.cpp",
-          "engine: unknown kind '", options.kind, "'; choose from sglang, vllm, llama.cpp");
-  // Errors quote the address, so it may hold no secret.
-  require(
-      (options.url.starts_with("http://") || options.url.starts_with("https://")) &&
-          options.url.find_first_of("@?# ") == std::string::npos,
-      "engine: url must have the form http://HOST:PORT, or https://, with no password or query");
-  require(options.api_key.find_first_of("\r\n") == std::string::npos,
-          "engine: the API key must be one line");
-  require(options.connections >= 1, "engine: connections is ", options.connections,
-          "; it must be at least 1");
-  require(options.retries >= 0, "engine: retries is ", options.retries, "; it must be at least 0");
-  require(options.timeout_seconds > 0 && options.timeout_seconds <= 1e6,
-          "engine: timeout_seconds is ", options.timeout_seconds,
-          "; it must be above 0 and at most 1000000");
-  require(options.retry_seconds >= 0 && options.retry_seconds <= 3600, "engine: retry_seconds is ",
-          options.retry_seconds, "; it must be 0 to 3600");
-  require(!options.processed_logprobs || options.kind == "vllm",
-          "engine: processed_logprobs is only for vllm");
-}
-
-}  // namespace detail
 }  // namespace cohort

@@ -27,20 +27,20 @@ class Safetensors {
   /// Opens model.safetensors, or else the shards that model.safetensors.index.json lists.
   static Safetensors open_folder(const std::filesystem::path& folder) {
     std::error_code ignored;
-    detail::require(is_directory(folder, ignored), "there is no folder ", folder.string());
+    require(is_directory(folder, ignored), "there is no folder ", folder.string());
     if (exists(folder / detail::kWeightsFile, ignored)) {
       return Safetensors(folder / detail::kWeightsFile);
     }
     const auto index = folder / detail::kShardIndexFile;
-    detail::require(exists(index, ignored), folder.string(), " has neither ", detail::kWeightsFile,
-                    " nor ", detail::kShardIndexFile, "; weights must be in safetensors format");
+    require(exists(index, ignored), folder.string(), " has neither ", detail::kWeightsFile, " nor ",
+            detail::kShardIndexFile, "; weights must be in safetensors format");
     Safetensors all;
     all.source_ = folder.string();
     for (const auto& [shard, names] : detail::read_shard_index(index)) {
       all.add(folder / shard);
       for (const std::string& name : names) {
-        detail::require(all.contains(name) && all.info(name).file == folder / shard, index.string(),
-                        " puts tensor '", name, "' in ", shard, ", which lacks it");
+        require(all.contains(name) && all.info(name).file == folder / shard, index.string(),
+                " puts tensor '", name, "' in ", shard, ", which lacks it");
       }
     }
     return all;
@@ -60,7 +60,7 @@ class Safetensors {
 
   const TensorInfo& info(const std::string& name) const {
     const auto found = tensors_.find(name);
-    detail::require(found != tensors_.end(), source_, " has no tensor '", name, "'");
+    require(found != tensors_.end(), source_, " has no tensor '", name, "'");
     return found->second;
   }
 
@@ -94,8 +94,8 @@ class Safetensors {
       refuse(name, "a part of it is read only in that type");
     }
     constexpr Index kBytes = sizeof(T);
-    detail::require(first >= 0 && values.size() <= tensor.bytes / kBytes - first, source_,
-                    ": tensor '", name, "' has no ", values.size(), " values from ", first, " on");
+    require(first >= 0 && values.size() <= tensor.bytes / kBytes - first, source_, ": tensor '",
+            name, "' has no ", values.size(), " values from ", first, " on");
     files_.at(tensor.file)
         .read_at(tensor.offset + first * kBytes, values.data(), values.size() * kBytes);
   }
@@ -104,26 +104,25 @@ class Safetensors {
   Safetensors() = default;
 
   void add(const std::filesystem::path& path) {
-    const detail::File& file = files_.try_emplace(path, path).first->second;
+    const File& file = files_.try_emplace(path, path).first->second;
     detail::SafetensorsHeader header = detail::read_safetensors_header(file);
     metadata_.merge(header.metadata);
     tensors_.merge(header.tensors);
     if (!header.tensors.empty()) {
       const std::string& name = header.tensors.begin()->first;
-      detail::fail("tensor '", name, "' is in both ", info(name).file.string(), " and ",
-                   path.string());
+      fail("tensor '", name, "' is in both ", info(name).file.string(), " and ", path.string());
     }
   }
 
   [[noreturn]] void refuse(const std::string& name, const std::string& reason) const {
-    detail::fail(info(name).file.string(), ": tensor '", name, "' is ", info(name).dtype_name, "; ",
-                 reason);
+    fail(info(name).file.string(), ": tensor '", name, "' is ", info(name).dtype_name, "; ",
+         reason);
   }
 
   template <class T, class Stored>
   std::vector<T> widen(const std::string& name) const {
     const TensorInfo& tensor = info(name);
-    const detail::File& file = files_.at(tensor.file);
+    const File& file = files_.at(tensor.file);
     const std::size_t count = static_cast<std::size_t>(tensor.bytes) / sizeof(Stored);
     if constexpr (std::is_same_v<T, Stored>) {
       std::vector<T> values(count);
@@ -140,14 +139,14 @@ class Safetensors {
       }
       return values;
     } else {
-      refuse(name, detail::concat("reading it as ",
-                                  detail::kStoredTypes[static_cast<int>(dtype_of<T>)].name,
-                                  " would round it"));
+      refuse(name,
+             concat("reading it as ", detail::kStoredTypes[static_cast<int>(dtype_of<T>)].name,
+                    " would round it"));
     }
   }
 
   std::string source_;
-  std::map<std::filesystem::path, detail::File> files_;
+  std::map<std::filesystem::path, File> files_;
   std::map<std::string, TensorInfo> tensors_;
   SafetensorsMetadata metadata_;
 };

@@ -42,10 +42,10 @@ inline void write_safetensors(const std::filesystem::path& path,
                               std::vector<SafetensorsEntry> entries,
                               const SafetensorsMetadata& metadata = {}) {
   const auto what = [&](const SafetensorsEntry& entry) {
-    return detail::concat(path.string(), ": tensor '", entry.name, "'");
+    return concat(path.string(), ": tensor '", entry.name, "'");
   };
   const auto type = [&](const SafetensorsEntry& entry) {
-    detail::require(entry.dtype != DType::other, what(entry), " must be bf16, f16, f32 or f64");
+    require(entry.dtype != DType::other, what(entry), " must be bf16, f16, f32 or f64");
     return detail::kStoredTypes[static_cast<int>(entry.dtype)];
   };
   const auto size = [&](const SafetensorsEntry& entry) {
@@ -60,9 +60,9 @@ inline void write_safetensors(const std::filesystem::path& path,
   }
   Index end = 0;
   for (const SafetensorsEntry& entry : entries) {
-    detail::require(!header.contains(entry.name) && entry.name != detail::kSafetensorsMetadataKey,
-                    what(entry), ": that name is taken");
-    detail::require(entry.bytes != nullptr, what(entry), " has no function for its bytes");
+    require(!header.contains(entry.name) && entry.name != detail::kSafetensorsMetadataKey,
+            what(entry), ": that name is taken");
+    require(entry.bytes != nullptr, what(entry), " has no function for its bytes");
     const Index start = std::exchange(end, end + size(entry));
     header[entry.name] = {
         {"dtype", type(entry).name}, {"shape", entry.shape}, {"data_offsets", {start, end}}};
@@ -71,20 +71,20 @@ inline void write_safetensors(const std::filesystem::path& path,
   try {
     text = header.dump();
   } catch (const Json::exception&) {
-    detail::fail(path.string(), ": tensor names and metadata must be valid UTF-8");
+    fail(path.string(), ": tensor names and metadata must be valid UTF-8");
   }
-  text.resize(detail::round_up(std::ssize(text), 8), ' ');
-  detail::require(std::ssize(text) <= detail::kMaxSafetensorsHeader, path.string(),
-                  ": a header of ", text.size(), " bytes is more than the format allows");
+  text.resize(round_up(std::ssize(text), 8), ' ');
+  require(std::ssize(text) <= detail::kMaxSafetensorsHeader, path.string(), ": a header of ",
+          text.size(), " bytes is more than the format allows");
 
-  detail::AtomicWriter writer(path);
+  AtomicWriter writer(path);
   const std::uint64_t length = text.size();
   writer.write(&length, sizeof(length));
   writer.write(text);
   for (const SafetensorsEntry& entry : entries) {
     const std::string bytes = entry.bytes();
-    detail::require(std::ssize(bytes) == size(entry), what(entry), ": its shape and type need ",
-                    size(entry), " bytes, but it has ", bytes.size());
+    require(std::ssize(bytes) == size(entry), what(entry), ": its shape and type need ",
+            size(entry), " bytes, but it has ", bytes.size());
     writer.write(bytes);
   }
   writer.commit();

@@ -12,16 +12,16 @@
 namespace cohort {
 
 /// The tools called "calculator", "exec:COMMAND" or "http://…".
-inline std::vector<Tool> make_tools(std::string_view name, const ExecOptions& exec = {},
-                                    const HttpOptions& http = {}) {
+inline std::vector<Tool> tools_by_name(std::string_view name, const ExecOptions& exec = {},
+                                       const HttpOptions& http = {}) {
   if (name.starts_with("exec:")) {
     return exec_tools(std::string(name.substr(5)), exec);
   }
   if (detail::is_http_address(name)) {
     return http_tools(std::string(name), http);
   }
-  detail::require(name == "calculator", "unknown tool '", name,
-                  "'; choose one of: calculator, exec:COMMAND, http://ADDRESS");
+  require(name == "calculator", "unknown tool '", name,
+          "'; choose one of: calculator, exec:COMMAND, http://ADDRESS");
   return {calculator()};
 }
 

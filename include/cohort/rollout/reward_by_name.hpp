@@ -47,7 +47,7 @@ inline Choices<Maker<AnyReward>> reward_makers() {
          LengthReward made;
          spec.read("min", made.min).read("max", made.max).read("fade", made.fade);
          spec.read<Unit>("unit", made.unit,
-                         {{"characters", Unit::kCharacters}, {"words", Unit::kWords}});
+                         {{"characters", Unit::characters}, {"words", Unit::words}});
          return spec.finish(made);
        }},
       {"repetition",
@@ -65,8 +65,8 @@ inline Choices<Maker<AnyReward>> reward_makers() {
 
 /// The reward called "math", "exact", "format", "length", "repetition" or "countdown", with its
 /// members as in "length:max=200,unit=words"; or "regex:PATTERN", "exec:COMMAND" or "http://…".
-inline AnyReward make_reward(std::string_view name, const ExecOptions& exec = {},
-                             const HttpOptions& http = {}) {
+inline AnyReward reward_by_name(std::string_view name, const ExecOptions& exec = {},
+                                const HttpOptions& http = {}) {
   const std::string_view kind = name.substr(0, name.find(':'));
   const std::string rest(name.substr(std::min(kind.size() + 1, name.size())));
   if (kind == "regex") {
@@ -85,27 +85,27 @@ inline AnyReward make_reward(std::string_view name, const ExecOptions& exec = {}
       return make(spec);
     }
   }
-  detail::fail("unknown reward '", kind,
-               "'; choose one of: ", detail::join_names(detail::names_of(makers)),
-               ", regex:PATTERN, exec:COMMAND, http://ADDRESS");
+  fail("unknown reward '", kind, "'; choose one of: ", join_names(detail::names_of(makers)),
+       ", regex:PATTERN, exec:COMMAND, http://ADDRESS");
 }
 
 struct WeightedName {
   double weight = 1;
-  std::string name{};  ///< as for `make_reward`
+  std::string name{};  ///< as for `reward_by_name`
 };
 
 /// The sum of rewards by name. Each part is called by its kind, such as "exec", and a kind's later
 /// terms "exec_2" and so on, which keeps commands and addresses out of the metrics.
-inline WeightedSum make_weighted_sum(const std::vector<WeightedName>& names,
-                                     const ExecOptions& exec = {}, const HttpOptions& http = {}) {
+inline WeightedSum weighted_sum_by_name(const std::vector<WeightedName>& names,
+                                        const ExecOptions& exec = {},
+                                        const HttpOptions& http = {}) {
   std::vector<WeightedSum::Term> terms;
   std::vector<std::string> kinds;
   for (const auto& [weight, name] : names) {
     const std::string& kind = kinds.emplace_back(name.substr(0, name.find(':')));
     const auto count = std::ranges::count(kinds, kind);
-    terms.push_back({weight, count == 1 ? kind : detail::concat(kind, '_', count),
-                     make_reward(name, exec, http)});
+    terms.push_back(
+        {weight, count == 1 ? kind : concat(kind, '_', count), reward_by_name(name, exec, http)});
   }
   return WeightedSum(std::move(terms));
 }
