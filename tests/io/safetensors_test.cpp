@@ -87,6 +87,7 @@ TEST_CASE("a corrupt safetensors header is refused on opening") {
       {file(tensor("a", "2", "8,0"), 8), "a start and an end"},
       {file(tensor("a", "2", "0,9223372036854775807"), 8), "truncated"},
       {file(tensor("a", "2", "0,18446744073709551615"), 8), "must be an integer from"},
+      {file(R"("a":{"dtype":"F4","shape":[3],"data_offsets":[0,2]})", 2), "whole bytes"},
       {file(R"("__metadata__":{"step":1})", 0), "'step' must be a string"},
       {file(R"("a":{"dtype":"F32","data_offsets":[0,0]})", 0), "'shape' is missing"}};
   const Scratch scratch;

@@ -95,7 +95,8 @@ inline Index tensor_bytes(const std::vector<Index>& shape, Index bits, std::stri
             ": its shape is too large");
     bits *= extent;
   }
-  return divide_up(bits, 8);
+  require(bits % 8 == 0, what, ": its shape and type do not fill whole bytes");
+  return bits / 8;
 }
 
 struct SafetensorsHeader {
