@@ -65,6 +65,32 @@ def test_shards_give_the_same_bits(model, tokens):
     assert scored(model, tokens) == expected
 
 
+def test_tied_weights_may_be_stored_as_the_head_alone(tmp_path, tokens):
+    model = tiny_models.write_model(tmp_path / "model", "qwen3")
+    expected = scored(model, tokens)
+    config = json.loads((model / "config.json").read_text())
+    tensors = tiny_models.model_tensors(config)
+    tensors["lm_head.weight"] = tensors.pop("model.embed_tokens.weight")
+    tiny_models.write_tensors(model / "model.safetensors", tensors, "BF16")
+    assert scored(model, tokens) == expected
+    (model / "config.json").write_text(json.dumps(config | {"tie_word_embeddings": False}))
+    assert "embed_tokens" in error("score", "--model", model, "--data", tokens)
+
+
+def test_a_folder_that_transformers_reads_another_way_is_refused(model, tokens):
+    flags = ["score", "--model", model, "--data", tokens]
+    tiny_models.write_adapter(model)
+    assert "also holds an adapter" in error(*flags)
+    (model / "adapter_config.json").unlink()
+    for key, value in {
+        "transformers_weights": "other.safetensors",
+        "configuration_files": ["config.4.0.0.json"],
+        "per_layer_config": {"1": {"rms_norm_eps": 1.0}},
+    }.items():
+        (model / "config.json").write_text(json.dumps(tiny_models.BASE | {key: value}))
+        assert key in error(*flags)
+
+
 def test_merging_a_head_adapter_unties_the_head_and_keeps_the_embeddings(tmp_path):
     model = tiny_models.write_model(tmp_path / "model", "qwen3")
     adapter = tiny_models.write_adapter(tmp_path / "adapter", "qwen3")

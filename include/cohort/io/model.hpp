@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <set>
 #include <string>
+#include <system_error>
 
 #include "cohort/dist/tensor_parallel.hpp"
 #include "cohort/io/hub.hpp"
@@ -16,10 +17,15 @@ namespace detail {
 /// The weights of a folder, which must be those that its config describes and no others.
 inline Safetensors open_weights(const std::filesystem::path& folder, const ModelConfig& config) {
   Safetensors file = Safetensors::open_folder(folder);
+  std::error_code ignored;
+  require(!std::filesystem::exists(folder / "adapter_config.json", ignored), folder.string(),
+          " also holds an adapter, which transformers would apply; move adapter_config.json and "
+          "its weights to a folder of their own");
   std::set<std::string> known;
   for (const auto& [name, shape] : tensors_of(config)) {
-    check_tensor_shape(file, name, shape);
-    known.insert(name);
+    const std::string stored = config.tied_head ? stored_name(file, name) : name;
+    check_tensor_shape(file, stored, shape);
+    known.insert(stored);
   }
   for (const std::string& name : file.names()) {
     if (known.contains(name) || name.ends_with("rotary_emb.inv_freq")) {

@@ -35,6 +35,10 @@ inline void refuse_other_decoders(const Json& file, const std::string& what,
   allow_only(file, "hidden_act", what, {"silu", "swish"});
   allow_only(file, "quantization_config", what);
   allow_only(file, "auto_map", what);
+  allow_only(file, "per_layer_config", what, {Json::object()});
+  // With these, transformers reads other files than the usual ones.
+  allow_only(file, "configuration_files", what);
+  allow_only(file, "transformers_weights", what);
   allow_only(file, "partial_rotary_factor", what, {1});
   allow_only(file, "is_causal", what, {true});
   for (const char* flag : {"use_sliding_window", "rope_interleaved", "use_mrope"}) {

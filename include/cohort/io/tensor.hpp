@@ -67,9 +67,16 @@ std::vector<W> read_finite(const Safetensors& file, const std::string& name, Ind
   return finite(file, name, std::move(values));
 }
 
-inline HostTensor read_tensor(const Safetensors& file, const std::string& name,
+/// Of tied embeddings and head, a file may keep either one.
+inline std::string stored_name(const Safetensors& file, const std::string& name) {
+  const std::string head = "lm_head.weight";
+  return name == kEmbeddingName && !file.contains(name) && file.contains(head) ? head : name;
+}
+
+inline HostTensor read_tensor(const Safetensors& file, const std::string& wanted,
                               const std::vector<Index>& shape,
                               std::optional<TensorPart> part = {}) {
+  const std::string name = stored_name(file, wanted);
   check_tensor_shape(file, name, shape);
   const auto read = [&]<class W>(W) -> HostTensor {
     return part && file.info(name).dtype == dtype_of<W>
