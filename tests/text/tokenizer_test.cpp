@@ -90,6 +90,38 @@ TEST_CASE("added tokens are matched leftmost and longest, with their flags") {
   CHECK(cut(file, "<|eot_id|><think>", {.special_as_text = true}) == "</|/e/o/t/_/i/d/|/>/<think>");
 }
 
+TEST_CASE("a token is found in the white space that another strips") {
+  Json file = tiny_file();
+  add_token(file, "<r>", {{"rstrip", true}});
+  add_token(file, "\n", Json::object());
+  add_token(file, "\t", {{"rstrip", true}});
+  CHECK(cut(file, "<r> \n b") == "<r>/\n/ /b");
+  CHECK(cut(file, "<r> \t \t b") == "<r>/\t/\t/b");
+}
+
+TEST_CASE("a special token that is matched after NFC stays text where it must") {
+  Json file = tiny_file();
+  file["normalizer"] = {{"type", "NFC"}};
+  add_token(file, "<n>", {{"special", true}, {"normalized", true}});
+  const Tokenizer tokenizer = Tokenizer::from_json(file);
+  const Tokens tokens = tokenizer.encode_parts(
+      {{"\u212a\u212a<n>", false}, {"<n>\u212a\u212a", true}, {"<n>", false}});
+  CHECK(pieces(tokenizer, tokens) == "K/K/<n>/</n/>/K/K/<n>");
+}
+
+TEST_CASE("a pattern that Oniguruma reads differently is refused") {
+  for (const char* pattern :
+       {R"(\p{Han})", R"([\p{Hiragana}])", R"(\pL)", "a{2}?", "a(?i)b|c", "(?im:a.)", "(?s).",
+        R"((?i:a|([\p{Lu}])))", "(?i:sS)", "(?i)st", "(?i:\u00df)", "[]a]", "(*ANY)a"}) {
+    CAPTURE(pattern);
+    CHECK_THAT(error_of([&] { cut(file_with_pattern(pattern), "a"); }), contains("pattern syntax"));
+  }
+  for (const char* pattern :
+       {R"((?i:'s|'t|'ll)|\p{Lu}?ss)", "'(?i:[sdmt]|ll)", "(?i)b", "b{1,2}?"}) {
+    CHECK(cut(file_with_pattern(pattern), "aa") == "aa");
+  }
+}
+
 TEST_CASE("the post-processor's tokens are added on request only") {
   Json file = tiny_file();
   file["post_processor"] = Json::parse(R"({"type": "Sequence", "processors": [
@@ -189,6 +221,8 @@ TEST_CASE("what we do not implement is refused by name") {
       {"/model/vocab/ab", "5", "two tokens have the id 5"},
       {"/model/vocab/ab", "4000000000", "the id of token 'ab'"},
       {"/model/merges/0", R"("b q")", "needs the token 'bq'"},
+      {"/model/merges/0", R"(["b", "c", "d"])", "not two tokens"},
+      {"/added_tokens", "{}", "must be a list"},
       {"/model/merges", "7", "malformed"},
   }));
   Json file = file_with_pattern("a");
@@ -230,6 +264,57 @@ TEST_CASE("a folder's configuration may hold more added tokens") {
   CHECK(load_tokenizer(folder.path()).encode("<think></think>") == Tokens{271, 272});
   folder.write("tokenizer_config.json", R"({"added_tokens_decoder": {"x": 1}})");
   CHECK_THAT(error_of([&] { load_tokenizer(folder.path()); }), contains("tokenizer_config.json"));
+}
+
+TEST_CASE("a folder's configuration has the last word on an added token's flags") {
+  const Scratch folder;
+  folder.write("tokenizer.json", tiny_file().dump());
+  folder.write("tokenizer_config.json", R"({"added_tokens_decoder": {
+    "266": {"content": "<|im_end|>", "special": false},
+    "271": {"content": "<think>", "special": true, "rstrip": true},
+    "272": {"content": "a<th"}}})");
+  const Tokenizer tokenizer = load_tokenizer(folder.path());
+  CHECK(tokenizer.encode("a<think> b") == Tokens{'a', 271, 'b'});
+  CHECK(tokenizer.is_special(266));
+  CHECK(tokenizer.is_special(271));
+}
+
+TEST_CASE("the tokens that a folder names are special, and new ones take the next ids") {
+  const Scratch folder;
+  folder.write("tokenizer.json", tiny_file().dump());
+  const std::string name = GENERATE("tokenizer_config.json", "special_tokens_map.json");
+  folder.write(name, R"({"additional_special_tokens": ["<x>"], "pad_token": "<p>", "unk_token": "!",
+    "bos_token": null, "eos_token": {"content": "<e>", "lstrip": true}, "own_token": "<think>"})");
+  const Tokenizer tokenizer = load_tokenizer(folder.path());
+  const Tokens tokens = tokenizer.encode("a <e><p><x>!<think>");
+  CHECK(tokens == Tokens{'a', 272, 273, 274, '!', 271});
+  CHECK(tokenizer.decode(view(tokens), {.skip_special = true}) == "a");
+}
+
+TEST_CASE("the older files of tokens count only without added_tokens_decoder") {
+  const Scratch folder;
+  Json file = tiny_file();
+  file.erase("added_tokens");
+  folder.write("tokenizer.json", file.dump());
+  folder.write("added_tokens.json", R"({"<a>": 266, "<b>": 265})");
+  folder.write("special_tokens_map.json", R"({"pad_token": "<p>"})");
+  CHECK(load_tokenizer(folder.path()).encode("<a><b><p>") == Tokens{266, 265, 267});
+  folder.write("tokenizer_config.json", R"({"added_tokens_decoder": {}})");
+  CHECK(load_tokenizer(folder.path()).size() == 265);
+}
+
+TEST_CASE("an option of the configuration that would change ids is refused") {
+  const Scratch folder;
+  folder.write("tokenizer.json", tiny_file().dump());
+  const Json options = Json::parse(R"({"split_special_tokens": true, "add_prefix_space": true,
+    "fast_tokenizer_files": ["tokenizer.4.json"], "own_token": "<new>", "eos_token": 2})");
+  for (const auto& item : options.items()) {
+    folder.write("tokenizer_config.json", Json{{item.key(), item.value()}}.dump());
+    CHECK_THAT(error_of([&] { load_tokenizer(folder.path()); }), contains(item.key()));
+  }
+  folder.write("tokenizer_config.json",
+               R"({"add_prefix_space": true, "tokenizer_class": "PreTrainedTokenizerFast"})");
+  CHECK(load_tokenizer(folder.path()).encode("a") == Tokens{'a'});
 }
 
 }  // namespace cohort::test

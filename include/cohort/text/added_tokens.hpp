@@ -1,6 +1,7 @@
 // Finds a tokenizer's added tokens, such as <|im_end|>, which are matched before words are cut.
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <string_view>
@@ -42,6 +43,7 @@ class AddedTokens {
   template <class IsPlain, class OnText, class OnToken>
   void split(std::string_view text, IsPlain is_plain, OnText on_text, OnToken on_token) const {
     std::size_t done = 0;
+    std::size_t stripped = 0;  // so that no white space is read twice
     for (std::size_t at = 0; at < text.size();) {
       const auto [token, size] = longest_prefix(text.substr(at));
       if (token == nullptr) {
@@ -56,15 +58,18 @@ class AddedTokens {
         at = plain_end;
         continue;
       }
-      const std::string_view before = text.substr(done, at - done);
-      const std::string_view after = text.substr(at + size);
+      const std::string_view before = text.substr(done, at - std::min(at, done));
       const std::size_t kept = (token->strip_left ? trim_right(before, is_space) : before).size();
       if (kept > 0) {
         on_text(done, kept);
       }
       on_token(token->id);
-      done = text.size() - (token->strip_right ? trim_left(after, is_space) : after).size();
-      at = done;
+      // The search goes on inside stripped white space, which may hold tokens of its own.
+      at += size;
+      if (token->strip_right) {
+        stripped = text.size() - trim_left(text.substr(std::max(at, stripped)), is_space).size();
+      }
+      done = token->strip_right ? stripped : at;
     }
     if (done < text.size()) {
       on_text(done, text.size() - done);

@@ -124,8 +124,13 @@ class Tokenizer {
     const auto on_raw_text = [&](std::size_t begin, std::size_t count) {
       const std::string_view raw = text.substr(begin, count);
       const std::string normalized = stages_->nfc ? detail::to_nfc(raw) : std::string(raw);
-      // Under a normaliser no token of this stage is special, so the offsets cannot have moved.
-      const auto is_plain = [&](std::size_t at) { return plain[begin + at]; };
+      std::vector<bool> moved;  // Few tokenizers have a special token at this stage.
+      const auto is_plain = [&](std::size_t at) -> bool {
+        if (moved.empty()) {
+          moved = plain_after_normalizing(raw, plain, begin);
+        }
+        return moved[at];
+      };
       const auto on_text = [&](std::size_t at, std::size_t length) {
         append_words(std::string_view(normalized).substr(at, length), tokens);
       };
@@ -133,6 +138,20 @@ class Tokenizer {
     };
     const auto is_plain = [&](std::size_t at) { return plain[at]; };
     stages_->raw_tokens.split(text, is_plain, on_raw_text, on_token);
+  }
+
+  /// The marks of `raw`, which start at `plain[begin]`, for the bytes of its normal form.
+  std::vector<bool> plain_after_normalizing(std::string_view raw, const std::vector<bool>& plain,
+                                            std::size_t begin) const {
+    std::vector<bool> moved;
+    for (std::size_t end = 0; end < raw.size();) {
+      const bool mark = plain[begin + end];
+      end += detail::character_at(raw, end).size;
+      if (end == raw.size() || plain[begin + end] != mark) {
+        moved.resize(stages_->nfc ? detail::to_nfc(raw.substr(0, end)).size() : end, mark);
+      }
+    }
+    return moved;
   }
 
   void append_words(std::string_view text, std::vector<Token>& tokens) const {

@@ -124,6 +124,7 @@ class TokenizerReader {
       right = left.substr(space + 1);
       left.resize(space);
     } else {
+      require(merge.size() == 2, "the merge ", excerpt(merge), " is not two tokens");
       right = merge.at(1).get<std::string>();
     }
     const auto id = [&](const std::string& spelling) {
@@ -167,6 +168,7 @@ class TokenizerReader {
   }
 
   void read_added_tokens(const Json& tokens) {
+    require(tokens.is_array() || tokens.is_null(), "added_tokens must be a list");
     auto next_id = static_cast<Token>(ids_.size());
     for (const Json& token : tokens) {
       const auto& text = token.at("content").get_ref<const std::string&>();
@@ -185,8 +187,6 @@ class TokenizerReader {
               ", but its place in the vocabulary is ", known->second);
       entry(added.id) = {bytes_of_spelling(text).value_or(text), added.special};
       if (token.value("normalized", false)) {
-        require(!added.special || !stages_.nfc, owner,
-                "special with normalized is not supported under a normalizer");
         stages_.normalized_tokens.add(stages_.nfc ? to_nfc(text) : text, added);
       } else {
         stages_.raw_tokens.add(text, added);
