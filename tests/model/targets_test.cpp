@@ -79,7 +79,7 @@ TEST_CASE_METHOD(TargetsFixture, "the sampler reports the likeliest tokens, with
   const std::vector<float> logprobs = logprobs_of(
       cpu, model,
       {{view(tokens), 12, &adapter, 0.7, false, as_matrix(view(std::as_const(all)), 1100)}});
-  std::ranges::stable_sort(all, std::greater(), [&](Token token) { return logprobs[token]; });
+  std::ranges::sort(all, {}, [&](Token token) { return std::pair(-logprobs[token], token); });
   for (Index i = 0; i < 4; ++i) {
     CHECK(completion.top[i] == ScoredToken{all[i], logprobs[all[i]]});
   }

@@ -38,7 +38,6 @@ template <class... Parts>
 /// A client's text, in quotes and cut short, for a message.
 std::string quote(std::string_view text);
 
-/// "a, b, c"
 using Failed = std::function<void(std::exception_ptr)>;
 
 /// Where queued work reports, on a model's own thread. If `done` throws, `failed` gets the error.

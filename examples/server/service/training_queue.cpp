@@ -96,22 +96,23 @@ TrainingQueue::Part TrainingQueue::next_part(Queue& queue) const {
 
 // Whoever has waited longest goes first, and others fill what is left of the pass.
 std::vector<TrainingQueue::Part> TrainingQueue::choose_parts() {
-  std::vector<Queue*> ready;
+  std::list<Queue*> ready;
   for (Queue& queue : queues_) {
     if (!queue.jobs.empty() && !queue.jobs.front().task &&
         queue.jobs.front().session->tenant.tokens.ready()) {
       ready.push_back(&queue);
     }
   }
-  std::ranges::stable_sort(ready, {}, [&](const Queue* queue) {
+  const auto place = [&](const Queue* queue) {
     return std::pair(turns_[&queue->jobs.front().session->tenant], queue->turn);
-  });
+  };
+  ready.sort([&](const Queue* a, const Queue* b) { return place(a) < place(b); });
   std::vector<Part> parts;
   Index tokens = 0;
   for (Queue* queue : ready) {
     const TrainingJob& job = queue->jobs.front();
     const Part part = next_part(*queue);
-    if (parts.empty() || (job.pass.backward == ready[0]->jobs.front().pass.backward &&
+    if (parts.empty() || (job.pass.backward == ready.front()->jobs.front().pass.backward &&
                           tokens + part.tokens <= batching_.pass_tokens)) {
       parts.push_back(part);
       tokens += part.tokens;

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "cohort/core/buffer.hpp"
+#include "cohort/core/sort.hpp"
 #include "cohort/experience/moments.hpp"
 
 namespace cohort {
@@ -92,7 +93,7 @@ AdvantageStats estimate_groups(const E& estimator, std::vector<Outcome> outcomes
   }
   const auto by_group = [](const Outcome& a, const Outcome& b) { return a.group < b.group; };
   if (!std::is_sorted(outcomes.begin(), outcomes.end(), by_group)) {
-    std::stable_sort(outcomes.begin(), outcomes.end(), by_group);
+    sort_stably(outcomes, by_group);
   }
   const Index count = std::ssize(outcomes);
   std::vector<double> rewards(outcomes.size());

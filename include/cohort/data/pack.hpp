@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "cohort/core/sort.hpp"
 #include "cohort/data/dataset.hpp"
 
 namespace cohort {
@@ -26,8 +27,7 @@ inline std::vector<std::vector<Index>> plan_packs(const std::vector<Index>& leng
                                                   Index max_tokens, Index first) {
   std::vector<Index> order(lengths.size());
   std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(),
-                   [&](Index a, Index b) { return lengths[a] > lengths[b]; });
+  sort_stably(order, [&](Index a, Index b) { return lengths[a] > lengths[b]; });
   std::vector<std::vector<Index>> packs;
   std::multimap<Index, std::size_t> by_room;
   for (const Index item : order) {

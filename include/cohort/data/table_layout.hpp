@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "cohort/core/sort.hpp"
 #include "cohort/data/row.hpp"
 
 namespace cohort::detail {
@@ -136,8 +137,8 @@ TableLayout find_layout(std::string_view sample, std::string_view delimiters,
   for (const char delimiter : delimiters) {
     layouts.push_back(try_layout(sample, delimiter, is_known));
   }
-  std::stable_sort(layouts.begin(), layouts.end(),
-                   [](const TableLayout& a, const TableLayout& b) { return a.score > b.score; });
+  sort_stably(layouts,
+              [](const TableLayout& a, const TableLayout& b) { return a.score > b.score; });
   if (layouts.size() > 1 && layouts[0].score == layouts[1].score && std::get<1>(layouts[0].score)) {
     const auto name = [](char letter) { return letter == '\t' ? "tab" : concat("'", letter, "'"); };
     fail(where, ": cells may be separated by ", name(layouts[0].delimiter), " or by ",

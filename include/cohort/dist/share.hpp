@@ -6,6 +6,7 @@
 #include <numeric>
 #include <vector>
 
+#include "cohort/core/sort.hpp"
 #include "cohort/experience/group.hpp"
 #include "cohort/experience/placeholders.hpp"
 
@@ -17,7 +18,7 @@ namespace detail {
 inline std::vector<int> balance(const std::vector<double>& costs, int ranks) {
   std::vector<std::size_t> order(costs.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater<>(), [&](std::size_t job) { return costs[job]; });
+  sort_stably(order, [&](std::size_t a, std::size_t b) { return costs[a] > costs[b]; });
   std::vector<double> loads(ranks);
   std::vector<int> owners(costs.size());
   for (const std::size_t job : order) {

@@ -5,6 +5,7 @@
 #include <map>
 #include <vector>
 
+#include "cohort/core/sort.hpp"
 #include "cohort/experience/experience.hpp"
 
 namespace cohort {
@@ -55,8 +56,7 @@ inline std::vector<std::vector<Index>> group(const std::vector<Experience>& rows
 inline std::vector<std::vector<Index>> ordered_runs(const std::vector<Experience>& rows) {
   std::vector<std::vector<Index>> runs = group(rows, GroupBy::run);
   for (std::vector<Index>& run : runs) {
-    std::stable_sort(run.begin(), run.end(),
-                     [&](Index a, Index b) { return rows[a].id.step < rows[b].id.step; });
+    detail::sort_stably(run, [&](Index a, Index b) { return rows[a].id.step < rows[b].id.step; });
     for (std::size_t i = 1; i < run.size(); ++i) {
       const ExperienceId& id = rows[run[i]].id;
       require(id.step != rows[run[i - 1]].id.step, "row ", run[i], ": step ", id.step, " of run ",

@@ -6,6 +6,7 @@
 #include <tuple>
 #include <vector>
 
+#include "cohort/core/sort.hpp"
 #include "cohort/model/head.hpp"
 #include "cohort/model/sequence.hpp"
 #include "cohort/model/token_rows.hpp"
@@ -26,7 +27,7 @@ class PrefixTree {
 
   PrefixTree(const ModelConfig& config, std::span<const Sequence<T>> sequences) {
     std::vector<Entry> entries = enter(config, sequences);
-    std::stable_sort(entries.begin(), entries.end(), [](const Entry& a, const Entry& b) {
+    sort_stably(entries, [](const Entry& a, const Entry& b) {
       if (a.adapter_rank != b.adapter_rank) {
         return a.adapter_rank < b.adapter_rank;
       }
@@ -171,8 +172,8 @@ class PrefixTree {
   }
 
   void join_predictions() {
-    std::stable_sort(predictions_.begin(), predictions_.end(),
-                     [](const Prediction& a, const Prediction& b) { return a.key() < b.key(); });
+    sort_stably(predictions_,
+                [](const Prediction& a, const Prediction& b) { return a.key() < b.key(); });
     values = outputs;
     std::vector<Index> listed_outputs;
     for (std::size_t i = 0; i < predictions_.size(); ++i) {

@@ -13,6 +13,7 @@
 #include <utility>
 #include <vector>
 
+#include "cohort/core/sort.hpp"
 #include "cohort/model/activations.hpp"
 #include "cohort/sample/generation.hpp"
 
@@ -166,7 +167,8 @@ class BatchingSampler {
       }
     }
     store_->drop_expired();
-    std::ranges::stable_sort(active_, {}, &Generation::root);
+    detail::sort_stably(active_,
+                        [](const Generation& a, const Generation& b) { return a.root < b.root; });
   }
 
   // A sequence may follow slots that another fills in this same pass: every block stores all its

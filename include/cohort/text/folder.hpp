@@ -6,54 +6,18 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
-#include <set>
 #include <string>
 #include <string_view>
 
 #include "cohort/core/error.hpp"
 #include "cohort/core/file.hpp"
 #include "cohort/text/chat.hpp"
+#include "cohort/text/configured_tokens.hpp"
 #include "cohort/text/json.hpp"
 #include "cohort/text/tokenizer.hpp"
 
 namespace cohort {
 namespace detail {
-
-inline Json read_tokenizer_config(const std::filesystem::path& folder) {
-  const std::filesystem::path path = folder / "tokenizer_config.json";
-  std::error_code ignored;
-  if (!std::filesystem::exists(path, ignored)) {
-    return Json::object();
-  }
-  Json config = read_json(path);
-  require(config.is_object(), path.string(), ": this must be a JSON object");
-  return config;
-}
-
-/// Some models list added tokens in their configuration alone, and transformers honours them.
-inline void add_configured_tokens(const std::filesystem::path& folder, Json& added) {
-  std::set<Json> known;
-  for (const Json& token : added) {
-    known.insert(token.contains("content") ? token.at("content") : nullptr);
-  }
-  const Json listed = read_tokenizer_config(folder).value("added_tokens_decoder", Json());
-  std::map<Token, Json> missing;
-  for (const auto& item : listed.items()) {
-    const std::string& key = item.key();
-    Token id = -1;
-    std::from_chars(key.data(), key.data() + key.size(), id);
-    require(id >= 0 && item.value().contains("content"),
-            (folder / "tokenizer_config.json").string(), ": added_tokens_decoder '", key,
-            "' is not an id with a token");
-    if (!known.contains(item.value().at("content"))) {
-      missing[id] = item.value();
-    }
-  }
-  for (auto& [id, token] : missing) {
-    token["id"] = id;
-    added.push_back(token);
-  }
-}
 
 /// The template that transformers would use, or nothing.
 inline std::string read_chat_template(const std::filesystem::path& folder) {
@@ -89,13 +53,11 @@ inline std::uint64_t template_fingerprint(std::string_view text) {
 
 }  // namespace detail
 
-/// Reads tokenizer.json, with any further added tokens of tokenizer_config.json.
+/// Reads tokenizer.json, with the added and special tokens that the files beside it declare.
 inline Tokenizer load_tokenizer(const std::filesystem::path& folder) {
   const std::filesystem::path path = folder / "tokenizer.json";
   Json file = read_json(path);
-  if (file.contains("added_tokens") && file.at("added_tokens").is_array()) {
-    detail::add_configured_tokens(folder, file.at("added_tokens"));
-  }
+  detail::ConfiguredTokens::apply(folder, file);
   return Tokenizer::from_json(file, path.string());
 }
 

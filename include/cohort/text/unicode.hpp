@@ -4,11 +4,13 @@
 #include <utf8proc.h>
 
 #include <algorithm>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "cohort/core/error.hpp"
+#include "cohort/core/sort.hpp"
 
 namespace cohort::detail {
 
@@ -128,7 +130,8 @@ inline std::vector<utf8proc_int32_t> decompose(std::string_view text) {
   for (auto end = codes.begin(); end != codes.end();) {
     const auto begin = std::find_if(end, codes.end(), is_mark);
     end = std::find_if_not(begin, codes.end(), is_mark);
-    std::stable_sort(begin, end, [&](auto a, auto b) { return mark_class(a) < mark_class(b); });
+    sort_stably(std::span(begin, end),
+                [&](auto a, auto b) { return mark_class(a) < mark_class(b); });
   }
   return codes;
 }

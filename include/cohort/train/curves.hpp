@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "cohort/core/sort.hpp"
 #include "cohort/train/metrics.hpp"
 
 namespace cohort::detail {
@@ -36,9 +37,7 @@ class Curves {
       });
     }
     for (auto& [key, curve] : by_key_) {
-      if (!std::ranges::is_sorted(curve, {}, &CurvePoint::step)) {
-        std::ranges::stable_sort(curve, {}, &CurvePoint::step);
-      }
+      sort_stably(curve, [](const CurvePoint& a, const CurvePoint& b) { return a.step < b.step; });
     }
   }
 

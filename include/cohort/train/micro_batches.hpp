@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "cohort/core/sort.hpp"
 #include "cohort/experience/experience.hpp"
 
 namespace cohort {
@@ -28,8 +29,7 @@ inline std::vector<Experience> copy_rows(const RowList& rows) {
 /// with the row before once. A task's rows stay together where they fit, so that their prompt is
 /// computed once, and the two rows of a preference pair always do.
 inline std::vector<RowList> cut_micro_batches(RowList rows, Index budget) {
-  std::stable_sort(rows.begin(), rows.end(),
-                   [](const Experience* a, const Experience* b) { return a->id < b->id; });
+  sort_stably(rows, [](const Experience* a, const Experience* b) { return a->id < b->id; });
   const auto same_task = [&](std::size_t a, std::size_t b) {
     return rows[a]->id.batch == rows[b]->id.batch && rows[a]->id.task == rows[b]->id.task;
   };

@@ -12,6 +12,7 @@
 
 #include "cohort/core/error.hpp"
 #include "cohort/core/file.hpp"
+#include "cohort/core/sort.hpp"
 #include "cohort/io/safetensors/format.hpp"
 #include "cohort/text/json.hpp"
 
@@ -51,8 +52,8 @@ inline void write_safetensors(const std::filesystem::path& path,
   const auto size = [&](const SafetensorsEntry& entry) {
     return detail::tensor_bytes(entry.shape, type(entry).bits, what(entry));
   };
-  std::stable_sort(entries.begin(), entries.end(),
-                   [&](const auto& a, const auto& b) { return type(a).bits > type(b).bits; });
+  detail::sort_stably(entries,
+                      [&](const auto& a, const auto& b) { return type(a).bits > type(b).bits; });
 
   Json header = Json::object();
   if (!metadata.empty()) {
