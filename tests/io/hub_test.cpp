@@ -1,5 +1,7 @@
 #include "cohort/io/hub.hpp"
 
+#include <atomic>
+#include <chrono>
 #include <future>
 
 #include "io/mock_hub.hpp"
@@ -13,9 +15,11 @@ namespace {
 class HubFixture {
  public:
   HubFixture() {
-    for (const char* name : {"HF_HOME", "HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_ENDPOINT",
-                             "HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HF_TOKEN_PATH",
-                             "HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE", "no_proxy"}) {
+    for (const char* name :
+         {"HF_HOME", "HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_ENDPOINT", "HF_TOKEN",
+          "HUGGING_FACE_HUB_TOKEN", "HF_TOKEN_PATH", "HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE",
+          "HF_HUB_DISABLE_IMPLICIT_TOKEN", "HF_HUB_DISABLE_SYMLINKS", "HF_HUB_ETAG_TIMEOUT",
+          "COHORT_TEST_ROOT", "no_proxy"}) {
       saved_[name] = detail::environment({name});
       ::unsetenv(name);
     }
@@ -130,6 +134,7 @@ TEST_CASE_METHOD(HubFixture, "the token goes to the hub and never to the storage
   const std::string bearer = variable ? "Bearer from-variable" : "Bearer from-file";
   for (const MockHub::Seen& request : hub.seen) {
     CHECK(request.authorization == (request.storage ? "" : bearer));
+    CHECK(request.encoding == "identity");
   }
 }
 
@@ -244,6 +249,155 @@ TEST_CASE_METHOD(HubFixture, "a busy hub is tried again, but not for ever") {
   CHECK(has_weights(hub.fetch()));
 }
 
+TEST_CASE_METHOD(HubFixture, "a spent quota is waited out") {
+  const bool storage = GENERATE(false, true);
+  std::chrono::steady_clock::time_point renewed{};
+  hub.intercept = [&](const MockHub::Seen& request, httplib::Response& response) {
+    const auto now = std::chrono::steady_clock::now();
+    if (request.storage == storage && renewed == decltype(renewed){}) {
+      renewed = now + std::chrono::milliseconds(950);
+    }
+    response.set_header("RateLimit", R"("resolvers";r=0;t=0)");
+    return now < renewed && MockHub::refuse(response, 429);
+  };
+  CHECK(has_weights(hub.fetch()));
+}
+
+TEST_CASE_METHOD(HubFixture, "a look-up that gets no answer is tried again") {
+  set("HF_HUB_ETAG_TIMEOUT", "1");
+  std::promise<void> retried;
+  std::atomic<int> calls = 0;
+  const LoopbackServer front([&](const httplib::Request& request, httplib::Response& response) {
+    const int call = calls++;
+    if (call == 0) {
+      retried.get_future().wait_for(std::chrono::seconds(20));
+      MockHub::refuse(response, 403);
+      return;
+    }
+    if (call == 1) {
+      retried.set_value();
+    }
+    response.set_redirect(hub.options().endpoint + request.path, 307);
+  });
+  HubOptions options = hub.options();
+  options.endpoint = front.url();
+  CHECK(has_weights(fetch_model("org/model", options)));
+}
+
+TEST_CASE_METHOD(HubFixture, "an update is not given up for one busy answer") {
+  hub.fetch();
+  hub.commit = std::string(40, 'b');
+  int refusals = 1;
+  hub.intercept = [&](const MockHub::Seen& request, httplib::Response& response) {
+    return request.path.ends_with("/tokenizer.json") && refusals-- > 0 &&
+           MockHub::refuse(response, 503);
+  };
+  CHECK(hub.fetch().filename() == hub.commit);
+}
+
+TEST_CASE_METHOD(HubFixture, "the cache does not stand in for what the hub says is gone") {
+  hub.fetch();
+  hub.commit = std::string(40, 'b');
+  SECTION("a revision") {
+    hub.intercept = [](const auto&, auto& response) {
+      return MockHub::refuse(response, 404, "RevisionNotFound");
+    };
+    CHECK_THAT(error(), contains("has no revision"));
+  }
+  SECTION("a file") {
+    const std::string name = GENERATE("config.json", "model.safetensors");
+    hub.files.erase(name);
+    CHECK_THAT(error(), contains("has no " + name));
+  }
+}
+
+TEST_CASE_METHOD(HubFixture, "a cached commit is opened without a request") {
+  hub.commit = std::string(GENERATE(40, 64), 'c');
+  HubOptions options = hub.options();
+  options.revision = hub.commit;
+  const auto folder = fetch_model("org/model", options);
+  hub.seen.clear();
+  CHECK(fetch_model("org/model", options) == folder);
+  CHECK(hub.seen.empty());
+}
+
+TEST_CASE_METHOD(HubFixture, "a file keeps the hub's etag when only storage knows its size") {
+  const std::string header = GENERATE("X-Linked-ETag", "ETag");
+  const LoopbackServer storage([](const httplib::Request&, httplib::Response& response) {
+    response.set_header("ETag", std::string(64, '0'));
+    response.set_content(MockHub::weights(), "application/octet-stream");
+  });
+  hub.intercept = [&](const MockHub::Seen& request, httplib::Response& response) {
+    if (!request.path.ends_with(".safetensors")) {
+      return false;
+    }
+    response.set_header("X-Repo-Commit", hub.commit);
+    response.set_header(header, hub.etag("model.safetensors"));
+    response.set_redirect(storage.url() + "/weights", 302);
+    return true;
+  };
+  CHECK(equivalent(hub.fetch() / "model.safetensors", weights_blob()));
+}
+
+TEST_CASE_METHOD(HubFixture, "a renamed model is followed with the token") {
+  HubOptions options = hub.options();
+  options.token = "secret";
+  const std::string prefix = GENERATE(false, true) ? "HTTP" + options.endpoint.substr(4) : "";
+  hub.intercept = [&](const MockHub::Seen& request, httplib::Response& response) {
+    const bool old = request.path.starts_with("/org/old/");
+    if (old) {
+      response.set_redirect(prefix + "/org/model/" + request.path.substr(9), 307);
+    }
+    return old;
+  };
+  CHECK(has_weights(fetch_model("org/old", options)));
+  for (const MockHub::Seen& request : hub.seen) {
+    CHECK(request.authorization == (request.storage ? "" : "Bearer secret"));
+  }
+}
+
+TEST_CASE("an origin is a scheme, a host and a port") {
+  CHECK(detail::origin_of("https://Hub.Example:443/a/b") == "https://hub.example");
+  CHECK(detail::origin_of("http://hub.example:80?a") == "http://hub.example");
+  for (const char* other : {"http://hub.example/", "https://hub.example:80/",
+                            "https://hub.example.test/", "https://hub.example:443@other.test/"}) {
+    CHECK(detail::origin_of(other) != "https://hub.example");
+  }
+}
+
+TEST_CASE_METHOD(HubFixture, "the hub's variables mean what they do to huggingface_hub") {
+  hub.cache.write("home/token", "from-file\n");
+  SECTION("a blank token is none") {
+    set("HF_TOKEN", " \n");
+    CHECK(detail::with_environment({}).token == "from-file");
+  }
+  SECTION("stored tokens can be held back") {
+    set("HF_TOKEN", GENERATE("", "from-variable"));
+    set("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1");
+    CHECK(detail::with_environment({}).token == "");
+    CHECK(detail::with_environment({.token = "given"}).token == "given");
+  }
+  SECTION("paths are expanded") {
+    set("COHORT_TEST_ROOT", "/data");
+    set("HF_HUB_CACHE", "$COHORT_TEST_ROOT${COHORT_TEST_ROOT}x/$COHORT_UNSET/${/$");
+    CHECK(detail::with_environment({}).cache == "/data/datax/$COHORT_UNSET/${/$");
+    set("HF_HUB_CACHE", "~");
+    CHECK(detail::with_environment({}).cache == detail::environment({"HOME"}, "."));
+  }
+  SECTION("links can be turned off") {
+    set("HF_HUB_DISABLE_SYMLINKS", "1");
+    const auto folder = hub.fetch();
+    CHECK(has_weights(folder));
+    CHECK_FALSE(is_symlink(folder / "model.safetensors"));
+  }
+}
+
+TEST_CASE_METHOD(HubFixture, "a group can take the cache's locks") {
+  hub.fetch();
+  const auto lock = hub.cache / ".locks/models--org--model" / (hub.etag("config.json") + ".lock");
+  CHECK(status(lock).permissions() == std::filesystem::perms{0664});
+}
+
 TEST_CASE_METHOD(HubFixture, "two fetches at once download each file once") {
   auto other = std::async(std::launch::async, [&] { return hub.fetch(); });
   CHECK(has_weights(hub.fetch()));
@@ -284,6 +438,9 @@ TEST_CASE_METHOD(HubFixture, "each way of not getting a model is named") {
              contains("refused the token"));
   CHECK_THAT(answered(404, {}), contains("unknown model"));
   CHECK_THAT(answered(403, {}), contains("denies access"));
+  CHECK_THAT(answered(403, {{"X-Error-Message", "Taken down"}}), contains("(Taken down)"));
+  CHECK_THAT(answered(429, {{"Retry-After", "3600"}}), contains("a wait of 3600 s"));
+  CHECK_THAT(answered(429, {{"RateLimit", R"("api"; r=0; t=899)"}}), contains("a wait of 900 s"));
   CHECK_THAT(answered(200, {}), contains("does not answer like a model hub"));
   CHECK_THAT(answered(200, {{"X-Repo-Commit", hub.commit}, {"ETag", "../outside"}}),
              contains("does not answer like a model hub"));

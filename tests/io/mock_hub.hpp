@@ -22,7 +22,7 @@ class MockHub {
  public:
   struct Seen {
     bool storage;
-    std::string method, path, range, authorization;
+    std::string method, path, range, authorization, encoding;
   };
 
   std::string commit = std::string(40, 'a');
@@ -90,7 +90,8 @@ class MockHub {
     const std::lock_guard lock(mutex_);
     const std::string& path = request.path;
     seen.push_back({storage, request.method, path, request.get_header_value("Range"),
-                    request.get_header_value("Authorization")});
+                    request.get_header_value("Authorization"),
+                    request.get_header_value("Accept-Encoding")});
     const std::string name = path.substr(path.rfind('/') + 1);
     if (intercept && intercept(seen.back(), response)) {
       return;

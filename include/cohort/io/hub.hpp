@@ -52,13 +52,18 @@ inline std::string update_cache(const HubCache& cache, const std::string& id,
                                 const HubOptions& options, int retries) {
   HubClient hub(id, options);
   const RemoteFile config = hub.look_up(options.revision, "config.json", retries);
-  require(config.state != RemoteFile::State::absent, "'", id,
-          "' has no config.json, so it is not a model in the transformers format");
+  if (config.state == RemoteFile::State::absent) {
+    fail<NotOnHub>("'", id,
+                   "' has no config.json, so it is not a model in the transformers format");
+  }
   if (config.state != RemoteFile::State::present) {
     hub.fail_unknown();
   }
   // The other files are asked for by commit, in case the branch moves meanwhile.
   const std::string& commit = config.commit;
+  if (commit != cache.commit_of(options.revision)) {
+    retries = options.retries;  // what is cached is out of date, so it is worth waiting
+  }
   const auto get = [&](const std::string& name) {
     if (cache.has(commit, name) || cache.known_absent(commit, name)) {
       return cache.has(commit, name);
@@ -78,8 +83,10 @@ inline std::string update_cache(const HubCache& cache, const std::string& id,
     return true;
   };
   const std::string missing = first_missing_file(cache.snapshot(commit), options.weights, get);
-  require(missing.empty(), "the model '", id, "' has no ", missing,
-          "; its weights must be in safetensors format");
+  if (!missing.empty()) {
+    fail<NotOnHub>("the model '", id, "' has no ", missing,
+                   "; its weights must be in safetensors format");
+  }
   cache.remember(options.revision, commit);
   return commit;
 }
@@ -110,9 +117,17 @@ inline std::filesystem::path fetch_model(const std::string& id_or_folder,
   const HubOptions settings = detail::with_environment(options);
   const detail::HubCache cache(settings.cache, id);
   const std::string cached = cache.commit_of(revision);
-  const std::string missing = detail::first_missing_file(
-      cache.snapshot(cached), options.weights,
-      [&](const std::string& name) { return !cached.empty() && cache.has(cached, name); });
+  bool all_known = true;
+  const auto is_cached = [&](const std::string& name) {
+    const bool has = !cached.empty() && cache.has(cached, name);
+    all_known = all_known && (has || cache.known_absent(cached, name));
+    return has;
+  };
+  const std::string missing =
+      detail::first_missing_file(cache.snapshot(cached), options.weights, is_cached);
+  if (revision == cached && missing.empty() && all_known) {
+    return cache.snapshot(cached);  // a commit never changes
+  }
   if (settings.offline) {
     detail::require(missing.empty(), "offline mode is on (HF_HUB_OFFLINE), '", id,
                     "' is not a folder, and the cache ", settings.cache.string(), " lacks its ",
@@ -132,6 +147,8 @@ inline std::filesystem::path fetch_model(const std::string& id_or_folder,
   try {
     const int retries = missing.empty() ? 0 : options.retries;
     return cache.snapshot(detail::update_cache(cache, id, watched, retries));
+  } catch (const detail::NotOnHub&) {
+    throw;
   } catch (const Error&) {
     if (!missing.empty() || downloading) {
       throw;

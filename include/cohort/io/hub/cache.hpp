@@ -9,6 +9,7 @@
 
 #include <openssl/evp.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 
 #include <array>
 #include <filesystem>
@@ -30,7 +31,7 @@ inline bool is_hex(std::string_view text, std::size_t digits) {
 }
 
 inline bool is_commit(std::string_view text) {
-  return is_hex(text, 40);
+  return is_hex(text, 40) || is_hex(text, 64);
 }
 
 /// Whether a file has the hash that the hub names it by: SHA-256 for a large file, and git's
@@ -111,12 +112,13 @@ class HubCache {
   File lock(const std::string& etag) const {
     make_folders(locks_);
     File file(locks_ / (etag + ".lock"), O_RDWR | O_CREAT);
+    ::fchmod(file.descriptor(), 0664);  // so that a group can share the cache, whatever the umask
     while (::flock(file.descriptor(), LOCK_EX) != 0 && errno == EINTR) {
     }
     return file;
   }
 
-  /// Puts a blob in a snapshot, by a copy where the file system has no symbolic links.
+  /// Puts a blob in a snapshot, by a copy where symbolic links are turned off or fail.
   void link(const std::string& commit, const std::string& file, const std::string& etag) const {
     if (has(commit, file)) {
       return;
@@ -125,8 +127,11 @@ class HubCache {
     make_folders(snapshot(commit));
     std::error_code error;
     remove(path, error);  // a link whose blob was deleted
-    create_symlink(std::filesystem::path("../../blobs") / etag, path, error);
-    if (error) {
+    const bool copies = flag_from_environment({"HF_HUB_DISABLE_SYMLINKS"});
+    if (!copies) {
+      create_symlink(std::filesystem::path("../../blobs") / etag, path, error);
+    }
+    if (copies || error) {
       const auto draft = snapshot(commit) / (file + ".incomplete");
       if (copy_file(blob(etag), draft, std::filesystem::copy_options::overwrite_existing, error)) {
         rename(draft, path, error);

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <chrono>
 #include <filesystem>
+#include <limits>
 #include <string>
 #include <string_view>
 #include <thread>
@@ -27,6 +28,28 @@ inline bool is_plain_name(std::string_view name) {
          name.find_first_not_of(kHubNameLetters) == std::string_view::npos;
 }
 
+/// The hub's word that a revision, or a file that a model needs, does not exist.
+class NotOnHub : public InputError {
+ public:
+  using InputError::InputError;
+};
+
+/// The seconds that a refusal asks us to wait, or -1. When a quota is spent, the hub says so as
+/// `RateLimit: "resolvers";r=0;t=SECONDS`, where t is rounded down.
+inline Index asked_wait(const HttpResponse& response) {
+  std::string limit = response.header("ratelimit");
+  std::erase(limit, ' ');
+  constexpr std::string_view kSpent = ";r=0;t=";
+  if (const auto at = limit.find(kSpent); response.status == 429 && at != std::string::npos) {
+    limit.erase(0, at + kSpent.size());
+    const Index seconds = parse_count(limit.substr(0, limit.find_first_of(";,")));
+    if (seconds >= 0 && seconds < std::numeric_limits<Index>::max()) {
+      return seconds + 1;
+    }
+  }
+  return parse_count(response.header("retry-after"));
+}
+
 struct RemoteFile {
   enum class State { present, absent, probably_absent };
 
@@ -41,24 +64,38 @@ class HubClient {
  public:
   /// `options` has been through `with_environment`.
   HubClient(std::string id, HubOptions options)
-      : id_(std::move(id)),
-        options_(std::move(options)),
-        origin_(options_.endpoint.substr(0, options_.endpoint.find('/', sizeof("https://")))) {}
+      : id_(std::move(id)), options_(std::move(options)), origin_(origin_of(options_.endpoint)) {}
 
   /// What a file is at a revision. A large file is a redirect to a storage host, and it is the
   /// redirect that carries the file's hash and size.
   RemoteFile look_up(const std::string& revision, const std::string& name, int retries) {
     RemoteFile file{.name = name};
+    // The storage host's own ETag is no hash of the file, so the first that the hub gives stands.
     const auto note = [&](const HttpResponse& hop) {
       if (hop.headers.contains("x-repo-commit")) {
         file.commit = hop.header("x-repo-commit");
       }
-      return hop.headers.contains("x-linked-etag") && hop.headers.contains("x-linked-size");
+      if (file.etag.empty()) {
+        file.etag = hop.header("x-linked-etag");
+      }
+      if (file.etag.empty() && !file.commit.empty() && !is_hub(hop.redirect)) {
+        file.etag = hop.header("etag");
+      }
+      if (file.size < 0) {
+        file.size = parse_count(hop.header("x-linked-size"));
+      }
+      return !file.etag.empty() && file.size >= 0;
     };
-    HttpResponse response = follow(url(revision, name), {}, nullptr, note);
-    for (int failures = 0; is_busy(response) && failures < retries; ++failures) {
-      pause(response, failures);
+    HttpResponse response;
+    for (int failures = 0;; ++failures) {
+      file = {.name = name};
       response = follow(url(revision, name), {}, nullptr, note);
+      // A hub that was never reached is a wrong address or no network, which waiting will not mend.
+      const bool cut = !response.failure.empty() && reached_;
+      if (failures >= retries || !(cut || is_busy(response))) {
+        break;
+      }
+      pause(response, failures);
     }
     const std::string code = response.header("x-error-code");
     if (response.status == 404 && (code.empty() || code == "EntryNotFound")) {
@@ -68,9 +105,9 @@ class HubClient {
     if (!response.failure.empty() || response.status >= 400) {
       explain(response, name);
     }
-    const bool linked = note(response);
-    file.size = parse_count(response.header(linked ? "x-linked-size" : "content-length"));
-    file.etag = response.header(linked ? "x-linked-etag" : "etag");
+    if (file.size < 0) {
+      file.size = parse_count(response.header("content-length"));
+    }
     file.etag.erase(0, file.etag.starts_with("W/") ? 2 : 0);
     std::erase(file.etag, '"');
     if (!is_commit(file.commit) || !is_plain_name(file.etag) || file.size < 0) {
@@ -124,16 +161,20 @@ class HubClient {
     return concat(options_.endpoint, "/", id_, "/resolve/", escape(revision), "/", escape(name));
   }
 
+  bool is_hub(const std::string& address) const { return origin_of(address) == origin_; }
+
   /// Follows redirects until `enough(response)`. Only the hub's own origin is sent the token.
   template <class Enough>
   HttpResponse follow(std::string address, const std::vector<std::string>& headers,
                       const HttpSession::Sink& sink, Enough enough) {
     for (int hop = 0; hop < 10; ++hop) {
       std::vector<std::string> lines = headers;
-      if (!options_.token.value_or("").empty() && address.starts_with(origin_ + "/")) {
+      lines.emplace_back("Accept-Encoding: identity");  // sizes and ranges are of the file itself
+      if (!options_.token.value_or("").empty() && is_hub(address)) {
         lines.push_back("Authorization: Bearer " + options_.token.value_or(""));
       }
       HttpResponse response = http_.request(address, lines, sink);
+      reached_ |= response.sent;
       if (enough(response) || response.redirect.empty()) {
         return response;
       }
@@ -195,14 +236,17 @@ class HubClient {
     return follow(url(file.commit, file.name), headers, sink, [](const auto&) { return false; });
   }
 
+  /// Whether a refusal is worth waiting out. The hub's quotas start afresh every five minutes.
   static bool is_busy(const HttpResponse& response) {
-    return response.status == 408 || response.status == 429 || response.status >= 500;
+    constexpr Index kLongestWait = 310;
+    return (response.status == 408 || response.status == 429 || response.status >= 500) &&
+           asked_wait(response) <= kLongestWait;
   }
 
   static void pause(const HttpResponse& response, int failures) {
-    const Index asked = parse_count(response.header("retry-after"));
-    std::this_thread::sleep_for(std::chrono::milliseconds(
-        asked >= 0 ? std::min<Index>(asked, 60) * 1000 : Index{250} << std::min(failures, 6)));
+    const Index asked = is_busy(response) ? asked_wait(response) : -1;
+    std::this_thread::sleep_for(
+        std::chrono::milliseconds(asked >= 0 ? asked * 1000 : Index{250} << std::min(failures, 6)));
   }
 
   [[noreturn]] void explain(const HttpResponse& response, const std::string& name) const {
@@ -215,25 +259,30 @@ class HubClient {
     }
     require(code != "GatedRepo", "the model '", id_, "' is gated: accept its terms at ", hub, "/",
             id_, ", and set HF_TOKEN to a token of that account");
-    require(code != "RevisionNotFound", "the model '", id_, "' has no revision '",
-            options_.revision, "'");
+    if (code == "RevisionNotFound") {
+      fail<NotOnHub>("the model '", id_, "' has no revision '", options_.revision, "'");
+    }
     require(!message.starts_with("Invalid credentials"), hub,
             " refused the token; check HF_TOKEN, or log in again");
     // The hub answers 401 for a name that it lacks, so as not to give private names away.
     if (code == "RepoNotFound" || response.status == 401) {
       fail_unknown();
     }
+    const std::string reason = message.empty() ? "" : " (" + message + ")";
     require(response.status != 403, "'", id_, "' is not a folder, and ", hub, " denies access to ",
-            name, " of a model of that name (HTTP 403); check the spelling and HF_TOKEN");
+            name, " of a model of that name with HTTP 403", reason,
+            "; check the spelling and HF_TOKEN");
+    const Index wait = asked_wait(response);
     fail<Error>(hub, " answered HTTP ", response.status, " for ", name, " of ", id_,
-                response.status == 429 ? ": too many requests; wait, or set HF_TOKEN" : "",
-                message.empty() ? "" : " (" + message + ")");
+                response.status == 429 ? ": too many requests; wait, or set HF_TOKEN" : "", reason,
+                wait > 0 ? concat("; it asks for a wait of ", wait, " s") : "");
   }
 
   std::string id_;
   HubOptions options_;
   std::string origin_;
   HttpSession http_;
+  bool reached_ = false;
 };
 
 }  // namespace cohort::detail

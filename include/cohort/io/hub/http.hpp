@@ -26,11 +26,21 @@ inline Index parse_count(std::string_view text) {
   return std::from_chars(text.data(), end, count).ptr == end && count >= 0 ? count : -1;
 }
 
+/// An address's scheme, host and port, in one spelling.
+inline std::string origin_of(const std::string& url) {
+  std::string origin = lower_ascii(url.substr(0, url.find_first_of("/?#", url.find("//") + 2)));
+  if (origin.ends_with(origin.starts_with("https:") ? ":443" : ":80")) {
+    origin.erase(origin.rfind(':'));
+  }
+  return origin;
+}
+
 struct HttpResponse {
   long status = 0;                               // 0 if no answer came
   std::map<std::string, std::string> headers{};  // names in lower case
   std::string redirect{};                        // an absolute URL
   std::string failure{};                         // why the exchange broke off, if it did
+  bool sent = false;                             // whether the request got as far as the server
 
   std::string header(const std::string& name) const {
     const auto found = headers.find(name);
@@ -48,13 +58,11 @@ class HttpSession {
     if (!curl_) {
       fail<Error>("libcurl failed to start");
     }
-    const Index patience = parse_count(environment({"HF_HUB_DOWNLOAD_TIMEOUT"}));
     set(CURLOPT_USERAGENT, "cohort");
     set(CURLOPT_NOSIGNAL, 1L);
     set(CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
     set(CURLOPT_CONNECTTIMEOUT, 10L);
     set(CURLOPT_LOW_SPEED_LIMIT, 1L);
-    set(CURLOPT_LOW_SPEED_TIME, patience > 0 ? static_cast<long>(patience) : 30L);
     set(CURLOPT_BUFFERSIZE, 1L << 18);
     set(CURLOPT_HEADERFUNCTION, &on_header);
     set(CURLOPT_WRITEFUNCTION, &on_body);
@@ -78,6 +86,9 @@ class HttpSession {
       lines.reset(curl_slist_append(lines.release(), header.c_str()));
     }
     Exchange exchange{.curl = curl_.get(), .sink = &sink};
+    const Index patience =
+        parse_count(environment({sink ? "HF_HUB_DOWNLOAD_TIMEOUT" : "HF_HUB_ETAG_TIMEOUT"}));
+    set(CURLOPT_LOW_SPEED_TIME, patience > 0 ? static_cast<long>(patience) : 30L);
     set(CURLOPT_URL, url.c_str());
     set(CURLOPT_HTTPHEADER, lines.get());
     set(sink ? CURLOPT_HTTPGET : CURLOPT_NOBODY, 1L);
@@ -91,6 +102,9 @@ class HttpSession {
     curl_easy_getinfo(curl_.get(), CURLINFO_REDIRECT_URL, &redirect);
     exchange.response.redirect = redirect != nullptr ? redirect : "";
     exchange.response.failure = code != CURLE_OK ? curl_easy_strerror(code) : "";
+    long sent_bytes = 0;
+    curl_easy_getinfo(curl_.get(), CURLINFO_REQUEST_SIZE, &sent_bytes);
+    exchange.response.sent = sent_bytes > 0;
     return exchange.response;
   }
 

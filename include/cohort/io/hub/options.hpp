@@ -8,6 +8,7 @@
 #include <initializer_list>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "cohort/core/config.hpp"
 #include "cohort/core/error.hpp"
@@ -62,10 +63,35 @@ inline std::string trim_blanks(const std::string& text) {
              : text.substr(first, text.find_last_not_of(" \t\r\n") + 1 - first);
 }
 
+inline bool flag_from_environment(std::initializer_list<const char*> names) {
+  const std::string flag = lower_ascii(environment(names));
+  return flag == "1" || flag == "on" || flag == "yes" || flag == "true";
+}
+
+/// Replaces $NAME and ${NAME} by their values. One that is not set stays as it is written.
+inline std::string expand_variables(std::string text) {
+  constexpr const char* kLetters =
+      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
+  for (auto at = text.find('$'); at != std::string::npos; at = text.find('$', at)) {
+    const bool braced = text[at + 1] == '{';
+    const auto first = at + (braced ? 2 : 1);
+    const auto last = std::min(text.find_first_not_of(kLetters, first), text.size());
+    const char* value = std::getenv(text.substr(first, last - first).c_str());
+    if (value == nullptr || (braced && text[last] != '}')) {
+      at = first;
+    } else {
+      text.replace(at, last - at + (braced ? 1 : 0), value);
+      at += std::string_view(value).size();
+    }
+  }
+  return text;
+}
+
+/// Expands ~ and variables, which a service's or a container's settings leave as they are.
 inline std::filesystem::path path_from_environment(std::initializer_list<const char*> names,
                                                    const std::filesystem::path& fallback) {
-  const std::string path = environment(names, fallback.string());
-  return path.starts_with("~/") ? environment({"HOME"}, ".") + path.substr(1) : path;
+  const std::string path = expand_variables(environment(names, fallback.string()));
+  return path == "~" || path.starts_with("~/") ? environment({"HOME"}, ".") + path.substr(1) : path;
 }
 
 /// Fills in what the options leave open, as huggingface_hub does.
@@ -80,8 +106,11 @@ inline HubOptions with_environment(HubOptions options) {
   }
   options.endpoint.erase(options.endpoint.find_last_not_of('/') + 1);
 
+  if (!options.token && flag_from_environment({"HF_HUB_DISABLE_IMPLICIT_TOKEN"})) {
+    options.token = "";
+  }
   if (!options.token) {
-    options.token = environment({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});
+    options.token = trim_blanks(environment({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"}));
     const auto file = path_from_environment({"HF_TOKEN_PATH"}, home / "token");
     if (options.token->empty() && ::access(file.c_str(), R_OK) == 0) {
       options.token = read_file(file);
@@ -92,8 +121,7 @@ inline HubOptions with_environment(HubOptions options) {
                       [](char letter) { return letter > ' ' && letter <= '~'; }),
           "the Hugging Face token holds a space or an odd character; check HF_TOKEN");
 
-  const std::string flag = lower_ascii(environment({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}));
-  options.offline |= flag == "1" || flag == "on" || flag == "yes" || flag == "true";
+  options.offline |= flag_from_environment({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"});
   return options;
 }
 
