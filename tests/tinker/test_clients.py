@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -35,6 +36,30 @@ def test_a_batch_in_many_chunks(new_trainer):
     outputs = trainer.forward_backward(data, "cross_entropy").result().loss_fn_outputs
     for row in (0, 1024, 2499):
         assert outputs[row]["logprobs"].tolist() == logprobs(trainer, tokens(row, 3))
+
+
+def test_a_batch_larger_than_the_queue(server, tmp_path):
+    wide = torch.arange(3, 131)[None]
+    datum = types.Datum(text([5]), {"target_tokens": wide, "weights": torch.ones(wide.shape)})
+    with Server(tmp_path, server.model, limits={"queue_mb": 1}, timeouts={"gap": 2}) as small:
+        service = tinker.ServiceClient(base_url=small.url)
+        trainer = service.create_lora_training_client(server.model, rank=2).result()
+        output = trainer.forward([datum] * 2049, "cross_entropy").result(2 * SOON)
+        assert len(output.loss_fn_outputs) == 2049
+        service.close("success").result()
+
+
+def test_a_pause_names_its_limit(server, tmp_path, caplog):
+    config = {"limits": {"tokens_per_second": 0.001}, "timeouts": {"poll": 0.1, "stop": 0.1}}
+    with Server(tmp_path, server.model, **config) as slow:
+        service = tinker.ServiceClient(base_url=slow.url)
+        trainer = step(service.create_lora_training_client(server.model, rank=2).result())
+        snapshot(trainer).sample(text([5]), 1, types.SamplingParams(max_tokens=1))
+        deadline = time.monotonic() + SOON
+        while "is paused" not in caplog.text and time.monotonic() < deadline:
+            time.sleep(0.05)
+        service.close("success").result()
+    assert "limit of tokens_per_second" in caplog.text
 
 
 def test_the_rest_client(server):
@@ -132,6 +157,9 @@ def test_bad_calls_end_in_an_error(server, service, new_trainer):
         "has no checkpoint": lambda: stranger.create_sampling_client(path),
         "no checkpoint": lambda: stranger.create_training_client_from_state(path),
         "copy_weights is not served": lambda: rest.copy_weights(path, "project"),
+        "projects are not": lambda: tinker.ServiceClient(
+            project_id="p", base_url=server.url
+        ).create_lora_training_client(server.model),
         "audit is not served": rest.get_audit_log,
         "current is not served": rest.get_current_checkpoint_storage_usage,
         "search is not served": lambda: rest.search_checkpoints(types.CheckpointSearchRequest()),

@@ -69,6 +69,8 @@ void Tinker::add_session_routes(Router& router) {
   };
   const auto create = [this](const HttpRequest& request) {
     const Json body = request.json();
+    require(argument<std::string>(body, "project_id", "").empty(),
+            "projects are not served; give no project_id, and unset TINKER_PROJECT_ID");
     service_.admit(*request.tenant);
     Json details = {{"user_metadata", read_metadata(body)}};
     if (const auto name = argument<std::string>(body, "display_name", ""); !name.empty()) {
@@ -92,7 +94,9 @@ void Tinker::add_session_routes(Router& router) {
     service_.sessions.end(id, "was finished by its client");
     return HttpResponse{204};
   };
-  router.add({"POST", "/api/v1/client/config", always(Json::object())});
+  // Otherwise the SDK sends a batch's first call last, once the others are accepted. They cannot
+  // run without it, so a batch over the tenant's queue_mb would never be accepted whole.
+  router.add({"POST", "/api/v1/client/config", always({{"parallel_fwdbwd_chunks", false}})});
   router.add({"POST", "/api/v1/client/dynamic_config", always({{"sample_cancel_enabled", true}})});
   router.add({"POST", "/api/v1/telemetry", always({{"status", "accepted"}})});
   router.add({"GET", "/api/v1/get_server_capabilities", capabilities});
@@ -134,8 +138,12 @@ HttpResponse Tinker::retrieve(const HttpRequest& request) {
   }
   const Future::Outcome* outcome = future->read(service_.config.timeouts.poll);
   if (outcome == nullptr) {
-    const char* state = request.tenant->tokens.ready() ? "active" : "paused_rate_limit";
-    return json_response({{"type", "try_again"}, {"request_id", id}, {"queue_state", state}}, 408);
+    Json reply = {{"type", "try_again"}, {"request_id", id}, {"queue_state", "active"}};
+    if (!request.tenant->tokens.ready()) {
+      reply["queue_state"] = "paused_rate_limit";
+      reply["queue_state_reason"] = "this key is over its limit of tokens_per_second";
+    }
+    return json_response(reply, 408);
   }
   const bool protobuf = request.header("accept").find(kProtobuf) != std::string::npos;
   if (const auto* pass = std::get_if<PassOutput>(outcome)) {
