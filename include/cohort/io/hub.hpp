@@ -22,6 +22,11 @@ inline bool is_hub_id(std::string_view id) {
          (slash == std::string_view::npos || is_plain_name(id.substr(slash + 1)));
 }
 
+/// What a model's folder may hold besides its config and its weights.
+inline constexpr const char* kCompanionFiles[] = {"generation_config.json",  "tokenizer.json",
+                                                  "tokenizer_config.json",   "chat_template.jinja",
+                                                  "special_tokens_map.json", "added_tokens.json"};
+
 /// Goes through a model's files, and returns the first needed one that `get(file)` cannot put in
 /// `folder`, or nothing. Weights come last, so a folder that has them has the rest.
 template <class Get>
@@ -29,8 +34,7 @@ std::string first_missing_file(const std::filesystem::path& folder, bool weights
   if (!get("config.json")) {
     return "config.json";
   }
-  for (const char* optional : {"generation_config.json", "tokenizer.json", "tokenizer_config.json",
-                               "chat_template.jinja", "special_tokens_map.json"}) {
+  for (const char* optional : kCompanionFiles) {
     get(optional);
   }
   if (!weights || get(std::string(kWeightsFile))) {

@@ -56,8 +56,7 @@ void save_merged(B& backend, const std::filesystem::path& base, const Adapter<T>
     entries.push_back(entry(source, name, shape));
   }
   write_safetensors(out / detail::kWeightsFile, std::move(entries), {{"format", "pt"}});
-  for (const char* name : {"generation_config.json", "tokenizer.json", "tokenizer_config.json",
-                           "special_tokens_map.json", "chat_template.jinja"}) {
+  for (const char* name : detail::kCompanionFiles) {
     if (std::filesystem::exists(base / name, ignored)) {
       write_file_atomically(out / name, read_file(base / name));
     }
