@@ -42,17 +42,46 @@ def serve():
     return Server(Path("server"), "model", threads=1)
 
 
+def native_model(server):
+    """Calls the native API's routes for a new adapter."""
+    headers = {"X-API-Key": "tml-a"}
+    _, session = server.call("POST", "/api/v1/twinkle/create_session", {}, headers)
+    headers["X-Twinkle-Session-Id"] = session["session_id"]
+
+    def call(route, **body):
+        path = f"/api/v1/model/model/twinkle/{route}"
+        status, reply = server.call("POST", path, body | {"adapter_name": "c"}, headers)
+        assert status == 200, reply
+        return reply
+
+    call("add_adapter_to_model", config={"r": 1, "target_modules": ["v_proj"]})
+    call("set_optimizer", optimizer_cls="AdamW", lr=0.02)
+    call("set_lr_scheduler", scheduler_cls="LinearLR")
+    return call
+
+
+def native_step(call):
+    row = {"input_ids": tiny_models.TOKENS[:8], "labels": tiny_models.TOKENS[1:9]}
+    loss = call("forward_backward", inputs=[row])["result"]["loss"]
+    call("clip_grad_and_step")
+    return loss
+
+
 def go_on_with_server():
-    """The log-probs of the training checkpoint, before and after one more step."""
+    """The log-probs of Tinker's checkpoint around one more step, then the native one's losses."""
     with serve() as server:
         client = Client(server)
-        paths = sorted(one["tinker_path"] for one in client.get("checkpoints")["checkpoints"])
-        assert [path.split("/", 3)[3] for path in paths] == ["sampler_weights/b", "weights/a"]
-        assert client.sample(client.sampler(model_path=paths[0]))[0]["tokens"]
-        model = client.load(paths[1], optimizer=True)
+        paths = [one["tinker_path"] for one in client.get("checkpoints")["checkpoints"]]
+        named = {path.split("/", 3)[3]: path for path in paths}
+        assert sorted(named) == ["sampler_weights/b", "weights/a", "weights/c"]
+        assert client.sample(client.sampler(model_path=named["sampler_weights/b"]))[0]["tokens"]
+        model = client.load(named["weights/a"], optimizer=True)
         before = model.logprobs()
         model.step(2)
-        return before + model.logprobs()
+        call = native_model(server)
+        name = named["weights/c"].replace("tinker://", "twinkle://")
+        assert call("resume_from_checkpoint", name=name)["result"]["consumed_train_samples"] == 7
+        return before + model.logprobs() + [native_step(call), native_step(call)]
 
 
 def store(folder):
@@ -66,6 +95,9 @@ def store(folder):
         model.step(1)
         model.save("a")
         model.run("save_weights_for_sampler", path="b")
+        call = native_model(server)
+        native_step(call)
+        call("save", name="c", save_optimizer=True, consumed_train_samples=7)
     derived = shutil.ignore_patterns("*.html", "tensorboard", "*lock", "scratch", "*.log")
     shutil.copytree("run", folder / "run", ignore=derived)
     shutil.copytree("server/state", folder / "server/state", ignore=derived)

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sqlite3
 from pathlib import Path
 
 import program
@@ -45,3 +46,11 @@ def test_a_newer_format_is_refused_and_left_alone(expected, files, field):
     done = program.run(*store.TRAIN, "--resume", "--steps", 5)
     assert done.returncode == 2 and ("upgrade it" in done.stderr or "newer cohort" in done.stderr)
     assert file.read_bytes() == newer
+
+
+def test_newer_progress_of_the_native_api_is_refused(expected):
+    with sqlite3.connect("server/state/state.sqlite") as database:
+        newer = "json_set(state_json, '$.version', 9)"
+        database.execute(f"UPDATE checkpoints SET state_json = {newer} WHERE name = 'c'")
+    with pytest.raises(AssertionError, match="saved by a newer cohort"):
+        store.go_on_with_server()

@@ -1,4 +1,5 @@
 #include "cohort/text/chat.hpp"
+#include "cohort/text/streaming.hpp"
 #include "support/catch.hpp"
 #include "text/tiny_tokenizer.hpp"
 
@@ -145,6 +146,14 @@ TEST_CASE("tool use that cannot be rendered is refused") {
              contains("only the model"));
   CHECK_THAT(error_of([] { tools_from_json(OrderedJson::parse(R"([{"name": "f"}, 3])")); }),
              contains("tool 2 needs a string 'name'"));
+}
+
+TEST_CASE("a reply under way is settled up to what may yet become a stop, a call or a character") {
+  CHECK(settled_length("ab\xEF\xBF\xBD") == 2);
+  CHECK(settled_length("one tw", {.stop_strings = {"two"}}) == 4);
+  CHECK(settled_length("Sure.\n<tool") == 11);
+  CHECK(settled_length("Sure.\n<tool", {.tool_calls = true}) == 5);
+  CHECK(settled_length(" {\"name", {.tool_calls = true}) == 0);
 }
 
 }  // namespace cohort::test
