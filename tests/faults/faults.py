@@ -8,7 +8,11 @@ FAULTS = {
         ("advantage/returns.hpp", "!real || !layout.acted(t)", "!real"),
     ],
     "loss/peers_test.cpp": [
-        ("loss/clipped.hpp", "token.advantage, ratio, T(1 - low)", "token.advantage, ratio, T(1 - high)"),
+        (
+            "loss/clipped.hpp",
+            "token.advantage, ratio, T(1 - low)",
+            "token.advantage, ratio, T(1 - high)",
+        ),
         ("loss/clipped.hpp", "T(1 - int{clipped})", "T(1)"),
         ("loss/kl.hpp", "{excess + x, -excess}", "{excess + x, excess}"),
         ("loss/aggregation.hpp", "(rows * static_cast<double>(tokens))", "rows"),
@@ -20,7 +24,11 @@ FAULTS = {
         ("experience/placeholders.hpp", ".action_mask = {0}", ".action_mask = {1}"),
     ],
     "rollout/episodes_test.cpp": [
-        ("rollout/trajectory.hpp", "turns_[turn].begin - begin, 0)", "turns_[turn].begin - begin, 1)"),
+        (
+            "rollout/trajectory.hpp",
+            "turns_[turn].begin - begin, 0)",
+            "turns_[turn].begin - begin, 1)",
+        ),
     ],
     "text/chat_test.cpp": [
         ("text/chat.hpp", "result.tokens.size(), trained)", "result.tokens.size(), 1)"),
