@@ -37,7 +37,8 @@ def name_in(line):
         line = shorter
     function, value = FUNCTION.search(line), VALUE.search(line)
     if function and not (value and value.start() < function.start()):
-        return "names", function[1]
+        is_member = line[: function.start()].endswith("::")  # and declared in its class
+        return None if is_member else ("names", function[1])
     return value and ("names" if "constexpr" in line else "fields", value[1])
 
 
