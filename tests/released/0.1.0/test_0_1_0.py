@@ -69,7 +69,7 @@ def test_commands():
 def post():
     """Posts to a server that is given every section of its configuration."""
     settings = {
-        "models": [{"model": "model", "name": "tiny", "aliases": [], "renderer": "chatml"}],
+        "models": [{"model": "model", "name": "model", "aliases": ["tiny"], "renderer": "chatml"}],
         "tenants": [{"name": "one", "key": "tml-one", "limits": {"rank": 8}}],
         "limits": {"samples": 4},
         "timeouts": {"session": 60},
@@ -78,7 +78,7 @@ def post():
     headers = {"Authorization": "Bearer tml-one", "X-API-Key": "tml-one"}
     with Server(Path("server"), threads=1, **settings) as server:
 
-        def post(path, session=None, **body):
+        def post(path, session=None, /, **body):
             own = {"X-Twinkle-Session-Id": session} if session else {}
             status, reply = server.call("POST", path, body, headers | own)
             assert status == 200, reply
