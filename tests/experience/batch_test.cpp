@@ -55,6 +55,13 @@ TEST_CASE("rows have a kind") {
   CHECK(pair[1].response_length() == 2);
 }
 
+TEST_CASE("only the tokens that the policy chose are trained, and none of a placeholder") {
+  Experience row{.tokens = {1, 2, 3, 4}, .prompt_length = 1, .action_mask = {1, 0, 1}};
+  CHECK(trained_tokens(row) == 2);
+  row.placeholder = true;
+  CHECK_FALSE(takes_part(row));
+}
+
 TEST_CASE("groups keep the order of arrival, and leave placeholders out") {
   Rows rows = rewarded({0, 0, 0, 0, 0, 0});
   rows[0].id = {.task = "7", .run = 1, .step = 1};

@@ -30,7 +30,7 @@ FAULTS = {
             "turns_[turn].begin - begin, 1)",
         ),
     ],
-    "text/chat_test.cpp": [
+    "text/tools_test.cpp": [
         ("text/chat.hpp", "result.tokens.size(), trained)", "result.tokens.size(), 1)"),
     ],
     "model/forward_test.cpp": [
