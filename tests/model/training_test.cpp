@@ -125,6 +125,22 @@ TEST_CASE("a step's gradient ignores row order and placeholders, and nearly igno
   }
 }
 
+TEST_CASE("under a steady gradient, AdamW decays and then moves as far at every step") {
+  Run<Cpu> run;
+  run.optimizer.options = {
+      .learning_rate = 0.3, .epsilon = 1, .weight_decay = 0.1, .max_gradient_norm = 2};
+  std::vector<float> expected = download(run.backend, run.adapter.parameters());
+  for (int step = 0; step < 3; ++step) {
+    run.adapter.edit_gradient(run.backend)[3] = 5;
+    CHECK(run.optimizer.step(run.backend, run.adapter).gradient_norm == 5);
+    for (float& value : expected) {
+      value *= 0.97F;
+    }
+    expected[3] -= 0.3F * 2 / (2 + 1);  // Without their bias, both moments give the clipped 2.
+    CHECK(relative_error(download(run.backend, run.adapter.parameters()), expected) < 1e-5);
+  }
+}
+
 TEST_CASE("the gap is measured, not assumed") {
   Run<Cpu> run;
   std::vector<Experience> rows = run.collect();
