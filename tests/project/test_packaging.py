@@ -71,6 +71,22 @@ def test_what_cannot_be_had_is_named(package, configure, wanted, message):
     assert message in " ".join(text.split())
 
 
+@pytest.mark.parametrize("before", ["", "find_package(MPI QUIET)"])
+def test_a_search_that_fails_turns_its_component_off(checkout, configure, tmp_path, before):
+    """Unlike on BARE_MACHINE, the searches run, and a failed one may leave an empty target."""
+    lines = f"""
+        set(CMAKE_FIND_ROOT_PATH "{tmp_path / "nothing"}")
+        foreach(kind PROGRAM LIBRARY INCLUDE PACKAGE)
+          set(CMAKE_FIND_ROOT_PATH_MODE_${{kind}} ONLY)
+        endforeach()
+        {before}
+        add_subdirectory("{checkout}" cohort)
+        get_directory_property(targets DIRECTORY "{checkout}" BUILDSYSTEM_TARGETS)
+        message(STATUS "offered: ${{targets}}.")
+    """
+    assert "offered: cohort_core." in configure(lines)
+
+
 def test_add_subdirectory_leaves_the_project_alone(checkout, output, run, tmp_path):
     lines = f'add_subdirectory("{checkout}" cohort)\n' + GRPO
     lines += "target_link_libraries(main PRIVATE cohort::eigen cohort::io)\n"
