@@ -37,6 +37,7 @@ struct FiberPlace {
     has_registers = true;
     if (__builtin_setjmp(registers) == 0) {
       jump(to);
+      asm volatile("");  // a tail call would give up the frame that we come back to
     }
   }
 #else

@@ -31,7 +31,7 @@ namespace detail {
 inline std::optional<std::string> with_decimal_point(std::string number) {
   for (const std::string_view space : {"\u00A0", "\u202F"}) {
     for (std::size_t at = 0; (at = number.find(space, at)) != std::string::npos;) {
-      number.replace(at, space.size(), ".");
+      number.replace(at, space.size(), 1, '.');
     }
   }
   const std::size_t sign = number.starts_with('-') ? 1 : 0;

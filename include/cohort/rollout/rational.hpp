@@ -83,7 +83,7 @@ class Rational {
     require(std::abs(value.exponent) <= kMostBits, "a number is too large");
     const auto zeros = [](Index count) { return std::string(std::max<Index>(count, 0), '0'); };
     return {BigInteger((value.negative ? "-0" : "0") + value.digits + zeros(value.exponent)),
-            BigInteger("1" + zeros(-value.exponent))};
+            BigInteger('1' + zeros(-value.exponent))};
   }
 
   Rational operator-() const { return {top_ * BigInteger("-1"), bottom_}; }
@@ -111,7 +111,7 @@ class Rational {
         !top_.is_zero() && top_.is_negative() != bottom_.is_negative() ? "-" : "";
     // If the decimals end, they do so within as many places as the denominator has bits.
     const std::size_t places = std::max<std::size_t>(bottom_.bits(), kShownPlaces);
-    const BigInteger scaled = top_ * BigInteger("1" + std::string(places, '0'));
+    const BigInteger scaled = top_ * BigInteger('1' + std::string(places, '0'));
     const BigInteger quotient = scaled / bottom_;
     std::string digits = quotient.digits();
     digits.insert(0, places + 1 - std::min(digits.size(), places + 1), '0');
