@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "cohort/backend/cpu.hpp"
+#include "cohort/backend/serial.hpp"
 #include "cohort/sample/batching_sampler.hpp"
 #include "support/catch.hpp"
 #include "support/small_model.hpp"
