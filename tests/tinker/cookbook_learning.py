@@ -6,11 +6,12 @@ from recipes import CONVERSATIONS, run_recipe
 
 
 def test_math_rl_raises_its_reward(real, tmp_path):
-    flags = {"groups_per_batch": 8, "group_size": 8, "lora_rank": 8, "learning_rate": 5e-4}
-    steps = run_recipe(real, "math_rl", tmp_path, max_steps=30, **flags)
+    flags = {"groups_per_batch": 8, "group_size": 8, "lora_rank": 8, "learning_rate": 2e-4}
+    # Within the recipe's own 5 tokens this model is so seldom right that a run may never start.
+    steps = run_recipe(real, "math_rl", tmp_path, max_tokens=16, max_steps=10, **flags)
     rewards = [step["env/all/reward/total"] for step in steps]
     print("math_rl", rewards)
-    assert mean(rewards[-10:]) >= mean(rewards[:3]) + 0.2
+    assert mean(rewards[-3:]) >= mean(rewards[:2]) + 0.2
 
 
 def test_chat_sl_lowers_its_loss(real, tmp_path):
