@@ -26,6 +26,12 @@ TEST_CASE("views share the memory that they view") {
   CHECK(constant.data() == fixed.data());
 }
 
+TEST_CASE("a slice of an empty matrix points nowhere") {
+  const MatrixView<float> no_rows = as_matrix(View<float>(), 4);
+  CHECK(no_rows.slice_columns(3, 1).data == nullptr);
+  CHECK(no_rows.transposed().slice_rows(3, 1).data == nullptr);
+}
+
 TEST_CASE("ragged rows keep their lengths, and bad offsets name the row") {
   const Ragged<int> rows{{1, 2}, {}, {3}};
   CHECK(rows.offsets() == std::vector<Index>{0, 2, 2, 3});

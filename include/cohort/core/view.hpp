@@ -60,12 +60,13 @@ struct MatrixView {
   /// The first element of a row.
   COHORT_HOST_DEVICE T* row(Index i) const { return data + i * row_stride; }
 
+  // An empty matrix may have no storage to point into.
   COHORT_HOST_DEVICE MatrixView slice_rows(Index first, Index count) const {
-    return {data + first * row_stride, count, columns, row_stride, column_stride};
+    return {data + (empty() ? 0 : first * row_stride), count, columns, row_stride, column_stride};
   }
 
   COHORT_HOST_DEVICE MatrixView slice_columns(Index first, Index count) const {
-    return {data + first * column_stride, rows, count, row_stride, column_stride};
+    return {data + (empty() ? 0 : first * column_stride), rows, count, row_stride, column_stride};
   }
 
   COHORT_HOST_DEVICE MatrixView transposed() const {
