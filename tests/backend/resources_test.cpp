@@ -65,7 +65,7 @@ TEST_CASE("pooled blocks are aligned, never overlap, and are joined again") {
     REQUIRE(reinterpret_cast<std::uintptr_t>(buffer.data()) % 64 == 0);
     std::ranges::fill(view(buffer), round);
   }
-#if !defined(__SANITIZE_ADDRESS__)  // which turns the pool off
+#if !defined(COHORT_DETAIL_ASAN)  // which turns the pool off
   held.clear();
   const void* const start = cpu.allocate(1 << 20).data();
   CHECK(cpu.allocate(30 << 20).data() == start);

@@ -165,7 +165,7 @@ TEST_CASE("a streamed gigabyte takes constant memory", "[.slow]") {
     ::getrusage(RUSAGE_SELF, &usage);
     return usage.ru_maxrss >> 10;
   };
-#ifdef __SANITIZE_ADDRESS__
+#ifdef COHORT_DETAIL_ASAN
   constexpr Index kRows = 1 << 12;  // ASan holds on to freed memory, so this checks only the rows
   constexpr Index kMegabytes = 1024;
 #else

@@ -38,7 +38,7 @@ class Allocation {
     };
     // Aligned by hand. The aligned allocator of glibc cannot reuse a freed block for one of the
     // same size once something small stands beside it, so a long-lived process would keep growing.
-#if !defined(__SANITIZE_ADDRESS__)  // which needs the exact size to see an overrun
+#if !defined(COHORT_DETAIL_ASAN)  // which needs the exact size to see an overrun
     if (std::size_t room = bytes + kAlignment; room > bytes) {
       void* const block = ::operator new(room);
       void* data = block;

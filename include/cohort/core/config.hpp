@@ -1,4 +1,4 @@
-// The version, and the integer types, the unit and the macro that the other headers use.
+// The version, and the integer types, the unit and the macros that the other headers use.
 #pragma once
 
 #include <cstdint>
@@ -11,6 +11,15 @@
 #define COHORT_HOST_DEVICE __host__ __device__
 #else
 #define COHORT_HOST_DEVICE
+#endif
+
+// g++ and clang each have their own way to say that AddressSanitizer is on.
+#if defined(__SANITIZE_ADDRESS__)
+#define COHORT_DETAIL_ASAN
+#elif defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define COHORT_DETAIL_ASAN
+#endif
 #endif
 
 namespace cohort {

@@ -106,7 +106,7 @@ class MemoryPool : public std::enable_shared_from_this<MemoryPool> {
   }
 
   // Reuse would hide overruns and stale pointers from AddressSanitizer.
-#if defined(__SANITIZE_ADDRESS__)
+#if defined(COHORT_DETAIL_ASAN)
   static constexpr bool kPooling = false;
 #else
   static constexpr bool kPooling = true;

@@ -6,7 +6,7 @@
 //   kTileRows, kTileVectors       the rows of a product's tile, and how many sums fit in registers
 
 #define COHORT_KERNEL_INLINE inline __attribute__((always_inline))
-#if defined(__SANITIZE_ADDRESS__)  // checked and unrolled, the kernels take minutes to compile
+#if defined(COHORT_DETAIL_ASAN)  // checked and unrolled, the kernels take minutes to compile
 #define COHORT_UNROLL
 #else
 #define COHORT_UNROLL _Pragma("GCC unroll 32")
