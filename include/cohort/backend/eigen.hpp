@@ -1,7 +1,13 @@
 // The portable backend: Eigen does the matrix products, in float or double.
 #pragma once
 
+// At -O1, g++ 12 wrongly finds an uninitialised sum in Eigen 5's inner product.
+#pragma GCC diagnostic push
+#if !defined(__clang__)
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
 #include <Eigen/Core>
+#pragma GCC diagnostic pop
 
 #include <algorithm>
 
