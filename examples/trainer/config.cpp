@@ -8,8 +8,8 @@
 #include <set>
 #include <variant>
 
-#include "cohort/core/secrets.hpp"
 #include "cohort/data/text_file.hpp"
+#include "cohort/sys/secrets.hpp"
 #include "yaml_values.hpp"
 
 namespace cohort::cli {

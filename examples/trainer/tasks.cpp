@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <charconv>
 
-#include "cohort/core/secrets.hpp"
 #include "cohort/rollout/reward_by_name.hpp"
 #include "cohort/rollout/tools_by_name.hpp"
+#include "cohort/sys/secrets.hpp"
 #include "ranks/job.hpp"
 
 namespace cohort::cli {

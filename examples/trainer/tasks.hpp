@@ -10,7 +10,7 @@
 
 #include "cohort/data/rl_dataset.hpp"
 #include "cohort/rollout/evaluate.hpp"
-#include "cohort/rollout/exec_watch.hpp"
+#include "cohort/rollout/services/exec_watch.hpp"
 #include "cohort/rollout/task.hpp"
 #include "display.hpp"
 #include "preview.hpp"

@@ -1,5 +1,5 @@
 // The `train` command: steps, tests and checkpoints in their order.
-#include "cohort/core/secrets.hpp"
+#include "cohort/sys/secrets.hpp"
 #include "cohort/train/score.hpp"
 #include "commands.hpp"
 #include "inputs.hpp"

@@ -4,8 +4,8 @@
 #include <string>
 
 #include "cohort/io/model.hpp"
-#include "cohort/model/forward.hpp"
 #include "cohort/sample/batching_sampler.hpp"
+#include "cohort/tree/forward.hpp"
 #include "kernels/emulated.hpp"
 
 int main(int argc, char** argv) try {

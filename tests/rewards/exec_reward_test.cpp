@@ -1,4 +1,4 @@
-#include "cohort/rollout/exec_reward.hpp"
+#include "cohort/rollout/rewards/exec_reward.hpp"
 
 #include <future>
 

@@ -3,9 +3,9 @@
 #include <ctime>
 #include <future>
 
-#include "cohort/core/secrets.hpp"
 #include "cohort/rollout/reward_by_name.hpp"
 #include "cohort/rollout/tools_by_name.hpp"
+#include "cohort/sys/secrets.hpp"
 #include "support/catch.hpp"
 #include "support/loopback.hpp"
 

@@ -5,8 +5,8 @@
 #include <cmath>
 #include <vector>
 
-#include "cohort/model/forward.hpp"
 #include "cohort/model/random.hpp"
+#include "cohort/tree/forward.hpp"
 
 namespace cohort::test {
 

@@ -1,7 +1,7 @@
 // The whole text of an assistant's turn.
 #pragma once
 
-#include "cohort/text/message.hpp"
+#include "cohort/text/chat/message.hpp"
 
 namespace cohort::server {
 

@@ -6,9 +6,9 @@
 #include <utility>
 
 #include "cohort/io/model.hpp"
-#include "cohort/model/forward.hpp"
 #include "cohort/train/checkpoint.hpp"
 #include "cohort/train/data_parallel.hpp"
+#include "cohort/tree/forward.hpp"
 #include "engine/engine.hpp"
 
 namespace cohort::server {

@@ -1,9 +1,9 @@
 #include "native/objects.hpp"
 
 #include "api/turns.hpp"
-#include "cohort/rollout/countdown_reward.hpp"
 #include "cohort/rollout/math_reward.hpp"
-#include "cohort/rollout/text_rewards.hpp"
+#include "cohort/rollout/rewards/countdown_reward.hpp"
+#include "cohort/rollout/rewards/text_rewards.hpp"
 #include "native/charge.hpp"
 #include "native/encoding.hpp"
 #include "native/native.hpp"

@@ -12,7 +12,7 @@
 #include "cohort/advantage/returns.hpp"
 #include "cohort/advantage/step_wise.hpp"
 #include "cohort/advantage/whitened.hpp"
-#include "cohort/experience/spec.hpp"
+#include "cohort/core/spec.hpp"
 
 namespace cohort {
 

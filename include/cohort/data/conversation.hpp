@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "cohort/data/row.hpp"
-#include "cohort/text/message.hpp"
+#include "cohort/text/chat/message.hpp"
 
 namespace cohort {
 namespace detail {

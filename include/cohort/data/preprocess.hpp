@@ -7,8 +7,8 @@
 #include <utility>
 #include <vector>
 
+#include "cohort/core/spec.hpp"
 #include "cohort/data/columns.hpp"
-#include "cohort/experience/spec.hpp"
 
 namespace cohort {
 

@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "cohort/core/config.hpp"
+#include "cohort/text/chat/tool_spec.hpp"
 #include "cohort/text/json.hpp"
 #include "cohort/text/keys.hpp"
-#include "cohort/text/tool_spec.hpp"
 
 namespace cohort {
 

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "cohort/data/row.hpp"
-#include "cohort/text/message.hpp"
+#include "cohort/text/chat/message.hpp"
 
 namespace cohort::detail {
 

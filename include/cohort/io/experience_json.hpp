@@ -14,8 +14,8 @@
 #include <variant>
 #include <vector>
 
+#include "cohort/core/spec.hpp"
 #include "cohort/experience/experience.hpp"
-#include "cohort/experience/spec.hpp"
 #include "cohort/text/json.hpp"
 
 namespace cohort {

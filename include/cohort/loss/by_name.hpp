@@ -5,7 +5,7 @@
 #include <variant>
 #include <vector>
 
-#include "cohort/experience/spec.hpp"
+#include "cohort/core/spec.hpp"
 #include "cohort/loss/clipped.hpp"
 #include "cohort/loss/supervised.hpp"
 #include "cohort/loss/weighted.hpp"

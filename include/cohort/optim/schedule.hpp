@@ -5,7 +5,7 @@
 #include <numbers>
 #include <string_view>
 
-#include "cohort/experience/spec.hpp"
+#include "cohort/core/spec.hpp"
 
 namespace cohort {
 

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "cohort/core/error.hpp"
-#include "cohort/rollout/arithmetic.hpp"
+#include "cohort/rollout/maths/arithmetic.hpp"
 #include "cohort/rollout/tool.hpp"
 
 namespace cohort {

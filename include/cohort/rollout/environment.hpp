@@ -10,7 +10,7 @@
 #include "cohort/core/config.hpp"
 #include "cohort/rollout/reward.hpp"
 #include "cohort/rollout/tool.hpp"
-#include "cohort/text/message.hpp"
+#include "cohort/text/chat/message.hpp"
 
 namespace cohort {
 

@@ -11,9 +11,9 @@
 #include "cohort/core/random.hpp"
 #include "cohort/rollout/environment.hpp"
 #include "cohort/rollout/episode.hpp"
-#include "cohort/rollout/job_pool.hpp"
-#include "cohort/rollout/tool_answer.hpp"
+#include "cohort/rollout/tools/tool_answer.hpp"
 #include "cohort/rollout/trajectory.hpp"
+#include "cohort/sys/job_pool.hpp"
 
 namespace cohort::detail {
 

@@ -6,13 +6,13 @@
 #include <string_view>
 
 #include "cohort/core/error.hpp"
-#include "cohort/rollout/after_thinking.hpp"
 #include "cohort/rollout/maths/expected_answer.hpp"
 #include "cohort/rollout/maths/final_answer.hpp"
 #include "cohort/rollout/maths/prose.hpp"
 #include "cohort/rollout/maths/same_answer.hpp"
 #include "cohort/rollout/maths/spelling.hpp"
 #include "cohort/rollout/reward.hpp"
+#include "cohort/rollout/rewards/after_thinking.hpp"
 #include "cohort/text/json.hpp"
 
 namespace cohort {

@@ -8,15 +8,15 @@
 #include <vector>
 
 #include "cohort/core/error.hpp"
-#include "cohort/experience/spec.hpp"
-#include "cohort/rollout/countdown_reward.hpp"
-#include "cohort/rollout/exec_reward.hpp"
-#include "cohort/rollout/http_reward.hpp"
+#include "cohort/core/spec.hpp"
 #include "cohort/rollout/math_reward.hpp"
-#include "cohort/rollout/regex_reward.hpp"
 #include "cohort/rollout/reward.hpp"
-#include "cohort/rollout/text_rewards.hpp"
-#include "cohort/rollout/weighted_sum.hpp"
+#include "cohort/rollout/rewards/countdown_reward.hpp"
+#include "cohort/rollout/rewards/exec_reward.hpp"
+#include "cohort/rollout/rewards/http_reward.hpp"
+#include "cohort/rollout/rewards/regex_reward.hpp"
+#include "cohort/rollout/rewards/text_rewards.hpp"
+#include "cohort/rollout/rewards/weighted_sum.hpp"
 
 namespace cohort {
 namespace detail {

@@ -4,8 +4,8 @@
 #include <functional>
 #include <string>
 
+#include "cohort/text/chat/tool_spec.hpp"
 #include "cohort/text/json.hpp"
-#include "cohort/text/tool_spec.hpp"
 
 namespace cohort {
 

@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "cohort/core/error.hpp"
-#include "cohort/core/secrets.hpp"
 #include "cohort/rollout/calculator.hpp"
-#include "cohort/rollout/service_tools.hpp"
+#include "cohort/rollout/tools/service_tools.hpp"
+#include "cohort/sys/secrets.hpp"
 
 namespace cohort {
 

@@ -13,8 +13,8 @@
 #include <utility>
 #include <vector>
 
+#include "cohort/cache/activations.hpp"
 #include "cohort/core/sort.hpp"
-#include "cohort/model/activations.hpp"
 #include "cohort/sample/generation.hpp"
 
 namespace cohort {

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "cohort/model/readout.hpp"
+#include "cohort/nn/readout.hpp"
 #include "cohort/sample/sampler.hpp"
 
 namespace cohort::detail {

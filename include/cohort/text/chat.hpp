@@ -10,10 +10,10 @@
 #include <vector>
 
 #include "cohort/core/error.hpp"
-#include "cohort/text/chat_formats.hpp"
-#include "cohort/text/chat_jinja.hpp"
-#include "cohort/text/chat_layout.hpp"
-#include "cohort/text/message.hpp"
+#include "cohort/text/chat/formats.hpp"
+#include "cohort/text/chat/jinja.hpp"
+#include "cohort/text/chat/layout.hpp"
+#include "cohort/text/chat/message.hpp"
 #include "cohort/text/tokenizer.hpp"
 
 namespace cohort {

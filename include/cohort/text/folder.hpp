@@ -12,9 +12,9 @@
 #include "cohort/core/file.hpp"
 #include "cohort/core/hash.hpp"
 #include "cohort/text/chat.hpp"
-#include "cohort/text/configured_tokens.hpp"
 #include "cohort/text/json.hpp"
 #include "cohort/text/tokenizer.hpp"
+#include "cohort/text/tokenizer/configured_tokens.hpp"
 
 namespace cohort {
 namespace detail {

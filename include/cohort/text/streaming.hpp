@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "cohort/text/tool_text.hpp"
+#include "cohort/text/chat/tool_text.hpp"
 #include "cohort/text/unicode.hpp"
 
 namespace cohort {

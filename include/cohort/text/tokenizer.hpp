@@ -12,7 +12,7 @@
 #include "cohort/core/error.hpp"
 #include "cohort/core/view.hpp"
 #include "cohort/text/json.hpp"
-#include "cohort/text/tokenizer_file.hpp"
+#include "cohort/text/tokenizer/tokenizer_file.hpp"
 #include "cohort/text/unicode.hpp"
 
 namespace cohort {

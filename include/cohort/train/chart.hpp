@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "cohort/core/error.hpp"
-#include "cohort/train/curves.hpp"
-#include "cohort/train/markup.hpp"
+#include "cohort/train/report/curves.hpp"
+#include "cohort/train/report/markup.hpp"
 
 namespace cohort {
 

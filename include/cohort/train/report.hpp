@@ -13,7 +13,7 @@
 #include "cohort/core/file.hpp"
 #include "cohort/rollout/episode.hpp"
 #include "cohort/train/chart.hpp"
-#include "cohort/train/markup.hpp"
+#include "cohort/train/report/markup.hpp"
 
 namespace cohort {
 

@@ -6,7 +6,7 @@
 #include <type_traits>
 #include <vector>
 
-#include "cohort/model/forward.hpp"
+#include "cohort/tree/forward.hpp"
 
 namespace cohort {
 

@@ -8,7 +8,7 @@
 #include "cohort/core/config.hpp"
 #include "cohort/core/error.hpp"
 #include "cohort/rollout/episode.hpp"
-#include "cohort/train/markup.hpp"
+#include "cohort/train/report/markup.hpp"
 
 namespace cohort {
 

@@ -17,7 +17,7 @@
 
 #include "cohort/core/file.hpp"
 #include "cohort/text/unicode.hpp"
-#include "cohort/train/metrics.hpp"
+#include "cohort/train/report/metrics.hpp"
 
 namespace cohort {
 namespace detail::events {

@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "cohort/loss/loss.hpp"
-#include "cohort/model/forward.hpp"
 #include "cohort/optim/adamw.hpp"
 #include "cohort/train/micro_batches.hpp"
+#include "cohort/tree/forward.hpp"
 
 namespace cohort {
 

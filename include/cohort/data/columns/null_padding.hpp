@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "cohort/text/message.hpp"
+#include "cohort/text/chat/message.hpp"
 
 namespace cohort::detail {
 

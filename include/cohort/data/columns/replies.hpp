@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "cohort/data/columns/input.hpp"
-#include "cohort/text/chat_layout.hpp"
+#include "cohort/text/chat/layout.hpp"
 
 namespace cohort::detail {
 

@@ -13,11 +13,11 @@
 
 #include "cohort/core/error.hpp"
 #include "cohort/core/file.hpp"
-#include "cohort/core/retry.hpp"
-#include "cohort/core/secrets.hpp"
 #include "cohort/io/hub/cache.hpp"
 #include "cohort/io/hub/http.hpp"
 #include "cohort/io/hub/options.hpp"
+#include "cohort/sys/retry.hpp"
+#include "cohort/sys/secrets.hpp"
 
 namespace cohort::detail {
 

@@ -15,8 +15,8 @@
 
 #include "cohort/core/config.hpp"
 #include "cohort/core/error.hpp"
-#include "cohort/core/secrets.hpp"
 #include "cohort/io/hub/options.hpp"
+#include "cohort/sys/secrets.hpp"
 
 namespace cohort::detail {
 

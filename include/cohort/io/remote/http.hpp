@@ -13,9 +13,9 @@
 #include <string>
 #include <utility>
 
-#include "cohort/core/retry.hpp"
-#include "cohort/core/url.hpp"
 #include "cohort/io/remote/options.hpp"
+#include "cohort/sys/retry.hpp"
+#include "cohort/sys/url.hpp"
 #include "cohort/text/json.hpp"
 
 namespace cohort::detail {

@@ -9,7 +9,7 @@
 
 #include "cohort/core/config.hpp"
 #include "cohort/core/error.hpp"
-#include "cohort/core/url.hpp"
+#include "cohort/sys/url.hpp"
 
 namespace cohort {
 

@@ -10,11 +10,11 @@
 #include <utility>
 #include <vector>
 
-#include "cohort/core/retry.hpp"
-#include "cohort/core/secrets.hpp"
 #include "cohort/io/adapter_snapshot.hpp"
 #include "cohort/io/remote/http.hpp"
 #include "cohort/sample/sampler.hpp"
+#include "cohort/sys/retry.hpp"
+#include "cohort/sys/secrets.hpp"
 
 namespace cohort::detail {
 

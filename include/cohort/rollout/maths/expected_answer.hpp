@@ -6,10 +6,10 @@
 #include <string>
 #include <string_view>
 
-#include "cohort/rollout/after_thinking.hpp"
 #include "cohort/rollout/maths/final_answer.hpp"
 #include "cohort/rollout/maths/spelling.hpp"
-#include "cohort/rollout/placeholder.hpp"
+#include "cohort/rollout/rewards/after_thinking.hpp"
+#include "cohort/rollout/rewards/placeholder.hpp"
 #include "cohort/text/json.hpp"
 
 namespace cohort::detail::maths {

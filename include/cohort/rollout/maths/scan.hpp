@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "cohort/rollout/exact_number.hpp"
+#include "cohort/rollout/maths/exact_number.hpp"
 
 namespace cohort::detail::maths {
 

@@ -7,8 +7,8 @@
 #include <utility>
 #include <vector>
 
-#include "cohort/rollout/full_width.hpp"
 #include "cohort/rollout/maths/scan.hpp"
+#include "cohort/text/full_width.hpp"
 
 namespace cohort::detail::maths {
 

@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "cohort/core/error.hpp"
-#include "cohort/rollout/exact_number.hpp"
+#include "cohort/rollout/maths/exact_number.hpp"
 #include "cohort/rollout/maths/scan.hpp"
 
 namespace cohort::detail::maths {

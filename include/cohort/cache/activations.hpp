@@ -1,0 +1,144 @@
+// What a sampler has computed, as an update can find it again.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <map>
+#include <memory>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "cohort/cache/kv_cache.hpp"
+#include "cohort/cache/slot_trie.hpp"
+
+namespace cohort {
+namespace detail {
+
+template <class T>
+class TokenStore;
+
+}  // namespace detail
+
+/// The activations that a sampler keeps of its rollouts. An update that is given them runs only the
+/// backward pass, wherever they are still those of its adapter and its tokens.
+class Activations {
+ public:
+  virtual ~Activations() = default;
+
+  /// What they take now, the KV cache aside.
+  virtual Index bytes() const = 0;
+
+ private:
+  template <class T>
+  friend class detail::TokenStore;
+
+  explicit Activations(std::size_t scalar_bytes) : scalar_bytes_(scalar_bytes) {}
+
+  std::size_t scalar_bytes_;
+};
+
+namespace detail {
+
+/// Where a sampler holds each row of a plan.
+struct KeptPlaces {
+  std::vector<Index> slots;
+  std::vector<Index> records;
+};
+
+/// Each state of each adapter has its own roots in the trie, so nothing stale is ever found. Tokens
+/// whose activations are wanted have a root apart, so that they follow no token that has none.
+template <class T>
+class TokenStore final : public Activations {
+ public:
+  Model<T> model;
+  SlotTrie trie;
+  KvCache<T> cache;
+  KeptRows<T> kept;
+
+  TokenStore(Model<T> given, Index cache_tokens, Index kept_bytes)
+      : Activations(sizeof(T)),
+        model(std::move(given)),
+        trie(cache_tokens),
+        kept(model.config(), kept_bytes) {}
+
+  /// Null for none, and for those of another scalar type.
+  static TokenStore* of(Activations* given) {
+    return given != nullptr && given->scalar_bytes_ == sizeof(T) ? static_cast<TokenStore*>(given)
+                                                                 : nullptr;
+  }
+
+  Index bytes() const override { return kept.bytes(); }
+
+  Index root_for(const Adapter<T>* adapter, bool keep) {
+    if (adapter == nullptr) {
+      return kBaseRoot;
+    }
+    Roots& roots = keep ? keeping_roots_ : roots_;
+    const auto [place, added] = roots.try_emplace(stamp_of(*adapter), next_root_);
+    next_root_ -= added ? 1 : 0;
+    return place->second;
+  }
+
+  /// Frees what was computed under parameters that are gone. No path may be using it. Records are
+  /// not freed one by one, so those of other adapters go too.
+  void drop_expired() {
+    const auto drop = [&](const auto& entry) {
+      if (entry.first.expired()) {
+        trie.drop(entry.second);
+      }
+      return entry.first.expired();
+    };
+    std::erase_if(roots_, drop);
+    if (std::erase_if(keeping_roots_, drop) > 0) {
+      kept.clear();
+    }
+  }
+
+  /// Makes room for an update that can use none of the activations.
+  void release_if_stale() {
+    if (std::ranges::all_of(keeping_roots_,
+                            [](const auto& root) { return root.first.expired(); })) {
+      kept.clear();
+    }
+  }
+
+  /// Nothing unless every row of the tree was kept, from this very model.
+  std::optional<KeptPlaces> find(const Model<T>& other, const RowPlan<T>& tree) const {
+    KeptPlaces places;
+    for (const AdapterRows<T>& range : tree.adapters) {
+      const auto root = keeping_roots_.find(stamp_of(*range.adapter));
+      if (root == keeping_roots_.end() || range.first != std::ssize(places.slots)) {
+        return std::nullopt;
+      }
+      for (Index row = range.first; row < range.first + range.rows; ++row) {
+        const Index before = tree.spans[tree.row_spans[row]].first_slot + tree.positions[row] - 1;
+        const Index parent =
+            tree.positions[row] == 0 ? root->second : places.slots[tree.slots[before]];
+        const Index slot = trie.find(parent, tree.tokens[row]);
+        if (slot < 0 || kept.record_of(slot) < 0) {
+          return std::nullopt;
+        }
+        places.slots.push_back(slot);
+        places.records.push_back(kept.record_of(slot));
+      }
+    }
+    if (&weights_of(other) != &weights_of(model) || places.slots.empty() ||
+        std::ssize(places.slots) != tree.rows()) {
+      return std::nullopt;
+    }
+    return places;
+  }
+
+ private:
+  using Roots = std::map<std::weak_ptr<const void>, Index, std::owner_less<>>;
+
+  static constexpr Index kBaseRoot = -1;
+
+  Roots roots_;
+  Roots keeping_roots_;
+  Index next_root_ = kBaseRoot - 1;
+};
+
+}  // namespace detail
+}  // namespace cohort

@@ -1,0 +1,222 @@
+// What backward needs of the tokens that a sampler has computed, within a budget of bytes.
+//
+// Each kept token has a record, which is its row in every block's pages. Keys and values are not
+// here, since the KV cache has them. As the budget fills, blocks from the first on give up all but
+// their input; when none is left to do so, later tokens get no record.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <numeric>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "cohort/cache/paged_rows.hpp"
+#include "cohort/nn/block.hpp"
+#include "cohort/nn/head.hpp"
+
+namespace cohort::detail {
+
+/// How many values of a row a block keeps, besides its input.
+inline Index kept_width(const ModelConfig& config, Index layer) {
+  const auto widths = kept_widths(config, Shard(config), layer);
+  return std::accumulate(widths.begin(), widths.end(), Index{0});
+}
+
+template <class T>
+class KeptRows {
+ public:
+  KeptRows(const ModelConfig& config, Index budget)
+      : config_(config), budget_(budget), jacobians_(config.hidden) {
+    for (Index layer = 0; layer < config.layers; ++layer) {
+      layers_.push_back({PagedRows<T>(config.hidden), PagedRows<T>(kept_width(config, layer))});
+    }
+  }
+
+  Index bytes() const { return bytes(std::ssize(latest_), jacobian_rows_, first_whole_); }
+
+  /// Negative where the slot has none.
+  Index record_of(Index slot) const { return slot < std::ssize(records_) ? records_[slot] : -1; }
+
+  void clear() {
+    for (Layer& layer : layers_) {
+      layer.inputs.clear();
+      layer.rest.clear();
+    }
+    jacobians_.clear();
+    records_.clear();
+    latest_.clear();
+    drawn_.clear();
+    first_whole_ = 0;
+    jacobian_rows_ = 0;
+  }
+
+  /// Gives up blocks, or else everything, to take at most so much.
+  void shrink(Index most) {
+    if (!fit(std::ssize(latest_), jacobian_rows_, most)) {
+      clear();
+    }
+  }
+
+  /// These slots get new tokens. Returns their records, or nothing if none has one.
+  template <Backend B>
+  Buffer<Index> renew(B& backend, const std::vector<Index>& slots,
+                      const std::vector<std::uint8_t>& wanted) {
+    const Index count = std::ranges::count(wanted, 1);
+    const bool fits = count > 0 && make_room(backend, std::ssize(latest_) + count, jacobian_rows_);
+    std::vector<Index> records;
+    for (std::size_t i = 0; i < slots.size(); ++i) {
+      records_.resize(std::max(std::ssize(records_), slots[i] + 1), -1);
+      records_[slots[i]] = fits && wanted[i] != 0 ? std::ssize(latest_) : -1;
+      records.push_back(records_[slots[i]]);
+      if (records.back() >= 0) {
+        latest_.push_back(-1);
+      }
+    }
+    return fits ? upload(backend, records) : Buffer<Index>();
+  }
+
+  template <Backend B>
+  void keep(B& backend, Index layer, BlockPass<T>& block, View<const Index> records) {
+    layers_[layer].inputs.write(backend, records, block.input());
+    if (layer >= first_whole_) {
+      Index first = 0;
+      for (const Matrix<T>* part : block.kept()) {
+        layers_[layer].rest.write(backend, records, *part, first);
+        first += part->columns();
+      }
+    }
+  }
+
+  /// A block's pass over these records, ready for backward. `slots` are their rows in `cache`.
+  template <Backend B>
+  BlockPass<T> restore(B& backend, const Model<T>& model, const TokenRows<T>& rows, Index layer,
+                       View<const Index> records, const KeysAndValues<T>& cache,
+                       const Buffer<Index>& slots) const {
+    const Layer& kept = layers_[layer];
+    BlockPass<T> block(model, rows, layer, kept.inputs.read(backend, records, config_.hidden));
+    if (layer >= first_whole_) {
+      const auto widths = kept_widths(config_, Shard(config_), layer);
+      Index first = 0;
+      for (std::size_t i = 0; i < widths.size(); first += widths[i++]) {
+        *block.kept()[i] = kept.rest.read(backend, records, widths[i], first);
+      }
+      block.restore(backend, {gather(backend, cache.keys.view(), slots),
+                              gather(backend, cache.values.view(), slots)});
+    }
+    return block;
+  }
+
+  /// Keeps what the head has just drawn from those of the plan's slots that have records. It
+  /// overwrites the head's logits.
+  template <Backend B>
+  void keep_draws(B& backend, const HeadPlan<T>& plan, HeadPass<T>& head) {
+    // For fewer rows, reading the head's weights again costs more than the trainer would save.
+    constexpr Index kLeastJacobians = 4;
+    const auto has_record = [&](Index slot) { return record_of(slot) >= 0; };
+    if (std::ranges::none_of(plan.sources, has_record)) {
+      return;
+    }
+    const std::vector<Prediction<T>> predictions = head.predictions(backend);
+    std::vector<Index> rows(plan.sources.size(), -1);
+    Index end = jacobian_rows_;
+    for (Index i = 0; i < plan.rows(); ++i) {
+      rows[i] = has_record(plan.sources[i]) && head.has_jacobian(i) ? end++ : -1;
+    }
+    if (end - jacobian_rows_ >= kLeastJacobians && make_room(backend, std::ssize(latest_), end)) {
+      const Buffer<Index> uploaded = upload(backend, rows);
+      jacobians_.write(backend, view(uploaded), head.drawn_jacobians(backend));
+      jacobian_rows_ = end;
+    } else {
+      std::ranges::fill(rows, -1);
+    }
+    for (Index i = 0; i < plan.rows(); ++i) {
+      if (has_record(plan.sources[i])) {
+        Index& latest = latest_[record_of(plan.sources[i])];
+        drawn_.push_back({predictions[i], rows[i], std::exchange(latest, std::ssize(drawn_))});
+      }
+    }
+  }
+
+  /// What was drawn of a head's rows, whose sources have these records.
+  template <Backend B>
+  KnownPredictions<T> recall(B& backend, const HeadPlan<T>& plan, const std::vector<Token>& targets,
+                             const std::vector<Index>& records, bool with_jacobians) const {
+    KnownPredictions<T> known{std::vector<std::optional<Prediction<T>>>(targets.size()), {}};
+    std::vector<Index> rows(targets.size(), -1);
+    for (Index i = 0; i < plan.rows(); ++i) {
+      for (Index next = latest_[records[plan.sources[i]]]; next >= 0 && !known.rows[i];) {
+        const Drawn& drawn = drawn_[next];
+        if (drawn.prediction.target == targets[i] &&
+            drawn.prediction.inverse_temperature == plan.inverse_temperatures[i] &&
+            (drawn.jacobian >= 0 || !with_jacobians)) {
+          known.rows[i] = drawn.prediction;
+          rows[i] = drawn.jacobian;
+        }
+        next = drawn.earlier;
+      }
+    }
+    if (with_jacobians) {
+      const Buffer<Index> uploaded = upload(backend, rows);
+      known.jacobians = jacobians_.read(backend, view(uploaded), config_.hidden);
+    }
+    return known;
+  }
+
+ private:
+  struct Layer {
+    PagedRows<T> inputs;
+    PagedRows<T> rest;  // empty before `first_whole_`
+  };
+
+  struct Drawn {
+    Prediction<T> prediction;
+    Index jacobian;  // its row, or −1
+    Index earlier;   // the draw before it from the same record, or −1
+  };
+
+  Index bytes(Index records, Index jacobians, Index first_whole) const {
+    Index total = jacobians_.bytes(jacobians);
+    for (Index layer = 0; layer < config_.layers; ++layer) {
+      total += layers_[layer].inputs.bytes(records);
+      total += layer >= first_whole ? layers_[layer].rest.bytes(records) : 0;
+    }
+    return total;
+  }
+
+  bool fit(Index records, Index jacobians, Index most) {
+    if (bytes(records, jacobians, config_.layers) > most) {
+      return false;
+    }
+    while (bytes(records, jacobians, first_whole_) > most) {
+      layers_[first_whole_++].rest.clear();
+    }
+    return true;
+  }
+
+  template <Backend B>
+  bool make_room(B& backend, Index records, Index jacobians) {
+    if (!fit(records, jacobians, budget_)) {
+      return false;
+    }
+    for (Index layer = 0; layer < config_.layers; ++layer) {
+      layers_[layer].inputs.reserve(backend, records);
+      layers_[layer].rest.reserve(backend, layer >= first_whole_ ? records : 0);
+    }
+    jacobians_.reserve(backend, jacobians);
+    return true;
+  }
+
+  ModelConfig config_;
+  Index budget_;
+  std::vector<Layer> layers_;
+  Index first_whole_ = 0;
+  std::vector<Index> records_;  // by slot
+  std::vector<Index> latest_;   // by record: its last draw, or −1
+  std::vector<Drawn> drawn_;
+  PagedRows<T> jacobians_;
+  Index jacobian_rows_ = 0;
+};
+
+}  // namespace cohort::detail

@@ -1,0 +1,383 @@
+// From final hidden states to log-probs: of given tokens for the trainer, of drawn ones for the
+// sampler.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "cohort/nn/head_jacobian.hpp"
+#include "cohort/nn/layer.hpp"
+#include "cohort/ops/sample.hpp"
+#include "cohort/ops/targets.hpp"
+
+namespace cohort::detail {
+
+/// The one rule of sampler and trainer: logits are divided by the temperature, and temperature 0,
+/// which is greedy, reports the log-probs of temperature 1.
+template <class T>
+T inverse_temperature(std::string_view what, double temperature) {
+  check_temperature(what, temperature);
+  return temperature == 0 ? 1 : static_cast<T>(1 / temperature);
+}
+
+/// The rows of the head, on the host.
+template <class T>
+struct HeadPlan {
+  std::vector<Index> sources;  // the row of hidden states that each one reads
+  std::vector<T> inverse_temperatures;
+  std::vector<AdapterRows<T>> adapters;
+
+  Index rows() const { return std::ssize(sources); }
+
+  const Adapter<T>* adapter_of(Index row) const {
+    for (const AdapterRows<T>& range : adapters) {
+      if (row >= range.first && row < range.first + range.rows) {
+        return range.adapter;
+      }
+    }
+    return nullptr;
+  }
+
+  void add(const Adapter<T>* adapter, Index source, T inverse_temperature) {
+    add_adapter_rows(adapters, adapter, rows(), 1);
+    sources.push_back(source);
+    inverse_temperatures.push_back(inverse_temperature);
+  }
+};
+
+/// What the head works out for a row, on the host.
+template <class T>
+struct Prediction {
+  Token target;
+  T inverse_temperature;
+  T logprob;
+  ops::SoftmaxRow<T> softmax;
+};
+
+/// Those rows of a head that need not be computed.
+template <class T>
+struct KnownPredictions {
+  std::vector<std::optional<Prediction<T>>> rows;
+  Matrix<T> jacobians;  // a row for every row, or empty where they are not wanted
+};
+
+/// Whether any of the rows belongs to an adapter that leaves the head alone.
+template <class T>
+bool trains_through_frozen_head(const ModelConfig& config, const HeadPlan<T>& plan) {
+  return std::ranges::any_of(plan.adapters, [&](const AdapterRows<T>& range) {
+    return !layout_of(*range.adapter).adapts(head_site(config));
+  });
+}
+
+template <class T>
+class HeadPass {
+ public:
+  /// `x` has the plan's rows, after the final norm. The model must outlive this.
+  template <Backend B>
+  HeadPass(B& backend, const Model<T>& model, const HeadPlan<T>& plan, Matrix<T> x)
+      : model_(&model),
+        vocabulary_(model.config().vocabulary),
+        plan_(plan),
+        frozen_(plan.sources.size(), 1),
+        inverse_temperatures_(upload(backend, plan.inverse_temperatures)),
+        x_(std::move(x)),
+        linear_(backend, model, head_site(model.config()), plan_.adapters, x_.view()),
+        tiles_(backend, plan.rows(), divide_up(vocabulary_, ops::kVocabularyTile)),
+        softmax_(backend, plan.rows()),
+        logprobs_(backend, plan.rows()),
+        entropies_(backend, plan.rows()) {
+    for (const AdapterRows<T>& range : plan.adapters) {
+      if (layout_of(*range.adapter).adapts(head_site(model.config()))) {
+        std::fill_n(frozen_.begin() + range.first, range.rows, 0);
+      }
+    }
+  }
+
+  /// The same for the rows of `hidden` that the plan names.
+  template <Backend B>
+  HeadPass(B& backend, const Model<T>& model, const HeadPlan<T>& plan, MatrixView<const T> hidden)
+      : HeadPass(backend, model, plan, gather(backend, hidden, upload(backend, plan.sources))) {}
+
+  View<const Token> targets() const { return view(targets_); }
+  View<const T> logprobs() const { return view(logprobs_); }  ///< the rows', then the listed ones
+  View<const T> entropies() const { return view(entropies_); }
+  std::vector<AdapterRows<T>>& adapters() { return plan_.adapters; }
+
+  /// Whether one vector stands for a row in backward: it has one target, and no adapter here.
+  bool has_jacobian(Index row) const { return frozen_[row] != 0 && host_targets_[row] >= 0; }
+
+  /// Computes the log-probs of these tokens, holding one tile of logits at a time. A row with a
+  /// list has the target −1. With the Jacobians, backward need not compute the logits again.
+  template <Backend B>
+  void score(B& backend, const std::vector<Token>& targets, const Ragged<Token>& lists = {},
+             bool with_jacobians = false) {
+    set_targets(backend, targets);
+    if (!lists.values().empty()) {
+      upload_lists(backend, lists);
+      logprobs_ = Buffer<T>(backend, x_.rows() + listed_.size());
+      run(backend, ops::Fill<T>{view(logprobs_), 0});
+    }
+    sweep(backend, with_jacobians && std::ranges::any_of(targets, [](Token t) { return t >= 0; }));
+  }
+
+  /// As `score` without lists, computing only the rows that are not known.
+  template <Backend B>
+  void complete(B& backend, const std::vector<Token>& targets, KnownPredictions<T> known) {
+    set_targets(backend, targets);
+    jacobians_ = std::move(known.jacobians);
+    compute_unknown(backend, known.rows);
+    std::vector<ops::SoftmaxRow<T>> softmax;
+    std::vector<T> logprobs;
+    std::vector<T> entropies;
+    for (const std::optional<Prediction<T>>& row : known.rows) {
+      softmax.push_back(row->softmax);
+      logprobs.push_back(row->logprob);
+      entropies.push_back(row->softmax.entropy);
+    }
+    softmax_ = upload(backend, softmax);
+    logprobs_ = upload(backend, logprobs);
+    entropies_ = upload(backend, entropies);
+  }
+
+  /// What `score` or `draw` has found.
+  template <Backend B>
+  std::vector<Prediction<T>> predictions(B& backend) {
+    host_targets_ = download(backend, targets_);
+    const std::vector<T> logprobs = download(backend, logprobs_);
+    const std::vector<ops::SoftmaxRow<T>> softmax = download(backend, softmax_);
+    std::vector<Prediction<T>> rows;
+    for (Index i = 0; i < x_.rows(); ++i) {
+      rows.push_back({host_targets_[i], plan_.inverse_temperatures[i], logprobs[i], softmax[i]});
+    }
+    return rows;
+  }
+
+  /// Computes all the logits at once, for the functions below.
+  template <Backend B>
+  void hold_logits(B& backend) {
+    logits_ = Matrix<T>(backend, x_.rows(), vocabulary_ + kRowGap);
+    linear_.forward(backend, x_.view(), logits());
+    sum_softmax(backend);
+  }
+
+  /// Changes the rows' temperatures.
+  template <Backend B>
+  void heat(B& backend, const std::vector<T>& inverse_temperatures) {
+    inverse_temperatures_ = upload(backend, inverse_temperatures);
+    sum_softmax(backend);
+  }
+
+  /// Draws the targets, and computes their log-probs.
+  template <Backend B>
+  void draw(B& backend, const std::vector<ops::Draw>& draws) {
+    const Buffer<ops::Draw> uploaded = upload(backend, draws);
+    targets_ = Buffer<Token>(backend, x_.rows());
+    run(backend, ops::Sample<T>{logits(), tiles_.view(), view(softmax_), inverses(), view(uploaded),
+                                view(targets_)});
+    run(backend, ops::PickLogits<T>{logits(), 0, view(targets_), view(logprobs_)});
+    run(backend, ops::LogProbs<T>{view(softmax_), inverses(), view(logprobs_), view(entropies_)});
+  }
+
+  /// So many of each row's likeliest tokens.
+  template <Backend B>
+  Ragged<Token> top(B& backend, const std::vector<Index>& counts) {
+    std::vector<Index> offsets{0};
+    for (const Index count : counts) {
+      offsets.push_back(offsets.back() + count);
+    }
+    Buffer<Token> tokens(backend, offsets.back());
+    if (!tokens.empty()) {
+      const Buffer<Index> uploaded = upload(backend, offsets);
+      run(backend, ops::TopTokens<T>{logits(), {view(tokens), view(uploaded)}});
+    }
+    return {download(backend, tokens), std::move(offsets)};
+  }
+
+  /// The log-probs of each row's list, flat, on the host.
+  template <Backend B>
+  std::vector<T> look_up(B& backend, const Ragged<Token>& lists) {
+    Buffer<T> values(backend, std::ssize(lists.values()));
+    if (!values.empty()) {
+      upload_lists(backend, lists);
+      run(backend, ops::PickListed<T>{logits(), 0, list_view(), view(values)});
+      run(backend,
+          ops::ListedLogProbs<T>{view(softmax_), inverses(), {view(values), view(offsets_)}});
+    }
+    return download(backend, values);
+  }
+
+  /// The Jacobians of the `predictions`, with the bits of `score`'s. It overwrites the logits.
+  template <Backend B>
+  Matrix<T> drawn_jacobians(B& backend) {
+    JacobianSum<T> sum(backend, *model_, host_targets_, inverses());
+    for (Index first = 0; first < vocabulary_; first += ops::kVocabularyTile) {
+      sum.add(backend, logits().slice_columns(first, tile_width(first)), first, sums_of(first));
+    }
+    return sum.finish(backend, view(softmax_), view(logprobs_));
+  }
+
+  /// The gradient of each row's hidden state. A row that has a Jacobian and no entropy gradient
+  /// takes its bits from that, whatever the other rows need.
+  template <Backend B>
+  Matrix<T> backward(B& backend, View<const T> d_logprobs, View<const T> d_entropies,
+                     View<const T> d_listed = {}) {
+    const std::vector<T> pulls = download(backend, d_entropies);
+    std::vector<std::uint8_t> direct(x_.rows());
+    for (Index i = 0; i < x_.rows(); ++i) {
+      direct[i] = has_jacobian(i) && (pulls.empty() || pulls[i] == 0);
+    }
+    Matrix<T> d_x = shaped_like(backend, x_);
+    if (std::ranges::count(direct, 0) > 0) {
+      backward_by_tiles(backend, d_logprobs, d_entropies, d_listed, d_x);
+      const std::vector<T> slopes = download(backend, d_logprobs);
+      for (Index i = 0; i < x_.rows(); ++i) {
+        direct[i] = direct[i] != 0 && slopes[i] != 0;
+      }
+    }
+    if (std::ranges::count(direct, 1) > 0) {
+      if (jacobians_.empty()) {
+        sweep(backend, true);
+      }
+      const Buffer<std::uint8_t> chosen = upload(backend, direct);
+      backend.for_each(x_.rows(),
+                       ApplyJacobian<T>{view(chosen), d_logprobs, jacobians_.view(), d_x.view()});
+    }
+    return d_x;
+  }
+
+ private:
+  // Rows a power of two apart would fight over the same few cache lines.
+  static constexpr Index kRowGap = 16;
+
+  template <Backend B>
+  void set_targets(B& backend, const std::vector<Token>& targets) {
+    host_targets_ = targets;
+    targets_ = upload(backend, targets);
+  }
+
+  template <Backend B>
+  void sweep(B& backend, bool with_jacobians) {
+    const View<T> own = view(logprobs_).slice(0, x_.rows());
+    const View<T> listed = view(logprobs_).slice(x_.rows(), listed_.size());
+    std::optional<JacobianSum<T>> sum;
+    if (with_jacobians) {
+      sum.emplace(backend, *model_, host_targets_, inverses());
+    }
+    for_each_tile(backend, [&](MatrixView<T> logits, Index first) {
+      run(backend, ops::SoftmaxTiles<T>{logits, inverses(), sums_of(first)});
+      run(backend, ops::PickLogits<T>{logits, first, view(targets_), own});
+      if (!listed.empty()) {
+        run(backend, ops::PickListed<T>{logits, first, list_view(), listed});
+      }
+      if (sum) {
+        sum->add(backend, logits, first, sums_of(first));
+      }
+    });
+    run(backend, ops::SoftmaxMerge<T>{tiles_.view(), inverses(), view(softmax_)});
+    run(backend, ops::LogProbs<T>{view(softmax_), inverses(), own, view(entropies_)});
+    if (!listed.empty()) {
+      run(backend, ops::ListedLogProbs<T>{view(softmax_), inverses(), {listed, view(offsets_)}});
+    }
+    if (sum) {
+      jacobians_ = sum->finish(backend, view(softmax_), own);
+    }
+  }
+
+  template <Backend B>
+  void compute_unknown(B& backend, std::vector<std::optional<Prediction<T>>>& rows) {
+    HeadPlan<T> plan;
+    std::vector<Token> targets;
+    for (Index i = 0; i < x_.rows(); ++i) {
+      if (!rows[i]) {
+        plan.add(plan_.adapter_of(i), i, plan_.inverse_temperatures[i]);
+        targets.push_back(host_targets_[i]);
+      }
+    }
+    if (targets.empty()) {
+      return;
+    }
+    HeadPass part(backend, *model_, plan, std::as_const(x_).view());
+    part.score(backend, targets, {}, !jacobians_.empty());
+    const std::vector<Prediction<T>> found = part.predictions(backend);
+    for (Index i = 0; i < plan.rows(); ++i) {
+      rows[plan.sources[i]] = found[i];
+    }
+    if (!jacobians_.empty()) {
+      const Buffer<Index> places = upload(backend, plan.sources);
+      run(backend, ops::ScatterRows<T>{part.jacobians_.view(), view(places), jacobians_.view()});
+    }
+  }
+
+  template <Backend B>
+  void backward_by_tiles(B& backend, View<const T> d_logprobs, View<const T> d_entropies,
+                         View<const T> d_listed, Matrix<T>& d_x) {
+    for_each_tile(backend, [&](MatrixView<T> logits, Index first) {
+      run(backend, ops::SoftmaxBackward<T>{logits, first, view(targets_), inverses(),
+                                           view(softmax_), d_logprobs, d_entropies});
+      if (!d_listed.empty()) {
+        run(backend, ops::ListedBackward<T>{logits, first, list_view(), inverses(), d_listed});
+      }
+      linear_.backward(backend, logits, d_x.view(), first > 0, first);
+    });
+    linear_.finish_backward(backend, x_.view(), d_x.view());
+  }
+
+  View<const T> inverses() const { return view(inverse_temperatures_); }
+  MatrixView<T> logits() { return logits_.view().slice_columns(0, vocabulary_); }
+  Index tile_width(Index first) const {
+    return std::min(ops::kVocabularyTile, vocabulary_ - first);
+  }
+
+  MatrixView<ops::SoftmaxSums<T>> sums_of(Index first) {
+    return tiles_.view().slice_columns(first / ops::kVocabularyTile, 1);
+  }
+
+  RaggedView<const Token> list_view() const { return {view(listed_), view(offsets_)}; }
+
+  template <Backend B>
+  void upload_lists(B& backend, const Ragged<Token>& lists) {
+    listed_ = upload(backend, lists.values());
+    offsets_ = upload(backend, lists.offsets());
+  }
+
+  template <Backend B>
+  void sum_softmax(B& backend) {
+    run(backend, ops::SoftmaxTiles<T>{logits(), inverses(), tiles_.view()});
+    run(backend, ops::SoftmaxMerge<T>{tiles_.view(), inverses(), view(softmax_)});
+  }
+
+  template <Backend B, class F>
+  void for_each_tile(B& backend, const F& f) {
+    Matrix<T> tile(backend, x_.rows(), ops::kVocabularyTile + kRowGap);
+    for (Index first = 0; first < vocabulary_; first += ops::kVocabularyTile) {
+      const MatrixView<T> logits = tile.view().slice_columns(0, tile_width(first));
+      linear_.forward(backend, x_.view(), logits, first);
+      f(logits, first);
+    }
+  }
+
+  const Model<T>* model_;
+  Index vocabulary_;
+  HeadPlan<T> plan_;
+  std::vector<std::uint8_t> frozen_;  // by row: whether its adapter leaves the head alone
+  std::vector<Token> host_targets_;
+  Buffer<T> inverse_temperatures_;
+  Matrix<T> x_;  // [rows, hidden]
+  LinearPass<T> linear_;
+  Matrix<ops::SoftmaxSums<T>> tiles_;
+  Buffer<ops::SoftmaxRow<T>> softmax_;
+  Matrix<T> logits_;  // [rows, vocabulary], for the sampler only
+  Buffer<Token> targets_;
+  Buffer<Token> listed_;
+  Buffer<Index> offsets_;
+  Buffer<T> logprobs_;
+  Buffer<T> entropies_;
+  Matrix<T> jacobians_;  // [rows, hidden]
+};
+
+}  // namespace cohort::detail

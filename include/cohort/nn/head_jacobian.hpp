@@ -1,0 +1,145 @@
+// The derivative of a log-prob with respect to the head's input, formed while its logits exist:
+//
+//     ∂ log p[target] / ∂x = ((1 − p[target]) · W[target] − Σ p[v] · W[v], v ≠ target) /
+//     temperature
+//
+// It does not depend on the loss, so backward only scales it, and computes no logits. The target is
+// left out of the sum so that nothing cancels where the model is sure.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include "cohort/nn/linear.hpp"
+#include "cohort/ops/softmax.hpp"
+
+namespace cohort::detail {
+
+/// Raises a row's running maximum to cover a tile, rescales its sum so far to match, and lowers the
+/// target's logit until it weighs nothing.
+template <class T>
+struct JacobianTile {
+  static constexpr const char* name = "JacobianTile";
+  MatrixView<T> logits;
+  Index first_token;
+  MatrixView<const ops::SoftmaxSums<T>> tile;
+  View<const Token> targets;
+  View<const T> inverse_temperatures;
+  View<ops::SoftmaxRow<T>> running;
+  MatrixView<T> sums;
+
+  COHORT_HOST_DEVICE void operator()(Index row) const {
+    const T inverse = inverse_temperatures[row];
+    const T max = tile(row, 0).max;
+    if (first_token == 0) {
+      running[row] = {max, 0, 0};
+    } else if (max > running[row].max) {
+      const T factor = std::exp((running[row].max - max) * inverse);
+      T* sum = sums.row(row);
+      for (Index column = 0; column < sums.columns; ++column) {
+        sum[column] *= factor;
+      }
+      running[row].max = max;
+    }
+    const Index column = targets[row] - first_token;
+    if (column >= 0 && column < logits.columns) {
+      logits(row, column) = running[row].max - (std::fabs(running[row].max) + 1000 / inverse);
+    }
+  }
+};
+
+/// Normalises a row's sum, and adds the target's own term.
+template <class T>
+struct JacobianEnd {
+  static constexpr const char* name = "JacobianEnd";
+  View<const ops::SoftmaxRow<T>> softmax;
+  View<const T> logprobs;
+  View<const T> inverse_temperatures;
+  MatrixView<const T> target_weights;
+  MatrixView<T> sums;
+
+  COHORT_HOST_DEVICE void operator()(Index row) const {
+    const T others = std::exp(-softmax[row].log_sum);
+    const T own = -std::expm1(logprobs[row]) * inverse_temperatures[row];
+    for (Index column = 0; column < sums.columns; ++column) {
+      sums(row, column) =
+          multiply_add(own, target_weights(row, column), others * sums(row, column));
+    }
+  }
+};
+
+/// d_x = d_logprob · jacobian, in the chosen rows.
+template <class T>
+struct ApplyJacobian {
+  static constexpr const char* name = "ApplyJacobian";
+  View<const std::uint8_t> chosen;
+  View<const T> d_logprobs;
+  MatrixView<const T> jacobians;
+  MatrixView<T> d_x;
+
+  COHORT_HOST_DEVICE void operator()(Index row) const {
+    if (chosen[row] != 0) {
+      const T slope = d_logprobs[row];
+      for (Index column = 0; column < d_x.columns; ++column) {
+        d_x.row(row)[column] = slope * jacobians.row(row)[column];
+      }
+    }
+  }
+};
+
+/// Sums the rows' Jacobians a tile at a time, for a head that has no adapter.
+template <class T>
+class JacobianSum {
+ public:
+  /// The row of a negative target gets nothing of use. `inverse_temperatures` must outlive this.
+  template <Backend B>
+  JacobianSum(B& backend, const Model<T>& model, std::vector<Token> targets,
+              View<const T> inverse_temperatures)
+      : weights_(&weights_of(model).projections.back().weight),
+        vocabulary_(model.config().vocabulary),
+        inverses_(inverse_temperatures),
+        ones_(upload(backend, std::vector<T>(targets.size(), 1))),
+        running_(backend, ones_.size()),
+        sums_(backend, ones_.size(), model.config().hidden) {
+    for (Token& target : targets) {
+      target = std::max(target, 0);
+    }
+    targets_ = upload(backend, targets);
+  }
+
+  /// Takes each tile of logits in turn, with its sums, and overwrites it.
+  template <Backend B>
+  void add(B& backend, MatrixView<T> logits, Index first,
+           MatrixView<const ops::SoftmaxSums<T>> tile) {
+    backend.for_each(sums_.rows(), JacobianTile<T>{logits, first, tile, view(targets_), inverses_,
+                                                   view(running_), sums_.view()});
+    // As columns past the vocabulary, none is a target: each becomes −eᶻ / temperature.
+    run(backend, ops::SoftmaxBackward<T>{logits, vocabulary_, view(targets_), inverses_,
+                                         view(running_), view(ones_)});
+    weights_->template multiply_backward<B, T>(backend, logits, sums_.view(), first, first > 0);
+  }
+
+  /// [rows, hidden]
+  template <Backend B>
+  Matrix<T> finish(B& backend, View<const ops::SoftmaxRow<T>> softmax, View<const T> logprobs) {
+    Matrix<T> own(backend, sums_.rows(), sums_.columns());
+    weights_->look_up(backend, view(std::as_const(targets_)), own.view());
+    backend.for_each(own.rows(),
+                     JacobianEnd<T>{softmax, logprobs, inverses_, own.view(), sums_.view()});
+    return std::move(sums_);
+  }
+
+ private:
+  const Frozen* weights_;
+  Index vocabulary_;
+  View<const T> inverses_;
+  Buffer<T> ones_;
+  Buffer<Token> targets_;
+  Buffer<ops::SoftmaxRow<T>> running_;
+  Matrix<T> sums_;
+};
+
+}  // namespace cohort::detail

@@ -1,0 +1,64 @@
+// The tokens that one pass through the decoder computes, and what each of them attends to.
+#pragma once
+
+#include <vector>
+
+#include "cohort/nn/linear.hpp"
+#include "cohort/ops/attention.hpp"
+
+namespace cohort::detail {
+
+/// Built on the host, by the sampler for a step and by the trainer for a tree.
+template <class T>
+struct RowPlan {
+  std::vector<Token> tokens;
+  std::vector<Index> positions;
+  std::vector<Index> own_slots;
+  std::vector<Index> row_spans;
+  std::vector<ops::AttentionSpan> spans;
+  std::vector<Index> slots;
+  std::vector<AdapterRows<T>> adapters;
+
+  Index rows() const { return std::ssize(tokens); }
+
+  /// Adds the last tokens of a sequence, whose positions from 0 on have the slots of `path`.
+  void add_span(const Adapter<T>* adapter, View<const Token> last, View<const Index> path,
+                Index subtree_end = 0) {
+    const Index first_position = path.size() - last.size();
+    add_adapter_rows(adapters, adapter, rows(), last.size());
+    spans.push_back({rows(), last.size(), first_position, std::ssize(slots), subtree_end});
+    slots.insert(slots.end(), path.begin(), path.end());
+    for (Index i = 0; i < last.size(); ++i) {
+      tokens.push_back(last[i]);
+      positions.push_back(first_position + i);
+      own_slots.push_back(path[first_position + i]);
+      row_spans.push_back(std::ssize(spans) - 1);
+    }
+  }
+};
+
+/// A plan in the backend's memory.
+template <class T>
+struct TokenRows {
+  Buffer<Token> tokens;
+  Buffer<T> rotations;
+  Buffer<Index> own_slots;
+  Buffer<Index> row_spans;
+  Buffer<ops::AttentionSpan> spans;
+  Buffer<Index> slots;
+  std::vector<AdapterRows<T>> adapters;
+
+  template <Backend B>
+  TokenRows(B& backend, const Model<T>& model, const RowPlan<T>& plan)
+      : tokens(upload(backend, plan.tokens)),
+        rotations(upload(backend, weights_of(model).rotations.at(plan.positions))),
+        own_slots(upload(backend, plan.own_slots)),
+        row_spans(upload(backend, plan.row_spans)),
+        spans(upload(backend, plan.spans)),
+        slots(upload(backend, plan.slots)),
+        adapters(plan.adapters) {}
+
+  Index size() const { return tokens.size(); }
+};
+
+}  // namespace cohort::detail

@@ -1,0 +1,69 @@
+// What is said to a reward in another program, and how its answer is read.
+#pragma once
+
+#include <cmath>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "cohort/core/error.hpp"
+#include "cohort/rollout/reward.hpp"
+#include "cohort/rollout/services/service.hpp"
+#include "cohort/text/json.hpp"
+#include "cohort/text/unicode.hpp"
+
+namespace cohort::detail {
+
+/// Puts each character's reward on its first byte. Other languages index text by character.
+inline std::vector<double> to_byte_rewards(const std::vector<double>& by_character, double reward,
+                                           std::string_view response, std::string_view what) {
+  std::vector<double> by_byte(response.size());
+  std::size_t count = 0;
+  double sum = 0;
+  double scale = 1;
+  for (std::size_t at = 0; at < response.size(); at += character_at(response, at).size, ++count) {
+    by_byte[at] = count < by_character.size() ? by_character[count] : 0;
+    sum += by_byte[at];
+    scale += std::abs(by_byte[at]);
+  }
+  require(count == by_character.size(), what, ": 'character_rewards' has ", by_character.size(),
+          " numbers, but the response has ", count, " characters");
+  require(std::isfinite(scale) && std::abs(sum - reward) <= 1e-6 * scale, what,
+          ": 'character_rewards' add up to ", sum, ", but 'reward' is ", reward);
+  return by_byte;
+}
+
+inline RewardResult ask_reward(const Service& service, const Json& row, std::string_view response) {
+  require(row.is_object(), "a row must be a JSON object, but its type is ", row.type_name());
+  Json request = row;
+  request["response"] = repair_utf8(response);
+  const auto read = [&](const std::string& text, const std::string& what) -> RewardResult {
+    const Json answer = parse_json(text, what);
+    if (answer.contains("reward") && answer.at("reward").is_null()) {
+      const Json cause = answer.value("error", Json());
+      const std::string why = cause.is_null() ? "" : ": " + cause.dump();
+      return {.failure =
+                  concat(service.name(), " gave no reward", service.secrets().hidden_in(why))};
+    }
+    const double reward = field<double>(answer, "reward", what);
+    RewardResult result{.value = reward};
+    if (const Json* parts = find_field(answer, "parts", what)) {
+      require(parts->is_object(), what, ": 'parts' must be an object of numbers");
+      for (const auto& part : parts->items()) {
+        result.parts[part.key()] = field<double>(*parts, part.key(), what);
+      }
+    }
+    if (find_field(answer, "character_rewards", what) != nullptr) {
+      const auto by_character = field<std::vector<double>>(answer, "character_rewards", what);
+      result.byte_rewards = to_byte_rewards(by_character, reward, response, what);
+    }
+    return result;
+  };
+  try {
+    return service.ask(request, read);
+  } catch (const Error& error) {
+    return {.failure = error.what()};
+  }
+}
+
+}  // namespace cohort::detail
