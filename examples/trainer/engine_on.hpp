@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "cohort/io/merge.hpp"
+#include "cohort/io/model.hpp"
 #include "cohort/train/checkpoint.hpp"
 #include "cohort/train/data_parallel.hpp"
 #include "cohort/train/score.hpp"

@@ -1,6 +1,7 @@
 // What adapters and checkpoints record of their base, and what a merged model keeps.
 #include "cohort/backend/cpu.hpp"
 #include "cohort/io/merge.hpp"
+#include "cohort/io/model.hpp"
 #include "cohort/train/checkpoint.hpp"
 #include "support/catch.hpp"
 #include "support/small_model.hpp"

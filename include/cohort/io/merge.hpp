@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "cohort/io/model.hpp"
+#include "cohort/io/model_folder.hpp"
 #include "cohort/lora/merge.hpp"
 #include "cohort/text/model_text.hpp"
 
