@@ -14,7 +14,7 @@ install(DIRECTORY include/cohort TYPE INCLUDE)
 install(FILES cmake/Targets.cmake ${PROJECT_BINARY_DIR}/cohortConfig.cmake
               ${PROJECT_BINARY_DIR}/cohortConfigVersion.cmake
         DESTINATION ${package_dir})
-install(DIRECTORY cmake/components DESTINATION ${package_dir})
+install(DIRECTORY cmake/compiled cmake/components DESTINATION ${package_dir})
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/cohort)
 
 if(PROJECT_IS_TOP_LEVEL)

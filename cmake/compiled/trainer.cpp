@@ -1,0 +1,1 @@
+// cohort::compiled: the Trainer, and the functions over files of rows.

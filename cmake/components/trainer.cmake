@@ -1,0 +1,24 @@
+# cohort::trainer, for cohort/cohort.hpp, and cohort::compiled, which is the same compiled once.
+cohort_find(yaml-cpp::yaml-cpp yaml-cpp)
+set(cohort_yaml yaml-cpp::yaml-cpp)
+if(TARGET yaml-cpp)  # its name before version 0.8
+  set(cohort_yaml yaml-cpp)
+endif()
+cohort_component(trainer LINK cohort::io ${cohort_yaml} NEEDS "yaml-cpp, and ${cohort_io_NEEDS}")
+
+set(cohort_compiled_NEEDS "${cohort_trainer_NEEDS}")
+if(TARGET cohort::trainer AND NOT TARGET cohort::compiled)
+  # The project that links it builds it, with its own compiler. Only then is anything compiled.
+  file(GLOB cohort_sources CONFIGURE_DEPENDS "${CMAKE_CURRENT_LIST_DIR}/../compiled/*.cpp")
+  add_library(cohort_compiled STATIC EXCLUDE_FROM_ALL ${cohort_sources})
+  add_library(cohort::compiled ALIAS cohort_compiled)
+  target_link_libraries(cohort_compiled PUBLIC cohort::trainer)
+  target_compile_definitions(cohort_compiled PUBLIC COHORT_COMPILED)
+  # It is optimised whatever the build type. Nearly all the run time is in the kernels and the
+  # engine, so the rest takes the level that compiles quickest.
+  if(NOT COHORT_SANITIZE)
+    target_compile_options(cohort_compiled PRIVATE -O3)
+    list(FILTER cohort_sources INCLUDE REGEX "/trainer[^/]*$")
+    set_source_files_properties(${cohort_sources} PROPERTIES COMPILE_OPTIONS -O1)
+  endif()
+endif()
