@@ -20,9 +20,9 @@ class Profiled : public Cpu {
   }
 
   template <class Op>
-  requires requires(Cpu& cpu, const Op& op) { cpu.run(op); }
-  void run(const Op& op) {
+  auto run(const Op& op) -> decltype(Cpu::run(op)) {
     timed<Op>([&] { Cpu::run(op); });
+    return {};
   }
 
   /// The seconds in each op since the last call.

@@ -26,6 +26,7 @@ struct CpuOptions {
 class Cpu {
  public:
   using space = Host;
+  using base_backend = Cpu;
 
   template <class W>
   static constexpr Packing packing = detail::kCpuPacking<W>;
@@ -66,8 +67,9 @@ class Cpu {
 
   template <class Op>
   requires requires(detail::Tuned tuned, const Op& op) { detail::run_tuned(tuned, op); }
-  void run(const Op& op) {
+  Handles<kAttentionScale | kAttentionWindow | kActivation> run(const Op& op) {
     detail::run_tuned({*workers_, detail::kernels_for(instruction_set_)}, op);
+    return {};
   }
 
  private:

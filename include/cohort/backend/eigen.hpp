@@ -21,6 +21,8 @@ namespace cohort {
 /// namespace.
 class EigenBackend : public Serial {
  public:
+  using base_backend = EigenBackend;
+
   template <class T, class W>
   void run(const ops::Matmul<T, W>& op) {
     for_each_block<T>(op.weights, [&](Index first, const Matrix<T>& block) {

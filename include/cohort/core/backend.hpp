@@ -100,11 +100,55 @@ template <class B>
 concept Backend =
     detail::HasSpace<B> && detail::HasAllocate<B> && detail::HasCopy<B> && detail::HasForEach<B>;
 
-/// Whether `run(backend, op)` calls the backend's own `run`.
+/// What ops have gained since 0.1.0. An op's `features()` names those that a call uses.
+enum Feature : unsigned {
+  kAttentionScale = 1U << 0,
+  kAttentionWindow = 1U << 1,
+  kAttentionSoftcap = 1U << 2,
+  kActivation = 1U << 3,
+  kPartialRope = 1U << 4,
+};
+
+/// What an override returns to declare the features that it honours. A call that uses any other
+/// goes to the generic form, so an override that returns `void` never meets a field it ignores.
+template <unsigned kFeatures>
+struct Handles {};
+
+namespace detail {
+
+template <class Result>
+inline constexpr unsigned kHandled = 0;
+
+template <unsigned kFeatures>
+inline constexpr unsigned kHandled<Handles<kFeatures>> = kFeatures;
+
+/// The feature, if it is used.
+constexpr unsigned when(bool used, Feature feature) {
+  return used ? feature : 0U;
+}
+
 template <class B, class Op>
-inline constexpr bool overrides = requires(B& backend, const Op& op) {
+concept Runs = requires(B& backend, const Op& op) {
   backend.run(op);
 };
+
+/// The class whose `run` takes the op. A derived backend's `run` hides those of its base, so a
+/// base names itself as `base_backend`, which is not hidden.
+template <class B, class Op>
+struct Runner {
+  using type = B;
+};
+
+template <class B, class Op>
+requires(!Runs<B, Op> && Runs<typename B::base_backend, Op>) struct Runner<B, Op> {
+  using type = typename B::base_backend;
+};
+
+}  // namespace detail
+
+/// Whether the backend has a `run` for the op: its own, or one that it inherits.
+template <class B, class Op>
+inline constexpr bool overrides = detail::Runs<typename detail::Runner<B, Op>::type, Op>;
 
 /// Specialised as true for a backend on which a row's results have the same bits in any batch. Only
 /// then may an update train from the sampler's activations. A derived backend does not inherit it.
@@ -130,7 +174,13 @@ template <Backend B, class Op>
 void run(B& backend, const Op& op) {
   op.check();
   if constexpr (overrides<B, Op>) {
-    backend.run(op);
+    typename detail::Runner<B, Op>::type& runner = backend;
+    if constexpr (requires { op.features(); }) {
+      if ((op.features() & ~detail::kHandled<decltype(runner.run(op))>) != 0) {
+        return run_generic(backend, op);
+      }
+    }
+    runner.run(op);
   } else {
     run_generic(backend, op);
   }

@@ -3,7 +3,7 @@
 
 #include "cohort/core/backend.hpp"
 #include "cohort/core/number.hpp"
-#include "cohort/ops/shape.hpp"
+#include "cohort/ops/softcap.hpp"
 
 namespace cohort::ops {
 
@@ -17,7 +17,8 @@ struct AttentionSpan {
 };
 
 /// The queries, keys and values, and which sees which. A query at position p sees the rows of
-/// `keys` and `values` that its sequence lists in `slots` for positions 0 to p.
+/// `keys` and `values` that its sequence lists in `slots` for positions 0 to p, or for the last
+/// `window` of those.
 template <class T>
 struct AttentionInput {
   MatrixView<const T> queries{};  ///< [rows, heads · head_size]
@@ -27,16 +28,31 @@ struct AttentionInput {
   View<const AttentionSpan> spans{};  ///< cover the query rows, in order
   View<const Index> row_spans{};      ///< the span of each query row
   View<const Index> slots{};
+  Index window = 0;   ///< how many keys a query sees, its own included; 0 for all
+  T score_scale = 0;  ///< multiplies q · k; 0 for 1 / √head_size
+  T softcap = 0;      ///< a scaled score s becomes softcap · tanh(s / softcap); 0 for none
 
   COHORT_HOST_DEVICE Index heads() const { return queries.columns / head_size; }
   COHORT_HOST_DEVICE Index key_heads() const { return keys.columns / head_size; }
   COHORT_HOST_DEVICE Index group_size() const { return queries.columns / keys.columns; }
-  COHORT_HOST_DEVICE T scale() const { return 1 / std::sqrt(static_cast<T>(head_size)); }
 
-  /// The slots that a query row sees, by position.
+  COHORT_HOST_DEVICE T scale() const {
+    return score_scale > 0 ? score_scale : 1 / std::sqrt(static_cast<T>(head_size));
+  }
+
+  /// The slots of a query row and of all the tokens before it, by position.
   COHORT_HOST_DEVICE View<const Index> visible(Index row) const {
     const AttentionSpan& span = spans[row_spans[row]];
     return slots.slice(span.first_slot, span.first_position + row - span.first_row + 1);
+  }
+
+  /// How many of those lie before the window.
+  COHORT_HOST_DEVICE Index before_window(Index row) const {
+    return window > 0 && visible(row).size() > window ? visible(row).size() - window : 0;
+  }
+
+  COHORT_HOST_DEVICE View<const Index> in_window(Index row) const {
+    return visible(row).slice(before_window(row), visible(row).size() - before_window(row));
   }
 
   template <class U>
@@ -52,9 +68,11 @@ struct AttentionInput {
     return sum;
   }
 
-  /// The scaled score of a query head for the key in `slot`.
+  /// The scaled and capped score of a query head for the key in `slot`.
   COHORT_HOST_DEVICE T score(Index row, Index head, Index slot) const {
-    return scale() * dot(head_of(queries, row, head), head_of(keys, slot, head / group_size()));
+    const T scaled =
+        scale() * dot(head_of(queries, row, head), head_of(keys, slot, head / group_size()));
+    return softcap > 0 ? detail::capped(scaled, softcap) : scaled;
   }
 
   COHORT_HOST_DEVICE void clear(T* sum) const {
@@ -69,7 +87,15 @@ struct AttentionInput {
     }
   }
 
+  unsigned features() const {
+    return detail::when(score_scale > 0, kAttentionScale) |
+           detail::when(window > 0, kAttentionWindow) |
+           detail::when(softcap > 0, kAttentionSoftcap);
+  }
+
   void check(const char* op) const {
+    require(window >= 0 && score_scale >= 0 && softcap >= 0, op, ": window is ", window,
+            ", score_scale ", score_scale, " and softcap ", softcap, "; each must be 0 or more");
     require(head_size > 0 && keys.columns > 0 && keys.columns % head_size == 0 &&
                 queries.columns % keys.columns == 0,
             op, ": widths ", queries.columns, " (queries) and ", keys.columns,
@@ -80,7 +106,7 @@ struct AttentionInput {
   }
 };
 
-/// out = softmax(q · kᵀ / √head_size) · v for each query head. Keys are taken in order of
+/// out = softmax(scale · q · kᵀ) · v for each query head. Keys are taken in order of
 /// position, so a row's result does not depend on the other rows or on where the keys are stored.
 template <class T>
 struct Attention {
@@ -88,6 +114,8 @@ struct Attention {
   AttentionInput<T> in{};
   MatrixView<T> out{};       ///< as `in.queries`
   MatrixView<T> log_sums{};  ///< [rows, heads]: log Σ exp(score), for backward
+
+  unsigned features() const { return in.features(); }
 
   void check() const {
     in.check(name);
@@ -101,13 +129,13 @@ struct Attention {
     const Index row = i / in.heads();
     const Index head = i % in.heads();
     T max = -INFINITY;
-    for (const Index slot : in.visible(row)) {
+    for (const Index slot : in.in_window(row)) {
       max = std::fmax(max, in.score(row, head, slot));
     }
     T* result = in.head_of(out, row, head);
     in.clear(result);
     T sum = 0;
-    for (const Index slot : in.visible(row)) {
+    for (const Index slot : in.in_window(row)) {
       const T weight = std::exp(in.score(row, head, slot) - max);
       sum += weight;
       in.add_scaled(result, weight, in.head_of(in.values, slot, head / in.group_size()));
@@ -132,6 +160,8 @@ struct AttentionBackward {
   MatrixView<T> d_queries{};
   MatrixView<T> d_keys{};
   MatrixView<T> d_values{};
+
+  unsigned features() const { return in.features(); }
 
   void check() const {
     in.check(name);
@@ -161,10 +191,12 @@ struct AttentionBackward {
   };
 
   COHORT_HOST_DEVICE Edge edge(Index row, Index head, Index slot) const {
-    const T probability = std::exp(in.score(row, head, slot) - log_sums(row, head));
+    const T score = in.score(row, head, slot);
+    const T probability = std::exp(score - log_sums(row, head));
+    const T slope = in.softcap > 0 ? in.scale() * detail::cap_slope(score, in.softcap) : in.scale();
     const T d_probability =
         in.dot(in.head_of(d_out, row, head), in.head_of(in.values, slot, head / in.group_size()));
-    return {probability, probability * (d_probability - deltas(row, head)) * in.scale()};
+    return {probability, probability * (d_probability - deltas(row, head)) * slope};
   }
 
  public:
@@ -178,7 +210,7 @@ struct AttentionBackward {
       op.deltas(row, head) = in.dot(in.head_of(op.d_out, row, head), in.head_of(op.out, row, head));
       T* d_query = in.head_of(op.d_queries, row, head);
       in.clear(d_query);
-      for (const Index slot : in.visible(row)) {
+      for (const Index slot : in.in_window(row)) {
         in.add_scaled(d_query, op.edge(row, head, slot).d_dot,
                       in.head_of(in.keys, slot, head / in.group_size()));
       }
@@ -197,6 +229,9 @@ struct AttentionBackward {
       in.clear(d_key);
       in.clear(d_value);
       for (Index row = slot; row < in.spans[in.row_spans[slot]].subtree_end; ++row) {
+        if (in.visible(slot).size() <= in.before_window(row)) {
+          continue;
+        }
         for (Index member = 0; member < in.group_size(); ++member) {
           const Index head = key_head * in.group_size() + member;
           const Edge edge = op.edge(row, head, slot);

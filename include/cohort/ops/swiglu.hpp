@@ -1,18 +1,37 @@
 // The gated activation of the MLP (Shazeer, 2020), forward and backward.
 #pragma once
 
+#include "cohort/core/backend.hpp"
 #include "cohort/core/number.hpp"
 #include "cohort/ops/shape.hpp"
 
 namespace cohort::ops {
 
-/// out = gate · sigmoid(gate) · up.
+/// Each is x · sigmoid(g(x)). SiLU has g(x) = x. GELU in its tanh form, which transformers calls
+/// `gelu_pytorch_tanh`, has g(x) = kGeluLinear · x + kGeluCubic · x³.
+enum class Activation : Index { silu, gelu_tanh };  // as wide as a view's parts: no padding
+
+inline constexpr double kGeluLinear = 1.5957691216057308;  // 2 · √(2 / π)
+inline constexpr double kGeluCubic = 0.044715 * kGeluLinear;
+
+/// g(x) / x, or with `power` 3 the derivative of g.
+template <class T>
+COHORT_HOST_DEVICE T steepness(Activation activation, T x, T power = 1) {
+  return activation == Activation::silu
+             ? 1
+             : detail::multiply_add(power * T(kGeluCubic) * x, x, T(kGeluLinear));
+}
+
+/// out = activation(gate) · up.
 template <class T>
 struct Swiglu {
   static constexpr const char* name = "Swiglu";
   View<const T> gate{};
   View<const T> up{};
   View<T> out{};
+  Activation activation = Activation::silu;
+
+  unsigned features() const { return detail::when(activation != Activation::silu, kActivation); }
 
   void check() const {
     detail::check_size(name, "up", up, gate.size());
@@ -22,7 +41,7 @@ struct Swiglu {
   Index size() const { return gate.size(); }
 
   COHORT_HOST_DEVICE void operator()(Index i) const {
-    out[i] = gate[i] / (1 + std::exp(-gate[i])) * up[i];
+    out[i] = gate[i] / (1 + std::exp(-gate[i] * steepness(activation, gate[i]))) * up[i];
   }
 };
 
@@ -33,6 +52,9 @@ struct SwigluBackward {
   View<const T> d_out{};
   View<T> gate{};
   View<T> up{};
+  Activation activation = Activation::silu;
+
+  unsigned features() const { return detail::when(activation != Activation::silu, kActivation); }
 
   void check() const {
     detail::check_size(name, "gate", gate, d_out.size());
@@ -43,8 +65,9 @@ struct SwigluBackward {
 
   COHORT_HOST_DEVICE void operator()(Index i) const {
     const T x = gate[i];
-    const T sigmoid = 1 / (1 + std::exp(-x));
-    gate[i] = d_out[i] * sigmoid * up[i] * detail::multiply_add<T>(x, 1 - sigmoid, 1);
+    const T sigmoid = 1 / (1 + std::exp(-x * steepness(activation, x)));
+    const T slope = detail::multiply_add<T>(x * steepness<T>(activation, x, 3), 1 - sigmoid, 1);
+    gate[i] = d_out[i] * sigmoid * up[i] * slope;
     up[i] = d_out[i] * sigmoid * x;
   }
 };

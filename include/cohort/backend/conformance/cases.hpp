@@ -139,14 +139,24 @@ void row_cases(Rig<B, T>& rig, Index rows, Index width) {
   for (const bool inverse : {false, true}) {
     check(ops::Rope<T>{rig.matrix(rows, 6 * width), rig.matrix(rows, 2 * width), inverse},
           inverse ? "x, inverse" : "x", &ops::Rope<T>::x);
+    check(
+        ops::Rope<T>{rig.matrix(rows, 6 * width), rig.matrix(rows, 2 * width), inverse, 3 * width},
+        "x, turned in part", &ops::Rope<T>::x);
   }
+  check(ops::Softcap<T>{fresh(), 2, fresh()}, "out", &ops::Softcap<T>::out);
+  check(ops::SoftcapBackward<T>{fresh(), 3, fresh()}, "gradient",
+        &ops::SoftcapBackward<T>::gradient);
   for (const double reach : {4.0, 200.0}) {
-    check(ops::Swiglu<T>{rig.vector(size, -reach, reach), rig.vector(size), rig.vector(size)},
-          "out", &ops::Swiglu<T>::out);
-    const ops::SwigluBackward<T> back{rig.vector(size), rig.vector(size, -reach, reach),
-                                      rig.vector(size)};
-    check(back, "gate", &ops::SwigluBackward<T>::gate);
-    rig.record("up", back.up);
+    for (const bool gelu : {false, true}) {
+      const auto activation = gelu ? ops::Activation::gelu_tanh : ops::Activation::silu;
+      check(ops::Swiglu<T>{rig.vector(size, -reach, reach), rig.vector(size), rig.vector(size),
+                           activation},
+            gelu ? "out, with GELU" : "out", &ops::Swiglu<T>::out);
+      const ops::SwigluBackward<T> back{rig.vector(size), rig.vector(size, -reach, reach),
+                                        rig.vector(size), activation};
+      check(back, gelu ? "gate, with GELU" : "gate", &ops::SwigluBackward<T>::gate);
+      rig.record("up", back.up);
+    }
   }
 
   std::vector<Index> order(rows);
@@ -179,12 +189,13 @@ void row_cases(Rig<B, T>& rig, Index rows, Index width) {
   rig.record("variance", adamw.variance);
 }
 
-/// A trunk with two branches, the first of which forks again; then a sequence of its own.
+/// A trunk with two branches, the first of which forks again; then a sequence of its own. `in`
+/// gives the window, the scale and the softcap.
 template <class B, class T>
 void attention_cases(Rig<B, T>& rig, Index heads, Index key_heads, Index head_size,
-                     Index stretch = 1) {
+                     Index stretch = 1, ops::AttentionInput<T> in = {}) {
   rig.begin(heads, " heads, ", key_heads, " key heads, head size ", head_size, ", ", 82 * stretch,
-            " rows");
+            " rows, window ", in.window, ", scale ", in.score_scale, ", softcap ", in.softcap);
   struct Branch {
     Index parent;
     Index rows;
@@ -209,9 +220,10 @@ void attention_cases(Rig<B, T>& rig, Index heads, Index key_heads, Index head_si
   const Index rows = std::ssize(row_spans);
   const auto queries = [&] { return rig.matrix(rows, heads * head_size, 2); };
   const auto keys = [&] { return rig.matrix(rows, key_heads * head_size, 2); };
-  const ops::AttentionInput<T> in{queries(),       keys(),           keys(),
-                                  head_size,       rig.place(spans), rig.place(row_spans),
-                                  rig.place(slots)};
+  in = {queries(),        keys(),           keys(),
+        head_size,        rig.place(spans), rig.place(row_spans),
+        rig.place(slots), in.window,        in.score_scale,
+        in.softcap};
   const ops::Attention<T> attention{in, queries(), rig.matrix(rows, heads)};
   rig.run(attention);
   rig.record("out", attention.out);
@@ -233,11 +245,12 @@ void attention_cases(Rig<B, T>& rig, Index heads, Index key_heads, Index head_si
     row_spans[i] = i;
   }
   const Index asking = std::ssize(spans);
-  const ops::Attention<T> cached{
-      {in.queries.slice_rows(0, asking), in.keys, in.values, head_size, rig.place(spans),
-       rig.place(row_spans).slice(0, asking), rig.place(slots)},
-      rig.matrix(asking, heads * head_size),
-      rig.matrix(asking, heads)};
+  in.queries = in.queries.slice_rows(0, asking);
+  in.spans = rig.place(spans);
+  in.row_spans = rig.place(row_spans).slice(0, asking);
+  in.slots = rig.place(slots);
+  const ops::Attention<T> cached{in, rig.matrix(asking, heads * head_size),
+                                 rig.matrix(asking, heads)};
   rig.run(cached);
   rig.record("out, from a cache", cached.out);
 }
@@ -296,6 +309,11 @@ std::vector<Observation> observe_ops(B& backend) {
   attention_cases(rig, 6, 2, 64);
   attention_cases(rig, 7, 1, 40);
   attention_cases(rig, 2, 1, 8, 3);
+  attention_cases(rig, 4, 2, 6, 1, {.score_scale = 0.75});
+  attention_cases(rig, 4, 2, 6, 1, {.window = 2});
+  attention_cases(rig, 2, 1, 8, 3, {.window = 41});
+  attention_cases(rig, 4, 2, 6, 1, {.softcap = 1.5});
+  attention_cases(rig, 4, 2, 6, 1, {.window = 19, .score_scale = 0.25, .softcap = 2});
   head_cases(rig, 37);
   head_cases(rig, 2 * ops::kVocabularyTile + 21);
   return std::move(rig.observations);

@@ -124,6 +124,7 @@ class AttentionTask {
         // Whole vectors are faster than a ragged end, and −∞ adds nothing to any sum.
         float* scores = weights_.row(line);
         std::fill(scores + in_.visible(row).size(), scores + width, -INFINITY);
+        std::fill_n(scores, in_.before_window(row), -INFINITY);
         const auto softmax = kernels_.softmax_sums(scores, width, scale, scores);
         sums_[line] = softmax.sum;
         op_.log_sums(row, head) = multiply_add(softmax.max, scale, std::log(softmax.sum));

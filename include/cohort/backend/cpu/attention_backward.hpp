@@ -79,8 +79,10 @@ inline void attend_backward(const KernelTable& kernels, const ops::AttentionBack
       kernels.attention_edges(probabilities.row(line), d_dots.row(line), width, scale,
                               op.log_sums(row + line, head), op.deltas(row + line, head));
       const Index unseen = rows - 1 - line;
-      std::fill_n(probabilities.row(line) + count - unseen, unseen, 0.0F);
-      std::fill_n(d_dots.row(line) + count - unseen, unseen, 0.0F);
+      for (float* edges : {probabilities.row(line), d_dots.row(line)}) {
+        std::fill_n(edges, in.before_window(row + line), 0.0F);
+        std::fill_n(edges + count - unseen, unseen, 0.0F);
+      }
     }
     key_rows.multiply(d_dots.slice_columns(0, count),
                       head_columns(in, op.d_queries, head).slice_rows(row, rows));

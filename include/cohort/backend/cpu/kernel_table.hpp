@@ -6,6 +6,7 @@
 #include "cohort/core/number.hpp"
 #include "cohort/ops/modes.hpp"
 #include "cohort/ops/softmax.hpp"
+#include "cohort/ops/swiglu.hpp"
 
 namespace cohort::detail {
 
@@ -89,8 +90,8 @@ struct KernelTable {
   void (*rms_norm)(const float* x, const float* weight, Index n, float epsilon, float* out);
   void (*rms_norm_backward)(const float* x, const float* weight, Index n, float epsilon,
                             float* gradient);
-  void (*swiglu)(const float* gate, const float* up, Index n, float* out);
-  void (*swiglu_backward)(const float* d_out, Index n, float* gate, float* up);
+  void (*swiglu)(ops::Activation, const float* gate, const float* up, Index n, float* out);
+  void (*swiglu_backward)(ops::Activation, const float* d_out, Index n, float* gate, float* up);
 
   /// The sums of softmax(scale · x). `exponentials`, unless null, receives each eᶻ; it may be x.
   ops::SoftmaxSums<float> (*softmax_sums)(const float* x, Index n, float scale,

@@ -37,14 +37,16 @@ inline void run_tuned(Tuned tuned, const ops::RmsNormBackward<float>& op) {
 inline void run_tuned(Tuned tuned, const ops::Swiglu<float>& op) {
   tuned.workers.share(op.size(), kGrain, [&](Share share) {
     const Index first = share.first;
-    tuned.kernels.swiglu(&op.gate[first], &op.up[first], share.size(), &op.out[first]);
+    tuned.kernels.swiglu(op.activation, &op.gate[first], &op.up[first], share.size(),
+                         &op.out[first]);
   });
 }
 
 inline void run_tuned(Tuned tuned, const ops::SwigluBackward<float>& op) {
   tuned.workers.share(op.size(), kGrain, [&](Share share) {
     const Index first = share.first;
-    tuned.kernels.swiglu_backward(&op.d_out[first], share.size(), &op.gate[first], &op.up[first]);
+    tuned.kernels.swiglu_backward(op.activation, &op.d_out[first], share.size(), &op.gate[first],
+                                  &op.up[first]);
   });
 }
 

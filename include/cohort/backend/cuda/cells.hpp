@@ -26,11 +26,12 @@ struct RopePair {
   MatrixView<float> x;
   MatrixView<const float> rotations;
   Index sign;
+  Index head_stride;
 
   COHORT_DEVICE void operator()(Index row, Index pair) const {
     const Index half = rotations.columns / 2;
     const Index i = pair % half;
-    float* head = x.row(row) + 2 * (pair - i);
+    float* head = x.row(row) + pair / half * head_stride;
     const float cosine = rotations.row(row)[i];
     const float sine = static_cast<float>(sign) * rotations.row(row)[half + i];
     const float first = head[i];
@@ -42,8 +43,8 @@ struct RopePair {
 
 template <class B>
 void run_kernels(B& backend, const ops::Rope<float>& op) {
-  launch_cells(backend, RopePair{op.x, op.rotations, op.inverse ? -1 : 1}, op.x.rows,
-               op.x.columns / 2);
+  launch_cells(backend, RopePair{op.x, op.rotations, op.inverse ? -1 : 1, op.head_stride()},
+               op.x.rows, op.x.columns / op.head_stride() * op.rotations.columns / 2);
 }
 
 struct GatherCell {

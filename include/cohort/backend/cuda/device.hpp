@@ -33,6 +33,7 @@ template <class Runtime>
 class DeviceBackend {
  public:
   using space = Device;
+  using base_backend = DeviceBackend;
 
   explicit DeviceBackend(CudaOptions options = {})
       : options_(options), queue_(std::make_shared<Queue<Runtime>>(options.device)) {}
@@ -50,7 +51,10 @@ class DeviceBackend {
 
   template <class Op>
   requires requires(DeviceBackend& backend, const Op& op) { gpu::run_kernels(backend, op); }
-  void run(const Op& op) { gpu::run_kernels(*this, op); }
+  Handles<kAttentionScale | kPartialRope> run(const Op& op) {
+    gpu::run_kernels(*this, op);
+    return {};
+  }
 
   /// Calls `work`. Its launches become a graph once they have come twice with the same arguments.
   template <class Work>

@@ -40,20 +40,32 @@ COHORT_KERNEL_INLINE Vector sigmoid(const Vector& x) {
   return divide(splat(1), add(splat(1), exponential(subtract(splat(0), x))));
 }
 
-inline void swiglu(const float* gate, const float* up, Index n, float* out) {
+// x · ops::steepness(activation, x, power)
+COHORT_KERNEL_INLINE Vector steepened(ops::Activation activation, const Vector& x, float power) {
+  if (activation == ops::Activation::silu) {
+    return x;
+  }
+  const Vector cubic = times(splat(power * static_cast<float>(ops::kGeluCubic)), x);
+  return times(x, fused(cubic, x, splat(static_cast<float>(ops::kGeluLinear))));
+}
+
+inline void swiglu(ops::Activation activation, const float* gate, const float* up, Index n,
+                   float* out) {
   for (Index i = 0; i < n; i += kLanes) {
     const Vector x = load_some(gate + i, n - i);
-    store_some(out + i, n - i, times(times(x, sigmoid(x)), load_some(up + i, n - i)));
+    const Vector open = sigmoid(steepened(activation, x, 1));
+    store_some(out + i, n - i, times(times(x, open), load_some(up + i, n - i)));
   }
 }
 
-inline void swiglu_backward(const float* d_out, Index n, float* gate, float* up) {
+inline void swiglu_backward(ops::Activation activation, const float* d_out, Index n, float* gate,
+                            float* up) {
   for (Index i = 0; i < n; i += kLanes) {
     const Index left = n - i;
     const Vector x = load_some(gate + i, left);
-    const Vector open = sigmoid(x);
+    const Vector open = sigmoid(steepened(activation, x, 1));
     const Vector passed = times(load_some(d_out + i, left), open);
-    const Vector slope = fused(x, subtract(splat(1), open), splat(1));
+    const Vector slope = fused(steepened(activation, x, 3), subtract(splat(1), open), splat(1));
     store_some(gate + i, left, times(times(passed, load_some(up + i, left)), slope));
     store_some(up + i, left, times(passed, x));
   }

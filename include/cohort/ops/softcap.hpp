@@ -1,0 +1,65 @@
+// A soft bound on logits, as in Gemma 2, forward and backward.
+#pragma once
+
+#include "cohort/core/number.hpp"
+#include "cohort/ops/shape.hpp"
+
+namespace cohort::detail {
+
+template <class T>
+COHORT_HOST_DEVICE T capped(T x, T cap) {
+  return cap * std::tanh(x / cap);
+}
+
+/// The derivative of `capped`, from its result.
+template <class T>
+COHORT_HOST_DEVICE T cap_slope(T result, T cap) {
+  return multiply_add<T>(-result / cap, result / cap, 1);
+}
+
+}  // namespace cohort::detail
+
+namespace cohort::ops {
+
+/// out = cap · tanh(x / cap). `out` may be `x`.
+template <class T>
+struct Softcap {
+  static constexpr const char* name = "Softcap";
+  MatrixView<const T> x{};
+  double cap = 1;  // as a float it would leave padding, which keeps a launch out of CUDA graphs
+  MatrixView<T> out{};
+
+  void check() const {
+    require(cap > 0, name, ": cap is ", cap, "; it must be above 0");
+    detail::check_shape(name, "out", out, x.rows, x.columns);
+  }
+
+  Index size() const { return x.rows * x.columns; }
+
+  COHORT_HOST_DEVICE void operator()(Index i) const {
+    out(i / x.columns, i % x.columns) = detail::capped(x(i / x.columns, i % x.columns), T(cap));
+  }
+};
+
+/// Turns the gradient of Softcap's `out` into that of its `x`.
+template <class T>
+struct SoftcapBackward {
+  static constexpr const char* name = "SoftcapBackward";
+  MatrixView<const T> out{};
+  double cap = 1;
+  MatrixView<T> gradient{};
+
+  void check() const {
+    require(cap > 0, name, ": cap is ", cap, "; it must be above 0");
+    detail::check_shape(name, "gradient", gradient, out.rows, out.columns);
+  }
+
+  Index size() const { return out.rows * out.columns; }
+
+  COHORT_HOST_DEVICE void operator()(Index i) const {
+    const Index row = i / out.columns;
+    gradient(row, i % out.columns) *= detail::cap_slope(out(row, i % out.columns), T(cap));
+  }
+};
+
+}  // namespace cohort::ops
