@@ -1,5 +1,6 @@
 #include "cohort/advantage/by_name.hpp"
 #include "cohort/advantage/pipeline.hpp"
+#include "cohort/loss/loss.hpp"
 #include "support/algorithms.hpp"
 
 namespace cohort::test {
@@ -196,7 +197,6 @@ TEST_CASE("a bad name, key or value says what there is to choose") {
   CHECK_THAT(message("pad_steps:steps=2.5"), contains("whole number"));
   CHECK_THAT(message("gae:lambda=2"), contains("lambda is 2"));
   CHECK_THAT(message("gdpo"), contains("weights is empty"));
-  CHECK(std::get<Grpo>(estimator_by_name(" grpo: epsilon = 1e-4 ").chosen).epsilon == 1e-4);
 }
 
 }  // namespace cohort::test

@@ -46,7 +46,7 @@ COHORT_TEST_ON_EACH_BACKEND("estimators and operators give what the peers give")
     for (const auto& metric : expected.items()) {
       CHECK(std::abs(metrics.at(metric.key()) - metric.value().get<double>()) < 1e-6);
     }
-    all += " " + detail::Spec(ops.at(0)).name() + " ";
+    all += " " + Spec(ops.at(0)).name() + " ";
   }
   for (const std::string_view name : estimator_names()) {
     CHECK_THAT(all, contains(concat(" ", name, " ")));

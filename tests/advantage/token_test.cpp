@@ -97,7 +97,7 @@ COHORT_TEST_ON_EACH_BACKEND("no stage changes a bit of a real row for placeholde
                                   "pad_steps:steps=2,too_long=keep_last",
                                   "pad_to_multiple:multiple=7",
                                   "drop_placeholders"};
-  REQUIRE(stages.size() == operator_names().size());
+  REQUIRE(stages.size() == operators().names().size());
   stages.insert(stages.end(), {"grpo:scale=batch", "step_wise_grpo:step_norm=true",
                                "gdpo:weight.first=1,over=tokens"});
   for (const std::string_view name : estimator_names()) {

@@ -68,7 +68,7 @@ void check_losses(B& backend, double tolerance) {
     } else {
       check_case(one, evaluate<T>(backend, loss_by_name(name), rows, options), tolerance);
     }
-    all += " " + detail::Spec(name).name() + " ";
+    all += " " + Spec(name).name() + " ";
   }
   for (const std::string_view name : loss_names()) {
     CHECK_THAT(all, contains(concat(" ", name, " ")));

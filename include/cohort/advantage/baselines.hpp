@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "cohort/advantage/group.hpp"
+#include "cohort/core/spec.hpp"
 
 namespace cohort {
 
@@ -21,6 +22,8 @@ struct Reinforce {
 struct Rloo {
   bool keep_lone = false;  ///< A group of one gets A = r, and not 0.
 
+  void fields(auto& visit) { visit("keep_lone", keep_lone); }
+
   void operator()(const Group& group, View<double> out) const {
     const auto n = static_cast<double>(out.size());
     for (Index i = 0; i < out.size(); ++i) {
@@ -32,6 +35,8 @@ struct Rloo {
 /// OPO (Hao et al., 2025): A = r − Σ len·r / Σ len, where len counts a row's trained tokens.
 struct Opo {
   bool keep_lone = false;  ///< A group of one gets A = r, and not 0.
+
+  void fields(auto& visit) { visit("keep_lone", keep_lone); }
 
   void operator()(const Group& group, View<double> out) const {
     require(!group.lengths.empty(), "opo: lengths is missing; pass RowFacts::lengths");
@@ -51,11 +56,21 @@ struct Opo {
 
 enum class OpmdBaseline { mean, log_mean_exp };
 
+inline Choices<OpmdBaseline> choices_of(OpmdBaseline) {
+  return {{"mean", OpmdBaseline::mean}, {"log_mean_exp", OpmdBaseline::log_mean_exp}};
+}
+
 /// Online policy mirror descent (Kimi Team, 2025): A = r − μ, or r − τ·log mean exp(r / τ).
 struct Opmd {
   OpmdBaseline baseline = OpmdBaseline::mean;
   double tau = 1;
   bool keep_lone = false;  ///< A group of one gets A = r, and not 0.
+
+  void fields(auto& visit) {
+    visit("baseline", baseline);
+    visit("tau", tau);
+    visit("keep_lone", keep_lone);
+  }
 
   void check() const {
     require(tau > 0 && std::isfinite(tau), "opmd: tau is ", tau, "; it must be above 0");
@@ -82,6 +97,11 @@ struct Opmd {
 struct PassAtK {
   double epsilon = 1e-6;
   bool normalize = true;
+
+  void fields(auto& visit) {
+    visit("epsilon", epsilon);
+    visit("normalize", normalize);
+  }
 
   void check() const { detail::check_epsilon("pass_at_k", epsilon); }
 

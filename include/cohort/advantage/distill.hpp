@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "cohort/advantage/token.hpp"
+#include "cohort/experience/needs.hpp"
 
 namespace cohort {
 namespace detail {
@@ -33,6 +34,10 @@ struct OnPolicyDistill {
   static constexpr bool kNeedsReward = false;
 
   double coefficient = 1;
+
+  void fields(auto& visit) { visit("coefficient", coefficient); }
+
+  Needs needs() const { return {.teacher_logprobs = true}; }
 
   void check() const {
     require(std::isfinite(coefficient), "on_policy_distill: coefficient is ", coefficient,

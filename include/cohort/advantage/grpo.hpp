@@ -2,11 +2,16 @@
 #pragma once
 
 #include "cohort/advantage/group.hpp"
+#include "cohort/core/spec.hpp"
 
 namespace cohort {
 
 /// Whose standard deviation divides the centred rewards. `none` is Dr. GRPO (Liu et al., 2025).
 enum class Scale { group, batch, none };
+
+inline Choices<Scale> choices_of(Scale) {
+  return {{"group", Scale::group}, {"batch", Scale::batch}, {"none", Scale::none}};
+}
 
 /// A = (r − μ) / (σ + ε). Equal rewards give exactly 0.
 struct Grpo {
@@ -14,6 +19,13 @@ struct Grpo {
   Scale scale = Scale::group;
   Index ddof = 1;          ///< σ² divides by n − ddof.
   bool keep_lone = false;  ///< A group of one takes μ = 0 and σ = 1, as in verl, and not A = 0.
+
+  void fields(auto& visit) {
+    visit("epsilon", epsilon);
+    visit("scale", scale);
+    visit("ddof", ddof);
+    visit("keep_lone", keep_lone);
+  }
 
   void check() const {
     detail::check_epsilon("grpo", epsilon);

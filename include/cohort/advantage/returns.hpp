@@ -11,6 +11,7 @@
 
 #include "cohort/advantage/assign.hpp"
 #include "cohort/advantage/token.hpp"
+#include "cohort/experience/needs.hpp"
 
 namespace cohort {
 namespace detail {
@@ -79,6 +80,14 @@ struct Gae {
   double lambda = 1;
   bool whiten = true;
 
+  void fields(auto& visit) {
+    visit("gamma", gamma);
+    visit("lambda", lambda);
+    visit("whiten", whiten);
+  }
+
+  Needs needs() const { return {.values = true}; }
+
   void check() const {
     detail::check_fraction("gae", "gamma", gamma);
     detail::check_fraction("gae", "lambda", lambda);
@@ -97,6 +106,11 @@ struct Gae {
 struct ReinforcePlusPlus {
   double gamma = 1;
   bool whiten = true;
+
+  void fields(auto& visit) {
+    visit("gamma", gamma);
+    visit("whiten", whiten);
+  }
 
   void check() const { detail::check_fraction("reinforce_plus_plus", "gamma", gamma); }
 
@@ -124,6 +138,10 @@ struct RemaxBaselines {
 /// ReMax on experiences, each of which has the greedy reply's reward in its metrics or info.
 struct Remax {
   std::string key = "greedy_reward";
+
+  void fields(auto& visit) { visit("key", key); }
+
+  Needs needs() const { return {.greedy_reward_keys = {key}}; }
 
   template <Backend B>
   AdvantageStats assign(B& backend, std::vector<Experience>& rows) const {

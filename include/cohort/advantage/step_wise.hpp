@@ -11,6 +11,7 @@
 
 #include "cohort/advantage/assign.hpp"
 #include "cohort/advantage/grpo.hpp"
+#include "cohort/experience/needs.hpp"
 
 namespace cohort {
 
@@ -19,6 +20,11 @@ namespace cohort {
 struct StepWiseGrpo {
   Grpo grpo{};
   bool step_norm = false;  ///< Divides by the run's number of real steps.
+
+  void fields(auto& visit) {
+    grpo.fields(visit);
+    visit("step_norm", step_norm);
+  }
 
   void check() const { grpo.check(); }
 
@@ -53,6 +59,17 @@ struct Gigpo {
   std::string state_key = "env_state_hash";  ///< In `info`.
   std::string reward_key = "step_reward";    ///< In `metrics` or `info`.
   bool pool_tasks = false;                   ///< Equal states of different tasks are compared.
+
+  void fields(auto& visit) {
+    grpo.fields(visit);
+    visit("omega", omega);
+    visit("gamma", gamma);
+    visit("state_key", state_key);
+    visit("reward_key", reward_key);
+    visit("pool_tasks", pool_tasks);
+  }
+
+  Needs needs() const { return {.state_keys = {state_key}}; }
 
   void check() const {
     grpo.check();

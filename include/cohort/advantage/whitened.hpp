@@ -10,6 +10,7 @@
 
 #include "cohort/advantage/assign.hpp"
 #include "cohort/advantage/grpo.hpp"
+#include "cohort/core/spec.hpp"
 
 namespace cohort {
 namespace detail {
@@ -36,6 +37,8 @@ inline void whiten_by_token(const std::vector<Experience>& rows, Scores& scores)
 struct ReinforcePlusPlusBaseline {
   bool keep_lone = false;  ///< A group of one takes μ = 0, and not μ = r.
 
+  void fields(auto& visit) { visit("keep_lone", keep_lone); }
+
   template <Backend B>
   AdvantageStats assign(B&, std::vector<Experience>& rows) const {
     detail::Scores scores = detail::real_rewards(rows);
@@ -48,12 +51,22 @@ struct ReinforcePlusPlusBaseline {
 
 enum class NormalizeOver { rows, tokens };
 
+inline Choices<NormalizeOver> choices_of(NormalizeOver) {
+  return {{"rows", NormalizeOver::rows}, {"tokens", NormalizeOver::tokens}};
+}
+
 /// GDPO (Liu et al., 2026): GRPO on each reward alone, a weighted sum of the results, and then a
 /// z-score over the batch. A reward that a row lacks adds 0; a row that lacks all is left out.
 struct Gdpo {
   std::map<std::string, double> weights{};  ///< By the reward's key in `metrics` or `info`.
   Grpo grpo{};
   NormalizeOver over = NormalizeOver::rows;  ///< Rows divide by σ + ε; tokens are whitened.
+
+  void fields(auto& visit) {
+    grpo.fields(visit);
+    visit("weight", weights);
+    visit("over", over);
+  }
 
   void check() const {
     grpo.check();

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "cohort/core/spec.hpp"
+#include "cohort/core/registry.hpp"
 #include "cohort/data/columns.hpp"
 
 namespace cohort {
@@ -106,6 +106,11 @@ struct SelfCognitionRows {
   std::string author{};
   Columns columns{};
 
+  void fields(auto& visit) {
+    visit("name", name);
+    visit("author", author);
+  }
+
   void check() const {
     require(!name.empty() && !author.empty(),
             "self_cognition needs both: write self_cognition:name=NAME,author=AUTHOR");
@@ -128,16 +133,12 @@ inline Preprocessor preprocessor_by_name(std::string_view text, const Columns& c
   if (text.empty()) {
     return columns;
   }
-  detail::Spec spec(text);
-  SelfCognitionRows identity{.columns = columns};
-  if (spec.name() == "self_cognition") {
-    return spec.read("name", identity.name).read("author", identity.author).finish(identity);
-  }
-  return spec.finish(detail::choose<Preprocessor>("preprocessor", spec.name(),
-                                                  {{"chat", ChatRows{columns}},
-                                                   {"alpaca", AlpacaRows{columns}},
-                                                   {"gsm8k", Gsm8kRows{columns}},
-                                                   {"self_cognition", identity}}));
+  return Registry<Preprocessor>("preprocessor")
+      .add("chat", ChatRows{columns})
+      .add("alpaca", AlpacaRows{columns})
+      .add("gsm8k", Gsm8kRows{columns})
+      .add("self_cognition", SelfCognitionRows{.columns = columns})
+      .make(text);
 }
 
 }  // namespace cohort

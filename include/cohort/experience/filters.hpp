@@ -66,6 +66,8 @@ void keep_tasks(std::vector<Experience>& rows, Score score_of, Judge judge) {
 struct RewardFilter {
   double threshold = 0;
 
+  void fields(auto& visit) { visit("threshold", threshold); }
+
   void operator()(std::vector<Experience>& rows) const {
     check(rows);
     keep_rows(rows, [&](Index i) {
@@ -89,6 +91,8 @@ struct InvalidRewardFilter {
 struct VarianceFilter {
   double threshold = 0;
 
+  void fields(auto& visit) { visit("threshold", threshold); }
+
   void operator()(std::vector<Experience>& rows) const {
     detail::keep_tasks(
         rows, [&](Index i) { return total_reward(rows[i]); },
@@ -101,6 +105,11 @@ struct VarianceFilter {
 struct DapoFilter {
   std::string key = "accuracy";
   double threshold = 0;
+
+  void fields(auto& visit) {
+    visit("key", key);
+    visit("threshold", threshold);
+  }
 
   void operator()(std::vector<Experience>& rows) const {
     const auto right = [&](Index i) -> std::optional<double> {

@@ -1,7 +1,6 @@
 // Operators change a list of experiences in place. A pipeline runs several in order.
 #pragma once
 
-#include <concepts>
 #include <functional>
 #include <map>
 #include <string>
@@ -11,32 +10,52 @@
 
 #include "cohort/experience/experience.hpp"
 #include "cohort/experience/group.hpp"
+#include "cohort/experience/needs.hpp"
 
 namespace cohort {
 
 using Metrics = std::map<std::string, double, std::less<>>;
 
-/// A function of the rows that returns nothing, or `Metrics`.
+/// A function of the rows that returns nothing, or `Metrics`. It may have `Needs needs() const`.
 template <class O>
-concept Operator = std::invocable < const O&,
-        std::vector<Experience>
-& > ;
+concept Operator = requires(const O& stage, std::vector<Experience>& rows) {
+  stage(rows);
+};
+
+/// Holds any Operator.
+class AnyOperator {
+ public:
+  /// A lambda has no members, so it says what it needs in `more`.
+  template <Operator O>
+  AnyOperator(O stage, const Needs& more = {}) : needs_(needs_of(stage) | more) {
+    run_ = [stage = std::move(stage)](std::vector<Experience>& rows) {
+      if constexpr (std::is_void_v<decltype(stage(rows))>) {
+        stage(rows);
+        return Metrics();
+      } else {
+        return Metrics(stage(rows));
+      }
+    };
+  }
+
+  const Needs& needs() const { return needs_; }
+  Metrics operator()(std::vector<Experience>& rows) const { return run_(rows); }
+
+ private:
+  Needs needs_;
+  std::function<Metrics(std::vector<Experience>&)> run_;
+};
 
 class Pipeline {
  public:
-  template <Operator O>
-  Pipeline& add(std::string name, O stage) {
-    stages_.emplace_back(std::move(name),
-                         [stage = std::move(stage)](std::vector<Experience>& rows) {
-                           if constexpr (std::is_void_v<decltype(stage(rows))>) {
-                             stage(rows);
-                             return Metrics();
-                           } else {
-                             return Metrics(stage(rows));
-                           }
-                         });
+  Pipeline& add(std::string name, AnyOperator stage) {
+    needs_ = needs_ | stage.needs();
+    stages_.emplace_back(std::move(name), std::move(stage));
     return *this;
   }
+
+  /// All that its stages need.
+  const Needs& needs() const { return needs_; }
 
   /// Returns each stage's metrics as `name/metric`, and as `name/dropped` the number of real rows
   /// that it removed, if any. Stages of one name add theirs up.
@@ -56,7 +75,8 @@ class Pipeline {
   }
 
  private:
-  std::vector<std::pair<std::string, std::function<Metrics(std::vector<Experience>&)>>> stages_;
+  std::vector<std::pair<std::string, AnyOperator>> stages_;
+  Needs needs_;
 };
 
 }  // namespace cohort

@@ -9,6 +9,7 @@
 #include <variant>
 #include <vector>
 
+#include "cohort/core/spec.hpp"
 #include "cohort/experience/experience.hpp"
 #include "cohort/experience/group.hpp"
 #include "cohort/experience/moments.hpp"
@@ -42,6 +43,13 @@ inline Experience make_placeholder(const Experience& model) {
 /// What `PadSteps` does with a run that has more steps than it asks for.
 enum class TooLong { keep, drop, keep_last, error };
 
+inline Choices<TooLong> choices_of(TooLong) {
+  return {{"keep", TooLong::keep},
+          {"drop", TooLong::drop},
+          {"keep_last", TooLong::keep_last},
+          {"error", TooLong::error}};
+}
+
 namespace detail {
 
 /// Far above any real use. It turns a slip in an option into a message, not a full memory.
@@ -55,6 +63,11 @@ inline constexpr Index kMaxPadding = 100'000;
 struct PadSteps {
   Index steps = 0;
   TooLong too_long = TooLong::keep;
+
+  void fields(auto& visit) {
+    visit("steps", steps);
+    visit("too_long", too_long);
+  }
 
   void check() const {
     require(steps >= 1 && steps <= detail::kMaxPadding, "pad_steps: steps is ", steps,
@@ -109,6 +122,8 @@ struct PadSteps {
 /// Appends placeholders until the rows divide evenly among `multiple` ranks or micro-batches.
 struct PadToMultiple {
   Index multiple = 0;
+
+  void fields(auto& visit) { visit("multiple", multiple); }
 
   void check() const {
     require(multiple >= 1 && multiple <= detail::kMaxPadding, "pad_to_multiple: multiple is ",

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "cohort/core/spec.hpp"
 #include "cohort/experience/gather.hpp"
 #include "cohort/experience/group.hpp"
 #include "cohort/experience/pipeline.hpp"
@@ -36,6 +37,13 @@ struct OverlongPenalty {
   double factor = 1;
   bool floor = true;  ///< It stays at −factor beyond `max_length`.
 
+  void fields(auto& visit) {
+    visit("max_length", max_length);
+    visit("buffer", buffer);
+    visit("factor", factor);
+    visit("floor", floor);
+  }
+
   void check() const {
     require(buffer > 0 && buffer <= max_length, "overlong_penalty: buffer is ", buffer,
             " and max_length is ", max_length, "; set 0 < buffer <= max_length");
@@ -57,12 +65,25 @@ struct OverlongPenalty {
 
 enum class Shaping { add, subtract, multiply, divide };
 
+inline Choices<Shaping> choices_of(Shaping) {
+  return {{"add", Shaping::add},
+          {"subtract", Shaping::subtract},
+          {"multiply", Shaping::multiply},
+          {"divide", Shaping::divide}};
+}
+
 /// r ← r `op` weight·x, where x is the number `key` of the row's metrics or info. A row without
 /// it, or with a divisor of 0, keeps its reward, and the metric `skipped` counts such rows.
 struct ShapeReward {
   std::string key{};
   Shaping op = Shaping::add;
   double weight = 1;
+
+  void fields(auto& visit) {
+    visit("key", key);
+    visit("weight", weight);
+    visit("op", op);
+  }
 
   void check() const {
     require(!key.empty(), "shape_reward: key is empty; name a number in info or metrics");

@@ -38,27 +38,29 @@ template <class L>
 AnyLoss make_loss(Spec& spec) {
   L made;
   if constexpr (requires { made.low; }) {
-    spec.read("low", made.low).read("high", made.high);
+    spec("low", made.low);
+    spec("high", made.high);
   }
   if constexpr (requires { made.dual_clip; }) {
-    spec.read("dual_clip", made.dual_clip);
+    spec("dual_clip", made.dual_clip);
   }
   if constexpr (requires { made.tau_positive; }) {
-    spec.read("tau_positive", made.tau_positive).read("tau_negative", made.tau_negative);
+    spec("tau_positive", made.tau_positive);
+    spec("tau_negative", made.tau_negative);
   }
   if constexpr (requires { made.threshold; }) {
-    spec.read("threshold", made.threshold);
+    spec("threshold", made.threshold);
   }
   if constexpr (requires { made.beta; }) {
-    spec.read("beta", made.beta);
+    spec("beta", made.beta);
   }
   if constexpr (requires { made.label_smoothing; }) {
-    spec.read("label_smoothing", made.label_smoothing);
+    spec("label_smoothing", made.label_smoothing);
   }
-  return {spec.finish(made)};
+  return {spec.fill(made)};
 }
 
-inline Choices<Maker<AnyLoss>> losses() {
+inline Choices<AnyLoss (*)(Spec&)> losses() {
   return {{"ppo", make_loss<ClippedPolicy>},
           {"gspo", make_loss<Gspo>},
           {"gmpo", make_loss<Gmpo>},
@@ -72,57 +74,56 @@ inline Choices<Maker<AnyLoss>> losses() {
           {"dpo", make_loss<Dpo>}};
 }
 
-inline Choices<KlEstimator> kl_estimators() {
-  return {{"k1", KlEstimator::k1},
-          {"abs", KlEstimator::abs},
-          {"k2", KlEstimator::k2},
-          {"k3", KlEstimator::k3},
-          {"k3_clamped", KlEstimator::k3_clamped}};
-}
-
 }  // namespace detail
 
 inline std::vector<std::string_view> loss_names() {
-  return detail::names_of(detail::losses());
+  std::vector<std::string_view> names;
+  for (const auto& choice : detail::losses()) {
+    names.push_back(choice.first);
+  }
+  return names;
 }
 
 /// From `name` or `name:key=value,…`, such as `ppo:low=0.2,high=0.28`. An unknown name or key is an
 /// error that lists the known ones.
 inline AnyLoss loss_by_name(std::string_view text) {
-  detail::Spec spec(text);
-  return detail::choose("loss", spec.name(), detail::losses())(spec);
+  Spec spec(text);
+  return choose("loss", spec.name(), detail::losses())(spec);
 }
 
 inline Aggregation aggregation_by_name(std::string_view name) {
-  return detail::choose<Aggregation>(
-      "aggregation", name,
-      {{"token_mean", Aggregation::token_mean},
-       {"token_sum", Aggregation::token_sum},
-       {"seq_mean_token_sum", Aggregation::seq_mean_token_sum},
-       {"seq_mean_token_mean", Aggregation::seq_mean_token_mean},
-       {"seq_mean_token_sum_norm", Aggregation::seq_mean_token_sum_norm}});
+  return choose<Aggregation>("aggregation", name,
+                             {{"token_mean", Aggregation::token_mean},
+                              {"token_sum", Aggregation::token_sum},
+                              {"seq_mean_token_sum", Aggregation::seq_mean_token_sum},
+                              {"seq_mean_token_mean", Aggregation::seq_mean_token_mean},
+                              {"seq_mean_token_sum_norm", Aggregation::seq_mean_token_sum_norm}});
 }
 
 /// The name is the estimator's, as in `k3:coefficient=0.001`.
 inline KlPenalty kl_by_name(std::string_view text) {
-  detail::Spec spec(text);
-  KlPenalty kl{.estimator = detail::choose("KL estimator", spec.name(), detail::kl_estimators())};
-  spec.read("coefficient", kl.coefficient).read("k2_gradient", kl.k2_gradient);
-  spec.read("ratio_weighted", kl.ratio_weighted).read("max_ratio", kl.max_ratio);
-  return spec.finish(kl);
+  Spec spec(text);
+  KlPenalty kl{.estimator = choose("KL estimator", spec.name(), choices_of(KlEstimator{}))};
+  spec("coefficient", kl.coefficient);
+  spec("k2_gradient", kl.k2_gradient);
+  spec("ratio_weighted", kl.ratio_weighted);
+  spec("max_ratio", kl.max_ratio);
+  return spec.fill(kl);
 }
 
 /// The name is the level, as in `token:high=2`.
 inline RolloutCorrection correction_by_name(std::string_view text) {
-  detail::Spec spec(text);
+  Spec spec(text);
   RolloutCorrection correction;
-  correction.level = detail::choose<CorrectionLevel>("correction", spec.name(),
-                                                     {{"none", CorrectionLevel::none},
-                                                      {"token", CorrectionLevel::token},
-                                                      {"sequence", CorrectionLevel::sequence}});
-  spec.read("low", correction.low).read("high", correction.high);
-  spec.read("zero_outside", correction.zero_outside).read("divisor", correction.divisor);
-  return spec.finish(correction);
+  correction.level = choose<CorrectionLevel>("correction", spec.name(),
+                                             {{"none", CorrectionLevel::none},
+                                              {"token", CorrectionLevel::token},
+                                              {"sequence", CorrectionLevel::sequence}});
+  spec("low", correction.low);
+  spec("high", correction.high);
+  spec("zero_outside", correction.zero_outside);
+  spec("divisor", correction.divisor);
+  return spec.fill(correction);
 }
 
 }  // namespace cohort

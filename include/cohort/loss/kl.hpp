@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "cohort/core/spec.hpp"
 #include "cohort/loss/token.hpp"
 
 namespace cohort {
@@ -16,6 +17,14 @@ enum class KlEstimator {
   k3,          ///< exp(−x) + x − 1
   k3_clamped,  ///< min(k3, 10)
 };
+
+inline Choices<KlEstimator> choices_of(KlEstimator) {
+  return {{"k1", KlEstimator::k1},
+          {"abs", KlEstimator::abs},
+          {"k2", KlEstimator::k2},
+          {"k3", KlEstimator::k3},
+          {"k3_clamped", KlEstimator::k3_clamped}};
+}
 
 /// The estimate at x = ℓ − ℓ_ref, and its derivative.
 template <class T>

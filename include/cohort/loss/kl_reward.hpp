@@ -8,6 +8,7 @@
 #include "cohort/experience/batch_view.hpp"
 #include "cohort/experience/gather.hpp"
 #include "cohort/experience/moments.hpp"
+#include "cohort/experience/needs.hpp"
 #include "cohort/experience/pipeline.hpp"
 #include "cohort/loss/kl.hpp"
 
@@ -45,6 +46,13 @@ struct PenalizeRow {
 struct KlReward {
   double coefficient = 0.001;
   KlEstimator estimator = KlEstimator::k1;
+
+  void fields(auto& visit) {
+    visit("coefficient", coefficient);
+    visit("estimator", estimator);
+  }
+
+  Needs needs() const { return {.reference_logprobs = true}; }
 
   void check() const { KlPenalty{.coefficient = coefficient}.check(); }
 

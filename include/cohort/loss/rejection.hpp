@@ -6,8 +6,10 @@
 #include <cstdint>
 #include <vector>
 
+#include "cohort/core/spec.hpp"
 #include "cohort/experience/batch_view.hpp"
 #include "cohort/experience/gather.hpp"
+#include "cohort/experience/needs.hpp"
 #include "cohort/experience/pipeline.hpp"
 #include "cohort/loss/kl.hpp"
 
@@ -15,6 +17,13 @@ namespace cohort {
 
 /// What is judged: each token, or the row by the sum, the mean or the largest over its tokens.
 enum class RejectBy { token, sum, mean, max };
+
+inline Choices<RejectBy> choices_of(RejectBy) {
+  return {{"token", RejectBy::token},
+          {"sum", RejectBy::sum},
+          {"mean", RejectBy::mean},
+          {"max", RejectBy::max}};
+}
 
 namespace detail {
 
@@ -75,6 +84,15 @@ struct RolloutRejection {
   RejectBy by = RejectBy::token;
   double low = 0;
   double high = 2;
+
+  void fields(auto& visit) {
+    visit("estimator", estimator);
+    visit("low", low);
+    visit("high", high);
+    visit("by", by);
+  }
+
+  Needs needs() const { return {.old_logprobs = true}; }
 
   void check() const { detail::check_band("reject", low, high); }
 

@@ -5,7 +5,7 @@
 #include <numbers>
 #include <string_view>
 
-#include "cohort/core/spec.hpp"
+#include "cohort/core/registry.hpp"
 
 namespace cohort {
 
@@ -18,6 +18,14 @@ struct Schedule {
   Index steps = 0;
   Index warmup = 0;
   double floor = 0;
+
+  void fields(auto& visit) {
+    visit("warmup", warmup);
+    if (shape != Shape::constant) {
+      visit("steps", steps);
+      visit("floor", floor);
+    }
+  }
 
   void check() const {
     require(warmup >= 0, "schedule: warmup is ", warmup, "; it must not be negative");
@@ -46,15 +54,11 @@ struct Schedule {
 /// From the shape and its members, as in `cosine:steps=100,warmup=5,floor=0.1`.
 inline Schedule schedule_by_name(std::string_view text) {
   using Shape = Schedule::Shape;
-  detail::Spec spec(text);
-  Schedule schedule{detail::choose<Shape>(
-      "schedule", spec.name(),
-      {{"constant", Shape::constant}, {"linear", Shape::linear}, {"cosine", Shape::cosine}})};
-  spec.read("warmup", schedule.warmup);
-  if (schedule.shape != Shape::constant) {
-    spec.read("steps", schedule.steps).read("floor", schedule.floor);
-  }
-  return spec.finish(schedule);
+  return Registry<Schedule>("schedule")
+      .add("constant", Schedule{Shape::constant})
+      .add("linear", Schedule{Shape::linear})
+      .add("cosine", Schedule{Shape::cosine})
+      .make(text);
 }
 
 }  // namespace cohort

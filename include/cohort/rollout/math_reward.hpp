@@ -26,6 +26,8 @@ struct MathReward {
   /// The row's field: a JSON number, a string, a list of one, or a solution with its answer marked.
   std::string field = "answer";
 
+  void fields(auto& visit) { visit("field", field); }
+
   RewardResult operator()(const Json& row, std::string_view response) const {
     const auto found = row.find(field);
     if (found == row.end()) {

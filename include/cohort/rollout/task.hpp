@@ -37,12 +37,12 @@ struct Task {
   std::unique_ptr<Environment> operator()(Index run) const;
 };
 
-/// A reward from a scorer that returns a future of a RewardResult. A worker waits for the future,
+/// A reward from a scorer that returns a future of its result. A worker waits for the future,
 /// so the options that bound workers and their time hold for it too.
 template <class Scorer>
 AnyReward awaited(Scorer scorer) {
   return [scorer = std::move(scorer)](const Json& row, std::string_view response) mutable {
-    return RewardResult(scorer(row, response).get());
+    return scorer(row, response).get();
   };
 }
 

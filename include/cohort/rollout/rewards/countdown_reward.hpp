@@ -26,6 +26,8 @@ struct CountdownReward {
   /// For an expression that can be worked out, but is wrong.
   double partial = 0;
 
+  void fields(auto& visit) { visit("partial", partial); }
+
   void check() const {
     require(std::isfinite(partial), "countdown: partial is ", partial, "; it must be finite");
   }

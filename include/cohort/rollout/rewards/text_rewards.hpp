@@ -10,6 +10,7 @@
 
 #include "cohort/core/config.hpp"
 #include "cohort/core/error.hpp"
+#include "cohort/core/spec.hpp"
 #include "cohort/rollout/reward.hpp"
 #include "cohort/rollout/rewards/after_thinking.hpp"
 #include "cohort/rollout/rewards/placeholder.hpp"
@@ -40,6 +41,11 @@ struct ExactMatchReward {
   /// The row's field: a string, a number, a bool, or a list of these, any of which will do.
   std::string field = "answer";
   bool ignore_case = false;
+
+  void fields(auto& visit) {
+    visit("field", field);
+    visit("ignore_case", ignore_case);
+  }
 
   RewardResult operator()(const Json& row, std::string_view response) const {
     const Json answer = row.contains(field) ? row.at(field) : Json();
@@ -85,6 +91,8 @@ struct ExactMatchReward {
 struct FormatReward {
   std::vector<std::string> tags = {"think", "answer"};
 
+  void fields(auto& visit) { visit("tags", tags); }
+
   void check() const {
     require(!tags.empty(), "format: tags is empty; name at least one");
     for (const std::string& tag : tags) {
@@ -126,6 +134,17 @@ struct LengthReward {
   Index fade = 0;
   Unit unit = Unit::characters;
 
+  friend Choices<Unit> choices_of(Unit) {
+    return {{"characters", Unit::characters}, {"words", Unit::words}};
+  }
+
+  void fields(auto& visit) {
+    visit("min", min);
+    visit("max", max);
+    visit("fade", fade);
+    visit("unit", unit);
+  }
+
   void check() const {
     require(0 <= min && min <= max, "length: min is ", min, " and max is ", max,
             "; they must satisfy 0 <= min <= max");
@@ -148,6 +167,8 @@ struct LengthReward {
 /// that came before costs 1/N, which falls on the last byte of its last word.
 struct RepetitionReward {
   Index words = 3;
+
+  void fields(auto& visit) { visit("words", words); }
 
   void check() const {
     require(words >= 1, "repetition: words is ", words, "; it must be at least 1");

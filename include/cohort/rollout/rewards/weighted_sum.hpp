@@ -30,7 +30,7 @@ class WeightedSum {
     for (const Term& term : terms_) {
       require(std::isfinite(term.weight), "the weight of '", term.name, "' is ", term.weight,
               "; it must be finite");
-      require(term.reward != nullptr, "the term '", term.name, "' has no reward");
+      require(static_cast<bool>(term.reward), "the term '", term.name, "' has no reward");
       require(names.insert(term.name).second, "the reward '", term.name,
               "' is given twice; add its weights up");
     }
