@@ -50,10 +50,11 @@ function(cohort_test name)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 3600)
 endfunction()
 
-# cohort_pytest(NAME [SLOW] PATH path [REQUIREMENTS file]), with paths from tests/. Tests with the
-# same requirements share a virtual environment.
+# cohort_pytest(NAME [SLOW] PATH path [REQUIREMENTS file] [WITH_SLOW_CASES]), with paths from tests/.
+# Tests with the same requirements share a virtual environment. With `WITH_SLOW_CASES`, the cases
+# marked `slow` are a slow test of their own, NAME-slow.
 function(cohort_pytest name)
-  cmake_parse_arguments(arg "" "PATH;REQUIREMENTS" "" ${ARGN})
+  cmake_parse_arguments(arg "WITH_SLOW_CASES" "PATH;REQUIREMENTS" "" ${ARGN})
   set(here ${CMAKE_CURRENT_SOURCE_DIR})
   set(runner ${here}/support/pytest)
   if(arg_REQUIREMENTS)
@@ -61,7 +62,12 @@ function(cohort_pytest name)
     set(runner ${here}/support/pytest-with ${PROJECT_BINARY_DIR}/venvs/${venv}
                ${here}/${arg_REQUIREMENTS})
   endif()
-  cohort_test(${name} ${arg_UNPARSED_ARGUMENTS} COMMAND ${runner} ${here}/${arg_PATH})
+  set(command ${runner} ${here}/${arg_PATH})
+  if(arg_WITH_SLOW_CASES)
+    cohort_test(${name}-slow SLOW COMMAND ${command} -m slow)
+    list(APPEND command -m "not slow")
+  endif()
+  cohort_test(${name} ${arg_UNPARSED_ARGUMENTS} COMMAND ${command})
 endfunction()
 
 # One Catch2 program for each folder, which mirrors a folder of include/cohort. Its files are

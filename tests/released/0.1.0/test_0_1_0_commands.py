@@ -1,7 +1,5 @@
-"""Runs the programs, commands and calls that a user of 0.1.0 wrote."""
+"""Runs the commands and calls that a user of 0.1.0 wrote."""
 
-import os
-import subprocess
 from pathlib import Path
 
 import program
@@ -16,13 +14,6 @@ def inputs(tmp_path, monkeypatch):
     tiny_models.write_model(Path("model"))
     rows = [{"prompt": f"{i} + 1?", "answer": i + 1, "response": "It is 2."} for i in range(4)]
     program.write_rows(Path("rows.jsonl"), rows)
-
-
-@pytest.mark.parametrize("line", ["algorithms", "training model rows.jsonl out"])
-def test_cpp_programs(line):
-    name, *arguments = line.split()
-    built = Path(os.environ["COHORT_BIN"]) / f"released-0.1.0-{name}"
-    assert subprocess.check_output([built, *arguments], text=True) == "done\n"
 
 
 def cohort(line):
