@@ -51,8 +51,8 @@ static_assert(overrides<Cpu, ops::RmsNorm<float>> && overrides<Cpu, ops::RmsNorm
 static_assert(overrides<Cpu, ops::Swiglu<float>> && overrides<Cpu, ops::SwigluBackward<float>>);
 static_assert(overrides<Cpu, ops::SoftmaxTiles<float>> &&
               overrides<Cpu, ops::SoftmaxBackward<float>>);
-static_assert(overrides<Cpu, ops::LoraMatmul<float, ops::ModeMatmul<float, QuantizedWeights>>> &&
-              overrides<Cpu, ops::ModeMatmulBackward<float, RoundingWeights>>);
+static_assert(overrides<Cpu, ops::Matmul<float, Int8Blocks>> &&
+              overrides<Cpu, ops::MatmulBackward<float, Int8Blocks>>);
 static_assert(overrides<EigenBackend, ops::Matmul<double, bf16>>);
 static_assert(!overrides<Cpu, ops::Gemm<double>> && !overrides<Strict, ops::Gemm<float>>);
 
@@ -60,8 +60,10 @@ struct WideCpu : Cpu {
   detail::Workers workers{2};
 
   template <class Op>
-  requires overrides<Cpu, Op>
-  void run(const Op& op) { detail::run_tuned({workers, detail::wide::kKernels}, op); }
+  auto run(const Op& op) -> decltype(Cpu::run(op)) {
+    detail::CpuCode<>::run({workers, detail::wide::kKernels}, &op);
+    return {};
+  }
 };
 
 /// Serial, with a fault that can be switched on.

@@ -12,8 +12,7 @@ constexpr bool has_every_kernel() {
   static_assert(overrides<B, ops::Matmul<float, f16>>);
   static_assert(overrides<B, ops::Matmul<float, float>>);
   static_assert(overrides<B, ops::MatmulBackward<float, bf16>>);
-  static_assert(overrides<B, ops::ModeMatmul<float, RoundingWeights>>);
-  static_assert(overrides<B, ops::LoraMatmul<float, ops::Matmul<float, bf16>>>);
+  static_assert(overrides<B, ops::Embed<float, Int8Blocks>>);
   static_assert(overrides<B, ops::Gemm<float>>);
   static_assert(overrides<B, ops::Attention<float>>);
   static_assert(overrides<B, ops::AttentionBackward<float>>);

@@ -4,14 +4,14 @@
 #include <cstddef>
 #include <cstring>
 #include <memory>
+#include <type_traits>
 
-#include "cohort/backend/cpu/attention.hpp"
-#include "cohort/backend/cpu/attention_backward.hpp"
-#include "cohort/backend/cpu/gemm.hpp"
-#include "cohort/backend/cpu/instruction_set.hpp"
-#include "cohort/backend/cpu/matmul.hpp"
-#include "cohort/backend/cpu/rows.hpp"
+#include "cohort/backend/cpu/code.hpp"
 #include "cohort/core/backend.hpp"
+
+#if !defined(COHORT_COMPILED)
+#include "cohort/backend/cpu/definitions.hpp"
+#endif
 
 namespace cohort {
 
@@ -45,9 +45,7 @@ class Cpu {
 
   /// Whether `ModelMode::bf16` runs on bf16 dot products, at up to twice the speed. If not, it
   /// rounds the same values, and is no faster than the default.
-  bool has_bf16_dot() const {
-    return detail::kernels_for(instruction_set_).multiply_pairs != nullptr;
-  }
+  bool has_bf16_dot() const { return Code::kernels(instruction_set_).multiply_pairs != nullptr; }
 
   Allocation allocate(std::size_t bytes) { return workers_->allocate(bytes); }
 
@@ -57,22 +55,25 @@ class Cpu {
 
   template <class F>
   void for_each(Index n, F f) {
-    workers_->share(n, 1, [&f](detail::Share share) {
-      const F local = f;  // a copy that no store can alias, so that the loop vectorises
-      for (Index i = share.first; i < share.end; ++i) {
-        local(i);
-      }
-    });
+    if constexpr (std::is_convertible_v<const F*, detail::BusyLoop>) {
+      Code::for_each(*workers_, n, &f);
+    } else {
+      workers_->for_each(n, f);
+    }
   }
 
+  /// Attention with a softcap is left to the generic form.
   template <class Op>
-  requires requires(detail::Tuned tuned, const Op& op) { detail::run_tuned(tuned, op); }
-  Handles<kAttentionScale | kAttentionWindow | kActivation> run(const Op& op) {
-    detail::run_tuned({*workers_, detail::kernels_for(instruction_set_)}, op);
+  requires std::is_convertible_v<const Op*, detail::TunedOp>
+  auto run(const Op& op) -> Handles<kAttentionScale | kAttentionWindow | kGeluTanh | kLoraTerms |
+                                    kBf16Arithmetic | kWeightFormat> {
+    Code::run({*workers_, Code::kernels(instruction_set_)}, &op);
     return {};
   }
 
  private:
+  using Code = detail::CpuCode<>;
+
   InstructionSet instruction_set_;
   std::shared_ptr<detail::Workers> workers_;
 };

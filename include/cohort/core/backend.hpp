@@ -100,13 +100,17 @@ template <class B>
 concept Backend =
     detail::HasSpace<B> && detail::HasAllocate<B> && detail::HasCopy<B> && detail::HasForEach<B>;
 
-/// What ops have gained since 0.1.0. An op's `features()` names those that a call uses.
+/// What ops have gained since 0.1.0. An op's `features()` names those that a call uses, and its
+/// `kFeatures` those that its type implies.
 enum Feature : unsigned {
   kAttentionScale = 1U << 0,
   kAttentionWindow = 1U << 1,
   kAttentionSoftcap = 1U << 2,
-  kActivation = 1U << 3,
+  kGeluTanh = 1U << 3,
   kPartialRope = 1U << 4,
+  kLoraTerms = 1U << 5,
+  kBf16Arithmetic = 1U << 6,
+  kWeightFormat = 1U << 7,
 };
 
 /// What an override returns to declare the features that it honours. A call that uses any other
@@ -132,6 +136,20 @@ concept Runs = requires(B& backend, const Op& op) {
   backend.run(op);
 };
 
+template <class B, class Op>
+inline constexpr unsigned kIgnored =
+    ~kHandled<decltype(std::declval<B&>().run(std::declval<const Op&>()))>;
+
+template <class B, class Op>
+concept Takes = Runs<B, Op> && !requires {
+  requires(Op::kFeatures & kIgnored<B, Op>) != 0;
+};
+
+template <class B, class Op>
+concept Inherits = !Runs<B, Op> && Runs<typename B::base_backend, Op> && !requires {
+  requires !Op::template kSuitsBoth<B, typename B::base_backend>;
+};
+
 /// The class whose `run` takes the op. A derived backend's `run` hides those of its base, so a
 /// base names itself as `base_backend`, which is not hidden.
 template <class B, class Op>
@@ -140,7 +158,8 @@ struct Runner {
 };
 
 template <class B, class Op>
-requires(!Runs<B, Op> && Runs<typename B::base_backend, Op>) struct Runner<B, Op> {
+requires Inherits<B, Op>
+struct Runner<B, Op> {
   using type = typename B::base_backend;
 };
 
@@ -148,7 +167,7 @@ requires(!Runs<B, Op> && Runs<typename B::base_backend, Op>) struct Runner<B, Op
 
 /// Whether the backend has a `run` for the op: its own, or one that it inherits.
 template <class B, class Op>
-inline constexpr bool overrides = detail::Runs<typename detail::Runner<B, Op>::type, Op>;
+inline constexpr bool overrides = detail::Takes<typename detail::Runner<B, Op>::type, Op>;
 
 /// Specialised as true for a backend on which a row's results have the same bits in any batch. Only
 /// then may an update train from the sampler's activations. A derived backend does not inherit it.
@@ -174,13 +193,13 @@ template <Backend B, class Op>
 void run(B& backend, const Op& op) {
   op.check();
   if constexpr (overrides<B, Op>) {
-    typename detail::Runner<B, Op>::type& runner = backend;
+    using Runner = typename detail::Runner<B, Op>::type;
     if constexpr (requires { op.features(); }) {
-      if ((op.features() & ~detail::kHandled<decltype(runner.run(op))>) != 0) {
+      if ((op.features() & detail::kIgnored<Runner, Op>) != 0) {
         return run_generic(backend, op);
       }
     }
-    runner.run(op);
+    static_cast<Runner&>(backend).run(op);
   } else {
     run_generic(backend, op);
   }

@@ -9,8 +9,8 @@
 
 #include "cohort/core/buffer.hpp"
 #include "cohort/model/config.hpp"
-#include "cohort/ops/lora.hpp"
-#include "cohort/ops/modes.hpp"
+#include "cohort/ops/formats/int8.hpp"
+#include "cohort/ops/matmul.hpp"
 
 namespace cohort::detail {
 
@@ -19,13 +19,15 @@ class Frozen {
  public:
   Frozen() = default;
 
-  /// Packs a row-major matrix in host memory.
+  /// Packs a row-major matrix in host memory. The mode chooses a format and an arithmetic.
   template <Backend B, class W>
   Frozen(B& backend, const std::vector<W>& values, Index columns, ModelMode mode) {
     if (mode == ModelMode::int8) {
-      quantize(backend, values, columns);
+      weights_ = WeightView<Int8Blocks>::encode(
+          values, columns, [&](const auto&... part) { return pack(backend, part...); });
     } else if (mode == ModelMode::bf16) {
-      weights_ = RoundingWeights{pack(backend, as_bf16(values), columns, packing_of<B, bf16>())};
+      weights_ = pack(backend, as_bf16(values), columns, packing_of<B, bf16>());
+      arithmetic_ = ops::Arithmetic::bf16;
     } else {
       weights_ = pack(backend, values, columns, packing_of<B, W>());
     }
@@ -35,9 +37,9 @@ class Frozen {
   template <Backend B, class T>
   void multiply(B& backend, MatrixView<const T> x, MatrixView<T> out, Index first,
                 std::span<const ops::LoraSegment<T>> terms) const {
-    visit([&](const auto& weights) {
-      auto product = forward_op(x, weights.slice_rows(first, out.columns), out);
-      run(backend, ops::LoraMatmul<T, decltype(product)>{product, terms});
+    visit([&]<class W>(const WeightView<W>& weights) {
+      run(backend,
+          ops::Matmul<T, W>{x, weights.slice_rows(first, out.columns), out, arithmetic_, terms});
     });
   }
 
@@ -45,16 +47,19 @@ class Frozen {
   template <Backend B, class T>
   void multiply_backward(B& backend, MatrixView<const T> d_out, MatrixView<T> d_x, Index first,
                          bool accumulate) const {
-    visit([&](const auto& weights) {
-      run(backend, backward_op(d_out, weights.slice_rows(first, d_out.columns), d_x, accumulate));
+    visit([&]<class W>(const WeightView<W>& weights) {
+      run(backend, ops::MatmulBackward<T, W>{d_out, weights.slice_rows(first, d_out.columns), d_x,
+                                             accumulate, arithmetic_});
     });
   }
 
-  /// Copies the rows that the tokens name into `out`, which has no gaps.
+  /// Copies the rows that the tokens name into `out`.
   template <Backend B, class T>
   void look_up(B& backend, View<const Token> tokens, MatrixView<T> out) const {
     if (!tokens.empty()) {
-      visit([&](const auto& weights) { run(backend, look_up_op(weights, tokens, out)); });
+      visit([&]<class W>(const WeightView<W>& weights) {
+        run(backend, ops::Embed<T, W>{weights, tokens, out});
+      });
     }
   }
 
@@ -73,42 +78,6 @@ class Frozen {
     std::visit(f, weights_);
   }
 
-  template <class T, class W>
-  static ops::Matmul<T, W> forward_op(MatrixView<const T> x, WeightView<W> weights,
-                                      MatrixView<T> out) {
-    return {x, weights, out};
-  }
-
-  template <class T, class Weights>
-  static ops::ModeMatmul<T, Weights> forward_op(MatrixView<const T> x, Weights weights,
-                                                MatrixView<T> out) {
-    return {x, weights, out};
-  }
-
-  template <class T, class W>
-  static ops::MatmulBackward<T, W> backward_op(MatrixView<const T> d_out, WeightView<W> weights,
-                                               MatrixView<T> d_x, bool accumulate) {
-    return {d_out, weights, d_x, accumulate};
-  }
-
-  template <class T, class Weights>
-  static ops::ModeMatmulBackward<T, Weights> backward_op(MatrixView<const T> d_out, Weights weights,
-                                                         MatrixView<T> d_x, bool accumulate) {
-    return {d_out, weights, d_x, accumulate};
-  }
-
-  template <class T, class W>
-  static ops::Embed<T, W> look_up_op(WeightView<W> weights, View<const Token> tokens,
-                                     MatrixView<T> out) {
-    return {weights, tokens, out};
-  }
-
-  template <class T>
-  static ops::Dequantize<T> look_up_op(QuantizedWeights weights, View<const Token> tokens,
-                                       MatrixView<T> out) {
-    return {weights, tokens, {}, {out.data, out.rows * out.columns}};
-  }
-
   template <Backend B, class W>
   WeightView<W> pack(B& backend, const std::vector<W>& values, Index columns, Packing packing) {
     const Index rows = std::ssize(values) / columns;
@@ -125,19 +94,10 @@ class Frozen {
     return {packed->data(), rows, columns, packing};
   }
 
-  template <Backend B, class W>
-  void quantize(B& backend, const std::vector<W>& values, Index columns) {
-    const QuantizedRows rows(values, columns);
-    constexpr Packing kPacking = QuantizedWeights::kPacking;
-    weights_ = QuantizedWeights{
-        pack(backend, rows.values, rows.blocks * QuantizedWeights::kBlock, kPacking),
-        pack(backend, rows.scales, rows.blocks, kPacking), std::ssize(values) / columns, columns};
-  }
-
   std::vector<std::shared_ptr<const void>> memory_;
-  std::variant<WeightView<bf16>, WeightView<f16>, WeightView<float>, RoundingWeights,
-               QuantizedWeights>
+  std::variant<WeightView<bf16>, WeightView<f16>, WeightView<float>, WeightView<Int8Blocks>>
       weights_;
+  ops::Arithmetic arithmetic_ = ops::Arithmetic::full;
 };
 
 }  // namespace cohort::detail

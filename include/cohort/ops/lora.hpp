@@ -1,12 +1,11 @@
 // The two forward products of LoRA, for all the adapters of a batch at once.
 #pragma once
 
-#include <algorithm>
 #include <span>
 
 #include "cohort/core/backend.hpp"
 #include "cohort/ops/elementwise.hpp"
-#include "cohort/ops/matmul.hpp"
+#include "cohort/ops/gemm.hpp"
 
 namespace cohort::ops {
 
@@ -66,39 +65,6 @@ struct LoraUp {
     for (const LoraSegment<T>& segment : segments) {
       run(backend, Gemm<T>{segment.x, segment.weights, segment.out, true});
     }
-  }
-};
-
-/// A frozen product, Matmul or ModeMatmul, and then LoraUp on rows of its output. An override can
-/// add each adapter's term while that part of the output is in cache.
-template <class T, class Product>
-struct LoraMatmul {
-  static constexpr const char* name = "LoraMatmul";
-  Product product{};
-  std::span<const LoraSegment<T>> segments{};
-
-  /// The row of the product's output at which a segment begins.
-  Index first_row(const LoraSegment<T>& segment) const {
-    return (segment.out.data - product.out.data) / std::max<Index>(product.out.row_stride, 1);
-  }
-
-  void check() const {
-    product.check();
-    for (const LoraSegment<T>& segment : segments) {
-      segment.check(name);
-      const Index first = first_row(segment);
-      require(first >= 0 && first + segment.out.rows <= product.out.rows &&
-                  segment.out.data == product.out.row(first) &&
-                  segment.out.columns == product.out.columns &&
-                  segment.out.row_stride == product.out.row_stride,
-              name, ": a segment's out is not whole rows of the product's");
-    }
-  }
-
-  template <Backend B>
-  void generic(B& backend) const {
-    run(backend, product);
-    run(backend, LoraUp<T>{segments});
   }
 };
 

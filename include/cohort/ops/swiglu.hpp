@@ -31,7 +31,7 @@ struct Swiglu {
   View<T> out{};
   Activation activation = Activation::silu;
 
-  unsigned features() const { return detail::when(activation != Activation::silu, kActivation); }
+  unsigned features() const { return detail::when(activation == Activation::gelu_tanh, kGeluTanh); }
 
   void check() const {
     detail::check_size(name, "up", up, gate.size());
@@ -54,7 +54,7 @@ struct SwigluBackward {
   View<T> up{};
   Activation activation = Activation::silu;
 
-  unsigned features() const { return detail::when(activation != Activation::silu, kActivation); }
+  unsigned features() const { return detail::when(activation == Activation::gelu_tanh, kGeluTanh); }
 
   void check() const {
     detail::check_size(name, "gate", gate, d_out.size());

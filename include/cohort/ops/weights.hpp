@@ -1,6 +1,9 @@
 // Frozen weights in the layout that a backend chooses, and the ops that pack and look up rows.
 #pragma once
 
+#include <type_traits>
+
+#include "cohort/core/backend.hpp"
 #include "cohort/core/number.hpp"
 #include "cohort/ops/shape.hpp"
 
@@ -38,7 +41,12 @@ constexpr Packing packing_of() {
   }
 }
 
-/// A packed matrix of `rows` outputs by `columns` inputs. `W` is bf16, f16 or float.
+/// The formats that store each weight as one number.
+template <class W>
+concept PlainFormat = std::is_same_v<W, bf16> || std::is_same_v<W, f16> || std::is_same_v<W, float>;
+
+/// A packed matrix of `rows` outputs by `columns` inputs, in the format `W`. A format that is not
+/// plain specialises this in `formats/`, and keeps `rows`, `columns`, the call and `slice_rows`.
 template <class W>
 struct WeightView {
   const W* data = nullptr;
@@ -84,10 +92,32 @@ struct Pack {
   }
 };
 
+/// Writes weights of any format into `to`, as floats in the given layout.
+template <class W>
+struct Widen {
+  static constexpr const char* name = "Widen";
+  WeightView<W> from{};
+  Packing packing{};
+  View<float> to{};
+
+  void check() const { detail::check_size(name, "to", to, size()); }
+  Index size() const {
+    return packing.padded_rows(from.rows) * packing.padded_columns(from.columns);
+  }
+
+  COHORT_HOST_DEVICE void operator()(Index i) const {
+    const Index row = i / packing.padded_columns(from.columns);
+    const Index column = i % packing.padded_columns(from.columns);
+    const bool inside = row < from.rows && column < from.columns;
+    to[packing.offset(row, column, from.columns)] = inside ? from(row, column) : 0;
+  }
+};
+
 /// out[i] = weights[tokens[i]]. Every token is below `weights.rows`.
 template <class T, class W>
 struct Embed {
   static constexpr const char* name = "Embed";
+  static constexpr unsigned kFeatures = detail::when(!PlainFormat<W>, kWeightFormat);
   WeightView<W> weights{};
   View<const Token> tokens{};
   MatrixView<T> out{};

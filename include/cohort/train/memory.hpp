@@ -46,7 +46,7 @@ inline Index weight_bytes(const ModelConfig& config, Index stored_bytes = 2,
     const detail::TensorPart part = shard.part(config, site.linear);
     count += part.rows.count * part.columns.count;
   }
-  constexpr Index kBlock = QuantizedWeights::kBlock;
+  constexpr Index kBlock = Int8Blocks::kBlock;
   return config.mode == ModelMode::int8   ? count * (kBlock + Index{sizeof(f16)}) / kBlock
          : config.mode == ModelMode::bf16 ? count * Index{sizeof(bf16)}
                                           : count * stored_bytes;

@@ -3,15 +3,16 @@
 
 #include <array>
 #include <numeric>
+#include <string>
 #include <vector>
 
 #include "cohort/backend/conformance/rig.hpp"
 #include "cohort/ops/adamw.hpp"
 #include "cohort/ops/attention.hpp"
 #include "cohort/ops/elementwise.hpp"
+#include "cohort/ops/formats/int8.hpp"
 #include "cohort/ops/lora.hpp"
 #include "cohort/ops/matmul.hpp"
-#include "cohort/ops/modes.hpp"
 #include "cohort/ops/rms_norm.hpp"
 #include "cohort/ops/rope.hpp"
 #include "cohort/ops/rows.hpp"
@@ -26,54 +27,44 @@ inline constexpr std::array<Index, 3> kProductShapes[] = {
     {5, 16, 16}, {13, 530, 70}, {7, 40, 410}, {200, 48, 33}, {32, 130, 272}};
 
 template <class W, class B, class T>
-void weight_cases(Rig<B, T>& rig, const char* type) {
+void product_cases(Rig<B, T>& rig, Index rows, const WeightView<W>& weights,
+                   ops::Arithmetic arithmetic) {
+  const MatrixView<T> x = rig.matrix(rows, weights.columns);
+  const MatrixView<T> out = rig.matrix(rows, weights.rows);
+  rig.run(ops::Matmul<T, W>{x, weights, out, arithmetic});
+  rig.record("out", out);
+  const Index last = rows / (2 + rows % 2);  // an even number of rows all have an adapter
+  const ops::LoraSegment<T> terms[] = {
+      {rig.matrix(rows / 2, 16), rig.matrix(16, out.columns), out.slice_rows(0, rows / 2)},
+      {rig.matrix(last, 5), rig.matrix(5, out.columns), out.slice_rows(rows - last, last)}};
+  rig.run(ops::Matmul<T, W>{rig.matrix(rows, x.columns), weights, out, arithmetic, terms});
+  rig.record("out, under two adapters", out);
+  for (const bool accumulate : {true, false}) {
+    rig.run(ops::MatmulBackward<T, W>{rig.matrix(rows, out.columns), weights, x, accumulate,
+                                      arithmetic});
+    rig.record(accumulate ? "d_x, accumulated" : "d_x", x);
+  }
+}
+
+template <class W, class B, class T>
+void weight_cases(Rig<B, T>& rig, const char* format) {
   for (const auto& [rows, inputs, outputs] : kProductShapes) {
-    rig.begin(rows, " rows, ", inputs, " inputs, ", outputs, " outputs, ", type, " weights");
+    const std::string setting =
+        concat(rows, " rows, ", inputs, " inputs, ", outputs, " outputs, ", format, " weights");
+    rig.begin(setting);
     const WeightView<W> weights = rig.template weights<W>(outputs, inputs);
-    const MatrixView<T> x = rig.matrix(rows, inputs);
-    const MatrixView<T> out = rig.matrix(rows, outputs);
-    rig.run(ops::Matmul<T, W>{x, weights, out});
-    rig.record("out", out);
-    for (const bool accumulate : {true, false}) {
-      rig.run(ops::MatmulBackward<T, W>{rig.matrix(rows, outputs), weights, x, accumulate});
-      rig.record(accumulate ? "d_x, accumulated" : "d_x", x);
-    }
+    product_cases(rig, rows, weights, ops::Arithmetic::full);
     std::vector<Token> tokens(rows);
     for (Index i = 0; i < rows; ++i) {
       tokens[i] = static_cast<Token>(outputs - 1 - i * 7 % outputs);
     }
-    rig.run(ops::Embed<T, W>{weights, rig.place(tokens), x});
-    rig.record("out", x);
-  }
-}
-
-/// Each mode's products, the forward one under two adapters.
-template <class B, class T>
-void mode_cases(Rig<B, T>& rig) {
-  for (const auto& shape : kProductShapes) {
-    const auto products = [&]<class Weights>(const Weights& weights) {
-      const Index rows = shape[0];
-      const MatrixView<T> x = rig.matrix(rows, weights.columns);
-      const MatrixView<T> out = rig.matrix(rows, weights.rows);
-      const ops::LoraSegment<T> segments[] = {
-          {rig.matrix(rows / 2, 16), rig.matrix(16, out.columns), out.slice_rows(0, rows / 2)},
-          {rig.matrix(rows / 3, 5), rig.matrix(5, out.columns),
-           out.slice_rows(rows - rows / 3, rows / 3)}};
-      rig.run(ops::LoraMatmul<T, ops::ModeMatmul<T, Weights>>{{x, weights, out}, segments});
-      rig.record("out", out);
-      rig.run(ops::ModeMatmulBackward<T, Weights>{rig.matrix(rows, weights.rows), weights, x,
-                                                  rows % 2 == 1});
-      rig.record("d_x", x);
-    };
-    const auto [rows, inputs, outputs] = shape;
-    rig.begin(rows, " rows, ", inputs, " inputs, ", outputs, " outputs, rounded to bf16");
-    products(RoundingWeights{rig.template weights<bf16>(outputs, inputs)});
-    rig.begin(rows, " rows, ", inputs, " inputs, ", outputs, " outputs, 8-bit weights");
-    const QuantizedRows parts(rig.draw(outputs * inputs), inputs);
-    constexpr Packing kPacking = QuantizedWeights::kPacking;
-    products(
-        QuantizedWeights{rig.pack(parts.values, parts.blocks * QuantizedWeights::kBlock, kPacking),
-                         rig.pack(parts.scales, parts.blocks, kPacking), outputs, inputs});
+    const ops::Embed<T, W> embed{weights, rig.place(tokens), rig.matrix(rows, inputs)};
+    rig.run(embed);
+    rig.record("out", embed.out);
+    if (std::is_same_v<W, bf16> || rows < 5) {
+      rig.begin(setting, ", rounded to bf16");
+      product_cases(rig, rows, rig.template weights<W>(outputs, inputs), ops::Arithmetic::bf16);
+    }
   }
 }
 
@@ -298,7 +289,7 @@ std::vector<Observation> observe_ops(B& backend) {
   weight_cases<bf16>(rig, "bf16");
   weight_cases<f16>(rig, "f16");
   weight_cases<float>(rig, "f32");
-  mode_cases(rig);
+  weight_cases<Int8Blocks>(rig, "8-bit");
   gemm_cases(rig);
   lora_cases(rig, 1, 130, 272);
   lora_cases(rig, 19, 22, 38);

@@ -68,11 +68,16 @@ class Rig {
 
   template <class W>
   WeightView<W> weights(Index rows, Index columns) {
-    std::vector<W> values;
-    for (const T value : draw(rows * columns)) {
-      values.push_back(nearest<W>(static_cast<float>(value)));
+    if constexpr (PlainFormat<W>) {
+      std::vector<W> values;
+      for (const T value : draw(rows * columns)) {
+        values.push_back(nearest<W>(static_cast<float>(value)));
+      }
+      return pack(values, columns, packing_of<B, W>());
+    } else {
+      return WeightView<W>::encode(draw(rows * columns), columns,
+                                   [this](const auto&... part) { return this->pack(part...); });
     }
-    return pack(values, columns, packing_of<B, W>());
   }
 
   template <class W>

@@ -2,9 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 
 #include "cohort/core/number.hpp"
-#include "cohort/ops/modes.hpp"
+#include "cohort/ops/formats/int8.hpp"
 #include "cohort/ops/softmax.hpp"
 #include "cohort/ops/swiglu.hpp"
 
@@ -13,6 +14,10 @@ namespace cohort::detail {
 /// Kernels compute on 16 lanes whatever the register width, so every instruction set with a fused
 /// multiply-add does the same arithmetic in the same order, and reads the same packed weights.
 inline constexpr Index kLanes = 16;
+
+/// bf16 pairs let one 32-bit lane widen to two steps, by a shift and by a mask.
+template <class W>
+inline constexpr Packing kCpuPacking{.panel = kLanes, .depth = std::is_same_v<W, bf16> ? 2 : 1};
 
 /// Memory that will be wanted next: `bytes` of it, in runs of kRunBytes with `gap` bytes between.
 struct Upcoming {

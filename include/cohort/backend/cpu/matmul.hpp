@@ -7,13 +7,9 @@
 #include <type_traits>
 
 #include "cohort/backend/cpu/gemm.hpp"
-#include "cohort/ops/modes.hpp"
+#include "cohort/ops/matmul.hpp"
 
 namespace cohort::detail {
-
-/// bf16 pairs let one 32-bit lane widen to two steps, by a shift and by a mask.
-template <class W>
-inline constexpr Packing kCpuPacking{.panel = kLanes, .depth = std::is_same_v<W, bf16> ? 2 : 1};
 
 template <class W>
 void check_packing(const char* op, WeightView<W> weights) {
@@ -21,7 +17,7 @@ void check_packing(const char* op, WeightView<W> weights) {
           ": the weights were packed for another backend; load the model with Cpu");
 }
 
-inline void check_packing(const char* op, const QuantizedWeights& weights) {
+inline void check_packing(const char* op, const WeightView<Int8Blocks>& weights) {
   check_packing(op, weights.values);
   check_packing(op, weights.scales);
 }
@@ -45,26 +41,27 @@ void widen_panel(const KernelTable& kernels, WeightView<W> weights, Index row, I
   }
 }
 
-inline void widen_panel(const KernelTable& kernels, const QuantizedWeights& weights, Index row,
-                        Index first, Index columns, float* out) {
+inline void widen_panel(const KernelTable& kernels, const WeightView<Int8Blocks>& weights,
+                        Index row, Index first, Index columns, float* out) {
   kernels.widen_int8(address_of(weights.values, row, 0), address_of(weights.scales, row, 0), first,
                      columns, out);
 }
 
-/// Whether a product with these weights runs on bf16 dot products.
-template <class Weights>
-bool is_paired(const KernelTable& kernels, const Weights&) {
-  return std::is_same_v<Weights, RoundingWeights> && kernels.multiply_pairs != nullptr;
+/// Whether a product runs on bf16 dot products.
+template <class Op>
+bool is_paired(const KernelTable& kernels, const Op& op) {
+  return op.arithmetic == ops::Arithmetic::bf16 &&
+         std::is_same_v<decltype(op.weights), WeightView<bf16>> &&
+         kernels.multiply_pairs != nullptr;
 }
 
 /// A task's rows of a product's left side, in the form that the kernel takes.
 class LeftSide {
  public:
-  template <class Weights>
-  LeftSide(const KernelTable& kernels, const Weights& weights, MatrixView<const float> rows,
-           Scratch& scratch)
-      : kernels_(kernels), rows_(rows), paired_(is_paired(kernels, weights)) {
-    if constexpr (std::is_same_v<Weights, RoundingWeights>) {
+  LeftSide(const KernelTable& kernels, ops::Arithmetic arithmetic, bool paired,
+           MatrixView<const float> rows, Scratch& scratch)
+      : kernels_(kernels), rows_(rows), paired_(paired) {
+    if (arithmetic == ops::Arithmetic::bf16) {
       const MatrixView<float> rounded =
           scratch.matrix(1, rows.rows, paired_ ? divide_up(rows.columns, 2) : rows.columns);
       for (Index row = 0; row < rows.rows; ++row) {
@@ -112,17 +109,17 @@ Panels<W> in_place(WeightView<W> weights, const Block& block, const Block& next)
 }
 
 /// out = left · weightsᵀ for one block of outputs. Weights are widened in registers if they can be.
-template <class Weights>
-void multiply_block(const KernelTable& kernels, const LeftSide& left, const Weights& weights,
+template <class W>
+void multiply_block(const KernelTable& kernels, const LeftSide& left, const WeightView<W>& weights,
                     const Block& block, const Block& next, MatrixView<float> out,
                     Scratch& scratch) {
-  if constexpr (std::is_base_of_v<WeightView<bf16>, Weights>) {
+  if constexpr (std::is_same_v<W, bf16>) {
     if (left.takes_bf16(weights.columns)) {
       return left.multiply(in_place(weights, block, next), out, false);
     }
-  } else if constexpr (std::is_same_v<Weights, WeightView<float>>) {
+  } else if constexpr (std::is_same_v<W, float>) {
     return kernels.multiply({left.rows(), in_place(weights, block, next), out});
-  } else if constexpr (std::is_same_v<Weights, QuantizedWeights>) {
+  } else if constexpr (std::is_same_v<W, Int8Blocks>) {
     if (out.rows <= 4 && weights.columns == weights.values.columns) {
       Panels<std::int8_t> b = in_place(weights.values, block, next);
       b.scales = address_of(weights.scales, block.first_column, 0);
@@ -150,18 +147,19 @@ inline Index rows_in_cache(bool paired, Index steps) {
   return std::clamp<Index>((paired ? 400000 : 100000) / std::max<Index>(steps, 1), 48, 384);
 }
 
-template <class Product>
-void run_tuned(Tuned tuned, const ops::LoraMatmul<float, Product>& op) {
-  const auto& weights = op.product.weights;
-  const MatrixView<float> out = op.product.out;
-  check_packing(op.product.name, weights);
-  const Index most_rows = rows_in_cache(is_paired(tuned.kernels, weights), weights.columns);
+template <class W>
+void run_tuned(Tuned tuned, const ops::Matmul<float, W>& op) {
+  const WeightView<W>& weights = op.weights;
+  const MatrixView<float> out = op.out;
+  check_packing(op.name, weights);
+  const bool paired = is_paired(tuned.kernels, op);
+  const Index most_rows = rows_in_cache(paired, weights.columns);
   share_product(tuned, out, weights.columns, most_rows, [&](ProductTask task, Scratch& scratch) {
-    const LeftSide left(tuned.kernels, weights, task.own_rows(op.product.x), scratch);
+    const LeftSide left(tuned.kernels, op.arithmetic, paired, task.own_rows(op.x), scratch);
     task.for_each_block(weights.columns, weights.columns, [&](Block block, Block next) {
       multiply_block(tuned.kernels, left, weights, block, next,
                      task.own_rows(out).slice_columns(block.first_column, block.columns), scratch);
-      for (const ops::LoraSegment<float>& segment : op.segments) {
+      for (const ops::LoraSegment<float>& segment : op.terms) {
         const ProductTask part{task.rows.within(op.first_row(segment), segment.x.rows),
                                block.first_column, block.first_column + block.columns};
         if (part.rows.size() > 0) {
@@ -175,11 +173,11 @@ void run_tuned(Tuned tuned, const ops::LoraMatmul<float, Product>& op) {
 
 /// d_x = left · weights for one block of inputs. It reads the same packed weights as the forward
 /// product, and turns them in cache.
-template <class Weights>
+template <class W>
 void multiply_block_backward(const KernelTable& kernels, const LeftSide& left,
-                             const Weights& weights, const Block& block, const Block& next,
+                             const WeightView<W>& weights, const Block& block, const Block& next,
                              MatrixView<float> d_x, bool accumulate, Scratch& scratch) {
-  if constexpr (std::is_base_of_v<WeightView<bf16>, Weights>) {
+  if constexpr (std::is_same_v<W, bf16>) {
     if (left.takes_bf16(block.steps)) {
       const Index stride = round_up(block.steps, kLanes) * kLanes;
       auto* turned = reinterpret_cast<bf16*>(scratch.matrix(0, kBlockPanels, stride / 2).data);
@@ -211,18 +209,18 @@ void multiply_block_backward(const KernelTable& kernels, const LeftSide& left,
   kernels.multiply({left.rows(), {panels.data, kLanes, panels.row_stride}, d_x, accumulate});
 }
 
-template <class Op>
-void multiply_backward(Tuned tuned, const Op& op) {
+template <class W>
+void run_tuned(Tuned tuned, const ops::MatmulBackward<float, W>& op) {
   check_packing(op.name, op.weights);
   const Index depth = op.d_out.columns;
-  const bool paired = is_paired(tuned.kernels, op.weights);
+  const bool paired = is_paired(tuned.kernels, op);
   const Index steps = (paired ? 12 : 3) * kChain;
   const Index most_rows = rows_in_cache(paired, std::min(depth, steps));
   share_product(tuned, op.d_x, depth, most_rows, [&](ProductTask task, Scratch& scratch) {
     std::optional<LeftSide> left;
     task.for_each_block(depth, steps, [&](const Block& block, const Block& next) {
       if (block.first_column == task.first_column) {
-        left.emplace(tuned.kernels, op.weights,
+        left.emplace(tuned.kernels, op.arithmetic, paired,
                      task.own_rows(op.d_out).slice_columns(block.first_step, block.steps), scratch);
       }
       multiply_block_backward(
@@ -231,26 +229,6 @@ void multiply_backward(Tuned tuned, const Op& op) {
           op.accumulate || block.first_step > 0, scratch);
     });
   });
-}
-
-template <class W>
-void run_tuned(Tuned tuned, const ops::Matmul<float, W>& op) {
-  run_tuned(tuned, ops::LoraMatmul<float, ops::Matmul<float, W>>{op});
-}
-
-template <class Weights>
-void run_tuned(Tuned tuned, const ops::ModeMatmul<float, Weights>& op) {
-  run_tuned(tuned, ops::LoraMatmul<float, ops::ModeMatmul<float, Weights>>{op});
-}
-
-template <class W>
-void run_tuned(Tuned tuned, const ops::MatmulBackward<float, W>& op) {
-  multiply_backward(tuned, op);
-}
-
-template <class Weights>
-void run_tuned(Tuned tuned, const ops::ModeMatmulBackward<float, Weights>& op) {
-  multiply_backward(tuned, op);
 }
 
 }  // namespace cohort::detail

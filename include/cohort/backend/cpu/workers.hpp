@@ -72,6 +72,16 @@ class Workers {
     pool_.run(tasks, [&](Index task, int) { f(Share(n, tasks, task)); });
   }
 
+  template <class F>
+  void for_each(Index n, const F& f) {
+    share(n, 1, [&f](Share own) {
+      const F local = f;  // a copy that no store can alias, so that the loop vectorises
+      for (Index i = own.first; i < own.end; ++i) {
+        local(i);
+      }
+    });
+  }
+
  private:
   ThreadPool pool_;
   std::vector<Scratch> scratch_;

@@ -198,21 +198,21 @@ void run_kernels(B& backend, const ops::LoraUp<float>& op) {
 
 /// Where every row has an adapter, its kernel also joins the products of the two terms.
 template <class B>
-void run_kernels(B& backend, const ops::LoraMatmul<float, ops::Matmul<float, bf16>>& op) {
-  const auto& [x, weights, out] = op.product;
+void run_kernels(B& backend, const ops::Matmul<float, bf16>& op) {
   Index adapted = 0;
-  for (const ops::LoraSegment<float>& segment : op.segments) {
-    adapted += segment.out.rows;
+  for (const ops::LoraSegment<float>& term : op.terms) {
+    adapted += term.out.rows;
   }
-  if (adapted < x.rows || !stacks_terms(backend, x, out)) {
-    run_generic(backend, op);
+  if (op.features() != kLoraTerms || adapted < op.x.rows || !stacks_terms(backend, op.x, op.out)) {
+    multiply_either(backend, op, op.x, true, op.out, false);
     return;
   }
-  const Matrix<float> products = stacked_products(backend, x, plain_matrix(weights).transposed());
-  std::vector<LoraEntry> entries = entries_of(op.segments);
+  const Matrix<float> products =
+      stacked_products(backend, op.x, plain_matrix(op.weights).transposed());
+  std::vector<LoraEntry> entries = entries_of(op.terms);
   for (std::size_t i = 0; i < entries.size(); ++i) {
-    entries[i].base = products.view().slice_rows(op.first_row(op.segments[i]), entries[i].out.rows);
-    entries[i].low_rows = x.rows;
+    entries[i].base = products.view().slice_rows(op.first_row(op.terms[i]), entries[i].out.rows);
+    entries[i].low_rows = op.x.rows;
   }
   launch_lora<UpPatch>(backend, entries);
 }

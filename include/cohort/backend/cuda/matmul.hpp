@@ -5,7 +5,7 @@
 #include "cohort/backend/cuda/product.hpp"
 #include "cohort/backend/cuda/thread.hpp"
 #include "cohort/core/matrix.hpp"
-#include "cohort/ops/modes.hpp"
+#include "cohort/ops/matmul.hpp"
 
 namespace cohort::detail::gpu {
 
@@ -148,24 +148,32 @@ MatrixView<const W> plain_matrix(WeightView<W> weights) {
   return {weights.data, weights.rows, weights.columns, weights.columns, 1};
 }
 
-template <class B, class W>
+/// Either way through a frozen product. The generic form takes off what cuBLAS cannot do.
+template <class B, class Op>
+void multiply_either(B& backend, const Op& op, MatrixView<const float> x, bool transposed,
+                     MatrixView<float> out, bool accumulate) {
+  const auto weights = plain_matrix(op.weights);
+  if constexpr (std::is_same_v<decltype(op.weights), WeightView<bf16>>) {
+    if (op.features() == kBf16Arithmetic) {
+      return multiply_terms(backend, x, 1, transposed ? weights.transposed() : weights, out,
+                            accumulate);
+    }
+  }
+  if (op.features() == 0) {
+    multiply_frozen(backend, x, weights, transposed, out, accumulate);
+  } else {
+    run_generic(backend, op);
+  }
+}
+
+template <class B, PlainFormat W>
 void run_kernels(B& backend, const ops::Matmul<float, W>& op) {
-  multiply_frozen(backend, op.x, plain_matrix(op.weights), true, op.out, false);
+  multiply_either(backend, op, op.x, true, op.out, false);
 }
 
-template <class B, class W>
+template <class B, PlainFormat W>
 void run_kernels(B& backend, const ops::MatmulBackward<float, W>& op) {
-  multiply_frozen(backend, op.d_out, plain_matrix(op.weights), false, op.d_x, op.accumulate);
-}
-
-template <class B>
-void run_kernels(B& backend, const ops::ModeMatmul<float, RoundingWeights>& op) {
-  multiply_terms(backend, op.x, 1, plain_matrix<bf16>(op.weights).transposed(), op.out, false);
-}
-
-template <class B>
-void run_kernels(B& backend, const ops::ModeMatmulBackward<float, RoundingWeights>& op) {
-  multiply_terms(backend, op.d_out, 1, plain_matrix<bf16>(op.weights), op.d_x, op.accumulate);
+  multiply_either(backend, op, op.d_out, false, op.d_x, op.accumulate);
 }
 
 }  // namespace cohort::detail::gpu

@@ -17,7 +17,7 @@ inline void widen_f16(const f16* panel, Index depth, float* out) {
 
 inline void widen_int8(const std::int8_t* panel, const f16* scales, Index first, Index depth,
                        float* out) {
-  constexpr Index kBlock = QuantizedWeights::kBlock;
+  constexpr Index kBlock = Int8Blocks::kBlock;
   for (Index k = first, end = first + depth; k < end;) {
     const Vector scale = load(scales + k / kBlock * kLanes);
     for (const Index stop = (k | (kBlock - 1)) + 1; k < stop && k < end; ++k) {

@@ -99,7 +99,7 @@ __attribute__((noinline)) void multiply_chain(const Product<W>& product, const f
       b += 2 * kLanes;
     } while (a != end);
   } else if constexpr (std::is_same_v<W, std::int8_t>) {  // `a` has whole blocks
-    constexpr Index kBlock = QuantizedWeights::kBlock;
+    constexpr Index kBlock = Int8Blocks::kBlock;
     for (Index first = 0; first < steps; first += kBlock) {
       Vector scales[kPanels];
       COHORT_UNROLL for (Index panel = 0; panel < kPanels; ++panel) {
