@@ -16,6 +16,7 @@
 
 #include "cohort/core/ragged.hpp"
 #include "cohort/experience/id.hpp"
+#include "cohort/loss/by_name.hpp"
 
 namespace cohort::ranks {
 
@@ -167,6 +168,13 @@ class Wire {
                            : Label(carried(label.is_text() ? 0 : label.number()));
     if (reading_) {
       label = read;
+    }
+  }
+
+  void carry(AnyLoss& loss) {
+    const std::string spec = carried(loss.spec());
+    if (reading_) {
+      loss = loss_by_name(spec);
     }
   }
 

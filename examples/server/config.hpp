@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "cohort/core/view.hpp"
-#include "cohort/train/micro_batches.hpp"
+#include "cohort/train/update_options.hpp"
 
 namespace cohort::server {
 

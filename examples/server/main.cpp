@@ -8,10 +8,10 @@
 #include <malloc.h>
 #endif
 
+#include "backends/backends.hpp"
 #include "http/listener.hpp"
 #include "native/native.hpp"
 #include "openai/openai.hpp"
-#include "ranks/job.hpp"
 #include "tinker/tinker.hpp"
 
 namespace cohort::server {
@@ -122,7 +122,7 @@ int run_program(int argc, char** argv) {
   take("--backend", &Config::backend);
   take("--threads", &Config::threads);
   take("--tensor-parallel", &Config::tensor_parallel);
-  ranks::check_grid(config.tensor_parallel);
+  examples::check_grid(config.tensor_parallel);
   if (!model.empty()) {
     config.models = {{.model = model}};
   }
@@ -148,6 +148,6 @@ int main(int argc, char** argv) {
 #if defined(__GLIBC__)
   mallopt(M_ARENA_MAX, 2);  // or each of many threads would keep freed memory to itself
 #endif
-  return cohort::ranks::run_job({"cohort-server", "try a smaller model"},
-                                [&] { return cohort::server::run_program(argc, argv); });
+  return cohort::examples::run_job({"cohort-server", "try a smaller model"},
+                                   [&] { return cohort::server::run_program(argc, argv); });
 }

@@ -13,7 +13,7 @@
 #include "cohort/lora/config.hpp"
 #include "cohort/optim/adamw.hpp"
 #include "cohort/sample/sampler.hpp"
-#include "cohort/train/micro_batches.hpp"
+#include "cohort/train/update_options.hpp"
 
 namespace cohort::cli {
 

@@ -21,6 +21,7 @@ ALLOWED = {
     "data": MATHS | {"text"},
     "io": MATHS | {"text", "data", "dist"},
     "rollout": MATHS | {"text", "data"},
+    "engine": MATHS | {"text", "io", "dist", "train"},
     "train": MATHS | {"text", "data", "io", "rollout", "dist"},
 }
 THIRD_PARTY = re.compile(r"(Eigen|nlohmann|curl|openssl|dlpack|CLI|fmt|yaml-cpp)/|pcre2|utf8proc")

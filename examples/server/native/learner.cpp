@@ -72,14 +72,14 @@ Json Learner::score(const Call& call, bool training) {
 
 Json Learner::calculate_loss(const Call& call) {
   require(scored_.has_value(), "nothing was scored with these weights; call forward first");
-  const DatumLoss loss = objective_.of(scored_->batch, call.body);
+  std::vector<RowLoss> losses = objective_.of(scored_->batch, call.body);
   double sum = 0;
   for (Index datum = 0; datum < std::ssize(scored_->result.logprobs); ++datum) {
     const std::vector<float>& logprobs = scored_->result.logprobs[datum];
     std::vector<float> slopes(logprobs.size());
-    sum += loss(datum, view(logprobs), view(slopes));
+    sum += losses[datum](view(logprobs), view(slopes));
   }
-  scored_->loss = loss;
+  scored_->losses = std::move(losses);
   scored_->count = objective_.count(scored_->batch);
   MeanLoss& mean = scored_->training ? training_loss_ : evaluation_loss_;
   mean = {mean.sum + sum, mean.count + scored_->count};
@@ -88,9 +88,9 @@ Json Learner::calculate_loss(const Call& call) {
 
 // No activations are kept between calls, so the forward pass runs again, to the same bits.
 Json Learner::backward(const Call& call) {
-  require(scored_ && scored_->training && scored_->loss,
+  require(scored_ && scored_->training && !scored_->losses.empty(),
           "there is no loss of these weights; call forward and calculate_loss first");
-  run({scored_->batch.data(), scored_->loss, true});
+  run({scored_->batch.data(), scored_->losses, true});
   count_backward(call, scored_->count);
   return {};
 }

@@ -44,7 +44,7 @@ class Learner {
     TrainingBatch batch;
     PassResult result;
     bool training;
-    DatumLoss loss{};
+    std::vector<RowLoss> losses{};
     Index count = 0;
   };
 

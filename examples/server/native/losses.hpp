@@ -1,7 +1,7 @@
-// Twinkle's losses, made of the library's.
+// Twinkle's losses, translated into the library's.
 #pragma once
 
-#include "cohort/loss/token.hpp"
+#include "cohort/loss/row_loss.hpp"
 #include "native/batch.hpp"
 
 namespace cohort::server::native {
@@ -11,26 +11,21 @@ class Objective {
   /// From the body of `set_loss`.
   explicit Objective(const Json& settings);
 
-  /// The loss of a batch, which is the sum over its data. `inputs` has `advantages`, `old_logps`
-  /// and `ref_logps`: for each sequence one number, one for each label, or one for each position.
-  DatumLoss of(const TrainingBatch&, const Json& inputs) const;
+  /// The loss of each datum; the batch's is their sum. `inputs` has `advantages`, `old_logps` and
+  /// `ref_logps`: for each sequence one number, one for each label, or one for each position.
+  std::vector<RowLoss> of(const TrainingBatch&, const Json& inputs) const;
 
   /// What a batch adds to the divisor of the gradient and of the mean loss.
-  Index count(const TrainingBatch& batch) const { return mean_ == Mean::none ? batch.labels() : 1; }
+  Index count(const TrainingBatch& batch) const {
+    return options_.aggregation == Aggregation::token_sum ? batch.labels() : 1;
+  }
 
   const std::string& name() const { return name_; }
 
  private:
-  enum class Mean { none, tokens, rows, fixed_length };
-
-  template <class L>
-  void use(const L& policy, Mean);
-
   std::string name_;
-  std::function<TokenLoss<double>(const PolicyToken<double>&)> policy_;  // none for cross-entropy
-  Mean mean_ = Mean::none;
-  double fixed_length_;
-  double beta_;
+  AnyLoss loss_;
+  LossOptions options_;
 };
 
 }  // namespace cohort::server::native

@@ -56,9 +56,7 @@ AdapterId AdapterPool::acquire(Weights& weights) {
   }
   by_use_.remove(&weights);
   if (weights.id == kNoAdapter) {
-    add(weights, [&](AdapterId id) {
-      engine_.load_adapter(id, weights.files->path(), Engine::With::weights);
-    });
+    add(weights, [&](AdapterId id) { engine_.load_adapter(id, weights.files->path(), {}); });
   } else {
     by_use_.push_back(&weights);
   }
@@ -124,7 +122,7 @@ void AdapterPool::make_room(const Weights& newcomer) {
 void AdapterPool::evict(Weights& weights) {
   if (!weights.files && weights.bytes <= weights.tenant.limits.snapshot_disk_mb * kMegabyte) {
     Scratch files = state_.make_scratch();
-    engine_.save_adapter(weights.id, files->path(), Engine::With::weights);
+    engine_.save_adapter(weights.id, files->path());
     weights.files = std::move(files);
     weights.spilled = true;
   }

@@ -3,8 +3,8 @@
 
 #include <list>
 
+#include "cohort/engine/engine.hpp"
 #include "cohort/text/model_text.hpp"
-#include "engine/engine.hpp"
 #include "service/state.hpp"
 #include "service/tenants.hpp"
 

@@ -1,5 +1,8 @@
 #include "service/base_model.hpp"
 
+#include "backends/backends.hpp"
+#include "cohort/sample/check.hpp"
+
 namespace cohort::server {
 namespace {
 
@@ -27,13 +30,14 @@ bool replaces_end_of_turn(const ModelText& text) {
 
 EngineOptions engine_options(const ModelPlan& plan, const Config& config,
                              const std::optional<Tokenizer>& tokenizer) {
-  EngineOptions options{
-      plan.config,
-      plan.folder,
-      static_cast<int>(config.threads),
-      plan.activation_bytes,
-      {.max_sequences = 2 * plan.batching.sequences, .cache_tokens = plan.batching.cache_tokens}};
-  options.tensor_parallel = config.tensor_parallel;
+  EngineOptions options{.config = plan.config,
+                        .folder = plan.folder,
+                        .threads = static_cast<int>(config.threads),
+                        .sampler = {.max_sequences = 2 * plan.batching.sequences,
+                                    .cache_tokens = plan.batching.cache_tokens},
+                        .tensor_parallel = config.tensor_parallel,
+                        .budgeted = true,
+                        .activation_bytes = plan.activation_bytes};
   if (tokenizer) {
     options.sampler.token_bytes = [&tokenizer](Token token) { return tokenizer->bytes(token); };
   }
@@ -99,7 +103,7 @@ BaseModel::BaseModel(ModelPlan plan, const Config& config, const State& state, M
                                              : std::nullopt),
       text_(replaces_end_of_turn(tuned_text_) ? load_text(plan_, EndOfTurn::as_template)
                                               : tuned_text_),
-      engine_(make_engine(config.backend, engine_options(plan_, config, tokenizer_))),
+      engine_(examples::engine_by_name(config.backend)(engine_options(plan_, config, tokenizer_))),
       description_(engine_->description()),
       pool_(*engine_, plan_.config, state, plan_.adapter_bytes),
       training_(*engine_, plan_.batching),

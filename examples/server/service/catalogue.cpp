@@ -5,13 +5,12 @@
 #include <fstream>
 #include <set>
 
+#include "backends/backends.hpp"
 #include "cohort/io/hub.hpp"
 #include "cohort/io/identity.hpp"
 #include "cohort/io/model_config.hpp"
 #include "cohort/io/safetensors.hpp"
 #include "cohort/train/memory.hpp"
-#include "engine/engine.hpp"
-#include "ranks/job.hpp"
 #include "service/common.hpp"
 
 namespace cohort::server {
@@ -119,8 +118,8 @@ Index weight_bytes(const ModelPlan& plan, Index tensor_parallel) {
 // activations each take up to a quarter, and adapters the rest.
 std::vector<ModelPlan> plan_models(const Config& config, Database& state) {
   require(!config.models.empty(), "no model was given; pass --model a hub id or a folder");
-  const Index device = device_bytes(config.backend);
-  const Index memory = device > 0 ? device : machine_bytes() / ranks::local_ranks();
+  const Index device = examples::device_bytes(config.backend);
+  const Index memory = device > 0 ? device : machine_bytes() / examples::local_ranks();
   constexpr Index kMostActivations = Index{2} << 30;
   constexpr Index kLeastCacheTokens = 64;
   std::vector<ModelPlan> plans;

@@ -78,7 +78,8 @@ void SamplingQueue::start_sample(Entry& entry) {
   } else {
     request.prompt_scoring.reset();
   }
-  places_[engine_.submit(std::move(request), *entry.adapter)] = {&entry, entry.started};
+  request.adapter = engine_.adapter(*entry.adapter);
+  places_[engine_.submit(std::move(request))] = {&entry, entry.started};
   ++entry.started;
   ++entry.running;
 }

@@ -1,10 +1,34 @@
 #include "service/trainee.hpp"
 
+#include "cohort/train/checkpoint.hpp"
+
 namespace cohort::server {
 namespace {
 
-Engine::With with(bool optimizer) {
-  return optimizer ? Engine::With::optimizer : Engine::With::weights;
+constexpr const char* kOptimizerFile = "optimizer.safetensors";
+
+/// The folder is PEFT's, with one more file for the optimiser.
+void save_folder(BaseModel& model, AdapterId id, const std::filesystem::path& folder,
+                 bool optimizer) {
+  model.engine().save_adapter(id, folder);
+  if (optimizer) {
+    model.engine().save_checkpoint(id, folder / kOptimizerFile,
+                                   {{"model_mode", name_of(model.config().mode)}});
+  }
+}
+
+void load_folder(BaseModel& model, AdapterId id, const std::filesystem::path& folder,
+                 bool optimizer) {
+  if (!optimizer) {
+    model.engine().load_adapter(id, folder, {});
+    return;
+  }
+  const Json state = read_checkpoint_state(folder / kOptimizerFile);
+  const std::string mode = state.is_object() ? state.value("model_mode", "fp32") : "fp32";
+  require(mode == name_of(model.config().mode), "the checkpoint was trained in model_mode ", mode,
+          ", but the model is served in ", name_of(model.config().mode),
+          "; load its weights alone, or serve the model in ", mode);
+  model.engine().load_checkpoint(id, folder / kOptimizerFile, {});
 }
 
 /// Beyond the optimiser's own checks: values with which one step would wreck the weights.
@@ -52,7 +76,7 @@ void Trainee::start(std::optional<Borrowed> from, bool optimizer, Callback<Run> 
     require(!runs.exists(run.id), "the training run ", run.id, " exists already");
     live.model->pool().add(*live.weights, [&](AdapterId id) {
       if (from) {
-        engine.load_adapter(id, from->files->path(), with(optimizer));
+        load_folder(*live.model, id, from->files->path(), optimizer);
       } else {
         engine.make_adapter(id, run.lora);
       }
@@ -87,10 +111,10 @@ void Trainee::snapshot(Callback<Policy> callback) {
 void Trainee::save(SaveOptions options, Callback<Saved> callback) {
   check_checkpoint_name(options.name);
   require(options.metadata.dump().size() <= 65536, "a checkpoint's metadata are over 64 KiB");
-  const auto write = [options, run = run_.id, &checkpoints = checkpoints_](Engine& engine,
-                                                                           AdapterId id) {
+  const auto write = [options, run = run_.id, &model = model(), &checkpoints = checkpoints_](
+                         Engine&, AdapterId id) {
     return checkpoints.save(run, options, [&](const std::filesystem::path& folder) {
-      engine.save_adapter(id, folder, with(options.optimizer));
+      save_folder(model, id, folder, options.optimizer);
     });
   };
   apply<Saved>(write, std::move(callback));
@@ -99,10 +123,10 @@ void Trainee::save(SaveOptions options, Callback<Saved> callback) {
 // The checkpoint is looked up in the call's turn, since an earlier call may be saving it.
 void Trainee::load(const CheckpointId& checkpoint, bool optimizer, Callback<Saved> callback) {
   const auto read = [checkpoint, optimizer, live = live_, run = run_, &checkpoints = checkpoints_](
-                        Engine& engine, AdapterId id) {
+                        Engine&, AdapterId id) {
     const Borrowed from = checkpoints.borrow(live.weights->tenant, checkpoint);
     check_loadable(from.saved, optimizer, *live.model, run);
-    engine.load_adapter(id, from.files->path(), with(optimizer));
+    load_folder(*live.model, id, from.files->path(), optimizer);
     return from.saved;
   };
   apply<Saved>(read, std::move(callback));

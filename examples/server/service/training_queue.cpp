@@ -6,20 +6,16 @@ namespace {
 // Beyond this, the gradient's square would overflow in the optimiser.
 constexpr double kLargestGradient = 1e18;
 
-bool all_finite(View<const float> values) {
-  return std::all_of(values.begin(), values.end(),
-                     [](float value) { return std::isfinite(value); });
-}
-
 /// Takes the log-probs of one datum, and fills in its slopes.
 void score_datum(const PassJob& job, Index datum, View<const float> logprobs, View<float> slopes,
                  PassResult& result) {
-  require(all_finite(logprobs), "datum ", datum,
-          ": the log-probs are not finite; the adapter has diverged");
-  const double loss = job.loss ? job.loss(datum, logprobs, slopes) : 0;
-  require(std::isfinite(loss) && all_finite(slopes), "datum ", datum,
-          ": the loss or its gradient is not finite");
-  result.loss += loss;
+  try {
+    require(std::ranges::all_of(logprobs, [](float value) { return std::isfinite(value); }),
+            "the log-probs are not finite; the adapter has diverged");
+    result.loss += job.losses.empty() ? 0 : job.losses[datum](logprobs, slopes);
+  } catch (const InputError& error) {
+    fail("datum ", datum, ": ", error.what());
+  }
   result.logprobs.emplace_back(logprobs.begin(), logprobs.end());
 }
 
@@ -125,7 +121,7 @@ std::vector<TrainingQueue::Part> TrainingQueue::choose_parts() {
 
 void TrainingQueue::compute(std::vector<Part>& parts) {
   const bool backward = parts[0].queue->jobs.front().pass.backward;
-  std::vector<Line> lines;
+  std::vector<Engine::Line> lines;
   for (const Part& part : parts) {
     const TrainingJob& job = part.queue->jobs.front();
     if (backward && !part.queue->begun) {

@@ -5,20 +5,17 @@
 #include <list>
 #include <map>
 
+#include "cohort/loss/row_loss.hpp"
 #include "service/adapter_pool.hpp"
 #include "service/sessions.hpp"
 
 namespace cohort::server {
 
-/// Returns one datum's loss, and writes its derivative by each log-prob. The slopes start at 0.
-using DatumLoss =
-    std::function<double(Index datum, View<const float> logprobs, View<float> slopes)>;
-
 struct PassJob {
   std::vector<Datum> data{};
-  DatumLoss loss{};       ///< may be empty if not `backward`
-  bool backward = false;  ///< adds to the adapter's gradient: all of the job's, or nothing
-  bool base = false;      ///< scores with the base model alone
+  std::vector<RowLoss> losses{};  ///< one for each datum; there may be none if not `backward`
+  bool backward = false;          ///< adds to the adapter's gradient: all of the job's, or nothing
+  bool base = false;              ///< scores with the base model alone
 };
 
 struct PassResult {

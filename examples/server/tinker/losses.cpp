@@ -1,29 +1,16 @@
 #include "tinker/losses.hpp"
 
-#include "cohort/loss/clipped.hpp"
+#include "cohort/loss/stable_reinforce.hpp"
 #include "cohort/loss/weighted.hpp"
 
 namespace cohort::server {
 namespace {
 
-/// One datum's inputs, as long as its targets.
-struct Terms {
-  std::vector<float> weights{};  // or the advantages
-  std::vector<float> old_logprobs{};
-  std::vector<float> ratio_mask{};
-
-  // stable_reinforce scores more tokens beside each target.
-  std::vector<bool> sampled{};
-  std::vector<float> sampler_logprobs{};  // [positions, columns]
-};
-
-using TermsLoss = std::function<double(const Terms&, View<const float>, View<float>)>;
-
 struct LossKind {
   std::string_view name;
   std::vector<std::string> inputs;  // after target_tokens
   Json defaults;
-  TermsLoss (*make)(const Json& settings);
+  AnyLoss (*make)(const Json& settings);
 };
 
 double setting(const Json& settings, const char* key) {
@@ -32,95 +19,37 @@ double setting(const Json& settings, const char* key) {
   return value;
 }
 
+/// Tinker takes settings that the library would refuse, such as bounds that leave out 1.
+template <class L>
+struct Unchecked : L {
+  void check() const {}
+};
+
 /// Tinker gives the ratio's bounds, and the library their distances from 1.
 template <class L>
-L clipped_to(const Json& settings) {
+AnyLoss clipped_to(const Json& settings) {
   const double low = setting(settings, "clip_low_threshold");
   const double high = setting(settings, "clip_high_threshold");
   require(low <= high, "loss_fn_config: clip_low_threshold, ", low,
           ", is above clip_high_threshold, ", high);
-  return {1 - low, high - 1};
+  return Unchecked<L>{{1 - low, high - 1}};
 }
 
-double cross_entropy(const Terms& terms, View<const float> logprobs, View<float> slopes) {
-  double sum = 0;
-  for (Index i = 0; i < logprobs.size(); ++i) {
-    slopes[i] = -terms.weights[i];
-    sum += double{slopes[i]} * logprobs[i];
-  }
-  return sum;
+AnyLoss dro(const Json& settings) {
+  return Unchecked<Dro>{{setting(settings, "beta")}};
 }
 
-template <PolicyLoss<double> L>
-TermsLoss over_tokens(L policy) {
-  return [policy](const Terms& terms, View<const float> logprobs, View<float> slopes) {
-    const auto log_ratio = [&](Index i) { return double{logprobs[i]} - terms.old_logprobs[i]; };
-    double masked_sum = 0;
-    double masked = 0;
-    for (Index i = 0; i < std::ssize(terms.ratio_mask); ++i) {
-      masked_sum += terms.ratio_mask[i] != 0 ? log_ratio(i) : 0;
-      masked += terms.ratio_mask[i] != 0 ? 1 : 0;
-    }
-    double sum = 0;
-    for (Index i = 0; i < logprobs.size(); ++i) {
-      const TokenLoss<double> token = policy(PolicyToken<double>{
-          logprobs[i], log_ratio(i), terms.weights[i], masked_sum / std::max(masked, 1.0)});
-      slopes[i] = static_cast<float>(token.slope);
-      sum += token.value;
-    }
-    return sum;
-  };
-}
-
-/// E log p(v) for v from the sampler, with the unrecorded tokens as one outcome. Where sampler and
-/// trainer agree, every slope is exactly 0.
-double expected_logprob(View<const float> sampler, View<const float> trainer, double weight,
-                        View<float> slopes) {
-  constexpr double kLeastTail = 1e-6;
-  const auto tail = [&](View<const float> logprobs) {
-    double rest = 1;
-    for (const double logprob : logprobs) {
-      rest -= std::exp(logprob);
-    }
-    return std::max(rest, 0.0) + kLeastTail;
-  };
-  const double sampler_tail = tail(sampler);
-  const double trainer_tail = tail(trainer);
-  double sum = sampler_tail * std::log(trainer_tail);
-  for (Index i = 0; i < sampler.size(); ++i) {
-    const double chance = std::exp(double{sampler[i]});
-    const double pull = sampler_tail / trainer_tail * std::exp(double{trainer[i]});
-    slopes[i] = static_cast<float>(weight * (chance - pull));
-    sum += chance * trainer[i];
-  }
-  return weight * sum;
-}
-
-TermsLoss stable_reinforce(const Json& settings) {
-  const double coefficient = setting(settings, "kl_coeff");
+AnyLoss stable_reinforce(const Json& settings) {
   const auto estimator = field<std::string>(settings, "kl_estimator", "loss_fn_config");
   require(estimator == "k1" || estimator == "k3", "loss_fn_config: kl_estimator is ",
           quote(estimator), "; it must be k1 or k3");
-  return [coefficient, k3 = estimator == "k3"](const Terms& terms, View<const float> logprobs,
-                                               View<float> slopes) {
-    const Index columns = logprobs.size() / std::ssize(terms.sampled);
-    double sum = 0;
-    for (Index i = 0; i < std::ssize(terms.sampled); ++i) {
-      if (!terms.sampled[i]) {
-        continue;
-      }
-      const Index own = i * columns;
-      const double advantage = terms.weights[i];
-      const double log_ratio = double{logprobs[own]} - terms.old_logprobs[i];
-      const TokenLoss<double> ratio = k3 ? bounded_exp(log_ratio) : TokenLoss<double>{1, 0};
-      slopes[own] = static_cast<float>(coefficient * (ratio.slope - 1) - advantage);
-      sum += coefficient * (ratio.value - 1 - log_ratio) - advantage * logprobs[own];
-      sum += expected_logprob(view(terms.sampler_logprobs).slice(own + 1, columns - 1),
-                              logprobs.slice(own + 1, columns - 1), advantage,
-                              slopes.slice(own + 1, columns - 1));
-    }
-    return sum;
-  };
+  return StableReinforce{setting(settings, "kl_coeff"),
+                         estimator == "k3" ? KlEstimator::k3 : KlEstimator::k1};
+}
+
+template <class L>
+AnyLoss plain(const Json&) {
+  return L{};
 }
 
 const LossKind& find_loss(const std::string& name) {
@@ -129,24 +58,15 @@ const LossKind& find_loss(const std::string& name) {
   };
   static const std::vector<std::string> kPolicy{"logprobs", "advantages"};
   static const std::vector<LossKind> kLosses{
-      {"cross_entropy",
-       {"weights"},
-       Json::object(),
-       [](const Json&) { return TermsLoss(cross_entropy); }},
-      {"importance_sampling", kPolicy, Json::object(),
-       [](const Json&) { return over_tokens(ImportanceSampling{}); }},
-      {"ppo", kPolicy, clip(0.8, 1.2),
-       [](const Json& given) { return over_tokens(clipped_to<ClippedPolicy>(given)); }},
-      {"cispo", kPolicy, clip(0, 4),
-       [](const Json& given) { return over_tokens(clipped_to<Cispo>(given)); }},
-      {"dro",
-       kPolicy,
-       {{"beta", 0.05}},
-       [](const Json& given) { return over_tokens(Dro{setting(given, "beta")}); }},
+      {"cross_entropy", {"weights"}, Json::object(), plain<PolicyGradient>},  // −weight·ℓ
+      {"importance_sampling", kPolicy, Json::object(), plain<ImportanceSampling>},
+      {"ppo", kPolicy, clip(0.8, 1.2), clipped_to<ClippedPolicy>},
+      {"cispo", kPolicy, clip(0, 4), clipped_to<Cispo>},
+      {"dro", kPolicy, {{"beta", 0.05}}, dro},
       {"gspo",
        {"logprobs", "advantages", "sequence_ratio_mask"},
        clip(0.9997, 1.0004),
-       [](const Json& given) { return over_tokens(clipped_to<Gspo>(given)); }},
+       clipped_to<Gspo>},
       {"stable_reinforce",
        kPolicy,
        {{"kl_coeff", 0.01}, {"kl_estimator", "k1"}},
@@ -196,31 +116,37 @@ const WireTensor& check_inputs(const LossKind& kind, const WireDatum& given, boo
   return targets;
 }
 
-Terms terms_of(const WireDatum& given, Index cells) {
-  Terms terms{.weights = std::vector<float>(cells)};
+RowLoss row_loss(const AnyLoss& loss, const WireDatum& given, Index cells) {
+  RowLoss row{.loss = loss,
+              .options = {.aggregation = Aggregation::token_sum},
+              .advantages = std::vector<double>(cells)};
   for (const auto& [name, tensor] : given.inputs) {
-    if (name != "target_tokens") {
-      (name == "logprobs"              ? terms.old_logprobs
-       : name == "sequence_ratio_mask" ? terms.ratio_mask
-                                       : terms.weights) = tensor.dense();
+    if (name == "sequence_ratio_mask") {
+      for (const float value : tensor.dense()) {
+        row.ratio_mask.push_back(value != 0 ? 1 : 0);
+      }
+    } else if (name != "target_tokens") {
+      const std::vector<float> values = tensor.dense();
+      (name == "logprobs" ? row.old_logprobs : row.advantages).assign(values.begin(), values.end());
     }
   }
-  return terms;
+  return row;
 }
 
 /// Puts the sampler's likeliest tokens beside each sampled target.
 void add_records(const WireDatum& given, const std::string& what, Records& records,
-                 const std::string& session, Datum& datum, Terms& terms) {
+                 const std::string& session, Datum& datum, RowLoss& row) {
   const Index length = std::ssize(datum.tokens);
   const Index columns = datum.columns = 1 + Records::kColumns;
   const std::vector<Token> own =
       std::exchange(datum.targets, std::vector<Token>(length * columns, -1));
-  terms.sampler_logprobs.resize(length * columns);
+  row.top = Records::kColumns;
+  row.top_logprobs.resize(length * row.top);
   for (const WireSpan& span : given.target_spans) {
-    const Index first = std::ssize(terms.sampled);
+    const Index first = std::ssize(row.mask);
     require(span.length >= 0 && span.length <= length - first, what,
             ": the spans are longer than its ", length, " tokens");
-    terms.sampled.resize(first + span.length, span.sampled);
+    row.mask.resize(first + span.length, span.sampled ? 1 : 0);
     if (!span.sampled || span.length == 0) {
       continue;
     }
@@ -234,14 +160,14 @@ void add_records(const WireDatum& given, const std::string& what, Records& recor
       const Index cell = first * columns + i + i / Records::kColumns + 1;
       const ScoredToken& scored = record.top[span.offset * Records::kColumns + i];
       datum.targets[cell] = scored.token;
-      terms.sampler_logprobs[cell] = static_cast<float>(scored.logprob);
+      row.top_logprobs[first * row.top + i] = static_cast<float>(scored.logprob);
     }
   }
-  require(std::ssize(terms.sampled) == length, what, ": stable_reinforce needs provenance spans ",
+  require(std::ssize(row.mask) == length, what, ": stable_reinforce needs provenance spans ",
           "that cover all ", length, " tokens; see Datum.with_provenance");
   for (Index i = 0; i < length; ++i) {
     datum.targets[i * columns] = own[i];
-    require(terms.sampled[i] || terms.weights[i] == 0, what, ": position ", i,
+    require(row.mask[i] != 0 || row.advantages[i] == 0, what, ": position ", i,
             " has an advantage, but lies in no sampled span");
   }
 }
@@ -250,9 +176,8 @@ void add_records(const WireDatum& given, const std::string& what, Records& recor
 
 PreparedPass prepare_pass(const PassInput& input, Records& records, const std::string& session) {
   const LossKind& kind = find_loss(input.loss);
-  const TermsLoss loss = kind.make(settings_of(kind, input.settings));
+  const AnyLoss loss = kind.make(settings_of(kind, input.settings));
   const bool recorded = kind.name == "stable_reinforce";
-  const auto terms = std::make_shared<std::vector<Terms>>();
   std::vector<std::optional<Index>> columns;
   PassJob job{.backward = !input.forward_only};
   Index cells = 0;
@@ -262,15 +187,12 @@ PreparedPass prepare_pass(const PassInput& input, Records& records, const std::s
     const WireTensor& targets = check_inputs(kind, given, input.forward_only, what);
     check_cells(cells += targets.shape[0] * (recorded ? 1 + Records::kColumns : targets.columns()));
     job.data.push_back({given.tokens, 1, targets.dense_tokens(0), targets.columns()});
-    terms->push_back(terms_of(given, job.data.back().cells()));
+    job.losses.push_back(row_loss(loss, given, job.data.back().cells()));
     columns.push_back(targets.shape.size() == 2 ? std::optional(targets.columns()) : std::nullopt);
     if (recorded) {
-      add_records(given, what, records, session, job.data.back(), terms->back());
+      add_records(given, what, records, session, job.data.back(), job.losses.back());
     }
   }
-  job.loss = [loss, terms](Index datum, View<const float> logprobs, View<float> slopes) {
-    return loss((*terms)[datum], logprobs, slopes);
-  };
   const auto output = [columns, recorded](PassResult result) {
     for (std::vector<float>& logprobs : result.logprobs) {
       if (recorded) {

@@ -1,4 +1,4 @@
-// Tinker's built-in losses. Each is a sum over tokens; docs/tinker.md has the formulas.
+// Tinker's built-in losses, translated into the library's. docs/tinker.md has the formulas.
 #pragma once
 
 #include "service/training_queue.hpp"

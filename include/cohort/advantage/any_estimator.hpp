@@ -1,8 +1,6 @@
 // An estimator of any type, the library's or your own, for a choice at run time.
 #pragma once
 
-#include <cstddef>
-#include <cstring>
 #include <functional>
 #include <utility>
 #include <variant>
@@ -12,27 +10,11 @@
 #include "cohort/advantage/distill.hpp"
 #include "cohort/advantage/returns.hpp"
 #include "cohort/advantage/step_wise.hpp"
+#include "cohort/core/in_place.hpp"
 #include "cohort/experience/needs.hpp"
 
 namespace cohort {
 namespace detail {
-
-/// Runs an estimator where experiences are: in the host's memory.
-struct InPlace {
-  using space = Host;
-
-  static Allocation allocate(std::size_t bytes) { return Allocation::host(bytes); }
-
-  static void copy(void* to, const void* from, std::size_t bytes, Direction) {
-    std::memcpy(to, from, bytes);
-  }
-
-  static void for_each(Index n, auto f) {
-    for (Index i = 0; i < n; ++i) {
-      f(i);
-    }
-  }
-};
 
 template <class E>
 concept HostEstimator = Estimator<E, InPlace>;

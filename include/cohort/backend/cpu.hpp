@@ -43,6 +43,10 @@ class Cpu {
   int threads() const { return static_cast<int>(workers_->threads()); }
   InstructionSet instruction_set() const { return instruction_set_; }
 
+  std::string description() const {
+    return concat("cpu (", name_of(instruction_set_), ", ", threads(), " threads)");
+  }
+
   /// Whether `ModelMode::bf16` runs on bf16 dot products, at up to twice the speed. If not, it
   /// rounds the same values, and is no faster than the default.
   bool has_bf16_dot() const { return Code::kernels(instruction_set_).multiply_pairs != nullptr; }

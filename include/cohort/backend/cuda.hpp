@@ -35,6 +35,11 @@ class Cuda : public detail::gpu::DeviceBackend<detail::gpu::CudaRuntime> {
     return queue_of(*this).with_runtime([](Runtime& runtime) { return runtime.name(); });
   }
 
+  std::string description() const { return concat("cuda (", name(), ")"); }
+
+  /// All the memory of its GPU.
+  Index device_bytes() const { return cuda_memory(device()); }
+
   std::size_t free_bytes() const {
     return queue_of(*this).with_runtime([](Runtime& runtime) { return runtime.free_bytes(); });
   }

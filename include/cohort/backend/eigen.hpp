@@ -23,6 +23,8 @@ class EigenBackend : public Serial {
  public:
   using base_backend = EigenBackend;
 
+  static const char* description() { return "eigen"; }
+
   template <class T, class W>
   void run(const ops::Matmul<T, W>& op) {
     for_each_block<T>(op.weights, [&](Index first, const Matrix<T>& block) {

@@ -11,6 +11,8 @@ namespace cohort {
 struct Serial {
   using space = Host;
 
+  static const char* description() { return "serial"; }
+
   Allocation allocate(std::size_t bytes) { return Allocation::host(bytes); }
 
   void copy(void* to, const void* from, std::size_t bytes, Direction) {

@@ -38,6 +38,20 @@ struct BatchView {
   View<const T> advantages{};
   View<const T> returns{};
   bool paired = false;  ///< The rows that take part alternate: chosen, rejected.
+
+  /// Not 0 at the trained tokens that enter a row's means, such as GSPO's ratio. Empty: all do.
+  View<const std::uint8_t> ratio_mask{};
+
+  /// [tokens, top]: the sampler's log-probs of its likeliest tokens, for `StableReinforce`.
+  View<const T> top_logprobs{};
+  Index top = 0;
+
+  /// Calls `visit` with all the views.
+  void visit_views(const auto& visit) {
+    visit(layout.offsets, layout.mask, layout.placeholders, token_rewards, logprobs, old_logprobs,
+          reference_logprobs, teacher_logprobs, values, advantages, returns, ratio_mask,
+          top_logprobs);
+  }
 };
 
 namespace detail {

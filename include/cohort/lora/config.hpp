@@ -23,6 +23,14 @@ struct LoraConfig {
                                    "gate_proj", "up_proj", "down_proj"};
   std::uint64_t seed = 0;  ///< of A's starting values
 
+  void fields(auto& visit) {
+    visit("rank", rank);
+    visit("alpha", alpha);
+    visit("rslora", rslora);
+    visit("targets", targets);
+    visit("seed", seed);
+  }
+
   double scale() const {
     return alpha / (rslora ? std::sqrt(static_cast<double>(rank)) : static_cast<double>(rank));
   }

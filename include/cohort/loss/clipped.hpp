@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <limits>
+#include <string_view>
 
 #include "cohort/loss/loss.hpp"
 
@@ -29,10 +30,17 @@ inline void check_clip_range(const char* owner, double low, double high) {
 
 /// PPO (Schulman et al., 2017): max(−A·ρ, −A·clip(ρ, 1 − low, 1 + high)).
 struct ClippedPolicy {
+  static constexpr std::string_view name = "ppo";
   double low = 0.2;
   double high = 0.2;
   /// Where A < 0, the loss stays below −A·dual_clip (Ye et al., 2020).
   double dual_clip = std::numeric_limits<double>::infinity();
+
+  void fields(auto& visit) {
+    visit("low", low);
+    visit("high", high);
+    visit("dual_clip", dual_clip);
+  }
 
   static LossTraits traits() { return {.zero_without_advantage = true}; }
 
@@ -54,8 +62,14 @@ struct ClippedPolicy {
 /// GSPO (Zheng et al., 2025): PPO on the row's ratio exp(mean log ρ), whose log is held below 10.
 /// The gradient is the paper's GSPO-token, which equals GSPO's where a row has one advantage.
 struct Gspo {
+  static constexpr std::string_view name = "gspo";
   double low = 3e-4;
   double high = 4e-4;
+
+  void fields(auto& visit) {
+    visit("low", low);
+    visit("high", high);
+  }
 
   static LossTraits traits() {
     return {.aggregation = Aggregation::seq_mean_token_mean, .zero_without_advantage = true};
@@ -80,8 +94,14 @@ struct Gspo {
 /// GMPO (Zhao et al., 2025): −Ā·exp(mean log ρ), where each log ρ is first clipped to
 /// [−low, high] on the side that its advantage favours.
 struct Gmpo {
+  static constexpr std::string_view name = "gmpo";
   double low = 0.4;
   double high = 0.4;
+
+  void fields(auto& visit) {
+    visit("low", low);
+    visit("high", high);
+  }
 
   static LossTraits traits() {
     return {.aggregation = Aggregation::seq_mean_token_mean, .zero_without_advantage = true};

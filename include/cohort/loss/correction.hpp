@@ -21,6 +21,14 @@ struct RolloutCorrection {
   bool zero_outside = false;  ///< A weight outside [low, high] becomes 0, and not the bound.
   double divisor = 1;         ///< Of every weight. The mean of `weight_moments` normalises them.
 
+  /// In a spec, the level is the name.
+  void fields(auto& visit) {
+    visit("low", low);
+    visit("high", high);
+    visit("zero_outside", zero_outside);
+    visit("divisor", divisor);
+  }
+
   void check() const {
     detail::check_band("correction", low, high);
     detail::check_positive("correction", "divisor", divisor);

@@ -53,6 +53,14 @@ struct KlPenalty {
   bool ratio_weighted = false;  ///< Multiplies by min(ρ, max_ratio), in the gradient too.
   double max_ratio = std::numeric_limits<double>::infinity();
 
+  /// In a spec, the estimator is the name.
+  void fields(auto& visit) {
+    visit("coefficient", coefficient);
+    visit("k2_gradient", k2_gradient);
+    visit("ratio_weighted", ratio_weighted);
+    visit("max_ratio", max_ratio);
+  }
+
   void check() const {
     require(coefficient >= 0 && std::isfinite(coefficient), "kl: coefficient is ", coefficient,
             "; it must be 0 or more");

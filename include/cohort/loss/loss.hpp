@@ -75,11 +75,14 @@ LossResult<T> policy_loss(B& backend, const L& policy, View<const T> logprobs,
   if (traits.uses_advantages) {
     frame.need("advantages", advantages, tokens);
   }
+  if (!batch.ratio_mask.empty()) {
+    frame.need("ratio_mask", batch.ratio_mask, tokens);
+  }
 
   Buffer<T> gradient(backend, tokens);
   for_each_row(backend, batch.layout,
                PolicyTerm<L, T>{policy, options.correction, frame.rows(), logprobs, old_logprobs,
-                                batch.logprobs, advantages, view(gradient)});
+                                batch.logprobs, advantages, view(gradient), batch.ratio_mask});
   return finish_loss(backend, frame, std::move(gradient), logprobs, old_logprobs,
                      batch.reference_logprobs, options, entropies);
 }

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -12,6 +13,8 @@ namespace cohort {
 
 /// −ℓ
 struct Sft {
+  static constexpr std::string_view name = "sft";
+
   static LossTraits traits() { return {.uses_advantages = false, .uses_ratio = false}; }
 
   template <class T>
@@ -79,8 +82,14 @@ inline double softplus(double x) {
 /// DPO (Rafailov et al., 2023): the mean over pairs of −log sigmoid(β·Δ), where Δ is the chosen
 /// row's Σ(ℓ − ℓ_ref) less the rejected row's. A share `label_smoothing` of labels counts as wrong.
 struct Dpo {
+  static constexpr std::string_view name = "dpo";
   double beta = 0.1;
   double label_smoothing = 0;
+
+  void fields(auto& visit) {
+    visit("beta", beta);
+    visit("label_smoothing", label_smoothing);
+  }
 
   static LossTraits traits() {
     return {.aggregation = Aggregation::seq_mean_token_sum,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <cstdint>
 #include <string_view>
 #include <vector>
 
@@ -107,6 +108,7 @@ struct PolicyTerm {
   View<const T> sampler_logprobs;
   View<const T> advantages;
   View<T> gradient;
+  View<const std::uint8_t> ratio_mask{};
 
   COHORT_HOST_DEVICE PolicyToken<T> token(Index t) const {
     return {logprobs[t], logprobs[t] - old_logprobs[t], advantages.empty() ? T(0) : advantages[t]};
@@ -118,14 +120,16 @@ struct PolicyTerm {
     if constexpr (requires { loss.row_term(means); }) {
       double term = 0;
       double advantage = 0;
+      double count = 0;
       for (Index t = rows.begin(row); t < rows.end(row); ++t) {
-        if (rows.layout.acted(t)) {
+        if (rows.layout.acted(t) && (ratio_mask.empty() || ratio_mask[t] != 0)) {
+          ++count;
           term += loss.row_term(token(t));
           advantage += token(t).advantage;
         }
       }
-      means.row_mean = T(term / double(rows.shares[row].tokens));
-      means.row_advantage = T(advantage / double(rows.shares[row].tokens));
+      means.row_mean = T(count > 0 ? term / count : 0);
+      means.row_advantage = T(count > 0 ? advantage / count : 0);
     }
     return means;
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <string_view>
 
 #include "cohort/loss/loss.hpp"
 
@@ -19,6 +20,8 @@ COHORT_HOST_DEVICE TokenLoss<T> weighted_logprob(const PolicyToken<T>& token, T 
 
 /// −A·ℓ
 struct PolicyGradient {
+  static constexpr std::string_view name = "policy_gradient";
+
   static LossTraits traits() { return {.uses_ratio = false, .zero_without_advantage = true}; }
 
   template <class T>
@@ -29,6 +32,8 @@ struct PolicyGradient {
 
 /// −A·ρ
 struct ImportanceSampling {
+  static constexpr std::string_view name = "importance_sampling";
+
   static LossTraits traits() { return {.zero_without_advantage = true}; }
 
   template <class T>
@@ -40,8 +45,14 @@ struct ImportanceSampling {
 
 /// CISPO (MiniMax, 2025): −clip(ρ, 1 − low, 1 + high)·A·ℓ, with no gradient through the ratio.
 struct Cispo {
+  static constexpr std::string_view name = "cispo";
   double low = 1;
   double high = 0.28;
+
+  void fields(auto& visit) {
+    visit("low", low);
+    visit("high", high);
+  }
 
   static LossTraits traits() { return {.zero_without_advantage = true}; }
 
@@ -60,7 +71,10 @@ struct Cispo {
 
 /// TOPR (Le Roux et al., 2025): −w·A·ℓ, where w is 1 if A > threshold, and else min(ρ, 1).
 struct Topr {
+  static constexpr std::string_view name = "topr";
   double threshold = 0;
+
+  void fields(auto& visit) { visit("threshold", threshold); }
 
   static LossTraits traits() { return {.zero_without_advantage = true}; }
 
@@ -74,8 +88,14 @@ struct Topr {
 
 /// SAPO (Gao et al., 2025): −A·(4 / τ)·sigmoid(τ·(ρ − 1)), with τ by the sign of A.
 struct Sapo {
+  static constexpr std::string_view name = "sapo";
   double tau_positive = 1;
   double tau_negative = 1.05;
+
+  void fields(auto& visit) {
+    visit("tau_positive", tau_positive);
+    visit("tau_negative", tau_negative);
+  }
 
   static LossTraits traits() {
     return {.aggregation = Aggregation::seq_mean_token_mean, .zero_without_advantage = true};
@@ -98,7 +118,10 @@ struct Sapo {
 
 /// Direct reward optimisation (Richemond et al., 2024): −A·ℓ + β·(log ρ)² / 2.
 struct Dro {
+  static constexpr std::string_view name = "dro";
   double beta = 0.05;
+
+  void fields(auto& visit) { visit("beta", beta); }
 
   void check() const { detail::check_positive("dro", "beta", beta); }
 

@@ -19,6 +19,15 @@ struct AdamWOptions {
   double epsilon = 1e-8;
   double weight_decay = 0;
   double max_gradient_norm = 1;  ///< 0 turns clipping off
+
+  void fields(auto& visit) {
+    visit("learning_rate", learning_rate);
+    visit("beta1", beta1);
+    visit("beta2", beta2);
+    visit("epsilon", epsilon);
+    visit("weight_decay", weight_decay);
+    visit("max_gradient_norm", max_gradient_norm);
+  }
 };
 
 struct OptimizerStep {

@@ -5,7 +5,6 @@
 #include <cmath>
 #include <cstdint>
 #include <deque>
-#include <functional>
 #include <memory>
 #include <set>
 #include <string_view>
@@ -18,20 +17,6 @@
 #include "cohort/sample/generation.hpp"
 
 namespace cohort {
-
-/// None of the limits changes a result.
-struct SamplerOptions {
-  Index max_sequences = 64;    ///< drawn at once
-  Index cache_tokens = 16384;  ///< grows up to this; a sequence that needs more runs alone
-  Index prefill_tokens = 512;  ///< prompt tokens in one step
-
-  /// A token's text, needed for stop strings: `Tokenizer::bytes`, for one.
-  std::function<std::string_view(Token)> token_bytes{};
-
-  /// Memory for `activations()`. As it fills, more blocks keep only their input. Nothing is kept at
-  /// 0, under tensor parallelism, or on a backend that is not `batch_invariant`.
-  Index kept_bytes = 0;
-};
 
 /// Sequences join and leave the batch at every step, under any mix of adapters. On Serial and Cpu a
 /// completion depends only on its own request. If an adapter changes between steps, its sequences

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <concepts>
 #include <cstdint>
+#include <functional>
 #include <iterator>
 #include <optional>
 #include <string>
@@ -36,6 +37,20 @@ struct SamplingOptions {
 
   /// False for replies that will not be trained on, so that a sampler keeps no activations of them.
   bool for_training = true;
+
+  void fields(auto& visit) {
+    visit("max_tokens", max_tokens);
+    visit("temperature", temperature);
+    visit("top_k", top_k);
+    visit("top_p", top_p);
+    visit("min_p", min_p);
+    visit("ignore_eos", ignore_eos);
+    visit("stop_tokens", stop_tokens);
+    visit("stop_strings", stop_strings);
+    visit("seed", seed);
+    visit("top_logprobs", top_logprobs);
+    visit("for_training", for_training);
+  }
 };
 
 /// Asks what the model predicts at the prompt's positions from `from` on. The log-probs are those
@@ -94,6 +109,20 @@ struct Completion {
   PromptScores prompt{};
   Index cached_tokens = 0;              ///< how much of the prompt was already computed
   std::optional<double> temperature{};  ///< the request's
+};
+
+/// The limits of the built-in sampler. None changes a result.
+struct SamplerOptions {
+  Index max_sequences = 64;    ///< drawn at once
+  Index cache_tokens = 16384;  ///< grows up to this; a sequence that needs more runs alone
+  Index prefill_tokens = 512;  ///< prompt tokens in one step
+
+  /// A token's text, needed for stop strings: `Tokenizer::bytes`, for one.
+  std::function<std::string_view(Token)> token_bytes{};
+
+  /// Memory for `BatchingSampler::activations`. As it fills, more blocks keep only their input.
+  /// Nothing is kept at 0, under tensor parallelism, or on a backend that is not `batch_invariant`.
+  Index kept_bytes = 0;
 };
 
 /// One request failed and was cancelled. The sampler goes on with the others.

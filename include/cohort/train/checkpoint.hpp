@@ -21,6 +21,16 @@ namespace detail {
 inline constexpr Index kCheckpointFormat = 2;
 inline const std::string kCheckpointKey = "cohort_checkpoint";
 
+inline Json checkpoint_header(const Safetensors& file, const std::string& what) {
+  const auto found = file.metadata().find(kCheckpointKey);
+  require(found != file.metadata().end(), what, " is not a cohort checkpoint");
+  Json header = parse_json(found->second, what);
+  const auto format = field<Index>(header, "format", what);
+  require(format >= 1 && format <= kCheckpointFormat, what, " has checkpoint format ", format,
+          ", but this version of cohort reads ", kCheckpointFormat, "; upgrade it");
+  return header;
+}
+
 }  // namespace detail
 
 template <class T = float>
@@ -56,6 +66,11 @@ void save_checkpoint(B& backend, const std::filesystem::path& path, const Adapte
        {detail::kCheckpointKey, header.dump(-1, ' ', false, Json::error_handler_t::replace)}});
 }
 
+/// The caller's `state` alone, for which no model is needed.
+inline Json read_checkpoint_state(const std::filesystem::path& path) {
+  return detail::checkpoint_header(Safetensors(path), path.string()).value("state", Json());
+}
+
 /// Training on from the result gives the same bits as if it had never stopped. A damaged file is an
 /// error, and one that records other weights than the model's an `OtherBaseError`.
 template <Backend B, class T>
@@ -63,14 +78,8 @@ Checkpoint<T> load_checkpoint(B& backend, const Model<T>& model, const std::file
                               const AdapterOptions& options = {}) {
   const Safetensors file(path);
   const std::string what = path.string();
-  const auto found = file.metadata().find(detail::kCheckpointKey);
-  require(found != file.metadata().end(), what, " is not a cohort checkpoint");
-  const Json header = parse_json(found->second, what);
-  const auto format = field<Index>(header, "format", what);
-  require(format >= 1 && format <= detail::kCheckpointFormat, what, " has checkpoint format ",
-          format, ", but this version of cohort reads ", detail::kCheckpointFormat, "; upgrade it");
-
-  detail::verify_checksum(file, what, format >= 2);
+  const Json header = detail::checkpoint_header(file, what);
+  detail::verify_checksum(file, what, header.at("format") >= 2);
   const auto peft = field<Json>(header, "lora", what);
   detail::check_base(detail::read_base(peft, file, what), model.config(), what, options);
   const LoraConfig lora = detail::read_peft_config(peft, what, model.config());

@@ -75,9 +75,9 @@ void sum_gradients(B& backend, const C& ranks, Adapter<T>& adapter) {
 /// `accumulate_gradient` over the rows of all ranks. Each passes its own `rows`, which may be none
 /// or only placeholders, and gets the gradient and the statistics of the whole step. Bad rows on
 /// one rank are an InputError on all. After an error the adapter has no gradient.
-template <Backend B, Communicator C, class T, Loss<B, T> L>
+template <Backend B, Communicator C, class T>
 UpdateStats accumulate_gradient(B& backend, const C& ranks, const Model<T>& model,
-                                Adapter<T>& adapter, const L& objective,
+                                Adapter<T>& adapter, const AnyLoss& objective,
                                 const std::vector<Experience>& rows, UpdateOptions options = {}) {
   try {
     Denominators counts;
@@ -115,10 +115,10 @@ UpdateStats accumulate_gradient(B& backend, const C& ranks, const Model<T>& mode
 
 /// `update` over the rows of all ranks. Every rank takes the same step, to the bit. A fault on
 /// one rank skips it on all, and each lists its own `faulty_rows`.
-template <Backend B, Communicator C, class T, Loss<B, T> L>
+template <Backend B, Communicator C, class T>
 UpdateStats update(B& backend, const C& ranks, const Model<T>& model, Adapter<T>& adapter,
-                   AdamW<T>& optimizer, const L& objective, const std::vector<Experience>& rows,
-                   const UpdateOptions& options = {}) {
+                   AdamW<T>& optimizer, const AnyLoss& objective,
+                   const std::vector<Experience>& rows, const UpdateOptions& options = {}) {
   try {
     return detail::finish_update(
         backend, model, adapter, optimizer, objective, rows, options,

@@ -7,12 +7,7 @@
 #include "cohort/core/sort.hpp"
 #include "cohort/experience/experience.hpp"
 
-namespace cohort {
-
-/// The default size of a micro-batch, which suits a CPU.
-inline constexpr Index kMicroBatchTokens = 768;
-
-namespace detail {
+namespace cohort::detail {
 
 using RowList = std::vector<const Experience*>;
 
@@ -58,5 +53,4 @@ inline std::vector<RowList> cut_micro_batches(RowList rows, Index budget) {
   return batches;
 }
 
-}  // namespace detail
-}  // namespace cohort
+}  // namespace cohort::detail

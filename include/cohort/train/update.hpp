@@ -5,46 +5,12 @@
 #include <cmath>
 #include <vector>
 
-#include "cohort/loss/loss.hpp"
-#include "cohort/optim/adamw.hpp"
+#include "cohort/loss/any_loss.hpp"
 #include "cohort/train/micro_batches.hpp"
+#include "cohort/train/update_options.hpp"
 #include "cohort/tree/forward.hpp"
 
 namespace cohort {
-
-struct UpdateOptions {
-  LossOptions loss{};
-  double temperature = 1;  ///< of rows that carry none
-
-  /// Distinct tokens in a micro-batch. It bounds memory, and moves the gradient only by rounding.
-  Index micro_batch_tokens = kMicroBatchTokens;
-  Index activation_bytes = ForwardOptions().activation_bytes;
-
-  /// A sampler's, which must not step meanwhile. A micro-batch whose tokens it has all kept, under
-  /// the adapter's present parameters, only goes backward. The result has the same bits. Any other
-  /// micro-batch shares `activation_bytes` with them, and cuts them down to that.
-  Activations* activations = nullptr;
-};
-
-struct UpdateStats {
-  LossStats loss{};
-  OptimizerStep optimizer{};
-
-  /// The largest distance from a sampler's log-prob to the trainer's, over the rows that the
-  /// adapter's present version sampled and the trainer computed again. It is 0 with the built-in
-  /// sampler on Serial and Cpu.
-  double logprob_gap_max = 0;
-  Index computed_tokens = 0;  ///< that went forward through the decoder
-  Index reused_tokens = 0;    ///< that did not have to, thanks to `activations`
-  Index compared_tokens = 0;  ///< over which the gap was taken; at 0 it says nothing
-
-  /// Set by `update`: the loss or the gradient was not finite, so nothing moved.
-  bool faulty = false;
-
-  /// Then, the positions in `rows` of those whose own loss or gradient is not finite. A preference
-  /// pair is listed whole. It is empty if only the rows' sum overflowed.
-  std::vector<Index> faulty_rows{};
-};
 
 /// The largest distance from the row's own log-probs to `logprobs`, over the tokens that the policy
 /// chose. It is NaN if any is, and 0 for a row that has none.
@@ -76,26 +42,31 @@ void measure_gap(const std::vector<Experience>& rows, const std::vector<T>& logp
   }
 }
 
-template <Backend B, class T, class L>
-void run_micro_batch(B& backend, const Model<T>& model, Adapter<T>& adapter, const L& objective,
-                     const std::vector<Experience>& rows, const UpdateOptions& options,
-                     TokenStore<T>* store, bool with_backward, UpdateStats& stats) {
-  Batch<T> batch = make_batch<T>(backend, rows);
+template <Backend B, class T>
+void run_micro_batch(B& backend, const Model<T>& model, Adapter<T>& adapter,
+                     const AnyLoss& objective, const std::vector<Experience>& rows,
+                     const UpdateOptions& options, TokenStore<T>* store, bool with_backward,
+                     UpdateStats& stats) {
+  InPlace host;
+  Batch<T> batch = make_batch<T>(host, rows);
   if (batch.reference_logprobs.empty() &&
-      (options.loss.kl.coefficient != 0 || loss_traits(objective).uses_reference)) {
+      (options.loss.kl.coefficient != 0 || objective.traits().uses_reference)) {
     const Pass<T> base = forward(backend, model, batch, options.temperature);
-    batch.reference_logprobs = Buffer<T>(backend, base.logprobs().size());
-    copy(backend, view(batch.reference_logprobs), base.logprobs(), Direction::within_backend);
+    batch.reference_logprobs = upload(host, download(backend, base.logprobs()));
   }
   TreePass<T> pass(backend, model, sequences_of(batch, &adapter, options.temperature),
                    {with_backward, options.activation_bytes, options.loss.entropy != 0}, store);
+  const std::vector<T> logprobs = download(backend, pass.logprobs());
+  const std::vector<T> entropies = download(backend, pass.entropies());
   const LossResult<T> result =
-      loss(backend, objective, pass.logprobs(), batch, options.loss, pass.entropies());
+      loss(host, objective, view(logprobs), batch, options.loss, view(entropies));
   if (with_backward) {
-    pass.backward(backend, result.gradient(), result.entropy_gradient());
+    const Buffer<T> d_logprobs = upload(backend, result.gradient());
+    const Buffer<T> d_entropies = upload(backend, result.entropy_gradient());
+    pass.backward(backend, view(d_logprobs), view(d_entropies));
   }
   if (pass.reused_tokens() == 0) {  // or a number would be compared with itself
-    measure_gap(rows, download(backend, pass.logprobs()), adapter.version(), stats);
+    measure_gap(rows, logprobs, adapter.version(), stats);
   }
   stats.reused_tokens += pass.reused_tokens();
   stats.loss += result.stats();
@@ -108,9 +79,9 @@ void run_micro_batch(B& backend, const Model<T>& model, Adapter<T>& adapter, con
 /// placeholders nor, where ids differ, the order of the rows. Rows whose gradient is certain to be
 /// 0 only go forward. Where the loss needs reference log-probs and the rows have none, the base
 /// model gives them.
-template <Backend B, class T, Loss<B, T> L>
+template <Backend B, class T>
 UpdateStats accumulate_gradient(B& backend, const Model<T>& model, Adapter<T>& adapter,
-                                const L& objective, const std::vector<Experience>& rows,
+                                const AnyLoss& objective, const std::vector<Experience>& rows,
                                 UpdateOptions options = {}) {
   require(options.micro_batch_tokens >= 1, "update: micro_batch_tokens is ",
           options.micro_batch_tokens, "; it must be at least 1");
@@ -148,9 +119,9 @@ UpdateStats accumulate_gradient(B& backend, const Model<T>& model, Adapter<T>& a
 namespace detail {
 
 /// Tries each row alone, which costs about as much as the step did. It leaves no gradient.
-template <Backend B, class T, class L>
+template <Backend B, class T>
 std::vector<Index> find_faulty_rows(B& backend, const Model<T>& model, Adapter<T>& adapter,
-                                    const L& objective, const std::vector<Experience>& rows,
+                                    const AnyLoss& objective, const std::vector<Experience>& rows,
                                     UpdateOptions options) {
   options.loss.denominators = options.loss.denominators.value_or(count_denominators(rows));
   RowList real;
@@ -177,9 +148,9 @@ std::vector<Index> find_faulty_rows(B& backend, const Model<T>& model, Adapter<T
 }
 
 /// The optimiser's step after the gradient that `stats` describes, or else the search for faults.
-template <Backend B, class T, class L>
+template <Backend B, class T>
 UpdateStats finish_update(B& backend, const Model<T>& model, Adapter<T>& adapter,
-                          AdamW<T>& optimizer, const L& objective,
+                          AdamW<T>& optimizer, const AnyLoss& objective,
                           const std::vector<Experience>& rows, const UpdateOptions& options,
                           UpdateStats stats) {
   stats.optimizer = std::isfinite(stats.loss.loss)
@@ -197,9 +168,9 @@ UpdateStats finish_update(B& backend, const Model<T>& model, Adapter<T>& adapter
 /// `accumulate_gradient`, then an optimiser step. If no row has a gradient, nothing moves. After an
 /// error, or a loss or gradient that is not finite, the adapter and the optimiser are as they were,
 /// with no gradient.
-template <Backend B, class T, Loss<B, T> L>
+template <Backend B, class T>
 UpdateStats update(B& backend, const Model<T>& model, Adapter<T>& adapter, AdamW<T>& optimizer,
-                   const L& objective, const std::vector<Experience>& rows,
+                   const AnyLoss& objective, const std::vector<Experience>& rows,
                    const UpdateOptions& options = {}) {
   try {
     return detail::finish_update(

@@ -1,0 +1,22 @@
+# The engines that the trainer and the server share. Without MPI they run on one rank.
+option(COHORT_REFERENCE_ENGINES "Give the programs the slow backends serial and eigen" OFF)
+
+add_library(example-backends STATIC backends.cpp)
+target_include_directories(example-backends PUBLIC ..)
+target_link_libraries(example-backends PUBLIC cohort::io cohort::compiled)
+target_compile_options(example-backends PRIVATE $<$<AND:$<CONFIG:Release>,$<COMPILE_LANGUAGE:CXX>>:-O1>)
+if(TARGET cohort::mpi)
+  target_link_libraries(example-backends PRIVATE cohort::mpi)
+  target_compile_definitions(example-backends PRIVATE COHORT_WITH_MPI)
+endif()
+if(COHORT_REFERENCE_ENGINES)
+  target_sources(example-backends PRIVATE reference.cpp)
+  target_link_libraries(example-backends PRIVATE $<TARGET_NAME_IF_EXISTS:cohort::eigen>)
+  target_compile_definitions(example-backends PRIVATE COHORT_WITH_REFERENCE_ENGINES
+                             $<$<TARGET_EXISTS:cohort::eigen>:COHORT_WITH_EIGEN>)
+endif()
+cohort_add_cuda_engine(example-backends cuda.cu)
+if(cohort_NVCC AND TARGET cohort::nccl)
+  target_link_libraries(example-backends PRIVATE cohort::nccl)
+  target_compile_definitions(example-backends PRIVATE COHORT_WITH_NCCL)
+endif()

@@ -1,0 +1,50 @@
+// What an update is told, and what it reports.
+#pragma once
+
+#include <vector>
+
+#include "cohort/loss/result.hpp"
+#include "cohort/optim/adamw.hpp"
+
+namespace cohort {
+
+class Activations;
+
+/// The default size of a micro-batch, which suits a CPU.
+inline constexpr Index kMicroBatchTokens = 768;
+
+struct UpdateOptions {
+  LossOptions loss{};
+  double temperature = 1;  ///< of rows that carry none
+
+  /// Distinct tokens in a micro-batch. It bounds memory, and moves the gradient only by rounding.
+  Index micro_batch_tokens = kMicroBatchTokens;
+  Index activation_bytes = Index{2} << 30;  ///< as in `ForwardOptions`
+
+  /// A sampler's, which must not step meanwhile. A micro-batch whose tokens it has all kept, under
+  /// the adapter's present parameters, only goes backward. The result has the same bits. Any other
+  /// micro-batch shares `activation_bytes` with them, and cuts them down to that.
+  Activations* activations = nullptr;
+};
+
+struct UpdateStats {
+  LossStats loss{};
+  OptimizerStep optimizer{};
+
+  /// The largest distance from a sampler's log-prob to the trainer's, over the rows that the
+  /// adapter's present version sampled and the trainer computed again. It is 0 with the built-in
+  /// sampler on Serial and Cpu.
+  double logprob_gap_max = 0;
+  Index computed_tokens = 0;  ///< that went forward through the decoder
+  Index reused_tokens = 0;    ///< that did not have to, thanks to `activations`
+  Index compared_tokens = 0;  ///< over which the gap was taken; at 0 it says nothing
+
+  /// Set by `update`: the loss or the gradient was not finite, so nothing moved.
+  bool faulty = false;
+
+  /// Then, the positions in `rows` of those whose own loss or gradient is not finite. A preference
+  /// pair is listed whole. It is empty if only the rows' sum overflowed.
+  std::vector<Index> faulty_rows{};
+};
+
+}  // namespace cohort
