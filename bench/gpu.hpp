@@ -11,16 +11,14 @@
 namespace cohort::bench {
 
 inline ModelConfig gpu_model() {
+  const LayerSpec layer{
+      AttentionSpec{
+          .heads = 14, .key_heads = 2, .head_size = 64, .rope = {.theta = 1e6}, .qkv_bias = true},
+      GatedMlpSpec{.intermediate = 4864}};
   return {.vocabulary = 151936,
           .hidden = 896,
-          .intermediate = 4864,
-          .layers = 24,
-          .heads = 14,
-          .key_heads = 2,
-          .head_size = 64,
+          .layers = std::vector(24, layer),
           .context = 32768,
-          .rope = {.theta = 1e6},
-          .qkv_bias = true,
           .tied_head = true};
 }
 

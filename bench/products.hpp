@@ -28,10 +28,9 @@ std::vector<Figure> time_products(const ModelConfig& config, const std::vector<I
   for (const Index rows : row_counts) {
     std::map<std::pair<Index, Index>, std::pair<double, double>> shapes;  // seconds and calls
     for (double total = 0; total < 0.1;) {
-      for (const detail::Site site : sites) {
-        const detail::LinearShape shape = detail::shape_of(config, site.linear);
+      for (const detail::Site& site : sites) {
         const double seconds = seconds_of([&] { multiply(site, rows); });
-        auto& [sum, calls] = shapes[{shape.outputs, shape.inputs}];
+        auto& [sum, calls] = shapes[{site.outputs, site.inputs}];
         sum += seconds;
         ++calls;
         total += seconds;

@@ -166,13 +166,12 @@ class Workloads {
 
   void head() {
     const Index tokens = flags_.number("tokens", 2048);
+    // The one block is never run.
+    const LayerSpec layer{AttentionSpec{.heads = 1, .key_heads = 1, .head_size = 64},
+                          GatedMlpSpec{.intermediate = 64}};
     const ModelConfig config{.vocabulary = 151936,
                              .hidden = 896,
-                             .intermediate = 64,  // the one block is never run
-                             .layers = 1,
-                             .heads = 1,
-                             .key_heads = 1,
-                             .head_size = 64,
+                             .layers = std::vector(1, layer),
                              .context = 1,
                              .tied_head = true,
                              .mode = mode_};
@@ -203,17 +202,16 @@ class Workloads {
     const Index most = row_counts.back() * config.vocabulary;
     const Buffer<float> in = upload(cpu_, random_values(most));
     Buffer<float> out(cpu_, most);
-    const auto multiply = [&](detail::Site site, Index rows) {
-      const detail::Frozen& weights = weights_of(model).projections[site.index()].weight;
-      const detail::LinearShape shape = shape_of(config, site.linear);
+    const auto multiply = [&](const detail::Site& site, Index rows) {
+      const detail::Frozen& weights = weights_of(model).projections[site.index].weight;
       const auto part = [&](auto values, Index columns) {
         return as_matrix(values.slice(0, rows * columns), columns);
       };
       if (goes_backward) {
-        weights.multiply_backward(cpu_, part(view(in), shape.outputs),
-                                  part(view(out), shape.inputs), 0, false);
+        weights.multiply_backward(cpu_, part(view(in), site.outputs), part(view(out), site.inputs),
+                                  0, false);
       } else {
-        weights.multiply(cpu_, part(view(in), shape.inputs), part(view(out), shape.outputs), 0, {});
+        weights.multiply(cpu_, part(view(in), site.inputs), part(view(out), site.outputs), 0, {});
       }
     };
     serve(flags_, [&] { return time_products(config, row_counts, bytes_per_weight_, multiply); });

@@ -22,14 +22,16 @@ class Costs {
  public:
   Costs(const ModelConfig& config, double bytes_per_weight)
       : head_(static_cast<double>(config.vocabulary * config.hidden)),
-        attention_(static_cast<double>(config.layers * config.heads * config.head_size)),
-        keys_(static_cast<double>(config.layers * config.key_heads * config.head_size)),
         bytes_per_weight_(bytes_per_weight) {
-    for (const detail::Site site : detail::sites_of(config)) {
-      if (site.linear != detail::Linear::head) {
-        const detail::LinearShape shape = detail::shape_of(config, site.linear);
-        blocks_ += static_cast<double>(shape.outputs * shape.inputs);
-        lora_ += static_cast<double>(kRank * (shape.outputs + shape.inputs));
+    for (const LayerSpec& layer : config.layers) {
+      const auto& attention = std::get<AttentionSpec>(layer.mixer);
+      attention_ += static_cast<double>(attention.heads * attention.head_size);
+      keys_ += static_cast<double>(attention.key_heads * attention.head_size);
+    }
+    for (const detail::Site& site : detail::sites_of(config)) {
+      if (!site.is_head()) {
+        blocks_ += static_cast<double>(site.outputs * site.inputs);
+        lora_ += static_cast<double>(kRank * (site.outputs + site.inputs));
       }
     }
   }
@@ -59,8 +61,8 @@ class Costs {
   double blocks_ = 0;
   double lora_ = 0;
   double head_;
-  double attention_;
-  double keys_;
+  double attention_ = 0;
+  double keys_ = 0;
   double bytes_per_weight_;
 };
 

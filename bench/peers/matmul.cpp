@@ -27,13 +27,9 @@ using Floats = Eigen::Matrix<float, Eigen::Dynamic, Eigen::Dynamic, kOrder>;
 using Rows = Floats<Eigen::RowMajor>;
 
 /// Those of SmolLM2-135M.
-const ModelConfig kShapes{.vocabulary = 49152,
-                          .hidden = 576,
-                          .intermediate = 1536,
-                          .layers = 30,
-                          .heads = 9,
-                          .key_heads = 3,
-                          .head_size = 64};
+const LayerSpec kLayer{AttentionSpec{.heads = 9, .key_heads = 3, .head_size = 64},
+                       GatedMlpSpec{.intermediate = 1536}};
+const ModelConfig kShapes{.vocabulary = 49152, .hidden = 576, .layers = std::vector(30, kLayer)};
 
 /// Eigen has no fast product of bf16. It threads no product of one row, so `--split 1` gives each
 /// thread some of the outputs.
@@ -43,13 +39,12 @@ void eigen(Flags& flags) {
   const Index parts = flags.number("split", 0, 0) != 0 ? Eigen::nbThreads() : 1;
   const Rows values = Rows::Random(kShapes.vocabulary, kShapes.hidden);
   std::vector<Floats<kOrder>> weights;
-  for (const detail::Site site : detail::sites_of(kShapes)) {
-    const detail::LinearShape shape = detail::shape_of(kShapes, site.linear);
-    weights.emplace_back(Rows::Map(values.data(), shape.outputs, shape.inputs));
+  for (const detail::Site& site : detail::sites_of(kShapes)) {
+    weights.emplace_back(Rows::Map(values.data(), site.outputs, site.inputs));
   }
   Rows results(row_counts.back(), kShapes.vocabulary);
-  const auto multiply = [&](detail::Site site, Index rows) {
-    const Floats<kOrder>& w = weights[site.index()];
+  const auto multiply = [&](const detail::Site& site, Index rows) {
+    const Floats<kOrder>& w = weights[site.index];
     const auto x = Rows::Map(values.data(), rows, w.cols());
     auto out = Rows::Map(results.data(), rows, w.rows());
     const auto part = [&](Index first, Index end) {
@@ -106,15 +101,15 @@ void onednn(Flags& flags) {
   std::map<Index, std::vector<Product>> products;  // by rows, then by site
   Rows results(row_counts.back(), kShapes.vocabulary);
   std::vector<memory> packed(detail::sites_of(kShapes).size());
-  const memory input = filled(plain(row_counts.back(), kShapes.intermediate, x_type));
+  const memory input =
+      filled(plain(row_counts.back(), std::get<GatedMlpSpec>(kLayer.mlp).intermediate, x_type));
   for (const Index rows : row_counts) {
-    for (const detail::Site site : detail::sites_of(kShapes)) {
-      const detail::LinearShape shape = detail::shape_of(kShapes, site.linear);
+    for (const detail::Site& site : detail::sites_of(kShapes)) {
       const dnnl::matmul::primitive_desc plan(
-          engine, plain(rows, shape.inputs, x_type),
-          {{shape.inputs, shape.outputs}, weight_type, memory::format_tag::any},
-          plain(rows, shape.outputs, Type::f32));
-      memory& weights = packed[site.index()];
+          engine, plain(rows, site.inputs, x_type),
+          {{site.inputs, site.outputs}, weight_type, memory::format_tag::any},
+          plain(rows, site.outputs, Type::f32));
+      memory& weights = packed[site.index];
       if (!weights || weights.get_desc() != plan.weights_desc()) {
         weights = filled(plan.weights_desc());
       }
@@ -124,8 +119,8 @@ void onednn(Flags& flags) {
                                  {DNNL_ARG_DST, {plan.dst_desc(), engine, results.data()}}}});
     }
   }
-  const auto multiply = [&](detail::Site site, Index rows) {
-    const Product& product = products[rows][site.index()];
+  const auto multiply = [&](const detail::Site& site, Index rows) {
+    const Product& product = products[rows][site.index];
     product.primitive.execute(stream, product.arguments);
     stream.wait();
   };

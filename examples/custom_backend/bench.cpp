@@ -11,14 +11,10 @@ namespace {
 template <cohort::Backend B>
 void step(benchmark::State& state) {
   B backend;
-  const auto model = cohort::random_model(backend, {.vocabulary = 1024,
-                                                    .hidden = 96,
-                                                    .intermediate = 256,
-                                                    .layers = 2,
-                                                    .heads = 3,
-                                                    .key_heads = 1,
-                                                    .head_size = 32,
-                                                    .context = 128});
+  const cohort::LayerSpec layer{cohort::AttentionSpec{.heads = 3, .key_heads = 1, .head_size = 32},
+                                cohort::GatedMlpSpec{.intermediate = 256}};
+  const auto model = cohort::random_model(
+      backend, {.vocabulary = 1024, .hidden = 96, .layers = std::vector(2, layer), .context = 128});
   cohort::bench::Step step(backend, model);
   while (state.KeepRunning()) {
     if (!step().optimizer.applied) {

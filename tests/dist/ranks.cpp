@@ -88,24 +88,29 @@ void check_shares() {
 
 void check_shards() {
   for (const auto& [heads, key_heads] : {std::pair{9, 3}, {14, 2}, {40, 8}, {5, 5}, {4, 1}}) {
-    const ModelConfig config{.intermediate = 208, .heads = heads, .key_heads = key_heads};
+    const AttentionSpec attention{.heads = heads, .key_heads = key_heads};
+    const GatedMlpSpec mlp{.intermediate = 208};
     const Index group = heads / key_heads;
     for (Index ranks = 1; ranks <= heads; ++ranks) {
       Index head = 0;
       Index column = 0;
       for (Index rank = 0; rank < ranks; ++rank) {
-        const detail::Shard shard(config, rank, ranks);
-        expect(shard.heads.first == head && shard.heads.count > 0 &&
-                   shard.columns.first == column && shard.columns.count > 0 &&
-                   shard.key_heads.first == head / group &&
-                   shard.key_heads.end() == divide_up(shard.heads.end(), group),
+        const auto [queries, keys] = detail::own_heads(attention, {rank, ranks});
+        const detail::Stretch columns = detail::inventory(mlp, 8, {rank, ranks}).sites[0].own;
+        expect(queries.first == head && queries.count > 0 && columns.first == column &&
+                   columns.count > 0 && keys.first == head / group &&
+                   keys.end() == divide_up(queries.end(), group),
                "shard ", rank, " of ", ranks, " for ", heads, " heads");
-        head = shard.heads.end();
-        column = shard.columns.end();
+        head = queries.end();
+        column = columns.end();
       }
-      expect(head == heads && column == config.intermediate, "the shards cover the block");
+      expect(head == heads && column == mlp.intermediate, "the shards cover the block");
     }
-    expect_refusal([&, ranks = heads + 1] { detail::Shard(config, 0, ranks); }, "cannot be split");
+    expect_refusal(
+        [&, ranks = heads + 1] {
+          detail::own_heads(attention, {0, ranks});
+        },
+        "cannot be split");
   }
 }
 
@@ -139,6 +144,7 @@ Figures small(const Mpi& ranks) {
   check_data_parallel(cpu, ranks, model, 1e-5);
   check_refusals(cpu, ranks, model);
   double gap = check_tensor_parallel(cpu, ranks, small_config(), 1e-5);
+  gap = std::max(gap, check_tensor_parallel(cpu, ranks, varied_config(), 1e-5));
 
   // Both at once: pairs of ranks share a model.
   if (ranks.size() % 2 == 0) {

@@ -16,13 +16,11 @@ namespace cohort::test {
 namespace {
 
 ModelConfig remote_model() {
+  const LayerSpec layer{AttentionSpec{.heads = 1, .key_heads = 1, .head_size = 4},
+                        GatedMlpSpec{.intermediate = 4}};
   return {.vocabulary = 50,
           .hidden = 4,
-          .intermediate = 4,
-          .layers = 1,
-          .heads = 1,
-          .key_heads = 1,
-          .head_size = 4,
+          .layers = std::vector(1, layer),
           .context = 12,
           .end_tokens = {2}};
 }

@@ -56,15 +56,10 @@ class Checks {
 
 /// Sizes at which cuBLAS uses tensor cores, and spans of several tiles.
 ModelConfig aligned_config() {
-  return {.vocabulary = 3000,
-          .hidden = 128,
-          .intermediate = 320,
-          .layers = 2,
-          .heads = 4,
-          .key_heads = 2,
-          .head_size = 64,
-          .context = 512,
-          .qkv_bias = true};
+  const LayerSpec layer{
+      AttentionSpec{.heads = 4, .key_heads = 2, .head_size = 64, .qkv_bias = true},
+      GatedMlpSpec{.intermediate = 320}};
+  return {.vocabulary = 3000, .hidden = 128, .layers = std::vector(2, layer), .context = 512};
 }
 
 template <class B>

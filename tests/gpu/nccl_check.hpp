@@ -57,15 +57,11 @@ class ThreadRanks {
 template <class Gpu>
 void check_nccl(int devices, double tolerance = 2e-2) {
   expect(devices >= 1, "there is no device");
-  const ModelConfig config{.vocabulary = 1104,
-                           .hidden = 128,
-                           .intermediate = 256,
-                           .layers = 2,
-                           .heads = 16,
-                           .key_heads = 4,
-                           .head_size = 64,
-                           .context = 96,
-                           .qkv_bias = true};
+  const LayerSpec layer{
+      AttentionSpec{.heads = 16, .key_heads = 4, .head_size = 64, .qkv_bias = true},
+      GatedMlpSpec{.intermediate = 256}};
+  const ModelConfig config{
+      .vocabulary = 1104, .hidden = 128, .layers = std::vector(2, layer), .context = 96};
   ThreadRanks::Mailbox mailbox;
   const auto run_rank = [&](int rank) {
     try {

@@ -68,8 +68,7 @@ TEST_CASE("the gpu benchmark's steps run, at a tiny size, and soon replay every 
 
 TEST_CASE("no layer waits for the host") {
   const auto round_trips = [](Index layers) {
-    ModelConfig config = small_config();
-    config.layers = layers;
+    const ModelConfig config = small_config(layers);
     Emulated gpu;
     const Model<> model = random_model(gpu, config);
     Adapter<> adapter = random_adapter(gpu, model, 1);

@@ -1,5 +1,4 @@
 #include "cohort/backend/cpu.hpp"
-#include "cohort/backend/eigen.hpp"
 #include "cohort/backend/strict.hpp"
 #include "cohort/loss/clipped.hpp"
 #include "cohort/rollout/experiences.hpp"
@@ -22,17 +21,9 @@ struct Keeper {
   UpdateOptions options{.temperature = 0.8, .micro_batch_tokens = 50};
   SamplingOptions sampling{.temperature = 0.8};
 
-  static ModelConfig config_of(bool qk_norm, ModelMode mode = ModelMode::fp32) {
-    ModelConfig config = small_config();
-    config.layers = 3;
-    config.qk_norm = qk_norm;
-    config.mode = mode;
-    return config;
-  }
-
-  explicit Keeper(SamplerOptions limits = {.kept_bytes = kAmple}, bool qk_norm = true,
-                  const LoraConfig& lora = {.rank = 3}, ModelMode mode = ModelMode::fp32)
-      : model(random_model(backend, config_of(qk_norm, mode))),
+  explicit Keeper(SamplerOptions limits = {.kept_bytes = kAmple},
+                  const ModelConfig& config = small_config(3), const LoraConfig& lora = {.rank = 3})
+      : model(random_model(backend, config)),
         adapter(random_adapter(backend, model, 1, lora)),
         sampler(backend, model, std::move(limits)) {}
 
@@ -87,10 +78,13 @@ void check_random_rollouts(std::uint64_t seeds) {
     const RandomStream stream = RandomStream(seed).fork(9);
     const Index budget = seed % 3 == 0 ? kAmple : 10000 + stream.below(120000, 0);
     const LoraConfig lora = lora_for(seed);
+    ModelConfig config =
+        seed % 7 == 2 ? varied_config() : small_config(3, small_layer(stream.below(2, 3) == 0));
+    config.mode = static_cast<ModelMode>(stream.below(3, 5));
     Keeper<B> run({.max_sequences = 2 + static_cast<Index>(stream.below(12, 1)),
                    .prefill_tokens = 3 + static_cast<Index>(stream.below(40, 2)),
                    .kept_bytes = budget},
-                  stream.below(2, 3) == 0, lora, static_cast<ModelMode>(stream.below(3, 5)));
+                  config, lora);
     run.options.loss.entropy = seed % 5 == 1 ? 0.01 : 0;
     run.options.loss.kl.coefficient = seed % 5 == 2 ? 0.1 : 0;
     run.options.micro_batch_tokens = 1 + stream.below(80, 4);
@@ -144,7 +138,7 @@ TEST_CASE("an update notices activations that are not its own") {
     CHECK(run.compare(rows).reused_tokens == 0);
   }
   SECTION("another model") {
-    run.model = random_model(run.backend, Keeper<Cpu>::config_of(false));
+    run.model = random_model(run.backend, small_config(3, small_layer(false)));
     CHECK(run.compare(rows).reused_tokens == 0);
   }
   SECTION("an edited token") {
@@ -179,15 +173,11 @@ TEST_CASE("an update notices activations that are not its own") {
   }
 }
 
-TEST_CASE("evicted tokens are computed again, and a backend that rounds by batch keeps none") {
+TEST_CASE("evicted tokens are computed again") {
   Keeper<Cpu> small({.cache_tokens = 40, .kept_bytes = kAmple});
   const std::vector<Experience> first = small.collect(1);
   small.collect(2);
   CHECK(small.compare(first).computed_tokens > 0);
-
-  Keeper<EigenBackend> eigen;
-  CHECK(eigen.compare(eigen.collect(1)).reused_tokens == 0);
-  CHECK(eigen.sampler.activations()->bytes() == 0);
 }
 
 TEST_CASE("a row's way through the head does not depend on what other adapters need") {

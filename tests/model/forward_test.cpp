@@ -3,16 +3,18 @@
 
 #include "cohort/backend/cpu.hpp"
 #include "cohort/backend/eigen.hpp"
+#include "cohort/backend/strict.hpp"
+#include "cohort/sample/batching_sampler.hpp"
 #include "support/catch.hpp"
 #include "support/small_model.hpp"
 
 namespace cohort::test {
 
 TEMPLATE_TEST_CASE("a log-prob has the same bits alone, in any batch and in a tree", "", Cpu,
-                   Serial) {
+                   Strict) {
   TestType backend;
   const std::uint64_t seed = GENERATE(1, 2, 3);
-  const auto model = random_model(backend, small_config(), seed);
+  const auto model = random_model(backend, seed == 3 ? varied_config() : small_config(), seed);
   Adapter<> first = random_adapter(backend, model, 1);
   Adapter<> second =
       random_adapter(backend, model, 2, {.rank = 17, .targets = {"v_proj", "up_proj"}});
@@ -130,8 +132,9 @@ struct WeightedRows {
 };
 
 TEST_CASE("gradients match finite differences in double, and float agrees") {
-  ModelConfig config = small_config();
-  config.qk_norm = config.tied_head = GENERATE(true, false);
+  ModelConfig untied = small_config(2, small_layer(false));
+  untied.tied_head = false;
+  const ModelConfig config = GENERATE_COPY(small_config(), untied, varied_config());
   EigenBackend eigen;
   const auto model = random_model<double>(eigen, config);
   // With neither an adapter on the head nor entropies in the loss, backward computes no logits.
@@ -174,9 +177,22 @@ TEST_CASE("gradients match finite differences in double, and float agrees") {
                        gradient) < 1e-5);
 }
 
+TEST_CASE("a backend that rounds by batch samples as it scores, but keeps no activations") {
+  EigenBackend eigen;
+  const auto model = random_model<double>(eigen, small_config());
+  Adapter<double> adapter = random_adapter(eigen, model, 1);
+  std::vector<Token> tokens = random_tokens(RandomStream(), 9);
+  BatchingSampler sampler(eigen, model, {.kept_bytes = 1 << 24});
+  const Completion reply = sample(sampler, {{tokens, 3, {.max_tokens = 5}, &adapter}})[2];
+  CHECK(sampler.activations()->bytes() == 0);
+  tokens.insert(tokens.end(), reply.tokens.begin(), reply.tokens.end());
+  CHECK(relative_error(logprobs_of(eigen, model, {{view(tokens), 9, &adapter}}), reply.logprobs) <
+        1e-12);
+}
+
 TEST_CASE("recomputing, threads, placeholders and other adapters change no bit of a gradient") {
   Cpu cpu({.threads = 1});
-  const auto model = random_model(cpu, small_config());
+  const auto model = random_model(cpu, GENERATE(small_config(), varied_config()));
   Adapter<> adapter = random_adapter(cpu, model, 3);
   WeightedRows<float> rows(adapter);
   const std::vector<float> expected = rows.gradient(cpu, model);

@@ -138,7 +138,7 @@ TEST_CASE("chunked attention is refused") {
     return StoredModel{.settings = {{"attention_chunk_size", size}}}.write(scratch, "model");
   };
   CHECK_THAT(error_of([&] { write(16); }), contains("attention_chunk_size"));
-  CHECK(read_model_config(write(nullptr)).layers == 2);
+  CHECK(read_model_config(write(nullptr)).layers.size() == 2);
 }
 
 }  // namespace cohort::test

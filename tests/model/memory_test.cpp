@@ -32,13 +32,11 @@ inline constexpr bool cohort::batch_invariant<cohort::test::Counting> = true;
 namespace cohort::test {
 
 inline ModelConfig deep_config() {
+  const LayerSpec layer{AttentionSpec{.heads = 4, .key_heads = 2, .head_size = 16},
+                        GatedMlpSpec{.intermediate = 192}};
   return {.vocabulary = 2048,
           .hidden = 64,
-          .intermediate = 192,
-          .layers = 8,
-          .heads = 4,
-          .key_heads = 2,
-          .head_size = 16,
+          .layers = std::vector(8, layer),
           .context = 96,
           .tied_head = true};
 }
@@ -105,7 +103,7 @@ TEST_CASE("the bytes of the weights are those that a model takes, in each mode")
   config.mode = GENERATE(ModelMode::fp32, ModelMode::bf16, ModelMode::int8);
   Counting cpu;
   const Model<> model = random_model(cpu, config);
-  const Index norms = (2 * config.layers + 1) * config.hidden * Index{sizeof(float)};
+  const Index norms = (2 * std::ssize(config.layers) + 1) * config.hidden * Index{sizeof(float)};
   CHECK(cpu.use->now == weight_bytes(config, sizeof(bf16)) + norms);
 }
 

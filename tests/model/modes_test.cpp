@@ -1,4 +1,5 @@
 #include "cohort/backend/cpu.hpp"
+#include "cohort/backend/strict.hpp"
 #include "cohort/sample/batching_sampler.hpp"
 #include "support/catch.hpp"
 #include "support/small_model.hpp"
@@ -8,11 +9,10 @@ namespace {
 
 /// Widths of whole blocks, as in real models, or of none.
 ModelConfig config_in(ModelMode mode, bool whole) {
-  ModelConfig config = small_config();
+  ModelConfig config = small_config(2, small_layer(true, whole ? 416 : 38));
   config.mode = mode;
   config.context = 400;
   config.hidden = whole ? 160 : 21;
-  config.intermediate = whole ? 416 : 38;
   return config;
 }
 
@@ -62,7 +62,7 @@ TEST_CASE("a mode is near fp32 but not the same, and is its generic form on Cpu"
   const ModelMode mode = GENERATE(ModelMode::bf16, ModelMode::int8);
   INFO(name_of(mode));
   Cpu cpu;
-  Serial serial;
+  Strict strict;
   const Results exact = results_on(cpu, config_in(ModelMode::fp32, false));
   const Results found = results_on(cpu, config_in(mode, false));
   CHECK(relative_error(found.logprobs, exact.logprobs) > 1e-4);
@@ -70,7 +70,7 @@ TEST_CASE("a mode is near fp32 but not the same, and is its generic form on Cpu"
   CHECK(relative_error(found.gradient, exact.gradient) < 1e-1);
   // In bf16, one rounding that goes the other way is as large as the mode's own error.
   const double tolerance = mode == ModelMode::int8 ? 1e-5 : 2e-2;
-  const Results generic = results_on(serial, config_in(mode, false));
+  const Results generic = results_on(strict, config_in(mode, false));
   CHECK(relative_error(found.logprobs, generic.logprobs) < tolerance);
   CHECK(relative_error(found.gradient, generic.gradient) < tolerance);
 }
@@ -81,11 +81,11 @@ TEST_CASE("8-bit weights are within half a step, and do not hide a NaN") {
     weights[i] = static_cast<float>(RandomStream().uniform(i) - 0.5) * (i % 40 < 32 ? 1.0F : 100);
   }
   weights[3 * 40 + 1] = NAN;
-  Serial serial;
+  Cpu cpu;
   const std::vector<Token> rows{0, 1, 2, 3};
   std::vector<float> found(weights.size());
-  detail::Frozen(serial, weights, 40, ModelMode::int8)
-      .look_up(serial, view(rows), as_matrix(view(found), 40));
+  detail::Frozen(cpu, weights, 40, ModelMode::int8)
+      .look_up(cpu, view(rows), as_matrix(view(found), 40));
   for (std::size_t i = 0; i < 120; ++i) {
     CHECK(std::abs(found[i] - weights[i]) <= (i % 40 < 32 ? 0.5 : 50) / 253);
   }

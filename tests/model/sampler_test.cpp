@@ -2,7 +2,7 @@
 #include <numeric>
 
 #include "cohort/backend/cpu.hpp"
-#include "cohort/backend/serial.hpp"
+#include "cohort/backend/strict.hpp"
 #include "cohort/sample/batching_sampler.hpp"
 #include "support/catch.hpp"
 #include "support/small_model.hpp"
@@ -23,9 +23,9 @@ std::vector<double> rescore(B& backend, const Model<>& model, const Request<>& r
 }
 
 TEMPLATE_TEST_CASE("a completion depends only on its request, and has the trainer's log-probs", "",
-                   Cpu, Serial) {
+                   Cpu, Strict) {
   TestType backend;
-  const auto model = random_model(backend, small_config());
+  const auto model = random_model(backend, GENERATE(small_config(), varied_config()));
   std::array adapters{random_adapter(backend, model, 1),
                       random_adapter(backend, model, 2, with_head(16))};
   const auto adapter_of = [&](Index i) { return i % 3 == 2 ? nullptr : &adapters[i % 3]; };

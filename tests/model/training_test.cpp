@@ -1,7 +1,6 @@
 #include "cohort/advantage/assign.hpp"
 #include "cohort/advantage/grpo.hpp"
 #include "cohort/backend/cpu.hpp"
-#include "cohort/backend/eigen.hpp"
 #include "cohort/backend/strict.hpp"
 #include "cohort/loss/clipped.hpp"
 #include "cohort/rollout/experiences.hpp"
@@ -59,7 +58,7 @@ struct Run {
   std::vector<float> train(int steps) {
     for (int i = 0; i < steps; ++i) {
       const UpdateStats stats = step();
-      CHECK(stats.logprob_gap_max <= (std::is_same_v<B, EigenBackend> ? 1e-4 : 0));
+      CHECK(stats.logprob_gap_max == 0);
     }
     return download(backend, adapter.parameters());
   }
@@ -81,12 +80,10 @@ TEST_CASE("a run learns, and its adapter has the same bits on any number of thre
   CHECK(Run(Cpu({.threads = 2})).train(30) == expected);
 }
 
-TEST_CASE("the whole step runs on three functions, and every backend agrees") {
+TEST_CASE("the whole step runs on three functions, and agrees with the tuned one") {
   const std::vector<float> tuned = Run<Cpu>().train(3);
   const std::vector<float> strict = Run<Strict>().train(3);
   CHECK(relative_error(strict, tuned) < 1e-4);
-  CHECK(Run<Serial>().train(3) == strict);
-  CHECK(relative_error(Run<EigenBackend>().train(3), tuned) < 1e-4);
 }
 
 TEST_CASE("a checkpoint resumes to the same bits") {

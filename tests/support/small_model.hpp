@@ -10,21 +10,44 @@
 
 namespace cohort::test {
 
-/// Every option is on, no width is a multiple of a vector, and the vocabulary has two tiles.
-inline ModelConfig small_config() {
+/// It has every bias, and no width is a multiple of a vector.
+inline LayerSpec small_layer(bool qk_norm = true, Index intermediate = 38) {
+  return {AttentionSpec{.heads = 4,
+                        .key_heads = 2,
+                        .head_size = 6,
+                        .qkv_bias = true,
+                        .output_bias = true,
+                        .qk_norm = qk_norm},
+          GatedMlpSpec{.intermediate = intermediate, .bias = true}};
+}
+
+/// The vocabulary has two tiles.
+inline ModelConfig small_config(Index layers = 2, const LayerSpec& layer = small_layer()) {
   return {.vocabulary = 1100,
           .hidden = 22,
-          .intermediate = 38,
-          .layers = 2,
-          .heads = 4,
-          .key_heads = 2,
-          .head_size = 6,
+          .layers = std::vector(layers, layer),
           .context = 96,
-          .qkv_bias = true,
-          .output_bias = true,
-          .mlp_bias = true,
-          .qk_norm = true,
           .tied_head = true};
+}
+
+/// Layers that differ from each other in every way that a description allows.
+inline ModelConfig varied_config() {
+  ModelConfig config = small_config();
+  config.layers = {
+      {AttentionSpec{.heads = 4,
+                     .key_heads = 1,
+                     .head_size = 8,
+                     .qk_norm = true,
+                     .rope_fraction = 0.5,
+                     .window = 3},
+       GatedMlpSpec{.intermediate = 20, .activation = ops::Activation::gelu_tanh}},
+      {AttentionSpec{.heads = 4, .key_heads = 4, .head_size = 5, .rope_fraction = 0, .scale = 0.7},
+       GatedMlpSpec{.intermediate = 64}, "first_norm", "second_norm"},
+      {AttentionSpec{
+           .heads = 6, .key_heads = 2, .head_size = 4, .rope = {.theta = 50}, .softcap = 1.5},
+       GatedMlpSpec{.intermediate = 9, .bias = true}}};
+  config.logit_softcap = 4;
+  return config;
 }
 
 inline LoraConfig with_head(Index rank) {

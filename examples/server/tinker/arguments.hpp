@@ -1,6 +1,7 @@
 // Arguments that several of Tinker's routes take.
 #pragma once
 
+#include "cohort/model/config.hpp"
 #include "http/message.hpp"
 #include "service/checkpoints.hpp"
 
@@ -25,8 +26,8 @@ inline CheckpointId checkpoint_of(const HttpRequest& request) {
 
 /// The layers that each flag of a LoRA configuration stands for.
 inline const std::map<std::string, std::vector<std::string>> kLoraFlags{
-    {"train_attn", {"q_proj", "k_proj", "v_proj", "o_proj"}},
-    {"train_mlp", {"gate_proj", "up_proj", "down_proj"}},
+    {"train_attn", linear_names(AttentionSpec{})},
+    {"train_mlp", linear_names(GatedMlpSpec{})},
     {"train_unembed", {"lm_head"}}};
 
 /// `ttl_seconds`, if the body has it.

@@ -42,8 +42,8 @@ namespace detail {
 
 /// Where a sampler holds each row of a plan.
 struct KeptPlaces {
-  std::vector<Index> slots;
-  std::vector<Index> records;
+  std::vector<Slot> slots;
+  std::vector<Record> records;
 };
 
 /// Each state of each adapter has its own roots in the trie, so nothing stale is ever found. Tokens
@@ -60,7 +60,7 @@ class TokenStore final : public Activations {
       : Activations(sizeof(T)),
         model(std::move(given)),
         trie(cache_tokens),
-        kept(model.config(), kept_bytes) {}
+        kept(model, kept_bytes) {}
 
   /// Null for none, and for those of another scalar type.
   static TokenStore* of(Activations* given) {
@@ -70,13 +70,13 @@ class TokenStore final : public Activations {
 
   Index bytes() const override { return kept.bytes(); }
 
-  Index root_for(const Adapter<T>* adapter, bool keep) {
+  Root root_for(const Adapter<T>* adapter, bool keep) {
     if (adapter == nullptr) {
-      return kBaseRoot;
+      return Root::base;
     }
     Roots& roots = keep ? keeping_roots_ : roots_;
-    const auto [place, added] = roots.try_emplace(stamp_of(*adapter), next_root_);
-    next_root_ -= added ? 1 : 0;
+    const auto [place, added] = roots.try_emplace(stamp_of(*adapter), Root{next_root_});
+    next_root_ += added ? 1 : 0;
     return place->second;
   }
 
@@ -112,10 +112,8 @@ class TokenStore final : public Activations {
         return std::nullopt;
       }
       for (Index row = range.first; row < range.first + range.rows; ++row) {
-        const Index before = tree.spans[tree.row_spans[row]].first_slot + tree.positions[row] - 1;
-        const Index parent =
-            tree.positions[row] == 0 ? root->second : places.slots[tree.slots[before]];
-        const Index slot = trie.find(parent, tree.tokens[row]);
+        const Slot before = tree.positions[row] == 0 ? -1 : places.slots[tree.slot_before(row)];
+        const Slot slot = trie.find(root->second, before, tree.tokens[row]);
         if (slot < 0 || kept.record_of(slot) < 0) {
           return std::nullopt;
         }
@@ -131,13 +129,11 @@ class TokenStore final : public Activations {
   }
 
  private:
-  using Roots = std::map<std::weak_ptr<const void>, Index, std::owner_less<>>;
-
-  static constexpr Index kBaseRoot = -1;
+  using Roots = std::map<std::weak_ptr<const void>, Root, std::owner_less<>>;
 
   Roots roots_;
   Roots keeping_roots_;
-  Index next_root_ = kBaseRoot - 1;
+  Index next_root_ = 1;
 };
 
 }  // namespace detail

@@ -7,37 +7,34 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <numeric>
 #include <optional>
 #include <utility>
 #include <vector>
 
 #include "cohort/cache/paged_rows.hpp"
+#include "cohort/cache/slot_trie.hpp"
 #include "cohort/nn/block.hpp"
 #include "cohort/nn/head.hpp"
 
 namespace cohort::detail {
 
-/// How many values of a row a block keeps, besides its input.
-inline Index kept_width(const ModelConfig& config, Index layer) {
-  const auto widths = kept_widths(config, Shard(config), layer);
-  return std::accumulate(widths.begin(), widths.end(), Index{0});
-}
+/// A kept token's row in the pages, or −1.
+using Record = Index;
 
 template <class T>
 class KeptRows {
  public:
-  KeptRows(const ModelConfig& config, Index budget)
-      : config_(config), budget_(budget), jacobians_(config.hidden) {
-    for (Index layer = 0; layer < config.layers; ++layer) {
-      layers_.push_back({PagedRows<T>(config.hidden), PagedRows<T>(kept_width(config, layer))});
+  KeptRows(const Model<T>& model, Index budget)
+      : hidden_(model.config().hidden), budget_(budget), jacobians_(hidden_) {
+    for (Index layer = 0; layer < std::ssize(model.config().layers); ++layer) {
+      layers_.push_back(
+          {PagedRows<T>(hidden_), PagedRows<T>(BlockPass<T>::saved_width(model, layer))});
     }
   }
 
   Index bytes() const { return bytes(std::ssize(latest_), jacobian_rows_, first_whole_); }
 
-  /// Negative where the slot has none.
-  Index record_of(Index slot) const { return slot < std::ssize(records_) ? records_[slot] : -1; }
+  Record record_of(Slot slot) const { return slot < std::ssize(records_) ? records_[slot] : -1; }
 
   void clear() {
     for (Layer& layer : layers_) {
@@ -61,11 +58,11 @@ class KeptRows {
 
   /// These slots get new tokens. Returns their records, or nothing if none has one.
   template <Backend B>
-  Buffer<Index> renew(B& backend, const std::vector<Index>& slots,
-                      const std::vector<std::uint8_t>& wanted) {
+  Buffer<Record> renew(B& backend, const std::vector<Slot>& slots,
+                       const std::vector<std::uint8_t>& wanted) {
     const Index count = std::ranges::count(wanted, 1);
     const bool fits = count > 0 && make_room(backend, std::ssize(latest_) + count, jacobian_rows_);
-    std::vector<Index> records;
+    std::vector<Record> records;
     for (std::size_t i = 0; i < slots.size(); ++i) {
       records_.resize(std::max(std::ssize(records_), slots[i] + 1), -1);
       records_[slots[i]] = fits && wanted[i] != 0 ? std::ssize(latest_) : -1;
@@ -74,36 +71,33 @@ class KeptRows {
         latest_.push_back(-1);
       }
     }
-    return fits ? upload(backend, records) : Buffer<Index>();
+    return fits ? upload(backend, records) : Buffer<Record>();
   }
 
   template <Backend B>
-  void keep(B& backend, Index layer, BlockPass<T>& block, View<const Index> records) {
+  void keep(B& backend, Index layer, BlockPass<T>& block, View<const Record> records) {
     layers_[layer].inputs.write(backend, records, block.input());
     if (layer >= first_whole_) {
       Index first = 0;
-      for (const Matrix<T>* part : block.kept()) {
-        layers_[layer].rest.write(backend, records, *part, first);
-        first += part->columns();
-      }
+      block.for_each_saved([&](const Matrix<T>& saved, Index width) {
+        layers_[layer].rest.write(backend, records, saved, std::exchange(first, first + width));
+      });
     }
   }
 
   /// A block's pass over these records, ready for backward. `slots` are their rows in `cache`.
   template <Backend B>
   BlockPass<T> restore(B& backend, const Model<T>& model, const TokenRows<T>& rows, Index layer,
-                       View<const Index> records, const KeysAndValues<T>& cache,
-                       const Buffer<Index>& slots) const {
+                       View<const Record> records, const NamedMatrices<T>& cache,
+                       const Buffer<Slot>& slots) const {
     const Layer& kept = layers_[layer];
-    BlockPass<T> block(model, rows, layer, kept.inputs.read(backend, records, config_.hidden));
+    BlockPass<T> block(model, rows, layer, kept.inputs.read(backend, records, hidden_));
     if (layer >= first_whole_) {
-      const auto widths = kept_widths(config_, Shard(config_), layer);
       Index first = 0;
-      for (std::size_t i = 0; i < widths.size(); first += widths[i++]) {
-        *block.kept()[i] = kept.rest.read(backend, records, widths[i], first);
-      }
-      block.restore(backend, {gather(backend, cache.keys.view(), slots),
-                              gather(backend, cache.values.view(), slots)});
+      block.for_each_saved([&](Matrix<T>& saved, Index width) {
+        saved = kept.rest.read(backend, records, width, std::exchange(first, first + width));
+      });
+      block.restore(backend, cache, slots);
     }
     return block;
   }
@@ -114,7 +108,7 @@ class KeptRows {
   void keep_draws(B& backend, const HeadPlan<T>& plan, HeadPass<T>& head) {
     // For fewer rows, reading the head's weights again costs more than the trainer would save.
     constexpr Index kLeastJacobians = 4;
-    const auto has_record = [&](Index slot) { return record_of(slot) >= 0; };
+    const auto has_record = [&](Slot slot) { return record_of(slot) >= 0; };
     if (std::ranges::none_of(plan.sources, has_record)) {
       return;
     }
@@ -142,7 +136,7 @@ class KeptRows {
   /// What was drawn of a head's rows, whose sources have these records.
   template <Backend B>
   KnownPredictions<T> recall(B& backend, const HeadPlan<T>& plan, const std::vector<Token>& targets,
-                             const std::vector<Index>& records, bool with_jacobians) const {
+                             const std::vector<Record>& records, bool with_jacobians) const {
     KnownPredictions<T> known{std::vector<std::optional<Prediction<T>>>(targets.size()), {}};
     std::vector<Index> rows(targets.size(), -1);
     for (Index i = 0; i < plan.rows(); ++i) {
@@ -159,7 +153,7 @@ class KeptRows {
     }
     if (with_jacobians) {
       const Buffer<Index> uploaded = upload(backend, rows);
-      known.jacobians = jacobians_.read(backend, view(uploaded), config_.hidden);
+      known.jacobians = jacobians_.read(backend, view(uploaded), hidden_);
     }
     return known;
   }
@@ -178,7 +172,7 @@ class KeptRows {
 
   Index bytes(Index records, Index jacobians, Index first_whole) const {
     Index total = jacobians_.bytes(jacobians);
-    for (Index layer = 0; layer < config_.layers; ++layer) {
+    for (Index layer = 0; layer < std::ssize(layers_); ++layer) {
       total += layers_[layer].inputs.bytes(records);
       total += layer >= first_whole ? layers_[layer].rest.bytes(records) : 0;
     }
@@ -186,7 +180,7 @@ class KeptRows {
   }
 
   bool fit(Index records, Index jacobians, Index most) {
-    if (bytes(records, jacobians, config_.layers) > most) {
+    if (bytes(records, jacobians, std::ssize(layers_)) > most) {
       return false;
     }
     while (bytes(records, jacobians, first_whole_) > most) {
@@ -200,7 +194,7 @@ class KeptRows {
     if (!fit(records, jacobians, budget_)) {
       return false;
     }
-    for (Index layer = 0; layer < config_.layers; ++layer) {
+    for (Index layer = 0; layer < std::ssize(layers_); ++layer) {
       layers_[layer].inputs.reserve(backend, records);
       layers_[layer].rest.reserve(backend, layer >= first_whole_ ? records : 0);
     }
@@ -208,12 +202,12 @@ class KeptRows {
     return true;
   }
 
-  ModelConfig config_;
+  Index hidden_;
   Index budget_;
   std::vector<Layer> layers_;
   Index first_whole_ = 0;
-  std::vector<Index> records_;  // by slot
-  std::vector<Index> latest_;   // by record: its last draw, or −1
+  std::vector<Record> records_;  // by slot
+  std::vector<Index> latest_;    // by record: its last draw, or −1
   std::vector<Drawn> drawn_;
   PagedRows<T> jacobians_;
   Index jacobian_rows_ = 0;

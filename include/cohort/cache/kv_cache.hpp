@@ -1,4 +1,5 @@
-// The keys, values and last hidden states of the tokens that the sampler has computed, by slot.
+// What the sampler holds of each token that it has computed, by slot: the state of each layer's
+// mixer, such as keys and values, and the last hidden state.
 #pragma once
 
 #include <algorithm>
@@ -10,8 +11,12 @@
 namespace cohort::detail {
 
 /// How many values the cache holds of a token.
-inline Index cached_values(const ModelConfig& config, const Shard& shard) {
-  return 2 * config.layers * shard.key_heads.count * config.head_size + config.hidden;
+inline Index cached_values(const ModelConfig& config, Shard shard) {
+  Index width = config.hidden;
+  for (const LayerInventory& layer : inventories(config, shard)) {
+    width += width_of(layer.mixer.state);
+  }
+  return width;
 }
 
 template <class T>
@@ -20,7 +25,7 @@ class KvCache {
   /// Before the last MLP. With these, a sequence whose tokens are all cached needs only a readout.
   MatrixView<const T> hidden() const { return hidden_.view(); }
 
-  const KeysAndValues<T>& block(Index layer) const { return blocks_[layer]; }
+  const NamedMatrices<T>& state(Index layer) const { return states_[layer]; }
 
   /// Makes room for `slots`, and a quarter more as far as `budget`.
   template <Backend B>
@@ -37,26 +42,26 @@ class KvCache {
         matrix = std::move(larger);
       }
     };
-    const ModelConfig& config = model.config();
-    const Index width = weights_of(model).shard.key_heads.count * config.head_size;
-    blocks_.resize(config.layers);
-    for (KeysAndValues<T>& block : blocks_) {
-      grow(block.keys, width);
-      grow(block.values, width);
+    const std::vector<LayerWeights<T>>& layers = weights_of(model).layers;
+    states_.resize(layers.size());
+    for (std::size_t layer = 0; layer < layers.size(); ++layer) {
+      for (const Values& state : layers[layer].mixer.inventory.state) {
+        grow(states_[layer][state.name], state.width);
+      }
     }
-    grow(hidden_, config.hidden);
+    grow(hidden_, model.config().hidden);
   }
 
   /// Runs the plan's tokens through the decoder, and fills their slots, and their records if
   /// they have any.
   template <Backend B>
   void compute(B& backend, const Model<T>& model, const RowPlan<T>& plan, KeptRows<T>& kept,
-               View<const Index> records) {
+               View<const Record> records) {
     const TokenRows<T> rows(backend, model, plan);
     Matrix<T> hidden = embed(backend, model, rows);
-    for (Index layer = 0; layer < model.config().layers; ++layer) {
-      BlockPass<T> block(model, rows, layer, std::move(hidden));
-      hidden = block.forward(backend, &blocks_[layer]);
+    for (Index layer = 0; layer < std::ssize(states_); ++layer) {
+      BlockPass<T> block(model, rows, layer, std::move(hidden), &states_[layer]);
+      hidden = block.forward(backend);
       if (!records.empty()) {
         kept.keep(backend, layer, block, records);
       }
@@ -65,7 +70,7 @@ class KvCache {
   }
 
  private:
-  std::vector<KeysAndValues<T>> blocks_;
+  std::vector<NamedMatrices<T>> states_;
   Matrix<T> hidden_;
 };
 

@@ -10,8 +10,13 @@
 
 namespace cohort::detail {
 
-/// Slots that no sequence uses stay findable until their room is needed. A root, which stands for
-/// one state of one adapter, is a negative number.
+/// A token's row in the cache.
+using Slot = Index;
+
+/// What the first tokens of one state of one adapter hang from.
+enum class Root : Index { base };
+
+/// Slots that no sequence uses stay findable until their room is needed.
 class SlotTrie {
  public:
   /// Beyond `budget` slots, unused ones are recycled before new ones are made.
@@ -19,15 +24,15 @@ class SlotTrie {
 
   Index slots() const { return std::ssize(nodes_); }
 
-  /// The slot of `token` after a slot or a root, or −1.
-  Index find(Index parent, Token token) const {
-    const auto found = children_.find(key(parent, token));
+  /// The slot of `token` after the slot `before`, or at the start where that is −1. Or else −1.
+  Slot find(Root root, Slot before, Token token) const {
+    const auto found = children_.find(key(root, before, token));
     return found == children_.end() ? -1 : found->second;
   }
 
   /// Appends the slot of `token` after `path`, if there is one.
-  bool follow(Index root, std::vector<Index>& path, Token token) {
-    const Index slot = find(path.empty() ? root : path.back(), token);
+  bool follow(Root root, std::vector<Slot>& path, Token token) {
+    const Slot slot = find(root, path.empty() ? -1 : path.back(), token);
     if (slot < 0) {
       return false;
     }
@@ -40,7 +45,7 @@ class SlotTrie {
   }
 
   /// Appends a new slot for `token`, which the caller must fill.
-  void grow(Index root, std::vector<Index>& path, Token token) {
+  void grow(Root root, std::vector<Slot>& path, Token token) {
     if (free_.empty() && slots() >= budget_ && !unused_.empty()) {
       evict(unused_.begin());
     }
@@ -48,15 +53,15 @@ class SlotTrie {
       free_.push_back(slots());
       nodes_.emplace_back();
     }
-    const Index slot = free_.back();
+    const Slot slot = free_.back();
     free_.pop_back();
-    nodes_[slot] = {key(path.empty() ? root : path.back(), token), root, 1, {}};
+    nodes_[slot] = {key(root, path.empty() ? -1 : path.back(), token), root, 1, {}};
     children_[nodes_[slot].key] = slot;
     path.push_back(slot);
   }
 
   /// Empties the path. Children join the queue before their parents, so its front is a leaf.
-  void release(std::vector<Index>& path) {
+  void release(std::vector<Slot>& path) {
     for (; !path.empty(); path.pop_back()) {
       Node& node = nodes_[path.back()];
       if (--node.users == 0) {
@@ -66,24 +71,25 @@ class SlotTrie {
   }
 
   /// Frees all under a root that no sequence uses any more.
-  void drop(Index root) {
+  void drop(Root root) {
     for (auto place = unused_.begin(); place != unused_.end();) {
       place = nodes_[*place].root == root ? evict(place) : std::next(place);
     }
   }
 
  private:
-  using Queue = std::list<Index>;
+  using Queue = std::list<Slot>;
 
   struct Node {
     std::uint64_t key = 0;
-    Index root = 0;
+    Root root{};
     Index users = 0;
     Queue::iterator place{};  // in `unused_`, while it has no users
   };
 
   // Token ids are below 2^24.
-  static std::uint64_t key(Index parent, Token token) {
+  static std::uint64_t key(Root root, Slot before, Token token) {
+    const Index parent = before >= 0 ? before : -1 - static_cast<Index>(root);
     return static_cast<std::uint64_t>(parent) << 24 | static_cast<std::uint64_t>(token);
   }
 
@@ -95,9 +101,9 @@ class SlotTrie {
 
   Index budget_;
   std::vector<Node> nodes_;
-  std::unordered_map<std::uint64_t, Index> children_;
+  std::unordered_map<std::uint64_t, Slot> children_;
   Queue unused_;
-  std::vector<Index> free_;
+  std::vector<Slot> free_;
 };
 
 }  // namespace cohort::detail

@@ -12,8 +12,7 @@ namespace detail {
 template <class T, Backend B, Communicator C>
 Model<T> read_shard(B& backend, const C& ranks, const ModelConfig& config,
                     const PartSource& source) {
-  ModelWeights<T> weights =
-      read_weights<T>(backend, config, source, Shard(config, ranks.rank(), ranks.size()));
+  ModelWeights<T> weights = read_weights<T>(backend, config, source, {ranks.rank(), ranks.size()});
   if (ranks.size() > 1) {
     weights.sum_shards = [&backend, ranks](View<T> values) { all_reduce(backend, ranks, values); };
   }

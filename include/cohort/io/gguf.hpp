@@ -15,24 +15,15 @@
 namespace cohort {
 namespace detail {
 
-inline std::string_view gguf_architecture(const ModelConfig& model) {
-  return model.qk_norm ? "qwen3" : model.qkv_bias && !model.output_bias ? "qwen2" : "llama";
-}
-
-inline std::string gguf_name(Site site) {
-  constexpr std::array<std::string_view, kBlockLinears> kNames{
-      "attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down"};
-  return site.linear == Linear::head
-             ? "output.weight"
-             : concat("blk.", site.layer, '.', kNames[static_cast<int>(site.linear)], ".weight");
+inline std::string gguf_name(const Site& site) {
+  return concat(site.is_head() ? "" : concat("blk.", site.layer, '.'), site.gguf, ".weight");
 }
 
 struct GgufTensor {
   std::string name{};
   MatrixView<const float> values{};
 
-  /// If not 0, the two halves of each run of this many rows are interleaved: for the Llama
-  /// family, llama.cpp rotates neighbours where transformers rotates a head's halves.
+  /// If not 0, the two halves of each run of this many rows are interleaved.
   Index head_size = 0;
 
   /// Row after row, and padded to the format's alignment.
@@ -105,26 +96,24 @@ inline std::string gguf_header(std::string_view architecture, float alpha,
 /// Replaces `file` atomically, in f32. It fits a base that llama.cpp's own converter made.
 inline void save_gguf_adapter(const ModelConfig& model, const AdapterSnapshot& adapter,
                               const std::filesystem::path& file) {
-  using detail::Linear;
+  require(!model.gguf.architecture.empty(), "GGUF: the model's config names no architecture");
   const detail::LoraLayout layout = detail::layout_in(model, adapter);
-  require(!model.tied_head || !layout.adapts(detail::head_site(model)),
+  require(!model.tied_head || !layout.adapts_head(),
           "llama.cpp cannot adapt lm_head where it is tied to the embeddings; leave it out "
           "of the targets, or merge the adapter and convert the merged model");
-  const std::string_view architecture = detail::gguf_architecture(model);
   std::vector<detail::GgufTensor> tensors;
-  for (const detail::Site site : detail::sites_of(model)) {
+  for (const detail::Site& site : detail::sites_of(model)) {
     if (layout.adapts(site)) {
       const auto [a, b] = layout.pair(view(adapter.parameters), site);
-      const bool interleaved =
-          architecture == "llama" && (site.linear == Linear::query || site.linear == Linear::key);
       const std::string name = detail::gguf_name(site);
       tensors.push_back({name + ".lora_a", a.transposed(), 0});
-      tensors.push_back({name + ".lora_b", b.transposed(), interleaved ? model.head_size : 0});
+      tensors.push_back(
+          {name + ".lora_b", b.transposed(), model.gguf.interleaved ? site.rotated_head : 0});
     }
   }
   const auto alpha = static_cast<float>(detail::without_rslora(adapter.config).alpha);
   AtomicWriter writer(file);
-  writer.write(detail::gguf_header(architecture, alpha, tensors));
+  writer.write(detail::gguf_header(model.gguf.architecture, alpha, tensors));
   for (const detail::GgufTensor& tensor : tensors) {
     writer.write(tensor.stored().data(), tensor.stored_bytes());
   }

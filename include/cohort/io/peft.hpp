@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "cohort/core/matrix.hpp"
+#include "cohort/io/model_config.hpp"
 #include "cohort/io/peft_config.hpp"
 #include "cohort/io/safetensors/checksum.hpp"
 #include "cohort/io/tensor.hpp"

@@ -2,13 +2,14 @@
 #pragma once
 
 #include <algorithm>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "cohort/io/families/reading.hpp"
 #include "cohort/io/identity.hpp"
-#include "cohort/io/model_config.hpp"
 #include "cohort/lora/config.hpp"
 #include "cohort/text/pattern.hpp"
 
@@ -47,13 +48,13 @@ inline void refuse_other_adapters(const Json& file, const std::string& what) {
 class ModulePattern {
  public:
   ModulePattern(const Json& file, const char* key, const std::string& what,
-                const std::vector<std::string>& fallback)
+                const ModelConfig& model, const std::vector<std::string>& fallback)
       : what_(concat(what, ": ", key)) {
     const Json* value = find_field(file, key, what);
     if (value == nullptr || !value->is_string()) {
       endings_ = field<std::vector<std::string>>(file, key, what, fallback);
     } else if (*value == "all-linear") {
-      endings_ = LoraConfig().targets;
+      endings_ = site_names(model.layers);
     } else {
       const auto text = value->get<std::string>();
       require(text.size() <= 1024, what_, " is longer than 1024 characters");
@@ -85,13 +86,19 @@ class ModulePattern {
 /// Short names for what is adapted in every layer, and full names for the rest.
 inline std::vector<std::string> shortest_targets(const ModelConfig& model,
                                                  const std::vector<Site>& sites) {
+  std::map<std::string_view, Index> left_out;
+  for (const Site& site : sites_of(model)) {
+    ++left_out[site.name];
+  }
+  for (const Site& site : sites) {
+    --left_out[site.name];
+  }
   std::vector<std::string> targets;
-  for (const Site site : sites) {
-    const std::string name = module_name(site);
-    if (std::ranges::count(sites, site.linear, &Site::linear) < model.layers) {
-      targets.push_back(name);
-    } else if (site.layer == 0 || site.linear == Linear::head) {
-      targets.push_back(name.substr(name.rfind('.') + 1));
+  for (const Site& site : sites) {
+    if (left_out[site.name] > 0) {
+      targets.push_back(module_name(site));
+    } else if (std::ranges::count(targets, site.name) == 0) {
+      targets.emplace_back(site.name);
     }
   }
   return targets;
@@ -100,8 +107,8 @@ inline std::vector<std::string> shortest_targets(const ModelConfig& model,
 inline LoraConfig read_peft_config(const Json& file, const std::string& what,
                                    const ModelConfig& model) {
   refuse_other_adapters(file, what);
-  const ModulePattern included(file, "target_modules", what, {"q_proj", "v_proj"});
-  const ModulePattern excluded(file, "exclude_modules", what, {});
+  const ModulePattern included(file, "target_modules", what, model, {"q_proj", "v_proj"});
+  const ModulePattern excluded(file, "exclude_modules", what, model, {});
   require(!included.matches("model.embed_tokens") || excluded.matches("model.embed_tokens"), what,
           ": target_modules has embed_tokens, which is not supported");
   const Json* given_layers = find_field(file, "layers_to_transform", what);
@@ -110,11 +117,10 @@ inline LoraConfig read_peft_config(const Json& file, const std::string& what,
                           : field<std::vector<Index>>(file, "layers_to_transform", what, {});
 
   std::vector<Site> sites;
-  for (const Site site : sites_of(model)) {
+  for (const Site& site : sites_of(model)) {
     const std::string name = module_name(site);
-    const bool in_layers =
-        layers.empty() || std::ranges::count(included.endings(), name) > 0 ||
-        (site.linear != Linear::head && std::ranges::count(layers, site.layer) > 0);
+    const bool in_layers = layers.empty() || std::ranges::count(included.endings(), name) > 0 ||
+                           (!site.is_head() && std::ranges::count(layers, site.layer) > 0);
     if (included.matches(name) && !excluded.matches(name) && in_layers) {
       sites.push_back(site);
     }

@@ -26,9 +26,9 @@ class Adapter {
         base_(detail::base_of(model.config())) {
     std::vector<T> values(static_cast<std::size_t>(layout_.size));
     for (const detail::LoraPlace& place : layout_.places) {
-      const RandomStream stream = RandomStream(config_.seed).fork(place.site.index());
-      const double reach = 1 / std::sqrt(static_cast<double>(place.inputs));
-      for (Index i = 0; place.offset >= 0 && i < place.inputs * config_.rank; ++i) {
+      const RandomStream stream = RandomStream(config_.seed).fork(place.site.index);
+      const double reach = 1 / std::sqrt(static_cast<double>(place.site.inputs));
+      for (Index i = 0; place.offset >= 0 && i < place.site.inputs * config_.rank; ++i) {
         values[place.offset + i] = static_cast<float>(reach * (2 * stream.uniform(i) - 1));
       }
     }

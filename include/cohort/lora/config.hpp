@@ -18,9 +18,9 @@ struct LoraConfig {
   bool rslora = false;  ///< scale by alpha / √rank (Kalajdzievski, 2023), not by alpha / rank
 
   /// Module names, or their endings after a dot, as in PEFT: "q_proj" is in every layer,
-  /// "layers.0.mlp.up_proj" is one, and "lm_head" is the head.
-  std::vector<std::string> targets{"q_proj",    "k_proj",  "v_proj",   "o_proj",
-                                   "gate_proj", "up_proj", "down_proj"};
+  /// "layers.0.mlp.up_proj" is one, and "lm_head" is the head. The default is every linear layer of
+  /// attention and of the gated MLP.
+  std::vector<std::string> targets = detail::site_names({LayerSpec{}});
   std::uint64_t seed = 0;  ///< of A's starting values
 
   void fields(auto& visit) {
@@ -48,8 +48,6 @@ inline bool names_module(std::string_view target, std::string_view module) {
 struct LoraPlace {
   Site site;
   Index offset;  // negative where the site is not adapted
-  Index inputs;
-  Index outputs;
 };
 
 template <class T>
@@ -59,7 +57,7 @@ struct LoraPair {
 };
 
 struct LoraLayout {
-  std::vector<LoraPlace> places;  // by Site::index()
+  std::vector<LoraPlace> places;  // by Site::index
   Index rank = 0;
   Index size = 0;
 
@@ -69,7 +67,7 @@ struct LoraLayout {
             "; it must be positive");
     require(!lora.targets.empty(), "LoRA: there are no targets");
     std::vector<bool> used(lora.targets.size());
-    for (const Site site : sites_of(model)) {
+    for (const Site& site : sites_of(model)) {
       const std::string module = module_name(site);
       bool adapted = false;
       for (std::size_t i = 0; i < used.size(); ++i) {
@@ -78,34 +76,41 @@ struct LoraLayout {
           used[i] = true;
         }
       }
-      const LinearShape shape = shape_of(model, site.linear);
-      places.push_back({site, adapted ? size : -1, shape.inputs, shape.outputs});
-      size += adapted ? rank * (shape.inputs + shape.outputs) : 0;
+      places.push_back({site, adapted ? size : -1});
+      size += adapted ? rank * (site.inputs + site.outputs) : 0;
     }
     for (std::size_t i = 0; i < used.size(); ++i) {
-      require(used[i], "LoRA: target \"", lora.targets[i],
-              "\" is no linear layer of this model; choose from q_proj, k_proj, v_proj, o_proj, "
-              "gate_proj, up_proj, down_proj and lm_head");
+      if (!used[i]) {
+        std::string names;
+        for (const std::string& name : site_names(model.layers)) {
+          names += concat(names.empty() ? "" : ", ", name);
+        }
+        fail("LoRA: target \"", lora.targets[i],
+             "\" is no linear layer of this model; choose from ", names, " and lm_head");
+      }
     }
   }
 
-  bool adapts(Site site) const { return places[site.index()].offset >= 0; }
+  bool adapts(const Site& site) const { return places[site.index].offset >= 0; }
+  bool adapts_head() const { return places.back().offset >= 0; }
 
   /// An adapted site's matrices, within the parameters or within their gradient.
   template <class T>
-  LoraPair<T> pair(View<T> values, Site site) const {
-    const LoraPlace& place = places[site.index()];
-    const Index a_size = place.inputs * rank;
-    return {as_matrix(values.slice(place.offset, a_size), rank),
-            as_matrix(values.slice(place.offset + a_size, rank * place.outputs), place.outputs)};
+  LoraPair<T> pair(View<T> values, const Site& site) const {
+    const Index offset = places[site.index].offset;
+    const Index a_size = site.inputs * rank;
+    return {as_matrix(values.slice(offset, a_size), rank),
+            as_matrix(values.slice(offset + a_size, rank * site.outputs), site.outputs)};
   }
 
   void check_fits(const ModelConfig& model) const {
-    const bool fits = std::ssize(places) == head_site(model).index() + 1 &&
-                      std::all_of(places.begin(), places.end(), [&](const LoraPlace& place) {
-                        const LinearShape shape = shape_of(model, place.site.linear);
-                        return shape.inputs == place.inputs && shape.outputs == place.outputs;
-                      });
+    const std::vector<Site> sites = sites_of(model);
+    const bool fits = std::equal(places.begin(), places.end(), sites.begin(), sites.end(),
+                                 [](const LoraPlace& place, const Site& site) {
+                                   return place.site.name == site.name &&
+                                          place.site.inputs == site.inputs &&
+                                          place.site.outputs == site.outputs;
+                                 });
     require(fits, "the adapter was made for a model of another shape");
   }
 };

@@ -15,7 +15,7 @@ namespace cohort {
 template <class T>
 ModelConfig merged_config(ModelConfig base, const Adapter<T>& adapter) {
   layout_of(adapter).check_fits(base);
-  base.tied_head = base.tied_head && !layout_of(adapter).adapts(detail::head_site(base));
+  base.tied_head = base.tied_head && !layout_of(adapter).adapts_head();
   return base;
 }
 
@@ -32,10 +32,10 @@ TensorSource merged_tensors(B& backend, const ModelConfig& base, TensorSource so
         continue;
       }
       const auto [a, b] = layout_of(adapter).pair(adapter.parameters(), place.site);
-      detail::Matrix<T> product(backend, place.outputs, place.inputs);
+      detail::Matrix<T> product(backend, place.site.outputs, place.site.inputs);
       run(backend, ops::Gemm<T>{b.transposed(), a.transposed(), product.view()});
       const std::vector<T> change = download(backend, product.flat());
-      const bool embedding = tied && place.site.linear == detail::Linear::head;
+      const bool embedding = tied && place.site.is_head();
       auto merged = detail::widen<float>(source(embedding ? detail::kEmbeddingName : name, shape));
       require(merged.size() == change.size(), "tensor ", name, " has ", merged.size(),
               " values, but the adapter needs ", change.size());

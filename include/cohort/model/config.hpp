@@ -1,27 +1,33 @@
-// The shape and options of a decoder of the Llama, Qwen2 and Qwen3 families.
+// The description of a decoder: layers made of parts.
 #pragma once
 
-#include <array>
-#include <cmath>
+#include <algorithm>
 #include <string>
 #include <string_view>
-#include <utility>
+#include <variant>
 #include <vector>
 
-#include "cohort/core/error.hpp"
 #include "cohort/core/view.hpp"
+#include "cohort/model/parts/attention.hpp"
+#include "cohort/model/parts/gated_mlp.hpp"
 
 namespace cohort {
 
-struct RopeConfig {
-  enum class Scaling { none, linear, llama3 };
+using MixerSpec = std::variant<AttentionSpec>;  ///< a part that mixes tokens
+using MlpSpec = std::variant<GatedMlpSpec>;     ///< a part that takes each token alone
 
-  double theta = 10000;
-  Scaling scaling = Scaling::none;
-  double factor = 1;
-  double low_frequency_factor = 1;   ///< llama3 only
-  double high_frequency_factor = 4;  ///< llama3 only
-  Index original_context = 8192;     ///< llama3 only
+/// x += mixer(norm(x)), and then x += mlp(norm(x)).
+struct LayerSpec {
+  MixerSpec mixer{};
+  MlpSpec mlp{};
+  std::string mixer_norm = "input_layernorm";  ///< transformers' names for the two norms
+  std::string mlp_norm = "post_attention_layernorm";
+};
+
+/// How llama.cpp holds a model of the family.
+struct GgufSpec {
+  std::string architecture{};  ///< empty if it has none
+  bool interleaved = false;    ///< its RoPE rotates neighbours, and not the halves of a head
 };
 
 /// How a model keeps and multiplies its frozen weights. Sampler and trainer share the mode, so they
@@ -50,19 +56,12 @@ inline ModelMode mode_by_name(std::string_view name) {
 struct ModelConfig {
   Index vocabulary = 0;
   Index hidden = 0;
-  Index intermediate = 0;
-  Index layers = 0;
-  Index heads = 0;
-  Index key_heads = 0;
-  Index head_size = 0;
+  std::vector<LayerSpec> layers{};
   Index context = 0;  ///< the most tokens in a sequence
   double norm_epsilon = 1e-6;
-  RopeConfig rope{};
-  bool qkv_bias = false;
-  bool output_bias = false;  ///< of attention's output projection
-  bool mlp_bias = false;
-  bool qk_norm = false;
   bool tied_head = false;
+  double logit_softcap = 0;  ///< a logit z becomes softcap · tanh(z / softcap); 0 for none
+  GgufSpec gguf{};
   std::vector<Token> end_tokens{};  ///< any of these ends a reply
   std::string name{};               ///< the hub id or folder, which a saved adapter records
   ModelMode mode = ModelMode::fp32;
@@ -83,68 +82,55 @@ inline BaseRecord base_of(const ModelConfig& model) {
   return {model.name, model.commit, model.fingerprint};
 }
 
-/// The linear maps of a block, and the head.
-enum class Linear { query, key, value, output, gate, up, down, head };
-inline constexpr int kBlockLinears = 7;
-
-/// One linear map of a model. The head stands in layer `layers`.
-struct Site {
-  Index layer;
-  Linear linear;
-
-  Index index() const {
-    return layer * kBlockLinears + (linear == Linear::head ? 0 : static_cast<int>(linear));
-  }
+struct LayerInventory {
+  Inventory mixer;
+  Inventory mlp;
 };
 
-inline Site head_site(const ModelConfig& config) {
-  return {config.layers, Linear::head};
+/// What each layer lists on this rank, with the sites numbered.
+inline std::vector<LayerInventory> inventories(const ModelConfig& config, Shard shard = {}) {
+  std::vector<LayerInventory> layers;
+  Index index = 0;
+  const auto list = [&](const auto& spec) {
+    Inventory part = inventory(spec, config.hidden, shard);
+    for (Site& site : part.sites) {
+      site.module = part.module;
+      site.layer = std::ssize(layers);
+      site.index = index++;
+    }
+    return part;
+  };
+  for (const LayerSpec& layer : config.layers) {
+    layers.push_back({std::visit(list, layer.mixer), std::visit(list, layer.mlp)});
+  }
+  return layers;
 }
 
-/// Every site, in order of `index()`.
-inline std::vector<Site> sites_of(const ModelConfig& config) {
+/// Every site, in order of `index`. The last is the head.
+inline std::vector<Site> sites_of(const ModelConfig& config, Shard shard = {}) {
   std::vector<Site> sites;
-  for (Index i = 0; i < config.layers * kBlockLinears; ++i) {
-    sites.push_back({i / kBlockLinears, static_cast<Linear>(i % kBlockLinears)});
+  for (const LayerInventory& layer : inventories(config, shard)) {
+    for (const Inventory* part : {&layer.mixer, &layer.mlp}) {
+      sites.insert(sites.end(), part->sites.begin(), part->sites.end());
+    }
   }
-  sites.push_back(head_site(config));
+  sites.push_back({.name = "lm_head",
+                   .outputs = config.vocabulary,
+                   .inputs = config.hidden,
+                   .gguf = "output",
+                   .index = std::ssize(sites)});
   return sites;
 }
 
-/// The name that transformers gives the module.
-inline std::string module_name(Site site) {
-  constexpr std::array<std::string_view, kBlockLinears> kNames{
-      "self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj", "self_attn.o_proj",
-      "mlp.gate_proj",    "mlp.up_proj",      "mlp.down_proj"};
-  return site.linear == Linear::head
-             ? "lm_head"
-             : concat("model.layers.", site.layer, '.', kNames[static_cast<int>(site.linear)]);
-}
-
-struct LinearShape {
-  Index outputs;
-  Index inputs;
-  bool bias;
-};
-
-inline LinearShape shape_of(const ModelConfig& config, Linear linear) {
-  switch (linear) {
-    case Linear::query:
-      return {config.heads * config.head_size, config.hidden, config.qkv_bias};
-    case Linear::key:
-    case Linear::value:
-      return {config.key_heads * config.head_size, config.hidden, config.qkv_bias};
-    case Linear::output:
-      return {config.hidden, config.heads * config.head_size, config.output_bias};
-    case Linear::gate:
-    case Linear::up:
-      return {config.intermediate, config.hidden, config.mlp_bias};
-    case Linear::down:
-      return {config.hidden, config.intermediate, config.mlp_bias};
-    case Linear::head:
-      break;
+/// The name of each kind of linear map in these layers, once.
+inline std::vector<std::string> site_names(const std::vector<LayerSpec>& layers) {
+  std::vector<std::string> names;
+  for (const Site& site : sites_of({.layers = layers})) {
+    if (!site.is_head() && std::ranges::count(names, site.name) == 0) {
+      names.emplace_back(site.name);
+    }
   }
-  return {config.vocabulary, config.hidden, false};
+  return names;
 }
 
 inline void check_tokens(const ModelConfig& config, std::string_view what,
@@ -156,42 +142,34 @@ inline void check_tokens(const ModelConfig& config, std::string_view what,
   }
 }
 
+inline constexpr Index kMostLayers = 1 << 12;
+
 inline void check_config(const ModelConfig& config) {
-  struct Size {
-    const char* name;
-    Index value;
-    Index most;
-  };
-  for (const Size& size : {Size{"vocabulary", config.vocabulary, 1 << 24},
-                           {"hidden", config.hidden, 1 << 20},
-                           {"intermediate", config.intermediate, 1 << 20},
-                           {"layers", config.layers, 1 << 12},
-                           {"heads", config.heads, 1 << 12},
-                           {"key_heads", config.key_heads, 1 << 12},
-                           {"head_size", config.head_size, 1 << 12},
-                           {"context", config.context, 1 << 30}}) {
-    require(size.value > 0 && size.value <= size.most, "model config: ", size.name, " is ",
-            size.value, "; it must be 1 to ", size.most);
-  }
-  require(config.heads % config.key_heads == 0, "model config: ", config.heads,
-          " attention heads are not a multiple of ", config.key_heads, " key-value heads");
-  require(config.head_size % 2 == 0, "model config: the head size, ", config.head_size,
-          ", must be even for RoPE");
-  const RopeConfig& rope = config.rope;
-  for (const auto& [name, value] : {std::pair{"norm_epsilon", config.norm_epsilon},
-                                    {"RoPE theta", rope.theta},
-                                    {"RoPE factor", rope.factor},
-                                    {"RoPE low frequency factor", rope.low_frequency_factor},
-                                    {"RoPE high less low frequency factor",
-                                     rope.high_frequency_factor - rope.low_frequency_factor},
-                                    {"RoPE original context", rope.original_context}}) {
-    require(std::isfinite(value) && value > 0, "model config: ", name, " is ", value,
-            "; it must be positive");
+  check_extent("vocabulary", config.vocabulary, 1 << 24);
+  check_extent("hidden", config.hidden, 1 << 20);
+  check_extent("layers", std::ssize(config.layers), kMostLayers);
+  check_extent("context", config.context, 1 << 30);
+  check_positive("norm_epsilon", config.norm_epsilon);
+  check_not_negative("logit_softcap", config.logit_softcap);
+  const auto check = [](const auto& spec) { check_part(spec); };
+  for (const LayerSpec& layer : config.layers) {
+    std::visit(check, layer.mixer);
+    std::visit(check, layer.mlp);
   }
   check_tokens(config, "model config: end tokens", view(config.end_tokens));
 }
 
 }  // namespace detail
+
+/// The names of a part's linear layers, for `LoraConfig::targets`.
+template <class Spec>
+std::vector<std::string> linear_names(const Spec& part) {
+  std::vector<std::string> names;
+  for (const detail::Site& site : detail::inventory(part, 0, {}).sites) {
+    names.emplace_back(site.name);
+  }
+  return names;
+}
 
 /// Checks that the model can score these tokens. An error starts with `what`.
 inline void check_sequence(const ModelConfig& config, std::string_view what,

@@ -1,19 +1,19 @@
 // A frozen base model in a backend's memory.
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <map>
 #include <memory>
-#include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <variant>
 #include <vector>
 
 #include "cohort/model/config.hpp"
 #include "cohort/model/frozen.hpp"
-#include "cohort/model/rotation.hpp"
-#include "cohort/model/shard.hpp"
+#include "cohort/model/norm.hpp"
 
 namespace cohort {
 
@@ -27,30 +27,39 @@ using TensorSource =
 namespace detail {
 
 inline const std::string kEmbeddingName = "model.embed_tokens.weight";
+inline const std::string kFinalNormName = "model.norm.weight";
 
 template <class T>
 struct Projection {
+  Site site;
   Frozen weight;
   Buffer<T> bias;
 };
 
 template <class T>
-struct BlockNorms {
-  Buffer<T> attention;
-  Buffer<T> mlp;
-  Buffer<T> query;  // empty without QK norm
-  Buffer<T> key;
+struct PartWeights {
+  Inventory inventory;
+  FrozenNorm<T> input_norm;
+  std::map<std::string_view, FrozenNorm<T>> norms{};
+  std::map<std::string_view, Index> sites{};  // their places among the model's projections
+  Index rotations = 0;                        // the place of its table among the model's
+};
+
+template <class T>
+struct LayerWeights {
+  PartWeights<T> mixer;
+  PartWeights<T> mlp;
 };
 
 template <class T>
 struct ModelWeights {
   ModelConfig config;  // of the whole model
   Shard shard;
-  RotationTable<T> rotations;
   Frozen embedding;
-  std::vector<Projection<T>> projections;  // by Site::index()
-  std::vector<BlockNorms<T>> norms;
-  Buffer<T> final_norm;
+  FrozenNorm<T> final_norm;
+  std::vector<Projection<T>> projections{};  // by Site::index, so the head is the last
+  std::vector<LayerWeights<T>> layers{};
+  std::vector<RotationTable<T>> rotations{};  // parts with the same angles share one
 
   /// Adds up values in the backend's memory over the ranks that share the model, in place.
   std::function<void(View<T>)> sum_shards = [](View<T>) {};
@@ -62,29 +71,34 @@ std::vector<T> widen(const HostTensor& tensor) {
                     tensor);
 }
 
-inline std::string norm_name(Index layer, const char* norm) {
-  return concat("model.layers.", layer, '.', norm, ".weight");
+inline std::string norm_name(Index layer, std::string_view norm) {
+  return name_in_layer(layer, norm, "weight");
+}
+
+inline std::string norm_name(Index layer, const Inventory& part, std::string_view norm) {
+  return name_in_layer(layer, part.module, norm) + ".weight";
 }
 
 /// The name and shape of each tensor of the model, as transformers saves it.
 inline std::map<std::string, std::vector<Index>> tensors_of(const ModelConfig& config) {
   std::map<std::string, std::vector<Index>> tensors{
-      {kEmbeddingName, {config.vocabulary, config.hidden}}, {"model.norm.weight", {config.hidden}}};
-  for (const Site site : sites_of(config)) {
-    const LinearShape shape = shape_of(config, site.linear);
-    if (site.linear != Linear::head || !config.tied_head) {
-      tensors[module_name(site) + ".weight"] = {shape.outputs, shape.inputs};
+      {kEmbeddingName, {config.vocabulary, config.hidden}}, {kFinalNormName, {config.hidden}}};
+  for (const Site& site : sites_of(config)) {
+    if (!site.is_head() || !config.tied_head) {
+      tensors[module_name(site) + ".weight"] = {site.outputs, site.inputs};
     }
-    if (shape.bias) {
-      tensors[module_name(site) + ".bias"] = {shape.outputs};
+    if (site.bias) {
+      tensors[module_name(site) + ".bias"] = {site.outputs};
     }
   }
-  for (Index layer = 0; layer < config.layers; ++layer) {
-    tensors[norm_name(layer, "input_layernorm")] = {config.hidden};
-    tensors[norm_name(layer, "post_attention_layernorm")] = {config.hidden};
-    if (config.qk_norm) {
-      tensors[norm_name(layer, "self_attn.q_norm")] = {config.head_size};
-      tensors[norm_name(layer, "self_attn.k_norm")] = {config.head_size};
+  const std::vector<LayerInventory> layers = inventories(config);
+  for (Index layer = 0; layer < std::ssize(layers); ++layer) {
+    tensors[norm_name(layer, config.layers[layer].mixer_norm)] = {config.hidden};
+    tensors[norm_name(layer, config.layers[layer].mlp_norm)] = {config.hidden};
+    for (const Inventory* part : {&layers[layer].mixer, &layers[layer].mlp}) {
+      for (const Values& norm : part->norms) {
+        tensors[norm_name(layer, *part, norm.name)] = {norm.width};
+      }
     }
   }
   return tensors;
@@ -116,47 +130,61 @@ inline PartSource parts_of(const TensorSource& source) {
   };
 }
 
+/// The place of the part's angles among the tables, which gain them if they are new.
+template <class T>
+Index share_rotations(std::vector<RotationTable<T>>& tables, const Inventory& part) {
+  const std::vector<float> frequencies = rope_frequencies(part.rope, part.rotated);
+  const Index place =
+      std::ranges::find(tables, frequencies, &RotationTable<T>::frequencies) - tables.begin();
+  if (place == std::ssize(tables) && part.rotated > 0) {
+    tables.emplace_back(frequencies);
+  }
+  return place;
+}
+
 template <class T, Backend B>
 ModelWeights<T> read_weights(B& backend, const ModelConfig& config, const PartSource& source,
-                             const Shard& shard) {
-  const auto shapes = tensors_of(config);
-  const auto matrix = [&](const std::string& name, Linear linear) {
-    const TensorPart part = shard.part(config, linear);
+                             Shard shard = {}) {
+  const auto matrix = [&](const std::string& name, const Site& site) {
     return std::visit(
         [&](const auto& values) {
-          return Frozen(backend, values, part.columns.count, config.mode);
+          return Frozen(backend, values, site.part().columns.count, config.mode);
         },
-        source(name, shapes.at(name), part));
+        source(name, {site.outputs, site.inputs}, site.part()));
   };
-  const auto vector = [&](const std::string& name, std::optional<Stretch> rows = {}) {
-    if (!shapes.contains(name)) {
-      return Buffer<T>();
-    }
-    const std::vector<Index>& shape = shapes.at(name);
-    const TensorPart part{rows.value_or(Stretch{0, shape[0]}), {0, 1}};
-    return upload(backend, widen<T>(source(name, shape, part)));
+  const auto vector = [&](const std::string& name, Index size, Stretch own) {
+    return upload(backend, widen<T>(source(name, {size}, {own, {0, 1}})));
+  };
+  const auto norm = [&](const std::string& name, Index size) {
+    return FrozenNorm<T>{vector(name, size, {0, size}), static_cast<T>(config.norm_epsilon)};
   };
 
-  ModelWeights<T> weights{.config = config,
-                          .shard = shard,
-                          .rotations = RotationTable<T>(config),
-                          .embedding = matrix(kEmbeddingName, Linear::head),
-                          .projections = {},
-                          .norms = {},
-                          .final_norm = vector("model.norm.weight")};
-  for (const Site site : sites_of(config)) {
+  const std::vector<Site> sites = sites_of(config, shard);
+  ModelWeights<T> weights{config, shard, matrix(kEmbeddingName, sites.back()),
+                          norm(kFinalNormName, config.hidden)};
+  for (const Site& site : sites) {
     const std::string name = module_name(site);
-    const bool tied = site.linear == Linear::head && config.tied_head;
-    const bool adds_bias = shard.rank == 0 || !splits_inputs(site.linear);  // once in a sum
+    const bool tied = site.is_head() && config.tied_head;
+    const bool adds_bias = site.bias && (shard.rank == 0 || site.split != Split::inputs);  // once
     weights.projections.push_back(
-        {tied ? weights.embedding : matrix(name + ".weight", site.linear),
-         adds_bias ? vector(name + ".bias", shard.part(config, site.linear).rows) : Buffer<T>()});
+        {site, tied ? weights.embedding : matrix(name + ".weight", site),
+         adds_bias ? vector(name + ".bias", site.outputs, site.part().rows) : Buffer<T>()});
   }
-  for (Index layer = 0; layer < config.layers; ++layer) {
-    weights.norms.push_back({vector(norm_name(layer, "input_layernorm")),
-                             vector(norm_name(layer, "post_attention_layernorm")),
-                             vector(norm_name(layer, "self_attn.q_norm")),
-                             vector(norm_name(layer, "self_attn.k_norm"))});
+  for (const LayerInventory& parts : inventories(config, shard)) {
+    const Index layer = std::ssize(weights.layers);
+    const auto read_part = [&](const Inventory& listed, const std::string& input_norm) {
+      PartWeights<T> part{listed, norm(norm_name(layer, input_norm), config.hidden)};
+      for (const Values& own : listed.norms) {
+        part.norms[own.name] = norm(norm_name(layer, listed, own.name), own.width);
+      }
+      for (const Site& site : listed.sites) {
+        part.sites[site.name] = site.index;
+      }
+      part.rotations = share_rotations(weights.rotations, listed);
+      return part;
+    };
+    weights.layers.push_back({read_part(parts.mixer, config.layers[layer].mixer_norm),
+                              read_part(parts.mlp, config.layers[layer].mlp_norm)});
   }
   return weights;
 }
@@ -172,7 +200,7 @@ class Model {
   Model(B& backend, const ModelConfig& config, const TensorSource& source) {
     detail::check_config(config);
     weights_ = std::make_shared<const detail::ModelWeights<T>>(
-        detail::read_weights<T>(backend, config, detail::parts_of(source), detail::Shard(config)));
+        detail::read_weights<T>(backend, config, detail::parts_of(source)));
   }
 
   /// For the library's own use.

@@ -5,21 +5,34 @@
 #include <memory>
 #include <mutex>
 #include <numbers>
+#include <utility>
 #include <vector>
 
-#include "cohort/model/config.hpp"
+#include "cohort/core/config.hpp"
 
-namespace cohort::detail {
+namespace cohort {
 
-/// Radians per position, for each pair of a head. Frequencies and angles are rounded to float as
-/// transformers rounds them: models were trained with those angles, and far into a context the
-/// exact ones differ visibly.
-inline std::vector<float> rope_frequencies(const ModelConfig& config) {
-  const RopeConfig& rope = config.rope;
+struct RopeConfig {
+  enum class Scaling { none, linear, llama3 };
+
+  double theta = 10000;
+  Scaling scaling = Scaling::none;
+  double factor = 1;
+  double low_frequency_factor = 1;   ///< llama3 only
+  double high_frequency_factor = 4;  ///< llama3 only
+  Index original_context = 8192;     ///< llama3 only
+};
+
+namespace detail {
+
+/// Radians per position, for each pair of `size` values. Frequencies and angles are rounded to
+/// float as transformers rounds them: models were trained with those angles, and far into a context
+/// the exact ones differ visibly.
+inline std::vector<float> rope_frequencies(const RopeConfig& rope, Index size) {
   const auto factor = static_cast<float>(rope.factor);
   std::vector<float> frequencies;
-  for (Index i = 0; i < config.head_size; i += 2) {
-    const float exponent = static_cast<float>(i) / static_cast<float>(config.head_size);
+  for (Index i = 0; i < size; i += 2) {
+    const float exponent = static_cast<float>(i) / static_cast<float>(size);
     float frequency = 1 / static_cast<float>(std::pow(rope.theta, double{exponent}));
     if (rope.scaling == RopeConfig::Scaling::linear) {
       frequency /= factor;
@@ -44,9 +57,11 @@ inline std::vector<float> rope_frequencies(const ModelConfig& config) {
 template <class T>
 class RotationTable {
  public:
-  explicit RotationTable(const ModelConfig& config) : frequencies_(rope_frequencies(config)) {}
+  explicit RotationTable(std::vector<float> frequencies) : frequencies_(std::move(frequencies)) {}
 
-  /// [positions, head_size]
+  const std::vector<float>& frequencies() const { return frequencies_; }
+
+  /// [positions, 2 · frequencies]
   std::vector<T> at(const std::vector<Index>& positions) const {
     const Index width = 2 * std::ssize(frequencies_);
     std::vector<T> rotations;
@@ -79,4 +94,5 @@ class RotationTable {
   std::unique_ptr<std::mutex> mutex_ = std::make_unique<std::mutex>();
 };
 
-}  // namespace cohort::detail
+}  // namespace detail
+}  // namespace cohort

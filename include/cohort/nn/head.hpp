@@ -11,8 +11,9 @@
 #include <vector>
 
 #include "cohort/nn/head_jacobian.hpp"
-#include "cohort/nn/layer.hpp"
+#include "cohort/nn/part.hpp"
 #include "cohort/ops/sample.hpp"
+#include "cohort/ops/softcap.hpp"
 #include "cohort/ops/targets.hpp"
 
 namespace cohort::detail {
@@ -66,12 +67,10 @@ struct KnownPredictions {
   Matrix<T> jacobians;  // a row for every row, or empty where they are not wanted
 };
 
-/// Whether any of the rows belongs to an adapter that leaves the head alone.
+/// Whether one vector can stand for an adapter's row in backward (head_jacobian.hpp).
 template <class T>
-bool trains_through_frozen_head(const ModelConfig& config, const HeadPlan<T>& plan) {
-  return std::ranges::any_of(plan.adapters, [&](const AdapterRows<T>& range) {
-    return !layout_of(*range.adapter).adapts(head_site(config));
-  });
+bool has_plain_head(const ModelConfig& config, const AdapterRows<T>& range) {
+  return config.logit_softcap == 0 && !layout_of(*range.adapter).adapts_head();
 }
 
 template <class T>
@@ -83,17 +82,17 @@ class HeadPass {
       : model_(&model),
         vocabulary_(model.config().vocabulary),
         plan_(plan),
-        frozen_(plan.sources.size(), 1),
+        plain_(plan.sources.size(), softcap() == 0),
         inverse_temperatures_(upload(backend, plan.inverse_temperatures)),
         x_(std::move(x)),
-        linear_(backend, model, head_site(model.config()), plan_.adapters, x_.view()),
+        linear_(backend, weights_of(model).projections.back(), plan_.adapters, x_.view()),
         tiles_(backend, plan.rows(), divide_up(vocabulary_, ops::kVocabularyTile)),
         softmax_(backend, plan.rows()),
         logprobs_(backend, plan.rows()),
         entropies_(backend, plan.rows()) {
     for (const AdapterRows<T>& range : plan.adapters) {
-      if (layout_of(*range.adapter).adapts(head_site(model.config()))) {
-        std::fill_n(frozen_.begin() + range.first, range.rows, 0);
+      if (!has_plain_head(model.config(), range)) {
+        std::fill_n(plain_.begin() + range.first, range.rows, 0);
       }
     }
   }
@@ -108,8 +107,8 @@ class HeadPass {
   View<const T> entropies() const { return view(entropies_); }
   std::vector<AdapterRows<T>>& adapters() { return plan_.adapters; }
 
-  /// Whether one vector stands for a row in backward: it has one target, and no adapter here.
-  bool has_jacobian(Index row) const { return frozen_[row] != 0 && host_targets_[row] >= 0; }
+  /// Whether one vector stands for a row in backward: it has one target, and a plain head.
+  bool has_jacobian(Index row) const { return plain_[row] != 0 && host_targets_[row] >= 0; }
 
   /// Computes the log-probs of these tokens, holding one tile of logits at a time. A row with a
   /// list has the target −1. With the Jacobians, backward need not compute the logits again.
@@ -161,7 +160,7 @@ class HeadPass {
   template <Backend B>
   void hold_logits(B& backend) {
     logits_ = Matrix<T>(backend, x_.rows(), vocabulary_ + kRowGap);
-    linear_.forward(backend, x_.view(), logits());
+    compute_logits(backend, logits(), 0);
     sum_softmax(backend);
   }
 
@@ -317,16 +316,34 @@ class HeadPass {
   void backward_by_tiles(B& backend, View<const T> d_logprobs, View<const T> d_entropies,
                          View<const T> d_listed, Matrix<T>& d_x) {
     for_each_tile(backend, [&](MatrixView<T> logits, Index first) {
+      Matrix<T> capped;  // a copy, since the logits become their own gradient
+      if (softcap() > 0) {
+        capped = Matrix<T>(backend, logits.rows, logits.columns);
+        run(backend, ops::Fill<T>{capped.flat(), 0});
+        run(backend, ops::Add<T>{capped.view(), logits});
+      }
       run(backend, ops::SoftmaxBackward<T>{logits, first, view(targets_), inverses(),
                                            view(softmax_), d_logprobs, d_entropies});
       if (!d_listed.empty()) {
         run(backend, ops::ListedBackward<T>{logits, first, list_view(), inverses(), d_listed});
+      }
+      if (softcap() > 0) {
+        run(backend, ops::SoftcapBackward<T>{capped.view(), softcap(), logits});
       }
       linear_.backward(backend, logits, d_x.view(), first > 0, first);
     });
     linear_.finish_backward(backend, x_.view(), d_x.view());
   }
 
+  template <Backend B>
+  void compute_logits(B& backend, MatrixView<T> logits, Index first) {
+    linear_.forward(backend, x_.view(), logits, first);
+    if (softcap() > 0) {
+      run(backend, ops::Softcap<T>{logits, softcap(), logits});
+    }
+  }
+
+  double softcap() const { return model_->config().logit_softcap; }
   View<const T> inverses() const { return view(inverse_temperatures_); }
   MatrixView<T> logits() { return logits_.view().slice_columns(0, vocabulary_); }
   Index tile_width(Index first) const {
@@ -356,7 +373,7 @@ class HeadPass {
     Matrix<T> tile(backend, x_.rows(), ops::kVocabularyTile + kRowGap);
     for (Index first = 0; first < vocabulary_; first += ops::kVocabularyTile) {
       const MatrixView<T> logits = tile.view().slice_columns(0, tile_width(first));
-      linear_.forward(backend, x_.view(), logits, first);
+      compute_logits(backend, logits, first);
       f(logits, first);
     }
   }
@@ -364,7 +381,7 @@ class HeadPass {
   const Model<T>* model_;
   Index vocabulary_;
   HeadPlan<T> plan_;
-  std::vector<std::uint8_t> frozen_;  // by row: whether its adapter leaves the head alone
+  std::vector<std::uint8_t> plain_;  // by row: whether it has no adapter here, and no softcap
   std::vector<Token> host_targets_;
   Buffer<T> inverse_temperatures_;
   Matrix<T> x_;  // [rows, hidden]

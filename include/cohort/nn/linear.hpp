@@ -41,18 +41,14 @@ void add_adapter_rows(std::vector<AdapterRows<T>>& ranges, const Adapter<T>* ada
 template <class T>
 class LinearPass {
  public:
-  LinearPass() = default;
-
-  /// Computes scale · x·A for each adapter. `adapters` must outlive this.
+  /// Computes scale · x·A for each adapter. The projection and `adapters` must outlive this.
   template <Backend B>
-  LinearPass(B& backend, const Model<T>& model, Site site,
+  LinearPass(B& backend, const Projection<T>& projection,
              const std::vector<AdapterRows<T>>& adapters, MatrixView<const T> x)
-      : projection_(&weights_of(model).projections[site.index()]),
-        site_(site),
-        part_(weights_of(model).shard.part(model.config(), site.linear)) {
+      : projection_(&projection), part_(projection.site.part()) {
     std::vector<ops::LoraSegment<T>> segments;
     for (const AdapterRows<T>& range : adapters) {
-      if (layout_of(*range.adapter).adapts(site)) {
+      if (layout_of(*range.adapter).adapts(projection.site)) {
         Branch branch{&range, Matrix<T>(backend, range.rows, range.adapter->config().rank), {}};
         segments.push_back({range.of(x), parameters(branch).a, branch.inner.view(), scale(branch)});
         branches_.push_back(std::move(branch));
@@ -60,6 +56,8 @@ class LinearPass {
     }
     run(backend, ops::LoraDown<T>{segments});
   }
+
+  Index outputs() const { return part_.rows.count; }
 
   /// Writes the outputs from `first` on.
   template <Backend B>
@@ -123,7 +121,7 @@ class LinearPass {
 
   template <class U>
   LoraPair<U> own_part(const Branch& branch, View<U> values) const {
-    const LoraPair<U> whole = layout_of(*branch.range->adapter).pair(values, site_);
+    const LoraPair<U> whole = layout_of(*branch.range->adapter).pair(values, projection_->site);
     return {whole.a.slice_rows(part_.columns.first, part_.columns.count),
             whole.b.slice_columns(part_.rows.first, part_.rows.count)};
   }
@@ -136,9 +134,8 @@ class LinearPass {
     return own_part(branch, branch.range->gradient);
   }
 
-  const Projection<T>* projection_ = nullptr;
-  Site site_{};
-  TensorPart part_{};
+  const Projection<T>* projection_;
+  TensorPart part_;
   std::vector<Branch> branches_;
 };
 

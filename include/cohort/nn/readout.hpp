@@ -2,10 +2,8 @@
 // rows that predict a token.
 #pragma once
 
-#include <vector>
-
 #include "cohort/nn/head.hpp"
-#include "cohort/nn/mlp.hpp"
+#include "cohort/nn/residual.hpp"
 
 namespace cohort::detail {
 
@@ -16,28 +14,30 @@ class ReadoutPass {
   template <Backend B>
   ReadoutPass(B& backend, const Model<T>& model, const HeadPlan<T>& plan,
               MatrixView<const T> hidden)
-      : model_(&model), plan_(&plan), mlp_(model, plan.adapters, model.config().layers - 1) {
+      : model_(&model),
+        plan_(&plan),
+        mlp_(mlp_pass(model, std::ssize(model.config().layers) - 1, plan.adapters)) {
     mlp_.input = gather(backend, hidden, upload(backend, plan.sources));
-    output_ = mlp_.forward(backend);
+    mlp_.prepare(backend);
+    output_ = mlp_.finish(backend);
   }
 
   template <Backend B>
   HeadPass<T> head(B& backend) const {
-    return {backend, *model_, *plan_,
-            normalise(backend, *model_, output_, weights_of(*model_).final_norm)};
+    return {backend, *model_, *plan_, weights_of(*model_).final_norm.forward(backend, output_)};
   }
 
   /// Turns `gradient` from that of the head's rows into that of their sources.
   template <Backend B>
   void backward(B& backend, Matrix<T>& gradient) {
-    normalise_backward(backend, *model_, output_, weights_of(*model_).final_norm, gradient);
+    weights_of(*model_).final_norm.backward(backend, output_, gradient);
     mlp_.backward(backend, gradient);
   }
 
  private:
   const Model<T>* model_;
   const HeadPlan<T>* plan_;
-  MlpPass<T> mlp_;
+  ResidualPass<T, MlpSpec> mlp_;
   Matrix<T> output_;
 };
 

@@ -21,6 +21,11 @@ struct RowPlan {
 
   Index rows() const { return std::ssize(tokens); }
 
+  /// The slot of the token before a row's, which must not be at position 0. In a tree it is a row.
+  Index slot_before(Index row) const {
+    return slots[spans[row_spans[row]].first_slot + positions[row] - 1];
+  }
+
   /// Adds the last tokens of a sequence, whose positions from 0 on have the slots of `path`.
   void add_span(const Adapter<T>* adapter, View<const Token> last, View<const Index> path,
                 Index subtree_end = 0) {
@@ -41,22 +46,25 @@ struct RowPlan {
 template <class T>
 struct TokenRows {
   Buffer<Token> tokens;
-  Buffer<T> rotations;
   Buffer<Index> own_slots;
   Buffer<Index> row_spans;
   Buffer<ops::AttentionSpan> spans;
   Buffer<Index> slots;
   std::vector<AdapterRows<T>> adapters;
+  std::vector<Buffer<T>> rotations;  // from each of the model's tables
 
   template <Backend B>
   TokenRows(B& backend, const Model<T>& model, const RowPlan<T>& plan)
       : tokens(upload(backend, plan.tokens)),
-        rotations(upload(backend, weights_of(model).rotations.at(plan.positions))),
         own_slots(upload(backend, plan.own_slots)),
         row_spans(upload(backend, plan.row_spans)),
         spans(upload(backend, plan.spans)),
         slots(upload(backend, plan.slots)),
-        adapters(plan.adapters) {}
+        adapters(plan.adapters) {
+    for (const RotationTable<T>& table : weights_of(model).rotations) {
+      rotations.push_back(upload(backend, table.at(plan.positions)));
+    }
+  }
 
   Index size() const { return tokens.size(); }
 };

@@ -146,14 +146,14 @@ class BatchingSampler {
   void attach_roots() {
     for (Generation& generation : active_) {
       const Request<T>& request = *generation.request;
-      const Index root = store_->root_for(request.adapter, keeps(request));
+      const detail::Root root = store_->root_for(request.adapter, keeps(request));
       if (std::exchange(generation.root, root) != root) {
         store_->trie.release(generation.path);
       }
     }
     store_->drop_expired();
     detail::sort_stably(active_,
-                        [](const Generation& a, const Generation& b) { return a.root < b.root; });
+                        [](const Generation& a, const Generation& b) { return a.root > b.root; });
   }
 
   // A sequence may follow slots that another fills in this same pass: every block stores all its
@@ -164,7 +164,7 @@ class BatchingSampler {
     Index prefill = options_.prefill_tokens;
     for (Generation& generation : active_) {
       const std::vector<Token>& tokens = generation.tokens;
-      std::vector<Index>& path = generation.path;
+      std::vector<detail::Slot>& path = generation.path;
       const bool starts = path.empty() && generation.completion.tokens.empty();
       while (path.size() < tokens.size() &&
              store_->trie.follow(generation.root, path, tokens[path.size()])) {
@@ -188,7 +188,7 @@ class BatchingSampler {
     }
     if (plan.rows() > 0) {
       store_->cache.reserve(*backend_, model(), store_->trie.slots(), options_.cache_tokens);
-      const Buffer<Index> records = store_->kept.renew(*backend_, plan.own_slots, kept);
+      const Buffer<detail::Record> records = store_->kept.renew(*backend_, plan.own_slots, kept);
       const auto compute = [&] {
         store_->cache.compute(*backend_, model(), plan, store_->kept, view(records));
       };

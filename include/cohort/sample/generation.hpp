@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "cohort/cache/slot_trie.hpp"
 #include "cohort/sample/check.hpp"
 
 namespace cohort::detail {
@@ -18,8 +19,8 @@ class Generation {
   std::shared_ptr<const Request<T>> request;
   Completion completion;
   std::vector<Token> tokens;  // prompt and reply
-  std::vector<Index> path;    // the slots of the first tokens, as far as they are computed
-  Index root = 0;             // what the path hangs from
+  std::vector<Slot> path;     // the slots of the first tokens, as far as they are computed
+  Root root{};                // what the path hangs from
   bool finished = false;
 
   Generation(std::shared_ptr<const Request<T>> given, Index ticket, Index sample)

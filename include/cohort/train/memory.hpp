@@ -33,18 +33,15 @@ struct MemoryPlan {
 /// The bytes of a token in the KV cache, on the rank that has the most.
 template <class T = float>
 Index cache_token_bytes(const ModelConfig& config, Index tensor_parallel = 1) {
-  return Index{sizeof(T)} *
-         detail::cached_values(config, detail::Shard(config, 0, tensor_parallel));
+  return Index{sizeof(T)} * detail::cached_values(config, {0, tensor_parallel});
 }
 
 /// The bytes of the frozen matrices in the config's mode, on the rank that has the most.
 inline Index weight_bytes(const ModelConfig& config, Index stored_bytes = 2,
                           Index tensor_parallel = 1) {
-  const detail::Shard shard(config, 0, tensor_parallel);
   Index count = config.tied_head ? 0 : config.vocabulary * config.hidden;
-  for (const detail::Site site : detail::sites_of(config)) {
-    const detail::TensorPart part = shard.part(config, site.linear);
-    count += part.rows.count * part.columns.count;
+  for (const detail::Site& site : detail::sites_of(config, {0, tensor_parallel})) {
+    count += site.part().rows.count * site.part().columns.count;
   }
   constexpr Index kBlock = Int8Blocks::kBlock;
   return config.mode == ModelMode::int8   ? count * (kBlock + Index{sizeof(f16)}) / kBlock
@@ -75,27 +72,41 @@ struct MemoryUse {
   Index fixed = job.other_bytes + weight_bytes(config, job.stored_bytes, job.tensor_parallel) +
                 4 * LoraLayout(config, job.lora).size * Index{sizeof(T)};
 
+  Index token_bytes = cache_token_bytes<T>(config, job.tensor_parallel);
+  Index row = widest_row();
+
+  // Each block's input and its adapters' inner values.
+  Index row_inputs = std::ssize(config.layers) * config.hidden +
+                     (std::ssize(sites_of(config)) - 1) * job.lora.rank;
+
+  // The most values that a token needs while one block, or the head, works on it.
+  Index widest_row() const {
+    const Index tiles = config.logit_softcap > 0 ? 2 : 1;
+    const Index head = 2 * config.hidden + tiles * ops::kVocabularyTile + config.vocabulary / 256;
+    Index widest = 0;
+    for (const LayerInventory& layer : inventories(config, {0, job.tensor_parallel})) {
+      widest = std::max(widest, block_values(config, layer) + layer.mixer.scratch +
+                                    std::max(layer.mlp.scratch, head));
+    }
+    return widest + 4 * config.hidden;
+  }
+
   Index rows(Index micro_batch) const {
     return std::max(micro_batch, longest) + (job.pairs ? longest : 0);
   }
 
-  // Each block's input and its adapters' inner values, in a micro-batch that is computed again.
+  // Of a micro-batch that is computed again.
   Index inputs(Index micro_batch) const {
-    return rows(micro_batch) * config.layers * (config.hidden + kBlockLinears * job.lora.rank) *
-           Index{sizeof(T)};
+    return rows(micro_batch) * row_inputs * Index{sizeof(T)};
   }
 
   Index total(Index micro_batch, Index sequences, Index cache_tokens) const {
-    const Shard shard(config, 0, job.tensor_parallel);
-    const Index head = 2 * config.hidden + ops::kVocabularyTile + config.vocabulary / 256;
-    const Index row = block_values(config, shard) + 4 * config.hidden + 2 * config.head_size +
-                      std::max(2 * shard.columns.count, head);
     const Index work = std::max(rows(micro_batch) * row,
                                 prefill(micro_batch) * row + sequences * (row + config.vocabulary));
     // Loading holds the embeddings twice more, as read and as converted.
     const Index loading = config.vocabulary * config.hidden * (job.stored_bytes + 2);
     return fixed + std::max(loading, work * Index{sizeof(T)} + inputs(micro_batch) +
-                                         cache_tokens * cache_token_bytes<T>(config, shard.ranks));
+                                         cache_tokens * token_bytes);
   }
 
   static Index prefill(Index micro_batch) {
@@ -121,7 +132,7 @@ MemoryPlan plan_memory(Index bytes, const ModelConfig& config, const MemoryJob& 
         {"rollout_tokens", job.rollout_tokens, 0, kMost},
         {"micro_batch_tokens", job.micro_batch_tokens, 0, kMost},
         {"stored_bytes", job.stored_bytes, 1, 4},
-        {"tensor_parallel", job.tensor_parallel, 1, config.heads},
+        {"tensor_parallel", job.tensor_parallel, 1, kMost},
         {"other_bytes", job.other_bytes, 0, kMost * kMegabyte}}) {
     require(value >= least && value <= most, "memory budget: ", name, " is ", value,
             "; it must be ", least, " to ", most);

@@ -79,7 +79,9 @@ class TreePass {
       }
     }
     const bool with_jacobians = options.for_backward && !options.entropy_gradient &&
-                                trains_through_frozen_head(model_.config(), tree_.head);
+                                std::ranges::any_of(tree_.head.adapters, [&](const auto& range) {
+                                  return has_plain_head(model_.config(), range);
+                                });
     const std::optional<KeptPlaces> places = store != nullptr && tree_.lists.values().empty()
                                                  ? store->find(model_, tree_.rows)
                                                  : std::nullopt;
@@ -150,7 +152,7 @@ class TreePass {
     readout_->backward(backend, gradient);
     readout_.reset();
     gradient = ungather(backend, std::as_const(gradient).view(), tree_.head.sources, rows_.size());
-    for (Index layer = model_.config().layers; layer-- > 0;) {
+    for (Index layer = std::ssize(model_.config().layers); layer-- > 0;) {
       take_block(backend, layer).backward(backend, gradient);
     }
     for (Adapter<T>* adapter : in_order_) {
@@ -170,15 +172,19 @@ class TreePass {
   Matrix<T> decode(B& backend, const ForwardOptions& options) {
     const ModelConfig& config = model_.config();
     // Ranks must agree on which blocks they compute again, so each goes by the first one's size.
-    const Shard first(config, 0, weights_of(model_).shard.ranks);
-    const Index block_bytes = rows_.size() * block_values(config, first) * Index{sizeof(T)};
+    const auto layers = inventories(config, {0, weights_of(model_).shard.ranks});
+    std::vector<Index> bytes_from(layers.size() + 1);  // of each block and those after it
+    for (Index layer = std::ssize(layers); layer-- > 0;) {
+      const Index row_bytes = block_values(config, layers[layer]) * Index{sizeof(T)};
+      bytes_from[layer] = bytes_from[layer + 1] + rows_.size() * row_bytes;
+    }
     Matrix<T> hidden = embed(backend, model_, rows_);
-    for (Index layer = 0; layer < config.layers && rows_.size() > 0; ++layer) {
+    for (Index layer = 0; layer < std::ssize(config.layers) && rows_.size() > 0; ++layer) {
       BlockPass<T> block(model_, rows_, layer, std::move(hidden));
       hidden = block.forward(backend);
       if (options.for_backward) {
         // The last blocks are the ones to keep: backward frees them before it recomputes any.
-        if ((config.layers - layer) * block_bytes > options.activation_bytes) {
+        if (bytes_from[layer] > options.activation_bytes) {
           block.forget();
         }
         blocks_.push_back(std::move(block));
@@ -225,7 +231,7 @@ class TreePass {
   BlockPass<T> take_block(B& backend, Index layer) {
     if (store_ != nullptr) {
       return store_->kept.restore(backend, model_, rows_, layer, view(records_),
-                                  store_->cache.block(layer), slots_);
+                                  store_->cache.state(layer), slots_);
     }
     BlockPass<T> block = std::move(blocks_.back());
     blocks_.pop_back();
@@ -255,8 +261,8 @@ class TreePass {
   std::vector<Adapter<T>*> in_order_;  // of their first rows, which is the same on every rank
   std::vector<BlockPass<T>> blocks_;
   const TokenStore<T>* store_ = nullptr;  // stands for the blocks where it has the rows
-  Buffer<Index> slots_;                   // each row's there
-  Buffer<Index> records_;
+  Buffer<Slot> slots_;                    // each row's there
+  Buffer<Record> records_;
   std::optional<ReadoutPass<T>> readout_;
   std::optional<HeadPass<T>> head_;
   Buffer<T> logprobs_;
