@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "cohort/core/ascii.hpp"
+
 namespace cohort {
 namespace detail {
 
@@ -46,13 +48,8 @@ inline std::string printable(std::string_view text) {
 
 /// One line of JSON with those characters as escapes, so that it reads back to the same value.
 inline std::string printable_json(std::string_view json) {
-  return detail::replace_controls(json, [](std::uint32_t code) {
-    std::string escape = "\\u";
-    for (int shift = 12; shift >= 0; shift -= 4) {
-      escape += "0123456789abcdef"[(code >> shift) & 15];
-    }
-    return escape;
-  });
+  return detail::replace_controls(
+      json, [](std::uint32_t code) { return detail::hex(code, 4).insert(0, "\\u"); });
 }
 
 }  // namespace cohort

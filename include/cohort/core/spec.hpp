@@ -1,7 +1,6 @@
 // Reads `name` or `name:key=value,…`, by which a file or a flag chooses an algorithm.
 #pragma once
 
-#include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <map>
@@ -12,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "cohort/core/ascii.hpp"
 #include "cohort/core/config.hpp"
 #include "cohort/core/error.hpp"
 
@@ -38,7 +38,7 @@ Value choose(std::string_view what, std::string_view name, const Choices<Value>&
 class Spec {
  public:
   explicit Spec(std::string_view text)
-      : text_(text), name_(strip(text.substr(0, text.find(':')))) {}
+      : text_(text), name_(detail::trim_blanks(text.substr(0, text.find(':')))) {}
 
   const std::string& text() const { return text_; }
   const std::string& name() const { return name_; }
@@ -94,20 +94,15 @@ class Spec {
   }
 
  private:
-  static std::string strip(std::string_view text) {
-    text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
-    return std::string(text.substr(0, text.find_last_not_of(' ') + 1));
-  }
-
   std::map<std::string, std::string>& unread() {
     const std::string rest = taken_ ? "" : take_rest();
     for (std::size_t first = 0; first < rest.size();) {
       const std::string item = rest.substr(first, rest.find(',', first) - first);
       const std::size_t equals = item.find('=');
       require(equals != std::string::npos, name_, ": '", item, "' is not key=value");
-      const std::string key = strip(item.substr(0, equals));
-      require(unread_.emplace(key, strip(item.substr(equals + 1))).second, name_, ": ", key,
-              " is given twice");
+      const std::string key(detail::trim_blanks(item.substr(0, equals)));
+      require(unread_.emplace(key, detail::trim_blanks(item.substr(equals + 1))).second, name_,
+              ": ", key, " is given twice");
       first += item.size() + 1;
     }
     return unread_;

@@ -56,9 +56,10 @@ bool nests_objects(const Value& value, int depth = 2) {
 }
 
 /// Parsing in order takes quadratic time in an object's keys, so a wider one stays sorted.
+inline constexpr Index kMostKeysInOrder = 4096;
+
 inline bool fits_in_order(const Json& value) {
-  constexpr std::size_t kMostKeys = 4096;
-  return !value.is_structured() || ((value.is_array() || value.size() <= kMostKeys) &&
+  return !value.is_structured() || ((value.is_array() || std::ssize(value) <= kMostKeysInOrder) &&
                                     std::all_of(value.begin(), value.end(), fits_in_order));
 }
 

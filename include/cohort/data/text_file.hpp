@@ -1,64 +1,97 @@
-// Reads a text file as people save it, and gives UTF-8.
+// Turns the bytes of a text file, as people save it, into UTF-8.
 #pragma once
 
+#include <iconv.h>
+
 #include <algorithm>
+#include <cerrno>
+#include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 
 #include "cohort/core/error.hpp"
 #include "cohort/core/file.hpp"
-#include "cohort/text/unicode.hpp"
 
 namespace cohort {
 namespace detail {
 
-/// Moves the whole characters at the start of `bytes` to the end of `text`, as UTF-8. Returns false
-/// at a broken one.
-inline bool decode_utf16(std::string_view& bytes, bool big_endian, std::string& text) {
-  const auto unit = [&](std::size_t at) {
-    return static_cast<unsigned char>(bytes[at + (big_endian ? 0 : 1)]) << 8 |
-           static_cast<unsigned char>(bytes[at + (big_endian ? 1 : 0)]);
-  };
-  while (bytes.size() >= 2) {
-    const int lead = unit(0);
-    const bool is_pair = lead >= 0xD800 && lead < 0xE000;
-    if (is_pair && bytes.size() < 4) {
-      break;
-    }
-    if (is_pair && (lead >= 0xDC00 || unit(2) < 0xDC00 || unit(2) >= 0xE000)) {
-      return false;
-    }
-    append_character(text, is_pair ? 0x10000 + ((lead - 0xD800) << 10) + (unit(2) - 0xDC00) : lead);
-    bytes.remove_prefix(is_pair ? 4 : 2);
-  }
-  return true;
-}
+inline constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
-/// The text of a file's bytes, as `read_text_file` gives it. `what` names them in errors.
-inline std::string decode_text(std::string bytes, std::string_view what) {
-  std::string text;
-  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
-    std::string_view rest = std::string_view(bytes).substr(2);
-    if (!decode_utf16(rest, bytes[0] == '\xFE', text) || !rest.empty()) {
-      fail(what, ", line ", std::count(text.begin(), text.end(), '\n') + 1,
-           ": not valid UTF-16; save the file as UTF-8");
+/// Gives UTF-8 with LF line ends, piece by piece. UTF-8 itself is not checked here.
+class TextDecoder {
+ public:
+  /// A byte-order mark at the start of `bytes` overrules `encoding`, and is removed.
+  TextDecoder(std::string& bytes, std::string name, std::string encoding = "UTF-8")
+      : name_(std::move(name)), encoding_(std::move(encoding)) {
+    if (bytes.starts_with(kByteOrderMark)) {
+      bytes.erase(0, kByteOrderMark.size());
+      encoding_ = "UTF-8";
+    } else if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
+      encoding_ = "UTF-16";  // iconv reads this mark
     }
-  } else {
-    text = std::move(bytes);
-    text.erase(0, text.starts_with("\xEF\xBB\xBF") ? 3 : 0);
+    if (encoding_ != "UTF-8") {
+      iconv_t converter = iconv_open("UTF-8", encoding_.c_str());
+      require(reinterpret_cast<std::intptr_t>(converter) != -1, name_, ": this system cannot read ",
+              encoding_, "; save the file as UTF-8");
+      converter_.reset(converter);
+    }
   }
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    text[i] = text[i] == '\r' && text[i + 1] != '\n' ? '\n' : text[i];
+
+  /// Moves the whole characters of `bytes` to the end of `text`, which starts on `line`.
+  void decode(std::string& bytes, bool is_last, std::string& text, Index line) {
+    if (!converter_) {
+      append(std::exchange(bytes, {}), text);
+      return;
+    }
+    std::string piece(3 * bytes.size(), '\0');  // no byte gives more
+    char* from = bytes.data();
+    char* to = piece.data();
+    std::size_t left = bytes.size();
+    std::size_t room = piece.size();
+    iconv(converter_.get(), &from, &left, &to, &room);
+    const bool broken = left > 0 && (errno != EINVAL || is_last);
+    append({piece.data(), to}, text);
+    if (broken) {
+      fail(name_, ", line ", line + std::ranges::count(text, '\n'), ": not valid ", encoding_,
+           "; save the file as UTF-8");
+    }
+    bytes.erase(0, bytes.size() - left);
   }
+
+ private:
+  /// CRLF and CR become LF, even where a piece ends between the two.
+  void append(std::string_view piece, std::string& text) {
+    while (!piece.empty()) {
+      piece.remove_prefix(after_return_ && piece[0] == '\n' ? 1 : 0);
+      const std::size_t end = std::min(piece.find('\r'), piece.size());
+      after_return_ = end < piece.size();
+      text.append(piece.substr(0, end)).append(after_return_ ? 1 : 0, '\n');
+      piece.remove_prefix(after_return_ ? end + 1 : end);
+    }
+  }
+
+  std::string name_;
+  std::string encoding_;
+  std::unique_ptr<std::remove_pointer_t<iconv_t>, int (*)(iconv_t)> converter_{nullptr,
+                                                                               iconv_close};
+  bool after_return_ = false;
+};
+
+/// The text of all of a file's bytes. `what` names them in errors.
+inline std::string decode_text(std::string bytes, const std::string& what) {
+  std::string text;
+  TextDecoder(bytes, what).decode(bytes, true, text, 1);
   return text;
 }
 
 }  // namespace detail
 
 /// The text of a file of up to `most_bytes`, in UTF-8 or, with a byte-order mark, UTF-16. The mark
-/// is removed, and a carriage return that ends a line alone becomes a line feed.
+/// is removed, and each line ends in a line feed.
 inline std::string read_text_file(const std::filesystem::path& path, Index most_bytes) {
   return detail::decode_text(read_file(path, most_bytes), path.string());
 }

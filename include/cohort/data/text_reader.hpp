@@ -17,26 +17,7 @@ class TextReader {
  public:
   /// A byte-order mark overrules `encoding`, which is "utf-8" or "windows-1252".
   explicit TextReader(const std::filesystem::path& path, std::string_view encoding = "utf-8")
-      : file_(path), name_(path.string()) {
-    const std::string key = column_key(encoding);
-    const bool windows = is_among(key, {"windows_1252", "cp1252"});
-    require(windows || is_among(key, {"utf_8", "utf8"}), "unknown encoding '", encoding,
-            "'; choose from utf-8, windows-1252");
-    while (raw_.size() < 4 && read_more()) {
-    }
-    require(!raw_.starts_with(std::string_view("\xFF\xFE\0\0", 4)), name_,
-            ", line 1: this is UTF-32; save it as UTF-8");
-    if (raw_.starts_with("\xFF\xFE") || raw_.starts_with("\xFE\xFF")) {
-      encoding_ = raw_[0] == '\xFE' ? Encoding::utf16_big : Encoding::utf16_little;
-      raw_.erase(0, 2);
-    } else if (raw_.starts_with(kByteOrderMark)) {
-      raw_.erase(0, kByteOrderMark.size());
-    } else if (windows) {
-      encoding_ = Encoding::windows1252;
-    }
-  }
-
-  static constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+      : file_(path), name_(path.string()), decoder_(start(encoding)) {}
 
   /// The line of the next character.
   Index line() const { return line_; }
@@ -50,7 +31,7 @@ class TextReader {
       text_.erase(0, at_);
       at_ = 0;
       ended_ = raw_.size() < 4 && !read_more();
-      decode();
+      decoder_.decode(raw_, ended_, text_, line_);
     }
     return std::string_view(text_).substr(at_);
   }
@@ -119,7 +100,7 @@ class TextReader {
       if (character.code <= 0) {
         fail(where(line),
              character.code == 0
-                 ? ": there is a NUL byte, as in UTF-16 with no byte-order mark; save it as UTF-8"
+                 ? ": there is a NUL byte, as in UTF-32 or unmarked UTF-16; save it as UTF-8"
                  : ": not valid UTF-8; save the file as UTF-8, or set encoding to windows-1252 "
                    "if it is in that");
       }
@@ -128,7 +109,15 @@ class TextReader {
   }
 
  private:
-  enum class Encoding { utf8, utf16_little, utf16_big, windows1252 };
+  TextDecoder start(std::string_view encoding) {
+    const std::string key = column_key(encoding);
+    const bool windows = is_among(key, {"windows_1252", "cp1252"});
+    require(windows || is_among(key, {"utf_8", "utf8"}), "unknown encoding '", encoding,
+            "'; choose from utf-8, windows-1252");
+    while (raw_.size() < 4 && read_more()) {
+    }
+    return {raw_, name_, windows ? "WINDOWS-1252" : "UTF-8"};
+  }
 
   bool read_more() {
     constexpr Index kBlock = Index{1} << 16;
@@ -138,48 +127,14 @@ class TextReader {
     return raw_.size() > kept;
   }
 
-  /// Moves the whole characters of `raw_` to `text_`.
-  void decode() {
-    std::string decoded;
-    std::string_view rest;
-    bool valid = true;
-    if (encoding_ == Encoding::windows1252) {
-      constexpr std::u16string_view kFrom80 = u"€\x81‚ƒ„…†‡ˆ‰Š‹Œ\x8DŽ\x8F\x90‘’“”•–—˜™š›œ\x9DžŸ";
-      for (const unsigned char byte : raw_) {
-        append_character(decoded, byte >= 0x80 && byte < 0xA0 ? kFrom80[byte - 0x80] : byte);
-      }
-    } else if (encoding_ != Encoding::utf8) {
-      rest = raw_;
-      valid = decode_utf16(rest, encoding_ == Encoding::utf16_big, decoded);
-    }
-    append(encoding_ == Encoding::utf8 ? raw_ : decoded);
-    if (!valid || (ended_ && !rest.empty())) {
-      fail(where(line_ + std::count(text_.begin(), text_.end(), '\n')),
-           ": not valid UTF-16; save the file as UTF-8");
-    }
-    raw_.erase(0, raw_.size() - rest.size());
-  }
-
-  /// CRLF and CR become LF, even where a piece ends between the two.
-  void append(std::string_view piece) {
-    while (!piece.empty()) {
-      piece.remove_prefix(after_return_ && piece[0] == '\n' ? 1 : 0);
-      const std::size_t end = std::min(piece.find('\r'), piece.size());
-      after_return_ = end < piece.size();
-      text_.append(piece.substr(0, end)).append(after_return_ ? 1 : 0, '\n');
-      piece.remove_prefix(after_return_ ? end + 1 : end);
-    }
-  }
-
   File file_;
   std::string name_;
-  Encoding encoding_ = Encoding::utf8;
-  std::string raw_;   // read, and not yet decoded
+  std::string raw_;  // read, and not yet decoded
+  TextDecoder decoder_;
   std::string text_;  // decoded, and unread from at_ on
   std::size_t at_ = 0;
   Index line_ = 1;
   bool ended_ = false;
-  bool after_return_ = false;
 };
 
 }  // namespace cohort::detail

@@ -9,6 +9,7 @@
 #include <string>
 #include <string_view>
 
+#include "cohort/core/ascii.hpp"
 #include "cohort/core/file.hpp"
 
 namespace cohort {
@@ -36,10 +37,9 @@ class Digest {
     std::array<unsigned char, EVP_MAX_MD_SIZE> bytes{};
     unsigned size = 0;
     EVP_DigestFinal(context_.get(), bytes.data(), &size);
-    constexpr std::string_view kDigits = "0123456789abcdef";
     std::string digits;
     for (unsigned i = 0; i < size; ++i) {
-      digits += {kDigits[bytes[i] >> 4], kDigits[bytes[i] & 15]};
+      digits += hex(bytes[i], 2);
     }
     return digits;
   }

@@ -5,8 +5,8 @@
 // number of rows. Each row then has one of JSON for its small fields, and one for each array.
 #pragma once
 
-#include <array>
 #include <bit>
+#include <boost/crc.hpp>
 #include <cstdint>
 #include <cstring>
 #include <string>
@@ -22,28 +22,17 @@ static_assert(std::endian::native == std::endian::little, "the format is little-
 
 inline constexpr std::string_view kExperienceMagic = "COHORTXP";
 
-/// The CRC-32 of zlib and PNG, continued from `crc`.
-inline std::uint32_t crc32(std::uint32_t crc, std::string_view bytes) {
-  static constexpr auto kTable = [] {
-    std::array<std::uint32_t, 256> table{};
-    for (std::uint32_t byte = 0; byte < table.size(); ++byte) {
-      table[byte] = byte;
-      for (int bit = 0; bit < 8; ++bit) {
-        table[byte] = (table[byte] >> 1) ^ ((table[byte] & 1) != 0 ? 0xEDB88320U : 0);
-      }
-    }
-    return table;
-  }();
-  crc = ~crc;
-  for (const char byte : bytes) {
-    crc = (crc >> 8) ^ kTable[(crc ^ static_cast<unsigned char>(byte)) & 0xFF];
-  }
-  return ~crc;
-}
-
 template <class T>
 std::string_view bytes_of(const T* values, std::size_t count = 1) {
   return {reinterpret_cast<const char*>(values), count * sizeof(T)};
+}
+
+/// Adds a block's count and bytes to the CRC-32 of zlib and PNG, and returns that so far.
+inline std::uint32_t add_block(boost::crc_32_type& crc, std::string_view bytes) {
+  const std::uint64_t size = bytes.size();
+  crc.process_bytes(&size, sizeof(size));
+  crc.process_bytes(bytes.data(), bytes.size());
+  return crc.checksum();
 }
 
 /// Calls `visit(name, array)` for each array of a row, in the order of the format.
@@ -59,13 +48,13 @@ void visit_arrays(Row& row, Visit visit) {
 /// Gives the file's bytes to `out.write`, piece by piece.
 template <class Writer>
 void write_binary_experiences(Writer& out, const std::vector<Experience>& rows) {
-  std::uint32_t crc = 0;
+  boost::crc_32_type crc;
   const auto block = [&](std::string_view bytes) {
     const std::uint64_t size = bytes.size();
-    crc = crc32(crc32(crc, bytes_of(&size)), bytes);
+    const std::uint32_t sum = add_block(crc, bytes);
     out.write(bytes_of(&size));
     out.write(bytes);
-    out.write(bytes_of(&crc));
+    out.write(bytes_of(&sum));
   };
   const auto version = static_cast<std::uint32_t>(kExperienceVersion);
   const Index count = std::ssize(rows);
@@ -98,8 +87,7 @@ class BlockReader {
   void block(std::vector<T>& values, std::string_view what) {
     const auto size = number<std::uint64_t>(what);
     const std::string_view bytes = take(size, what);
-    crc_ = crc32(crc32(crc_, bytes_of(&size)), bytes);
-    require(number<std::uint32_t>(what) == crc_ && size % sizeof(T) == 0, what,
+    require(number<std::uint32_t>(what) == add_block(crc_, bytes) && size % sizeof(T) == 0, what,
             " is damaged: its checksum or size is wrong");
     values.resize(size / sizeof(T));
     bytes.copy(reinterpret_cast<char*>(values.data()), size);
@@ -115,7 +103,7 @@ class BlockReader {
   }
 
   std::string_view rest_;
-  std::uint32_t crc_ = 0;
+  boost::crc_32_type crc_;
 };
 
 /// `bytes` start with the magic word. Errors start with `file`.

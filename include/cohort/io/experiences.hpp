@@ -46,13 +46,13 @@ inline std::vector<Experience> read_experiences(const std::filesystem::path& pat
   std::vector<Experience> rows;
   Index number = 1;
   for (std::size_t at = 0; at < text.size(); ++number) {
-    const std::size_t end = std::min(text.find_first_of("\r\n", at), text.size());
+    const std::size_t end = std::min(text.find('\n', at), text.size());
     const std::string_view line = text.substr(at, end - at);
     if (line.find_first_not_of(" \t") != std::string_view::npos) {
       rows.push_back(
           from_json_line(line, concat(path.string(), ", line ", number), std::ssize(rows)));
     }
-    at = end + (text.substr(end).starts_with("\r\n") ? 2 : 1);
+    at = end + 1;
   }
   return rows;
 }

@@ -27,7 +27,7 @@ class RemoteSampler {
 
   /// Waits for the server, as long as the retries last.
   RemoteSampler(const ModelConfig& model, const RemoteOptions& options)
-      : server_(protocol_for(model, options)), http_(options) {
+      : server_(protocol_for(model, options)) {
     server_->connect();
   }
 
@@ -113,7 +113,7 @@ class RemoteSampler {
     bool adapted = false;
     bool sent = false;
     Index failures = 0;
-    Clock::time_point not_before{};
+    std::chrono::time_point<Clock, std::chrono::duration<double>> not_before{};
   };
 
   struct Loaded {
@@ -163,17 +163,19 @@ class RemoteSampler {
     for (auto entry = jobs_.begin(); entry != jobs_.end() && places > 0; ++entry, --places) {
       Job& job = entry->second;
       if (!job.sent && job.not_before <= Clock::now()) {
-        http_.start(entry->first, server_->call_for(ask_of(job)), options.timeout_seconds);
+        http_.start(entry->first,
+                    server_->request_for(server_->call_for(ask_of(job)), options.timeout_seconds));
         job.sent = true;
       }
     }
   }
 
-  void take(Job& job, const detail::RemoteReply& reply) {
+  void take(Job& job, const detail::HttpResponse& reply) {
     const detail::RemoteAsk ask = ask_of(job);
     if (reply.ok()) {
       const detail::RemoteDraw draw = server_->read(parse_json(reply.body, server_->name()), ask);
-      return draw.aborted ? retry(job, {0, "it aborted the request"}, true) : append(job, draw);
+      return draw.aborted ? retry(job, {.failure = "it aborted the request"}, true)
+                          : append(job, draw);
     }
     const bool forgotten = job.adapted && server_->has_forgotten(reply);
     retry(job, reply, forgotten || reply.may_pass());
@@ -182,11 +184,11 @@ class RemoteSampler {
     }
   }
 
-  void retry(Job& job, const detail::RemoteReply& reply, bool may_pass) {
+  void retry(Job& job, const detail::HttpResponse& reply, bool may_pass) {
     if (++job.failures > server_->options().retries || !may_pass) {
       fail<Error>(server_->failure(server_->call_for(ask_of(job)).path, reply, job.failures));
     }
-    job.not_before = Clock::now() + server_->pause_after(job.failures);
+    job.not_before = Clock::now() + reply.pause(server_->options().retry_seconds, job.failures);
     ++retries_;
   }
 
@@ -211,7 +213,7 @@ class RemoteSampler {
   }
 
   std::unique_ptr<detail::RemoteProtocol> server_;
-  detail::RemoteHttp http_;
+  detail::HttpClient http_;
   std::optional<Loaded> loaded_;
   std::map<Index, Job> jobs_;  // in order of arrival
   Index next_key_ = 0;

@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "cohort/core/ascii.hpp"
+
 namespace cohort {
 
 /// What stands for a secret. A URL that holds it is refused when it is used.
@@ -117,10 +119,7 @@ inline std::string hidden_url(std::string_view url) {
 /// password, query values and fragment. `${NAME}` stays, as does the user before a password that
 /// is one. Other settings are returned as they are, even "exec:…" or "regex:…" with a URL inside.
 inline std::string without_secrets(std::string_view text) {
-  std::string kind(text.substr(0, text.find(':')));
-  for (char& letter : kind) {
-    letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
-  }
+  const std::string kind = detail::lower_ascii(text.substr(0, text.find(':')));
   const bool is_url =
       kind.ends_with("http") || kind.ends_with("https") || detail::variable_size(text) > 0;
   return is_url ? detail::hidden_url(text) : std::string(text);

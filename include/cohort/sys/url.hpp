@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "cohort/core/ascii.hpp"
 #include "cohort/core/error.hpp"
 #include "cohort/sys/secrets.hpp"
 
@@ -20,17 +21,25 @@ inline bool is_http_address(std::string_view text) {
   return text.starts_with("http://") || text.starts_with("https://");
 }
 
+/// An address's scheme, host and port, in one spelling.
+inline std::string origin_of(const std::string& url) {
+  std::string origin = lower_ascii(url.substr(0, url.find_first_of("/?#", url.find("//") + 2)));
+  if (origin.ends_with(origin.starts_with("https:") ? ":443" : ":80")) {
+    origin.erase(origin.rfind(':'));
+  }
+  return origin;
+}
+
 /// Letters, digits, "-._~" and `also_plain` stay as they are.
 inline std::string percent_encoded(std::string_view text, std::string_view also_plain = "") {
   constexpr std::string_view kPlain =
       "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._~";
-  constexpr std::string_view kDigits = "0123456789ABCDEF";
   std::string encoded;
   for (const char letter : text) {
     const auto byte = static_cast<unsigned char>(letter);
     const bool plain = kPlain.find(letter) != std::string_view::npos ||
                        also_plain.find(letter) != std::string_view::npos;
-    encoded += plain ? concat(letter) : concat('%', kDigits[byte >> 4], kDigits[byte & 15]);
+    encoded += plain ? concat(letter) : concat('%', hex(byte, 2, kCapitalHexDigits));
   }
   return encoded;
 }
@@ -99,6 +108,17 @@ class ResolvedUrl {
   const std::string& with_secrets() const { return url_; }
   const std::string& shown() const { return shown_; }
   const Secrets& secrets() const { return secrets_; }
+
+  /// With `path` after its own. Its query goes after any that `path` has.
+  std::string with_secrets(std::string_view path) const {
+    const UrlParts parts = UrlParts::of(url_);
+    const std::string_view folder = parts.path.substr(0, parts.path.find_last_not_of('/') + 1);
+    std::string address = concat(parts.scheme, parts.userinfo, parts.host, folder, path);
+    if (!parts.query.empty()) {
+      address += concat(path.find('?') == std::string::npos ? '?' : '&', parts.query.substr(1));
+    }
+    return address;
+  }
 
   /// Whether it names this machine, which no proxy could reach.
   bool is_loopback() const {

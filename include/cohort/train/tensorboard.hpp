@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <boost/crc.hpp>
 #include <charconv>
 #include <chrono>
 #include <cstdint>
@@ -46,14 +47,9 @@ inline std::string nested(int number, std::string_view bytes) {
 
 /// CRC-32C, rotated and offset.
 inline std::string checksum(std::string_view bytes) {
-  std::uint32_t crc = ~0U;
-  for (const unsigned char byte : bytes) {
-    crc ^= byte;
-    for (int bit = 0; bit < 8; ++bit) {
-      crc = (crc >> 1) ^ ((crc & 1) * 0x82F63B78U);
-    }
-  }
-  return fixed<std::uint32_t>(std::rotr(~crc, 15) + 0xA282EAD8U);
+  boost::crc_optimal<32, 0x1EDC6F41, ~0U, ~0U, true, true> crc;
+  crc.process_bytes(bytes.data(), bytes.size());
+  return fixed<std::uint32_t>(std::rotr<std::uint32_t>(crc.checksum(), 15) + 0xA282EAD8U);
 }
 
 inline std::string framed(std::string_view event) {

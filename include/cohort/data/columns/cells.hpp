@@ -125,7 +125,10 @@ class Cells {
       fail(place_of(cell), " holds messages as Python prints them, which is not JSON; save the ",
            "table with to_json('rows.jsonl', orient='records', lines=True)");
     }
-    return fits_in_order(embedded_json(text)) ? embedded_json<OrderedJson>(text) : OrderedJson();
+    // Each key has a colon, so few texts need the first parse.
+    const bool fits =
+        std::ranges::count(text, ':') <= kMostKeysInOrder || fits_in_order(embedded_json(text));
+    return fits ? embedded_json<OrderedJson>(text) : OrderedJson();
   }
 
   std::vector<Message> messages_of(const Cell& cell, const OrderedJson& list) const {
@@ -155,7 +158,7 @@ class Cells {
     return names;
   }
 
-  /// Such as "question (prompt), answer; not shown to the model: id".
+  /// Such as "question (prompt), answer; left for rewards to read: id".
   std::string account() const {
     const std::vector<std::string> rest = unused();
     return rest.empty() ? uses_ : concat(uses_, "; left for rewards to read: ", join_names(rest));

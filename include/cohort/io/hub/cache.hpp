@@ -22,8 +22,6 @@
 
 namespace cohort::detail {
 
-inline constexpr std::string_view kHexDigits = "0123456789abcdef";
-
 inline bool is_hex(std::string_view text, std::size_t digits) {
   return text.size() == digits && text.find_first_not_of(kHexDigits) == std::string_view::npos;
 }
@@ -65,7 +63,7 @@ class HubCache {
   /// The commit that a revision last stood for, or nothing.
   std::string commit_of(const std::string& revision) const {
     const auto ref = folder_ / "refs" / revision;
-    const std::string commit = is_file(ref) ? trim_blanks(read_file(ref)) : revision;
+    const std::string commit(trim_blanks(is_file(ref) ? read_file(ref) : revision));
     return is_commit(commit) ? commit : "";
   }
 

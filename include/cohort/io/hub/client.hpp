@@ -1,10 +1,7 @@
 // Asks the hub about one model's files, and downloads them.
 #pragma once
 
-#include <algorithm>
-#include <chrono>
 #include <filesystem>
-#include <limits>
 #include <string>
 #include <string_view>
 #include <thread>
@@ -14,20 +11,15 @@
 #include "cohort/core/error.hpp"
 #include "cohort/core/file.hpp"
 #include "cohort/io/hub/cache.hpp"
-#include "cohort/io/hub/http.hpp"
 #include "cohort/io/hub/options.hpp"
-#include "cohort/sys/retry.hpp"
-#include "cohort/sys/secrets.hpp"
+#include "cohort/sys/http.hpp"
 
 namespace cohort::detail {
-
-inline constexpr std::string_view kHubNameLetters =
-    "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.";
 
 /// Whether a name is safe as one part of a URL or of a path.
 inline bool is_plain_name(std::string_view name) {
   return !name.empty() && name.size() <= 128 && !name.starts_with('.') &&
-         name.find_first_not_of(kHubNameLetters) == std::string_view::npos;
+         name.find('~') == std::string_view::npos && percent_encoded(name) == name;
 }
 
 /// The hub's word that a revision, or a file that a model needs, does not exist.
@@ -35,22 +27,6 @@ class NotOnHub : public InputError {
  public:
   using InputError::InputError;
 };
-
-/// The seconds that a refusal asks us to wait, or -1. When a quota is spent, the hub says so as
-/// `RateLimit: "resolvers";r=0;t=SECONDS`, where t is rounded down.
-inline Index asked_wait(const HttpResponse& response) {
-  std::string limit = response.header("ratelimit");
-  std::erase(limit, ' ');
-  constexpr std::string_view kSpent = ";r=0;t=";
-  if (const auto at = limit.find(kSpent); response.status == 429 && at != std::string::npos) {
-    limit.erase(0, at + kSpent.size());
-    const Index seconds = parse_count(limit.substr(0, limit.find_first_of(";,")));
-    if (seconds >= 0 && seconds < std::numeric_limits<Index>::max()) {
-      return seconds + 1;
-    }
-  }
-  return parse_count(response.header("retry-after"));
-}
 
 struct RemoteFile {
   enum class State { present, absent, probably_absent };
@@ -96,13 +72,12 @@ class HubClient {
     HttpResponse response;
     for (int failures = 0;; ++failures) {
       file = {.name = name};
-      response = follow(url(revision, name), {}, nullptr, note);
+      response = follow({.url = url(revision, name), .head = true}, note);
       // A hub that was never reached is a wrong address or no network, which waiting will not mend.
-      const bool cut = !response.failure.empty() && reached_;
-      if (failures >= retries || !(cut || is_busy(response))) {
+      if (failures >= retries || !reached_ || !response.may_pass()) {
         break;
       }
-      pause(response, failures);
+      std::this_thread::sleep_for(response.pause(kFirstPause, failures + 1));
     }
     const std::string code = response.header("x-error-code");
     if (response.status == 404 && (code.empty() || code == "EntryNotFound")) {
@@ -153,40 +128,34 @@ class HubClient {
   }
 
  private:
-  static std::string escape(const std::string& text, bool is_path = false) {
-    std::string escaped;
-    for (const char letter : text) {
-      const auto byte = static_cast<unsigned char>(letter);
-      escaped +=
-          kHubNameLetters.find(letter) != std::string_view::npos || (is_path && letter == '/')
-              ? concat(letter)
-              : concat('%', kHexDigits[byte >> 4], kHexDigits[byte & 15]);
-    }
-    return escaped;
-  }
+  static constexpr double kFirstPause = 0.25;
 
   std::string url(const std::string& revision, const std::string& name) const {
-    return concat(endpoint_, "/", id_, "/resolve/", escape(revision), "/", escape(name, true));
+    return concat(endpoint_, "/", id_, "/resolve/", percent_encoded(revision), "/",
+                  percent_encoded(name, "/"));
   }
 
   bool is_hub(const std::string& address) const { return origin_of(address) == origin_; }
 
   /// Follows redirects until `enough(response)`. Only the hub's own origin is sent the token.
   template <class Enough>
-  HttpResponse follow(std::string address, const std::vector<std::string>& headers,
-                      const HttpSession::Sink& sink, Enough enough) {
+  HttpResponse follow(HttpRequest request, Enough enough) {
+    const Index patience = parse_count(
+        environment({request.head ? "HF_HUB_ETAG_TIMEOUT" : "HF_HUB_DOWNLOAD_TIMEOUT"}));
+    request.stall_seconds = patience > 0 ? patience : 30;
+    request.headers.emplace_back(
+        "Accept-Encoding: identity");  // for the file's own size and ranges
     for (int hop = 0; hop < 10; ++hop) {
-      std::vector<std::string> lines = headers;
-      lines.emplace_back("Accept-Encoding: identity");  // sizes and ranges are of the file itself
-      if (!options_.token.value_or("").empty() && is_hub(address)) {
-        lines.push_back("Authorization: Bearer " + options_.token.value_or(""));
+      HttpRequest one = request;
+      if (!options_.token.value_or("").empty() && is_hub(request.url)) {
+        one.headers.push_back("Authorization: Bearer " + options_.token.value_or(""));
       }
-      HttpResponse response = http_.request(address, lines, sink);
+      HttpResponse response = http_.send(std::move(one));
       reached_ |= response.sent;
       if (enough(response) || response.redirect.empty()) {
         return response;
       }
-      address = response.redirect;
+      request.url = response.redirect;
     }
     fail<Error>(options_.endpoint, " redirects without end for ", id_);
   }
@@ -205,8 +174,8 @@ class HubClient {
       if (part.size() > furthest) {
         furthest = part.size();
         failures = 0;
-      } else if (failures < options_.retries && (response.status < 400 || is_busy(response))) {
-        pause(response, failures++);
+      } else if (failures < options_.retries && (response.status < 400 || response.may_pass())) {
+        std::this_thread::sleep_for(response.pause(kFirstPause, ++failures));
       } else if (response.status >= 400) {
         explain(response, file.name);
       } else {
@@ -220,12 +189,13 @@ class HubClient {
 
   HttpResponse append(const RemoteFile& file, const File& part) {
     Index done = part.size();
-    std::vector<std::string> headers;
+    // Always from the hub's address: a storage host's link expires.
+    HttpRequest request{.url = url(file.commit, file.name)};
     if (done > 0) {
-      headers.push_back(concat("Range: bytes=", done, "-"));
+      request.headers.push_back(concat("Range: bytes=", done, "-"));
     }
     bool started = false;
-    const auto sink = [&](const HttpResponse& response, std::string_view bytes) {
+    request.sink = [&](const HttpResponse& response, std::string_view bytes) {
       if (!std::exchange(started, true) && response.status != 206) {  // the range was ignored
         clear(part);
         done = 0;
@@ -240,20 +210,7 @@ class HubClient {
         options_.progress(file.name, done, file.size);
       }
     };
-    // Always from the hub's address: a storage host's link expires.
-    return follow(url(file.commit, file.name), headers, sink, [](const auto&) { return false; });
-  }
-
-  /// Whether a refusal is worth waiting out. The hub's quotas start afresh every five minutes.
-  static bool is_busy(const HttpResponse& response) {
-    constexpr Index kLongestWait = 310;
-    return is_passing_status(response.status) && asked_wait(response) <= kLongestWait;
-  }
-
-  static void pause(const HttpResponse& response, int failures) {
-    const Index asked = is_busy(response) ? asked_wait(response) : -1;
-    const double seconds = asked >= 0 ? asked : backoff_seconds(0.25, failures + 1);
-    std::this_thread::sleep_for(std::chrono::duration<double>(seconds));
+    return follow(std::move(request), [](const auto&) { return false; });
   }
 
   [[noreturn]] void explain(const HttpResponse& response, const std::string& name) const {
@@ -279,7 +236,7 @@ class HubClient {
     require(response.status != 403, "'", id_, "' is not a folder, and ", hub, " denies access to ",
             name, " of a model of that name with HTTP 403", reason,
             "; check the spelling and HF_TOKEN");
-    const Index wait = asked_wait(response);
+    const Index wait = response.asked_wait;
     fail<Error>(hub, " answered HTTP ", response.status, " for ", name, " of ", id_,
                 response.status == 429 ? ": too many requests; wait, or set HF_TOKEN" : "", reason,
                 wait > 0 ? concat("; it asks for a wait of ", wait, " s") : "");
@@ -289,7 +246,7 @@ class HubClient {
   HubOptions options_;    // its endpoint is the one for messages, without secrets
   std::string endpoint_;  // the one for requests
   std::string origin_;
-  HttpSession http_;
+  HttpClient http_;
   bool reached_ = false;
 };
 

@@ -10,9 +10,11 @@
 #include <string>
 #include <string_view>
 
+#include "cohort/core/ascii.hpp"
 #include "cohort/core/config.hpp"
 #include "cohort/core/error.hpp"
 #include "cohort/core/file.hpp"
+#include "cohort/sys/environment.hpp"
 
 namespace cohort {
 
@@ -36,32 +38,6 @@ struct HubOptions {
 };
 
 namespace detail {
-
-/// The first of these variables that is set and not empty, or else `fallback`.
-inline std::string environment(std::initializer_list<const char*> names,
-                               const std::string& fallback = "") {
-  for (const char* name : names) {
-    const char* value = std::getenv(name);
-    if (value != nullptr && *value != '\0') {
-      return value;
-    }
-  }
-  return fallback;
-}
-
-inline std::string lower_ascii(std::string text) {
-  for (char& letter : text) {
-    letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
-  }
-  return text;
-}
-
-inline std::string trim_blanks(const std::string& text) {
-  const auto first = text.find_first_not_of(" \t\r\n");
-  return first == std::string::npos
-             ? ""
-             : text.substr(first, text.find_last_not_of(" \t\r\n") + 1 - first);
-}
 
 inline bool flag_from_environment(std::initializer_list<const char*> names) {
   const std::string flag = lower_ascii(environment(names));
@@ -116,7 +92,7 @@ inline HubOptions with_environment(HubOptions options) {
       options.token = read_file(file);
     }
   }
-  options.token = trim_blanks(*options.token);
+  options.token = std::string(trim_blanks(*options.token));
   require(std::all_of(options.token->begin(), options.token->end(),
                       [](char letter) { return letter > ' ' && letter <= '~'; }),
           "the Hugging Face token holds a space or an odd character; check HF_TOKEN");

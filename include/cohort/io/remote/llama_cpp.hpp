@@ -129,7 +129,7 @@ class LlamaCppProtocol final : public RemoteProtocol {
     load_again();
   }
 
-  bool has_forgotten(const RemoteReply& reply) const override {
+  bool has_forgotten(const HttpResponse& reply) const override {
     return reply.says("model is not loaded");
   }
 

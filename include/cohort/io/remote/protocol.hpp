@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -11,12 +10,17 @@
 #include <vector>
 
 #include "cohort/io/adapter_snapshot.hpp"
-#include "cohort/io/remote/http.hpp"
+#include "cohort/io/remote/options.hpp"
 #include "cohort/sample/sampler.hpp"
-#include "cohort/sys/retry.hpp"
-#include "cohort/sys/secrets.hpp"
+#include "cohort/sys/http.hpp"
+#include "cohort/text/json.hpp"
 
 namespace cohort::detail {
+
+struct RemoteCall {
+  std::string path{};
+  Json body{};  // null for a GET
+};
 
 /// One sample, or the rest of one. The options' stop tokens include the model's end tokens.
 struct RemoteAsk {
@@ -43,7 +47,7 @@ inline bool is_filtered(const SamplingOptions& options) {
 class RemoteProtocol {
  public:
   RemoteProtocol(ModelConfig model, RemoteOptions options)
-      : model_(std::move(model)), options_(std::move(options)), http_(options_) {}
+      : model_(std::move(model)), options_(std::move(options)), url_(options_.url, "engine: url") {}
   virtual ~RemoteProtocol() = default;
 
   const ModelConfig& model() const { return model_; }
@@ -70,36 +74,48 @@ class RemoteProtocol {
   virtual void load(const AdapterSnapshot& adapter) = 0;
 
   /// Whether the server has forgotten the adapter, as it does by restarting; and the remedy.
-  virtual bool has_forgotten(const RemoteReply& reply) const = 0;
+  virtual bool has_forgotten(const HttpResponse& reply) const = 0;
   virtual void load_again() = 0;
 
-  /// How long to wait after that many failed attempts.
-  std::chrono::microseconds pause_after(Index attempts) const {
-    const double seconds = backoff_seconds(options_.retry_seconds, attempts);
-    return std::chrono::microseconds(static_cast<Index>(1e6 * seconds));
+  HttpRequest request_for(const RemoteCall& call, double timeout_seconds) const {
+    // llama-server ties up a thread for each idle connection, and leaves new ones waiting.
+    HttpRequest request{.url = url_.with_secrets(call.path),
+                        .timeout_seconds = timeout_seconds,
+                        .most_bytes = Index{1} << 28,
+                        .direct = url_.is_loopback(),
+                        .close = true};
+    if (!options_.api_key.empty()) {
+      request.headers.push_back("Authorization: Bearer " + options_.api_key);
+    }
+    if (!call.body.is_null()) {
+      request.json = call.body.dump(-1, ' ', true, Json::error_handler_t::replace);
+    }
+    return request;
   }
 
-  std::string failure(const std::string& path, const RemoteReply& reply, Index attempts) const {
-    const RemoteReply shown{reply.status, http_.secrets().hidden_in(reply.body)};
+  std::string failure(const std::string& path, const HttpResponse& reply, Index attempts) const {
+    std::string cause = reply.failure;
+    if (reply.timed_out) {
+      cause = concat("no answer within ", options_.timeout_seconds, " s");
+    } else if (cause.empty()) {
+      cause = concat("status ", reply.status, ", ",
+                     url_.secrets().hidden_in(reply.body).substr(0, 300));
+      std::ranges::replace_if(
+          cause, [](unsigned char letter) { return letter > '~'; }, '?');
+    }
     return concat(name(), " failed on ", path,
-                  attempts > 1 ? concat(", ", attempts, " times") : std::string(), ": ",
-                  shown.failure());
+                  attempts > 1 ? concat(", ", attempts, " times") : std::string(), ": ", cause);
   }
 
  protected:
-  RemoteReply try_once(const RemoteCall& call, double timeout_seconds) {
-    http_.start(0, call, timeout_seconds);
-    while (true) {
-      if (auto ended = http_.next(std::chrono::seconds(1))) {
-        return std::move(ended->second);
-      }
-    }
+  HttpResponse try_once(const RemoteCall& call, double timeout_seconds) {
+    return http_.send(request_for(call, timeout_seconds));
   }
 
   /// Waits for the answer, with retries. A refusal that has the `harmless` words is no error.
   std::string send(const RemoteCall& call, std::initializer_list<const char*> harmless = {}) {
     for (Index attempts = 1;; ++attempts) {
-      const RemoteReply reply = try_once(call, options_.timeout_seconds);
+      const HttpResponse reply = try_once(call, options_.timeout_seconds);
       if (reply.ok() ||
           std::ranges::any_of(harmless, [&](const char* words) { return reply.says(words); })) {
         return reply.body;
@@ -107,7 +123,7 @@ class RemoteProtocol {
       if (!reply.may_pass() || attempts > options_.retries) {
         fail<Error>(failure(call.path, reply, attempts));
       }
-      std::this_thread::sleep_for(pause_after(attempts));
+      std::this_thread::sleep_for(reply.pause(options_.retry_seconds, attempts));
     }
   }
 
@@ -139,7 +155,8 @@ class RemoteProtocol {
  private:
   ModelConfig model_;
   RemoteOptions options_;
-  RemoteHttp http_;
+  ResolvedUrl url_;
+  HttpClient http_;
 };
 
 }  // namespace cohort::detail

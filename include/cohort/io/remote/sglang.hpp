@@ -57,7 +57,7 @@ class SglangProtocol final : public PeftProtocol {
     return draw;
   }
 
-  bool has_forgotten(const RemoteReply& reply) const override {
+  bool has_forgotten(const HttpResponse& reply) const override {
     return reply.says("has never been loaded");
   }
 };

@@ -66,7 +66,7 @@ class VllmProtocol final : public PeftProtocol {
             .cached_tokens = field<Index>(details, "cached_tokens", what, 0)};
   }
 
-  bool has_forgotten(const RemoteReply& reply) const override {
+  bool has_forgotten(const HttpResponse& reply) const override {
     return reply.status == 404 && reply.says(adapter_name());
   }
 

@@ -1,13 +1,9 @@
-// Exact rational numbers of bounded size, over OpenSSL's integers.
+// Exact rational numbers of bounded size, over Boost's integers.
 #pragma once
 
-#include <openssl/bn.h>
-#include <openssl/crypto.h>
-
 #include <algorithm>
+#include <boost/multiprecision/cpp_int.hpp>
 #include <cstdlib>
-#include <memory>
-#include <new>
 #include <string>
 #include <utility>
 
@@ -16,77 +12,17 @@
 
 namespace cohort::detail {
 
-class BigInteger {
- public:
-  explicit BigInteger(const std::string& digits = "0") {
-    BIGNUM* number = nullptr;
-    check(BN_dec2bn(&number, digits.c_str()) != 0);
-    number_.reset(number, BN_free);
-  }
-
-  int bits() const { return BN_num_bits(get()); }
-  bool is_zero() const { return BN_is_zero(get()) != 0; }
-  bool is_negative() const { return BN_is_negative(get()) != 0; }
-
-  /// Without the sign.
-  std::string digits() const {
-    const auto release = [](char* text) { OPENSSL_free(text); };
-    const std::unique_ptr<char, decltype(release)> text(BN_bn2dec(get()), release);
-    check(text != nullptr);
-    return text.get() + (is_negative() ? 1 : 0);
-  }
-
-  BigInteger operator+(const BigInteger& other) const {
-    return made([&](BIGNUM* out, BN_CTX*) { return BN_add(out, get(), other.get()); });
-  }
-
-  BigInteger operator*(const BigInteger& other) const {
-    return made([&](BIGNUM* out, BN_CTX* room) { return BN_mul(out, get(), other.get(), room); });
-  }
-
-  /// Rounds towards zero.
-  BigInteger operator/(const BigInteger& other) const {
-    return made(
-        [&](BIGNUM* out, BN_CTX* room) { return BN_div(out, nullptr, get(), other.get(), room); });
-  }
-
-  BigInteger gcd(const BigInteger& other) const {
-    return made([&](BIGNUM* out, BN_CTX* room) { return BN_gcd(out, get(), other.get(), room); });
-  }
-
-  bool operator==(const BigInteger& other) const { return BN_cmp(get(), other.get()) == 0; }
-
- private:
-  static void check(bool succeeded) {
-    if (!succeeded) {
-      throw std::bad_alloc();
-    }
-  }
-
-  template <class Operation>
-  static BigInteger made(Operation operation) {
-    const std::unique_ptr<BN_CTX, void (*)(BN_CTX*)> room(BN_CTX_new(), BN_CTX_free);
-    BigInteger result;
-    check(room && operation(result.get(), room.get()) != 0);
-    return result;
-  }
-
-  BIGNUM* get() const { return number_.get(); }
-
-  std::shared_ptr<BIGNUM> number_;  // never changed once it is shared
-};
-
 /// Throws an InputError for a division by zero, and for a number of over about 1,200 digits.
 class Rational {
  public:
   static Rational of(const Decimal& value) {
     require(std::abs(value.exponent) <= kMostBits, "a number is too large");
-    const auto zeros = [](Index count) { return std::string(std::max<Index>(count, 0), '0'); };
-    return {BigInteger((value.negative ? "-0" : "0") + value.digits + zeros(value.exponent)),
-            BigInteger('1' + zeros(-value.exponent))};
+    const Integer digits(value.digits.empty() ? "0" : value.digits);
+    return {(value.negative ? -digits : digits) * power_of_ten(value.exponent),
+            power_of_ten(-value.exponent)};
   }
 
-  Rational operator-() const { return {top_ * BigInteger("-1"), bottom_}; }
+  Rational operator-() const { return {-top_, bottom_}; }
 
   Rational operator+(const Rational& other) const {
     return {top_ * other.bottom_ + other.top_ * bottom_, bottom_ * other.bottom_};
@@ -107,13 +43,12 @@ class Rational {
   /// "-7", "0.125", or "10/3 = 3.333333..." if the decimals never end.
   std::string text() const {
     constexpr std::size_t kShownPlaces = 6;
-    const std::string sign =
-        !top_.is_zero() && top_.is_negative() != bottom_.is_negative() ? "-" : "";
+    const std::string sign = top_.sign() * bottom_.sign() < 0 ? "-" : "";
     // If the decimals end, they do so within as many places as the denominator has bits.
-    const std::size_t places = std::max<std::size_t>(bottom_.bits(), kShownPlaces);
-    const BigInteger scaled = top_ * BigInteger('1' + std::string(places, '0'));
-    const BigInteger quotient = scaled / bottom_;
-    std::string digits = quotient.digits();
+    const std::size_t places = std::max(bits(bottom_), kShownPlaces);
+    const Integer scaled = top_ * power_of_ten(static_cast<Index>(places));
+    const Integer quotient = scaled / bottom_;
+    std::string digits = abs(quotient).str();
     digits.insert(0, places + 1 - std::min(digits.size(), places + 1), '0');
     const std::size_t point = digits.size() - places;
     digits.insert(point, 1, '.');
@@ -121,21 +56,33 @@ class Rational {
       const std::size_t last = digits.find_last_not_of('0');
       return sign + digits.substr(0, last == point ? point : last + 1);
     }
-    const BigInteger common = top_.gcd(bottom_);
-    return concat(sign, (top_ / common).digits(), '/', (bottom_ / common).digits(), " = ", sign,
+    const Integer common = gcd(top_, bottom_);
+    return concat(sign, abs(top_ / common).str(), '/', abs(bottom_ / common).str(), " = ", sign,
                   digits.substr(0, point + 1 + kShownPlaces), "...");
   }
 
  private:
+  using Integer = boost::multiprecision::number<boost::multiprecision::cpp_int_backend<>,
+                                                boost::multiprecision::et_off>;
+
   static constexpr int kMostBits = 4096;
 
-  Rational(BigInteger top, BigInteger bottom) : top_(std::move(top)), bottom_(std::move(bottom)) {
-    require(!bottom_.is_zero(), "division by zero");
-    require(std::max(top_.bits(), bottom_.bits()) <= kMostBits, "a number is too large");
+  static std::size_t bits(const Integer& value) {
+    return value.is_zero() ? 0 : msb(abs(value)) + 1;
   }
 
-  BigInteger top_;
-  BigInteger bottom_;
+  /// 1 for a negative exponent.
+  static Integer power_of_ten(Index exponent) {
+    return pow(Integer(10), static_cast<unsigned>(std::max<Index>(exponent, 0)));
+  }
+
+  Rational(Integer top, Integer bottom) : top_(std::move(top)), bottom_(std::move(bottom)) {
+    require(!bottom_.is_zero(), "division by zero");
+    require(std::max(bits(top_), bits(bottom_)) <= kMostBits, "a number is too large");
+  }
+
+  Integer top_;
+  Integer bottom_;
 };
 
 }  // namespace cohort::detail

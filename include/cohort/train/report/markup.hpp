@@ -11,11 +11,9 @@
 
 namespace cohort::detail {
 
-/// Control characters, those that turn the direction of what follows, and those that XML forbids.
+/// Control characters but for the line feed and the tab, and those that XML forbids.
 inline bool is_unprintable(std::int32_t code) {
-  return (code < ' ' && code != '\n' && code != '\t') || (code >= 0x7F && code <= 0x9F) ||
-         (code >= 0x202A && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069) ||
-         code == 0xFFFE || code == 0xFFFF;
+  return (is_control(code) && code != '\n' && code != '\t') || code == 0xFFFE || code == 0xFFFF;
 }
 
 /// Any bytes as the text of an element or a quoted attribute. An unprintable character reads
@@ -41,10 +39,7 @@ inline std::string escape_markup(std::string_view bytes, std::size_t longest = 2
     } else if (code == '&' || code == '<' || code == '>' || code == '"' || code == '\'') {
       text += concat("&#", code, ';');
     } else if (is_unprintable(code)) {
-      const auto digit = [point = code](int shift) {
-        return "0123456789ABCDEF"[(point >> shift) & 15];
-      };
-      text += concat("\u27E8U+", digit(12), digit(8), digit(4), digit(0), "\u27E9");
+      text += concat("\u27E8U+", hex(code, 4, kCapitalHexDigits), "\u27E9");
     } else {
       text += bytes.substr(at, size);
     }
