@@ -4,8 +4,9 @@
 # machine that uses it has. The includer sets cohort_INCLUDE_DIR and cohort_INSTALLED.
 
 # Defines cohort::NAME if every target in LINK exists. NEEDS says what to install otherwise.
+# ALSO holds libraries that are no targets.
 function(cohort_component name)
-  cmake_parse_arguments(arg "" "NEEDS" "LINK" ${ARGN})
+  cmake_parse_arguments(arg "" "NEEDS" "LINK;ALSO" ${ARGN})
   set(cohort_${name}_NEEDS "${arg_NEEDS}" PARENT_SCOPE)
   if(TARGET cohort::${name})
     return()
@@ -23,7 +24,7 @@ function(cohort_component name)
     add_library(${target} INTERFACE)
     add_library(cohort::${name} ALIAS ${target})
   endif()
-  target_link_libraries(${target} INTERFACE ${arg_LINK})
+  target_link_libraries(${target} INTERFACE ${arg_LINK} ${arg_ALSO})
   target_include_directories(${target} INTERFACE "${cohort_INCLUDE_DIR}")
   target_compile_features(${target} INTERFACE cxx_std_20)
 endfunction()
@@ -45,17 +46,23 @@ cohort_find(dlpack::dlpack dlpack)
 cohort_component(dlpack LINK cohort::core dlpack::dlpack NEEDS "DLPack")
 
 cohort_find(nlohmann_json::nlohmann_json nlohmann_json)
-cohort_find(CURL::libcurl CURL)
+cohort_find(Boost::headers Boost CONFIG)
 cohort_find(OpenSSL::Crypto OpenSSL)
 find_package(PkgConfig QUIET)
 if(PKG_CONFIG_FOUND)
   pkg_check_modules(cohort_pcre2 QUIET IMPORTED_TARGET libpcre2-8)
   pkg_check_modules(cohort_utf8proc QUIET IMPORTED_TARGET libutf8proc)
 endif()
-cohort_component(io
-  LINK cohort::core nlohmann_json::nlohmann_json CURL::libcurl OpenSSL::Crypto
+# The C library has iconv, but a prefix such as conda's brings its own, whose header comes first.
+find_library(cohort_iconv iconv)
+mark_as_advanced(cohort_iconv)
+cohort_component(files ALSO $<$<BOOL:${cohort_iconv}>:${cohort_iconv}>
+  LINK cohort::core nlohmann_json::nlohmann_json Boost::headers OpenSSL::Crypto
        PkgConfig::cohort_pcre2 PkgConfig::cohort_utf8proc
-  NEEDS "nlohmann/json, libcurl, OpenSSL, PCRE2, utf8proc and pkg-config")
+  NEEDS "nlohmann/json, Boost's headers, OpenSSL, PCRE2, utf8proc and pkg-config")
+
+cohort_find(CURL::libcurl CURL)
+cohort_component(io LINK cohort::files CURL::libcurl NEEDS "${cohort_files_NEEDS}, and libcurl")
 
 file(GLOB cohort_scripts "${CMAKE_CURRENT_LIST_DIR}/components/*.cmake")
 foreach(cohort_script IN LISTS cohort_scripts)

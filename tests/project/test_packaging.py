@@ -56,6 +56,19 @@ def test_every_component_of_the_archive(package, output):
     assert output(lines, f"-DCMAKE_PREFIX_PATH={package}") == "3"
 
 
+def test_a_local_folder_needs_no_libcurl(package, output, run, tmp_path):
+    lines = """
+        find_package(cohort REQUIRED COMPONENTS files)
+        add_executable(main local_folder.cpp)
+        target_link_libraries(main PRIVATE cohort::files)
+    """
+    (tmp_path / "trap/curl").mkdir(parents=True)
+    (tmp_path / "trap/curl/curl.h").write_text("#error libcurl is included\n")
+    options = ["-DCMAKE_DISABLE_FIND_PACKAGE_CURL=ON", f"-DCMAKE_CXX_FLAGS=-I{tmp_path / 'trap'}"]
+    assert "config.json" in output(lines, f"-DCMAKE_PREFIX_PATH={package}", *options)
+    assert "libcurl" not in run("ldd", tmp_path / "build/main")
+
+
 @pytest.mark.parametrize(
     ("wanted", "message"),
     [
