@@ -78,6 +78,8 @@ TEST_CASE("a table's cells are read as they were meant") {
   CHECK(fields_in("a.csv", "a;b\n12\u00a0345;x\n")[0]["a"] == "12345");
   CHECK(fields_in("a.csv", "a;b\n1,234;x\n", {.table = {.decimal = '.'}})[0]["a"] == "1,234");
   CHECK(fields_in("a.csv", "a\n\x80\x93\xE9\x9F\n", {.encoding = "cp1252"})[0]["a"] == "€“éŸ");
+  CHECK_THAT(error_of([] { fields_in("a.csv", "a\nb\n\x81\n", {.encoding = "cp1252"}); }),
+             contains("line 3: not valid WINDOWS-1252"));
   for (const char* empty : {"", "\n\n", "prompt,answer\n", "[]"}) {
     CHECK(fields_in("a", empty).empty());
   }

@@ -134,8 +134,13 @@ TEST_CASE("a bad line's error names the line, the row and the field") {
   CHECK(from_json_line(kLine + R"(,"reward":1e-999})").reward == 0.0);
 }
 
+TEST_CASE("a binary file that 0.1.0 wrote still has the right checksums") {
+  const std::filesystem::path stored = COHORT_FIXTURES "/../stored/1";
+  CHECK(read_experiences(stored / "experiences.bin") ==
+        read_experiences(stored / "experiences.jsonl"));
+}
+
 TEST_CASE("any flipped bit and any cut of a binary file is an error") {
-  CHECK(detail::crc32(0, "123456789") == 0xCBF43926U);  // the check value of CRC-32
   const Scratch scratch;
   const Rows rows = rewarded({1, 0});
   write_experiences(scratch / "rows", rows, ExperienceFormat::binary);

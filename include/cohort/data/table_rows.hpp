@@ -139,8 +139,8 @@ class TableRows {
   /// The next record that is not blank.
   std::optional<TableRecord> next_record() {
     while (!reader_->ahead(4).empty()) {
-      if (reader_->ahead().starts_with(TextReader::kByteOrderMark)) {
-        reader_->skip(TextReader::kByteOrderMark.size());
+      if (reader_->ahead().starts_with(kByteOrderMark)) {
+        reader_->skip(kByteOrderMark.size());
       }
       line_ = reader_->line();
       TableRecord record;
