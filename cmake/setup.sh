@@ -9,7 +9,7 @@ set -euo pipefail
 run=(g++ cmake make ninja-build pkg-config ca-certificates nlohmann-json3-dev libpcre2-dev
   libutf8proc-dev libcurl4-openssl-dev libssl-dev libeigen3-dev libcli11-dev libyaml-cpp-dev
   libfmt-dev libmicrohttpd-dev libsqlite3-dev libprotobuf-dev protobuf-compiler libarchive-dev
-  libboost-dev)
+  libboost-dev libvalijson-dev)
 test=(catch2 libbenchmark-dev libcpp-httplib-dev libdlpack-dev git python3-pytest python3-venv
   libopenmpi-dev openmpi-bin iproute2 clang libclang-rt-dev)
 if [[ $(uname -m) != aarch64 && $(uname -m) != arm64 ]]; then

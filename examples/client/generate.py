@@ -29,7 +29,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
-from ._runtime import CohortError, Connection, Handle, NoLength, path_part
+from ._runtime import CohortError, Connection, Handle, NoLength
 """
 
 
@@ -65,12 +65,20 @@ class Method:
 @dataclass
 class Class:
     name: str
-    summary: str = ""
     methods: list[Method] = field(default_factory=list)
+    bases: list[str] = field(default_factory=list)  # which hold the functions that classes share
 
 
 def json_schema(message: Schema) -> Schema:
     return message["content"]["application/json"]["schema"]
+
+
+def variants_of(schema: Schema) -> dict[str, Schema]:
+    """By the constant that tells each from the others. A schema without any is its only one."""
+    if "oneOf" not in schema:
+        return {"": schema}
+    by = schema["discriminator"]["propertyName"]
+    return {one["properties"][by]["const"]: one for one in schema["oneOf"]}
 
 
 class Generator:
@@ -87,13 +95,21 @@ class Generator:
         """The alternatives. `name` is for a record that has none; `given` is for an argument."""
         if "$ref" in schema:
             return self.types_of(self.resolve(schema), schema["$ref"].rpartition("/")[2], given)
-        if choices := schema.get("anyOf") or schema.get("oneOf"):
-            names = [name + camel(one.get("title", "")) for one in choices]
-            return [t for one, own in zip(choices, names) for t in self.types_of(one, own, given)]
+        if "oneOf" in schema:
+            variants = variants_of(schema).items()
+            return [
+                t for key, one in variants for t in self.types_of(one, name + camel(key), given)
+            ]
+        if isinstance(schema.get("type"), list):
+            kind, null = schema["type"]
+            return [*self.types_of(schema | {"type": kind}, name, given), SCALARS[null]]
+        if "anyOf" in schema:
+            return [t for one in schema["anyOf"] for t in self.types_of(one, name, given)]
         if "contentSchema" in schema:
             return []
         if "const" in schema or "enum" in schema:
-            return [f"Literal[{value!r}]" for value in schema.get("enum", [schema.get("const")])]
+            values = schema.get("enum", [schema.get("const")])
+            return ["None" if value is None else f"Literal[{value!r}]" for value in values]
         if "properties" in schema:
             return [self.record(schema, name, given)]
         if schema.get("type") == "array":
@@ -101,7 +117,7 @@ class Generator:
             return [f"Sequence[{items}]" if given else f"list[{items}]"]
         if schema.get("type") == "object":
             return ["Mapping[str, Any]" if given else "dict[str, Any]"]
-        if schema.get("format") == "handle":
+        if "x-handle" in schema:
             return ["Handle"]
         return [SCALARS[schema["type"]] if "type" in schema else "Any"]
 
@@ -119,7 +135,7 @@ class Generator:
 
     def classes(self) -> list[Class]:
         classes = {"Client": Class("Client")}
-        functions = []
+        shared: dict[tuple[str, ...], Class] = {}  # a base for the functions of each set of kinds
         for path, verbs in self.description["paths"].items():
             for verb, operation in verbs.items():
                 if "x-client" not in operation:
@@ -132,54 +148,50 @@ class Generator:
                     method = Method(name, *route, body, operation["summary"])
                     classes.setdefault(owner, Class(owner)).methods.append(method)
                     continue
-                for variant in body["oneOf"]:
-                    title, summary = variant["title"], variant["description"]
+                for key, variant in variants_of(body).items():
+                    summary, kinds = variant["description"], tuple(variant.get("x-kinds", ()))
                     if name == "*":
                         result = variant.get("x-result", {"type": "null"})
-                        functions.append(Method(title, *route, variant, summary, result))
+                        base = shared.setdefault(kinds, Class(f"_{camel(' or '.join(kinds))}Calls"))
+                        base.methods.append(Method(key, *route, variant, summary, result))
                     else:
-                        classes[title] = Class(title, "", [Method(name, *route, variant, summary)])
+                        classes[key] = Class(key, [Method(name, *route, variant, summary)])
         for one in classes.values():
             one.methods.sort(key=lambda method: (method.name != "__init__", method.name))
-            if one.methods[0].name == "__init__":
-                one.summary = one.methods[0].summary
-            if kinds := set(one.methods[0].body.get("x-kinds", [])):
-                one.methods += [f for f in functions if kinds & set(f.body.get("x-kinds", kinds))]
-        return list(classes.values())
+            if own := set(one.methods[0].body.get("x-kinds", [])):
+                one.bases = [base.name for kinds, base in shared.items() if own & set(kinds or own)]
+        return [*shared.values(), *classes.values()]
 
     def arguments(self, method: Method) -> tuple[dict[str, list[Schema]], list[str]]:
         """The schemas that each field may have, and the fields that are always required."""
-        variants = method.body.get("oneOf", [method.body])
+        variants = variants_of(method.body)
         fields: dict[str, list[Schema]] = {}
         required = []
-        for parameter in method.operation["parameters"]:
+        for parameter in method.operation.get("parameters", []):
             if parameter["in"] != "header" and "const" not in parameter["schema"]:
                 fields[parameter["name"]] = [parameter["schema"]]
-                required += [parameter["name"]] if parameter["required"] else []
-        for variant in variants:
+                required += [parameter["name"]] if parameter.get("required") else []
+        for key, variant in variants.items():
             for name, schema in variant["properties"].items():
                 if not schema.get("x-inert"):
-                    fields.setdefault(name, []).append(schema | {"of": variant.get("title", "")})
-        for name in variants[0].get("required", []):
-            required += [name] if all(name in one["required"] for one in variants) else []
-        return fields, required
+                    fields.setdefault(name, []).append(schema | {"of": key})
+        lists = [one.get("required", []) for one in variants.values()]
+        return fields, required + [name for name in lists[0] if all(name in one for one in lists)]
 
     def method(self, method: Method, bound: list[str]) -> str:
         """`bound` are the fields that the object supplies."""
         creates = method.name == "__init__"
         fields, required = self.arguments(method)
-        values, defaults = {}, []
+        constants, defaults = "", []
         positional: list[str] = []
         keywords: list[str] = []
         for name in required + sorted(set(fields) - set(required)):
             schemas = fields[name]
             if name in bound and not creates:
-                values[name] = f"self._ids[{name!r}]"
                 continue
             if "const" in schemas[0] and all(s["const"] == schemas[0]["const"] for s in schemas):
-                values[name] = repr(schemas[0]["const"])
+                constants += f", {name}={schemas[0]['const']!r}"
                 continue
-            values[name] = name
             types = [t for s in schemas for t in self.types_of(s, s.get("of", "") + "Args", True)]
             types = [one for one in types if one != "None"]
             if name in required:
@@ -190,15 +202,10 @@ class Generator:
             if schemas[0].get("default") not in (None, "", {}):
                 defaults.append(f"{name}={schemas[0]['default']!r}")
 
-        path = repr(method.path)
-        for name in re.findall(r"{(\w+)}", method.path):
-            value = values.pop(name).replace("'", '"')
-            path = "f" + path.removeprefix("f").replace(f"{{{name}}}", f"{{path_part({value})}}")
-        reply = self.resolve(json_schema(method.operation["responses"]["200"]))
-        sent = "".join(f"            {name!r}: {value},\n" for name, value in values.items())
-        caller = "self._connection" if bound else "self"
-        expected = tuple(reply["required"])
-        call = f"{caller}._call({method.verb!r}, {path}, {{\n{sent}        }}, {expected!r})"
+        expected = tuple(
+            self.resolve(json_schema(method.operation["responses"]["200"]))["required"]
+        )
+        call = f"self._send({method.verb!r}, {method.path!r}, locals(), {expected!r}{constants})"
         returns, lines = self.statements(method, call, bound, fields)
 
         parameters = ["self", *(["client: Client"] if creates else []), *positional]
@@ -208,7 +215,10 @@ class Generator:
             listing = "".join(f"        {parameter},\n" for parameter in parameters)
             signature = f"    def {method.name}(\n{listing}    ) -> {returns}:"
         notes = [method.summary, f"Defaults: {', '.join(defaults)}." if defaults else ""]
-        return "\n".join([signature, docstring(notes, " " * 8), *(" " * 8 + x for x in lines)])
+        body = [" " * 8 + line for line in lines]
+        if creates:  # its notes are those of the class
+            return "\n".join([docstring(notes, " " * 4), "", signature, *body])
+        return "\n".join([signature, docstring(notes, " " * 8), *body])
 
     def statements(
         self, method: Method, call: str, bound: list[str], fields: dict[str, list[Schema]]
@@ -236,7 +246,7 @@ class Generator:
         status, error = PROTOCOL_ERRORS[method.name]
         return "Any" if method.name == "__next__" else returns, [
             "try:",
-            "    return " + call.replace("\n", "\n    "),
+            f"    return {call}",
             "except CohortError as error:",
             f"    if error.status == {status}:",
             f"        raise {error} from error",
@@ -245,18 +255,18 @@ class Generator:
 
     def source(self, one: Class) -> str:
         first = one.methods[0]
-        if first.name != "__init__":
-            head = f'class {one.name}(Connection):\n    """A session with a server."""'
-            return "\n\n".join([head, *(self.method(method, []) for method in one.methods)])
-        bound = re.findall(r"{(\w+)}", first.path) + first.operation.get("x-handle", [])
-        head = f"class {one.name}(Handle):\n{docstring([one.summary], '    ')}"
-        return "\n\n".join([head, *(self.method(method, bound) for method in one.methods)])
+        if one.name == "Client":
+            head, bound = 'class Client(Connection):\n    """A session with a server."""\n', []
+        else:
+            head = f"class {one.name}({', '.join(one.bases or ['Handle'])}):"
+            bound = re.findall(r"{(\w+)}", first.path) + first.operation.get("x-handle", [])
+        return head + "\n" + "\n\n".join(self.method(method, bound) for method in one.methods)
 
     def files(self) -> dict[str, str]:
         classes = self.classes()
         sources = [self.source(one) for one in classes]
         api = "\n\n\n".join([IMPORTS.rstrip(), "\n".join(self.records.values()), *sources])
-        names = sorted([*self.records, *(one.name for one in classes)])
+        names = sorted([*self.records, *(one.name for one in classes if one.name[0] != "_")])
         exports = "".join(f"    {name} as {name},\n" for name in names)
         package = (
             '"""A typed client for the native API of cohort-server."""\n\n'

@@ -2,10 +2,12 @@
 find_package(Protobuf QUIET)
 find_package(SQLite3 QUIET)
 find_package(LibArchive QUIET)
+find_package(valijson QUIET)
 if(PKG_CONFIG_FOUND)
   pkg_check_modules(microhttpd QUIET IMPORTED_TARGET libmicrohttpd)
 endif()
-set(libraries PkgConfig::microhttpd protobuf::libprotobuf-lite SQLite::SQLite3 LibArchive::LibArchive)
+set(libraries PkgConfig::microhttpd protobuf::libprotobuf-lite SQLite::SQLite3 LibArchive::LibArchive
+              valijson)
 cohort_return_without("the server" ${libraries} protobuf::protoc)
 
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)

@@ -14,7 +14,7 @@ enum Reader : char { kPassJson, kPassProtobuf, kSample, kFirstDescribed };
 /// The schema of each body that the native and OpenAI-style routes take.
 std::vector<const Json*> described_bodies() {
   std::vector<const Json*> schemas;
-  for (const Json& path : openapi().at("paths")) {
+  for (const Json& path : resolved_openapi().at("paths")) {
     for (const Json& operation : path) {
       if (operation.contains("requestBody")) {
         schemas.push_back(&operation.at("requestBody").at("content").front().at("schema"));
@@ -25,7 +25,13 @@ std::vector<const Json*> described_bodies() {
 }
 
 void requests(std::string_view bytes) {
-  static const std::vector<const Json*> kSchemas = described_bodies();
+  static const std::vector<Conform> kChecks = [] {
+    std::vector<Conform> checks;
+    for (const Json* schema : described_bodies()) {
+      checks.push_back(conform_to(*schema));
+    }
+    return checks;
+  }();
   require(!bytes.empty(), "there is no reader");
   const auto reader = static_cast<unsigned char>(bytes[0]);
   const HttpRequest request{.headers = {{"content-type", reader == kPassProtobuf ? kProtobuf : ""}},
@@ -34,7 +40,7 @@ void requests(std::string_view bytes) {
     read_sample_call(request.json());
   } else if (reader >= kFirstDescribed) {
     Json body = request.json();
-    conform(body, *kSchemas[(reader - kFirstDescribed) % kSchemas.size()], "the request");
+    kChecks[(reader - kFirstDescribed) % kChecks.size()](body, "the request");
   } else {
     for (const WireDatum& datum : read_pass_call(request, false).read_input().data) {
       for (const auto& [name, tensor] : datum.inputs) {
@@ -66,8 +72,7 @@ std::string pass_message() {
 }
 
 /// A value with every field of the schema, down to some depth.
-Json example_of(const Json& given, int depth) {
-  const Json& schema = resolve(given);
+Json example_of(const Json& schema, int depth) {
   for (const char* choice : {"anyOf", "oneOf"}) {
     if (schema.contains(choice)) {
       return example_of(schema[choice][0], depth);
@@ -76,7 +81,10 @@ Json example_of(const Json& given, int depth) {
   if (schema.contains("enum") || schema.contains("default")) {
     return schema.contains("enum") ? schema["enum"][0] : schema["default"];
   }
-  const Json type = schema.value("type", Json());
+  if (schema.contains("const")) {
+    return schema["const"];
+  }
+  const Json type = schema.value("type", Json("integer")).front();
   if (type == "array") {
     return Json::array({example_of(schema.value("items", Json::object()), depth)});
   }

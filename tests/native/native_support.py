@@ -16,6 +16,7 @@ CLIENT = ROOT / "examples/client"
 sys.path.insert(0, str(CLIENT))
 
 import cohort_client  # noqa: E402
+import generate  # noqa: E402
 
 MODEL = "org/tiny"
 LORA = {"r": 4, "lora_alpha": 8, "target_modules": "all-linear"}
@@ -52,9 +53,9 @@ def check_reply(method, path, fields, reply):
         if method.lower() in verbs and re.fullmatch(re.sub(r"{\w+}", "[^/]+", pattern), path)
     ]
     schema = operation["responses"]["200"]["content"]["application/json"]["schema"]
-    if operation["x-name"] == "call_object":
-        variants = operation["requestBody"]["content"]["application/json"]["schema"]["oneOf"]
-        [variant] = [one for one in variants if one["title"] == fields["function"]]
+    if operation["operationId"] == "call_object":
+        body = operation["requestBody"]["content"]["application/json"]["schema"]
+        variant = generate.variants_of(body)[fields["function"]]
         schema = schema | {"properties": {"result": variant.get("x-result", {"type": "null"})}}
     whole = schema | {"components": description()["components"]}
     jsonschema.Draft202012Validator(whole).validate(reply)

@@ -11,6 +11,7 @@ import generate
 import hypothesis
 import pytest
 import schemathesis
+import yaml
 from native_support import CLIENT, LORA, MODEL, ROOT, ROWS, description, run_example
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
@@ -34,13 +35,48 @@ def test_the_generated_client_is_fresh(server):
         )
 
 
+def test_the_file_is_plain_openapi():
+    """Another reader of YAML finds what the server serves, and that fits OpenAPI's own schema."""
+    written = yaml.safe_load((ROOT / "examples/server/api/api.yaml").read_text())
+    del written["x-anchors"]
+    written["info"]["version"] = description()["info"]["version"]
+    assert written == description()
+    schemathesis.openapi.from_dict(written).validate()
+
+
+@pytest.mark.parametrize(
+    ("route", "fields", "message"),
+    [
+        ("set_loss", {}, "the request: 'loss_cls' is missing"),
+        ("set_loss", {"loss_cls": "x"}, 'loss_cls is "x", but this server takes "BNPOLoss" or'),
+        ("set_loss", {"loss_cls": "GRPOLoss", "beta": -1}, "beta is -1; it must be at least 0"),
+        ("set_loss", {"loss_cls": "CISPOLoss", "epsilon_high": 1}, "sets 'epsilon_high' to 1"),
+        ("load", {}, "the request: 'name' is missing"),
+        ("load", {"name": "a", "adapter_name": ""}, "its length must be at least 1"),
+        ("load", {"name": "a", "adapter_name": "a\0" * 101}, "it must be at most 200"),
+        ("save", {"consumed_train_samples": 1.5}, "is 1.5, but this server takes integer"),
+        ("save", {"consumed_train_samples": 2**63}, "it must fit 64 bits"),
+        ("calculate_loss", {"old_logps": [[0], [0, "x"]]}, 'old_logps[1][1] is "x", but'),
+        ("add_adapter_to_model", {"config": '{"bias": "all"}'}, 'config.bias is "all", but'),
+        ("add_adapter_to_model", {"config": {"use_dora": True}}, "config sets 'use_dora' to true"),
+    ],
+)
+def test_a_refusal_names_the_field(client, route, fields, message):
+    with pytest.raises(cohort_client.CohortError, match=re.escape(message)):
+        client.post(f"model/{MODEL}/twinkle/{route}", **{"adapter_name": "a"} | fields)
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        (b"\n  set_loss:\n", b"\n  set_lost:\n", "api.yaml has no operation set_loss"),
         (
-            b"  # An object has the functions that share",
-            b"  x: {routes: [GET /x], summary: x} #",
+            b"operationId: set_loss,",
+            b"operationId: set_lost,",
+            "api.yaml has no operation set_loss",
+        ),
+        (
+            b"  # Sessions, runs and checkpoints",
+            b"  /x: {get: {operationId: x}}",
             "api.yaml describes GET /x, which nothing serves",
         ),
     ],

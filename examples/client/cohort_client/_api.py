@@ -6,9 +6,52 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
-from ._runtime import CohortError, Connection, Handle, NoLength, path_part
+from ._runtime import CohortError, Connection, Handle, NoLength
 
 
+SliceList = TypedDict('SliceList', {
+    '_slice_type_': "Literal['list']",
+    'values': 'Sequence[int]',
+}, total=True)
+SliceRange = TypedDict('SliceRange', {
+    '_slice_type_': "Literal['range']",
+    'start': 'int',
+    'step': 'int',
+    'stop': 'int',
+}, total=False)
+DatasetMeta = TypedDict('DatasetMeta', {
+    'data': 'Sequence[Mapping[str, Any]] | Mapping[str, Any]',
+    'data_slice': 'Sequence[int] | SliceList | SliceRange',
+    'dataset_id': 'str',
+    'split': 'str',
+    'subset_name': 'str',
+}, total=False)
+ColumnsProcessorArgs = TypedDict('ColumnsProcessorArgs', {
+    'answer': 'str',
+    'choices': 'str',
+    'context': 'str',
+    'first_choice': "Literal['0', '1', '-']",
+    'history': 'str',
+    'ignore': 'Sequence[str]',
+    'messages': 'str',
+    'prompt': 'str',
+    'response': 'str',
+    'system': 'str',
+    'text': 'str',
+    'tokens': 'str',
+    'tools': 'str',
+}, total=False)
+GSM8KProcessorArgs = TypedDict('GSM8KProcessorArgs', {
+    'add_assistant': 'bool',
+    'system': 'str',
+}, total=False)
+SelfCognitionProcessorArgs = TypedDict('SelfCognitionProcessorArgs', {
+    'model_author': 'str',
+    'model_name': 'str',
+}, total=False)
+GetStateResult = TypedDict('GetStateResult', {
+    'consumed_train_samples': 'int',
+}, total=True)
 CreateSessionResult = TypedDict('CreateSessionResult', {
     'session_id': 'str',
     'timeout_seconds': 'float',
@@ -70,49 +113,6 @@ Progress = TypedDict('Progress', {
     'cur_step': 'int',
     'gradient_accumulation_steps': 'int',
 }, total=True)
-GetStateResult = TypedDict('GetStateResult', {
-    'consumed_train_samples': 'int',
-}, total=True)
-SliceList = TypedDict('SliceList', {
-    '_slice_type_': "Literal['list']",
-    'values': 'Sequence[int]',
-}, total=True)
-SliceRange = TypedDict('SliceRange', {
-    '_slice_type_': "Literal['range']",
-    'start': 'int',
-    'step': 'int',
-    'stop': 'int',
-}, total=False)
-DatasetMeta = TypedDict('DatasetMeta', {
-    'data': 'Sequence[Mapping[str, Any]] | Mapping[str, Any]',
-    'data_slice': 'Sequence[int] | SliceList | SliceRange',
-    'dataset_id': 'str',
-    'split': 'str',
-    'subset_name': 'str',
-}, total=False)
-ColumnsProcessorArgs = TypedDict('ColumnsProcessorArgs', {
-    'answer': 'str',
-    'choices': 'str',
-    'context': 'str',
-    'first_choice': "Literal['0', '1', '-']",
-    'history': 'str',
-    'ignore': 'Sequence[str]',
-    'messages': 'str',
-    'prompt': 'str',
-    'response': 'str',
-    'system': 'str',
-    'text': 'str',
-    'tokens': 'str',
-    'tools': 'str',
-}, total=False)
-GSM8KProcessorArgs = TypedDict('GSM8KProcessorArgs', {
-    'add_assistant': 'bool',
-    'system': 'str',
-}, total=False)
-SelfCognitionProcessorArgs = TypedDict('SelfCognitionProcessorArgs', {
-    'model_author': 'str',
-    'model_name': 'str',
-}, total=False)
 SamplingParams = TypedDict('SamplingParams', {
     'logprobs': 'int',
     'max_tokens': 'int',
@@ -139,47 +139,177 @@ Sample = TypedDict('Sample', {
 }, total=False)
 
 
+class _Calls(Handle):
+    def close(self) -> None:
+        """Frees the object."""
+        if self._closed:
+            return
+        self._closed = True
+        self._send('POST', '/api/v1/processor/twinkle/call', locals(), ('result',), function='close')
+
+
+class _DatasetCalls(Handle):
+    def add_dataset(self, dataset_meta: DatasetMeta) -> None:
+        """Adds rows, which stay apart until mix_dataset."""
+        self._send('POST', '/api/v1/processor/twinkle/call', locals(), ('result',), function='add_dataset')
+
+    def mix_dataset(self, *, interleave: bool | None = None) -> None:
+        """Takes a row of each part in turn until one ends, or else joins them.
+
+        Defaults: interleave=True.
+        """
+        self._send('POST', '/api/v1/processor/twinkle/call', locals(), ('result',), function='mix_dataset')
+
+    def map(
+        self,
+        preprocess_func: Literal['AlpacaProcessor', 'ColumnsProcessor', 'CompetitionMathProcessor', 'GSM8KProcessor', 'SelfCognitionProcessor'],
+        *,
+        dataset_meta: DatasetMeta | None = None,
+        init_args: ColumnsProcessorArgs | GSM8KProcessorArgs | SelfCognitionProcessorArgs | None = None,
+    ) -> None:
+        """Gives each row its `messages`."""
+        self._send('POST', '/api/v1/processor/twinkle/call', locals(), ('result',), function='map')
+
+    def set_template(
+        self,
+        model_id: str,
+        *,
+        default_system: str | None = None,
+        enable_thinking: bool | None = None,
+        max_length: int | None = None,
+        template_func: Literal['Template'] | None = None,
+        truncation_strategy: Literal['raise', 'left', 'right', 'split', 'delete'] | None = None,
+    ) -> None:
+        """Chooses the served model whose chat template encodes the rows.
+
+        Defaults: enable_thinking=True, max_length=8192, truncation_strategy='raise'.
+        """
+        self._send('POST', '/api/v1/processor/twinkle/call', locals(), ('result',), function='set_template')
+
+    def encode(self, *, add_generation_prompt: bool | None = None) -> None:
+        """Gives each row its `input_ids` and `labels`.
+
+        Defaults: add_generation_prompt=False.
+        """
+        self._send('POST', '/api/v1/processor/twinkle/call', locals(), ('result',), function='encode')
+
+    def check(self) -> None:
+        """Drops the rows that cannot be encoded."""
+        self._send('POST', '/api/v1/processor/twinkle/call', locals(), ('result',), function='check')
+
+
+class _PackingCalls(Handle):
+    def pack_dataset(self) -> None:
+        """Joins encoded rows up to the template's `max_length`."""
+        self._send('POST', '/api/v1/processor/twinkle/call', locals(), ('result',), function='pack_dataset')
+
+
+class _IndexedOrLoaderCalls(Handle):
+    def __len__(self) -> int:
+        """How many rows or batches there are."""
+        try:
+            return self._send('POST', '/api/v1/processor/twinkle/call', locals(), ('result',), function='__len__')['result']
+        except CohortError as error:
+            if error.status == 400:
+                raise NoLength(str(error), 400) from error
+            raise
+
+
+class _IndexedCalls(Handle):
+    def __getitem__(self, idx: int | None = None) -> dict[str, Any]:
+        """One row. A negative index counts from the end."""
+        return self._send('POST', '/api/v1/processor/twinkle/call', locals(), ('result',), function='__getitem__')['result']
+
+
+class _IterableCalls(Handle):
+    def __iter__(self) -> Iterator[Any]:
+        """Starts a pass."""
+        self._send('POST', '/api/v1/processor/twinkle/call', locals(), ('result',), function='__iter__')
+        return iter(self.__next__, None)
+
+    def __next__(self) -> Any:
+        """The next row or batch."""
+        try:
+            return self._send('POST', '/api/v1/processor/twinkle/call', locals(), ('result',), function='__next__')['result']
+        except CohortError as error:
+            if error.status == 410:
+                raise StopIteration from error
+            raise
+
+
+class _LoaderCalls(Handle):
+    def set_processor(
+        self,
+        processor_cls: Literal['InputProcessor'],
+        *,
+        padding_free: bool | None = None,
+    ) -> None:
+        """Has each batch joined, as an InputProcessor does.
+
+        Defaults: padding_free=False.
+        """
+        self._send('POST', '/api/v1/processor/twinkle/call', locals(), ('result',), function='set_processor')
+
+    def get_state(self) -> GetStateResult:
+        """The place in the data, counted over epochs."""
+        return self._send('POST', '/api/v1/processor/twinkle/call', locals(), ('result',), function='get_state')['result']
+
+    def resume_from_checkpoint(self, consumed_train_samples: int) -> None:
+        """Has the next pass go on from a place."""
+        self._send('POST', '/api/v1/processor/twinkle/call', locals(), ('result',), function='resume_from_checkpoint')
+
+    def skip_consumed_samples(self, consumed_train_samples: int) -> None:
+        """The same as resume_from_checkpoint."""
+        self._send('POST', '/api/v1/processor/twinkle/call', locals(), ('result',), function='skip_consumed_samples')
+
+
+class _ProcessorCalls(Handle):
+    def __call__(self, inputs: Sequence[Mapping[str, Any]] | Mapping[str, Any]) -> dict[str, Any]:
+        """Joins the rows."""
+        return self._send('POST', '/api/v1/processor/twinkle/call', locals(), ('result',), function='__call__')['result']
+
+
+class _RewardCalls(Handle):
+    def score(
+        self,
+        rows: Sequence[Mapping[str, Any]],
+        *,
+        responses: Sequence[str] | None = None,
+    ) -> list[float]:
+        """A reward for each row's response, which by default is its last message."""
+        return self._send('POST', '/api/v1/processor/twinkle/call', locals(), ('result',), function='score')['result']
+
+
 class Client(Connection):
     """A session with a server."""
 
     def _create_session(self, *, metadata: Mapping[str, Any] | None = None) -> CreateSessionResult:
         """Opens a session, which owns adapters and remote objects."""
-        return self._call('POST', '/api/v1/twinkle/create_session', {
-            'metadata': metadata,
-        }, ('session_id', 'timeout_seconds'))
+        return self._send('POST', '/api/v1/twinkle/create_session', locals(), ('session_id', 'timeout_seconds'))
 
     def _finish_session(self, session_id: str) -> None:
         """Frees all that a session owns. Checkpoints stay."""
-        self._call('POST', '/api/v1/twinkle/finish_session', {
-            'session_id': session_id,
-        }, ('status',))
+        self._send('POST', '/api/v1/twinkle/finish_session', locals(), ('status',))
 
     def _heartbeat(self, session_id: str) -> None:
         """Keeps a session alive, with all that it owns."""
-        self._call('POST', '/api/v1/twinkle/session_heartbeat', {
-            'session_id': session_id,
-        }, ('status',))
+        self._send('POST', '/api/v1/twinkle/session_heartbeat', locals(), ('status',))
 
     def delete_checkpoint(self, run_id: str, checkpoint_id: str) -> DeleteCheckpointResult:
         """Deletes a checkpoint."""
-        return self._call('DELETE', f'/api/v1/twinkle/training_runs/{path_part(run_id)}/checkpoints/{path_part(checkpoint_id)}', {
-        }, ('success', 'message'))
+        return self._send('DELETE', '/api/v1/twinkle/training_runs/{run_id}/checkpoints/{checkpoint_id}', locals(), ('success', 'message'))
 
     def get_training_run(self, run_id: str) -> TrainingRun:
         """One training run."""
-        return self._call('GET', f'/api/v1/twinkle/training_runs/{path_part(run_id)}', {
-        }, ('training_run_id', 'base_model', 'model_owner', 'is_lora', 'lora_rank', 'last_request_time'))
+        return self._send('GET', '/api/v1/twinkle/training_runs/{run_id}', locals(), ('training_run_id', 'base_model', 'model_owner', 'is_lora', 'lora_rank', 'last_request_time'))
 
     def get_weights_info(self, twinkle_path: str) -> TrainingRun:
         """The run that a checkpoint is of."""
-        return self._call('POST', '/api/v1/twinkle/weights_info', {
-            'twinkle_path': twinkle_path,
-        }, ('training_run_id', 'base_model', 'model_owner', 'is_lora', 'lora_rank', 'last_request_time'))
+        return self._send('POST', '/api/v1/twinkle/weights_info', locals(), ('training_run_id', 'base_model', 'model_owner', 'is_lora', 'lora_rank', 'last_request_time'))
 
     def list_checkpoints(self, run_id: str) -> list[Checkpoint]:
         """A run's checkpoints, the oldest first."""
-        return self._call('GET', f'/api/v1/twinkle/training_runs/{path_part(run_id)}/checkpoints', {
-        }, ('checkpoints',))['checkpoints']
+        return self._send('GET', '/api/v1/twinkle/training_runs/{run_id}/checkpoints', locals(), ('checkpoints',))['checkpoints']
 
     def list_training_runs(
         self,
@@ -191,19 +321,18 @@ class Client(Connection):
 
         Defaults: limit=20, offset=0.
         """
-        return self._call('GET', '/api/v1/twinkle/training_runs', {
-            'limit': limit,
-            'offset': offset,
-        }, ('training_runs', 'cursor'))
+        return self._send('GET', '/api/v1/twinkle/training_runs', locals(), ('training_runs', 'cursor'))
 
     def models(self) -> list[ModelsResult]:
         """The names of the served models."""
-        return self._call('GET', '/api/v1/twinkle/get_server_capabilities', {
-        }, ('supported_models',))['supported_models']
+        return self._send('GET', '/api/v1/twinkle/get_server_capabilities', locals(), ('supported_models',))['supported_models']
 
 
 class Model(Handle):
-    """A new LoRA adapter to train."""
+    """A new LoRA adapter to train.
+
+    Defaults: gradient_accumulation_steps=1, seed=0.
+    """
 
     def __init__(
         self,
@@ -215,25 +344,13 @@ class Model(Handle):
         gradient_accumulation_steps: int | None = None,
         seed: int | None = None,
     ) -> None:
-        """A new LoRA adapter to train.
-
-        Defaults: gradient_accumulation_steps=1, seed=0.
-        """
         self._connection = client
-        self._connection._call('POST', f'/api/v1/model/{path_part(model)}/twinkle/add_adapter_to_model', {
-            'adapter_name': adapter_name,
-            'config': config,
-            'gradient_accumulation_steps': gradient_accumulation_steps,
-            'seed': seed,
-        }, ('status', 'adapter_name'))
+        self._send('POST', '/api/v1/model/{model}/twinkle/add_adapter_to_model', locals(), ('status', 'adapter_name'))
         self._ids = {'model': model, 'adapter_name': adapter_name}
 
     def backward(self, *, gradient_accumulation_steps: int | None = None) -> None:
         """Adds the gradient of the last loss."""
-        self._connection._call('POST', f'/api/v1/model/{path_part(self._ids["model"])}/twinkle/backward', {
-            'adapter_name': self._ids['adapter_name'],
-            'gradient_accumulation_steps': gradient_accumulation_steps,
-        }, ('status',))
+        self._send('POST', '/api/v1/model/{model}/twinkle/backward', locals(), ('status',))
 
     def calculate_loss(
         self,
@@ -243,22 +360,14 @@ class Model(Handle):
         ref_logps: Sequence[Sequence[float]] | None = None,
     ) -> float:
         """The loss of the rows that were scored last."""
-        return self._connection._call('POST', f'/api/v1/model/{path_part(self._ids["model"])}/twinkle/calculate_loss', {
-            'adapter_name': self._ids['adapter_name'],
-            'advantages': advantages,
-            'old_logps': old_logps,
-            'ref_logps': ref_logps,
-        }, ('result',))['result']
+        return self._send('POST', '/api/v1/model/{model}/twinkle/calculate_loss', locals(), ('result',))['result']
 
     def calculate_metric(self, *, is_training: bool | None = None) -> CalculateMetricResult:
         """The mean loss since the last call, and the state of training.
 
         Defaults: is_training=True.
         """
-        return self._connection._call('POST', f'/api/v1/model/{path_part(self._ids["model"])}/twinkle/calculate_metric', {
-            'adapter_name': self._ids['adapter_name'],
-            'is_training': is_training,
-        }, ('result',))['result']
+        return self._send('POST', '/api/v1/model/{model}/twinkle/calculate_metric', locals(), ('result',))['result']
 
     def clip_grad_and_step(
         self,
@@ -270,11 +379,7 @@ class Model(Handle):
 
         Defaults: max_grad_norm=1.0.
         """
-        self._connection._call('POST', f'/api/v1/model/{path_part(self._ids["model"])}/twinkle/clip_grad_and_step', {
-            'adapter_name': self._ids['adapter_name'],
-            'gradient_accumulation_steps': gradient_accumulation_steps,
-            'max_grad_norm': max_grad_norm,
-        }, ('status',))
+        self._send('POST', '/api/v1/model/{model}/twinkle/clip_grad_and_step', locals(), ('status',))
 
     def clip_grad_norm(
         self,
@@ -286,20 +391,14 @@ class Model(Handle):
 
         Defaults: max_grad_norm=1.0.
         """
-        return self._connection._call('POST', f'/api/v1/model/{path_part(self._ids["model"])}/twinkle/clip_grad_norm', {
-            'adapter_name': self._ids['adapter_name'],
-            'gradient_accumulation_steps': gradient_accumulation_steps,
-            'max_grad_norm': max_grad_norm,
-        }, ('result',))['result']
+        return self._send('POST', '/api/v1/model/{model}/twinkle/clip_grad_norm', locals(), ('result',))['result']
 
     def close(self) -> None:
         """Frees the adapter. Its checkpoints stay."""
         if self._closed:
             return
         self._closed = True
-        self._connection._call('POST', f'/api/v1/model/{path_part(self._ids["model"])}/twinkle/remove_adapter', {
-            'adapter_name': self._ids['adapter_name'],
-        }, ('status',))
+        self._send('POST', '/api/v1/model/{model}/twinkle/remove_adapter', locals(), ('status',))
 
     def forward(
         self,
@@ -311,11 +410,7 @@ class Model(Handle):
 
         Defaults: temperature=1.0.
         """
-        return self._connection._call('POST', f'/api/v1/model/{path_part(self._ids["model"])}/twinkle/forward', {
-            'adapter_name': self._ids['adapter_name'],
-            'inputs': inputs,
-            'temperature': temperature,
-        }, ('result',))['result']
+        return self._send('POST', '/api/v1/model/{model}/twinkle/forward', locals(), ('result',))['result']
 
     def forward_backward(
         self,
@@ -331,15 +426,7 @@ class Model(Handle):
 
         Defaults: temperature=1.0.
         """
-        return self._connection._call('POST', f'/api/v1/model/{path_part(self._ids["model"])}/twinkle/forward_backward', {
-            'adapter_name': self._ids['adapter_name'],
-            'inputs': inputs,
-            'advantages': advantages,
-            'gradient_accumulation_steps': gradient_accumulation_steps,
-            'old_logps': old_logps,
-            'ref_logps': ref_logps,
-            'temperature': temperature,
-        }, ('result',))['result']
+        return self._send('POST', '/api/v1/model/{model}/twinkle/forward_backward', locals(), ('result',))['result']
 
     def forward_only(
         self,
@@ -352,36 +439,22 @@ class Model(Handle):
 
         Defaults: disable_lora=False, temperature=1.0.
         """
-        return self._connection._call('POST', f'/api/v1/model/{path_part(self._ids["model"])}/twinkle/forward_only', {
-            'adapter_name': self._ids['adapter_name'],
-            'inputs': inputs,
-            'disable_lora': disable_lora,
-            'temperature': temperature,
-        }, ('result',))['result']
+        return self._send('POST', '/api/v1/model/{model}/twinkle/forward_only', locals(), ('result',))['result']
 
     def get_train_configs(self) -> str:
         """The adapter's settings, as text."""
-        return self._connection._call('POST', f'/api/v1/model/{path_part(self._ids["model"])}/twinkle/get_train_configs', {
-            'adapter_name': self._ids['adapter_name'],
-        }, ('result',))['result']
+        return self._send('POST', '/api/v1/model/{model}/twinkle/get_train_configs', locals(), ('result',))['result']
 
     def load(self, name: str, *, load_optimizer: bool | None = None) -> None:
         """Loads a checkpoint, by its path or by its name in this adapter's run.
 
         Defaults: load_optimizer=False.
         """
-        self._connection._call('POST', f'/api/v1/model/{path_part(self._ids["model"])}/twinkle/load', {
-            'adapter_name': self._ids['adapter_name'],
-            'name': name,
-            'load_optimizer': load_optimizer,
-        }, ('status',))
+        self._send('POST', '/api/v1/model/{model}/twinkle/load', locals(), ('status',))
 
     def lr_step(self, *, gradient_accumulation_steps: int | None = None) -> None:
         """Advances the schedule, if an update is due."""
-        self._connection._call('POST', f'/api/v1/model/{path_part(self._ids["model"])}/twinkle/lr_step', {
-            'adapter_name': self._ids['adapter_name'],
-            'gradient_accumulation_steps': gradient_accumulation_steps,
-        }, ('status',))
+        self._send('POST', '/api/v1/model/{model}/twinkle/lr_step', locals(), ('status',))
 
     def resume_from_checkpoint(
         self,
@@ -393,11 +466,7 @@ class Model(Handle):
 
         Defaults: resume_only_model=False.
         """
-        return self._connection._call('POST', f'/api/v1/model/{path_part(self._ids["model"])}/twinkle/resume_from_checkpoint', {
-            'adapter_name': self._ids['adapter_name'],
-            'name': name,
-            'resume_only_model': resume_only_model,
-        }, ('result',))['result']
+        return self._send('POST', '/api/v1/model/{model}/twinkle/resume_from_checkpoint', locals(), ('result',))['result']
 
     def save(
         self,
@@ -412,13 +481,7 @@ class Model(Handle):
 
         Defaults: consumed_train_samples=0, is_sampler=False, save_optimizer=False.
         """
-        return self._connection._call('POST', f'/api/v1/model/{path_part(self._ids["model"])}/twinkle/save', {
-            'adapter_name': self._ids['adapter_name'],
-            'consumed_train_samples': consumed_train_samples,
-            'is_sampler': is_sampler,
-            'name': name,
-            'save_optimizer': save_optimizer,
-        }, ('twinkle_path',))['twinkle_path']
+        return self._send('POST', '/api/v1/model/{model}/twinkle/save', locals(), ('twinkle_path',))['twinkle_path']
 
     def set_loss(
         self,
@@ -438,18 +501,7 @@ class Model(Handle):
         Defaults: beta=0.0, epsilon=0.2, loss_agg_mode='token-mean',
         max_completion_length=1024, reduction='mean', tau_neg=1.0, tau_pos=1.0.
         """
-        self._connection._call('POST', f'/api/v1/model/{path_part(self._ids["model"])}/twinkle/set_loss', {
-            'adapter_name': self._ids['adapter_name'],
-            'loss_cls': loss_cls,
-            'beta': beta,
-            'epsilon': epsilon,
-            'epsilon_high': epsilon_high,
-            'loss_agg_mode': loss_agg_mode,
-            'max_completion_length': max_completion_length,
-            'reduction': reduction,
-            'tau_neg': tau_neg,
-            'tau_pos': tau_pos,
-        }, ('status',))
+        self._send('POST', '/api/v1/model/{model}/twinkle/set_loss', locals(), ('status',))
 
     def set_lr_scheduler(
         self,
@@ -466,15 +518,7 @@ class Model(Handle):
 
         Defaults: end_factor=1.0, start_factor=0.3333333333333333, total_iters=5.
         """
-        self._connection._call('POST', f'/api/v1/model/{path_part(self._ids["model"])}/twinkle/set_lr_scheduler', {
-            'adapter_name': self._ids['adapter_name'],
-            'scheduler_cls': scheduler_cls,
-            'end_factor': end_factor,
-            'num_training_steps': num_training_steps,
-            'num_warmup_steps': num_warmup_steps,
-            'start_factor': start_factor,
-            'total_iters': total_iters,
-        }, ('status',))
+        self._send('POST', '/api/v1/model/{model}/twinkle/set_lr_scheduler', locals(), ('status',))
 
     def set_optimizer(
         self,
@@ -489,14 +533,7 @@ class Model(Handle):
 
         Defaults: betas=[0.9, 0.999], eps=1e-08, lr=1e-05, weight_decay=0.01.
         """
-        self._connection._call('POST', f'/api/v1/model/{path_part(self._ids["model"])}/twinkle/set_optimizer', {
-            'adapter_name': self._ids['adapter_name'],
-            'optimizer_cls': optimizer_cls,
-            'betas': betas,
-            'eps': eps,
-            'lr': lr,
-            'weight_decay': weight_decay,
-        }, ('status',))
+        self._send('POST', '/api/v1/model/{model}/twinkle/set_optimizer', locals(), ('status',))
 
     def set_processor(
         self,
@@ -509,11 +546,7 @@ class Model(Handle):
 
         Defaults: padding_free=False.
         """
-        self._connection._call('POST', f'/api/v1/model/{path_part(self._ids["model"])}/twinkle/set_processor', {
-            'adapter_name': self._ids['adapter_name'],
-            'processor_cls': processor_cls,
-            'padding_free': padding_free,
-        }, ('status',))
+        self._send('POST', '/api/v1/model/{model}/twinkle/set_processor', locals(), ('status',))
 
     def set_template(
         self,
@@ -529,74 +562,77 @@ class Model(Handle):
 
         Defaults: enable_thinking=True, max_length=8192, truncation_strategy='raise'.
         """
-        self._connection._call('POST', f'/api/v1/model/{path_part(self._ids["model"])}/twinkle/set_template', {
-            'adapter_name': self._ids['adapter_name'],
-            'template_cls': template_cls,
-            'default_system': default_system,
-            'enable_thinking': enable_thinking,
-            'max_length': max_length,
-            'model_id': model_id,
-            'truncation_strategy': truncation_strategy,
-        }, ('status',))
+        self._send('POST', '/api/v1/model/{model}/twinkle/set_template', locals(), ('status',))
 
     def step(self, *, gradient_accumulation_steps: int | None = None) -> None:
         """Updates the adapter, if an update is due, and clears the gradient."""
-        self._connection._call('POST', f'/api/v1/model/{path_part(self._ids["model"])}/twinkle/step', {
-            'adapter_name': self._ids['adapter_name'],
-            'gradient_accumulation_steps': gradient_accumulation_steps,
-        }, ('status',))
+        self._send('POST', '/api/v1/model/{model}/twinkle/step', locals(), ('status',))
 
     def zero_grad(self, *, gradient_accumulation_steps: int | None = None) -> None:
         """Clears the gradient, if an update is due."""
-        self._connection._call('POST', f'/api/v1/model/{path_part(self._ids["model"])}/twinkle/zero_grad', {
-            'adapter_name': self._ids['adapter_name'],
-            'gradient_accumulation_steps': gradient_accumulation_steps,
-        }, ('status',))
+        self._send('POST', '/api/v1/model/{model}/twinkle/zero_grad', locals(), ('status',))
 
 
-class CountdownReward(Handle):
-    """1 if the reply's expression reaches the row's `target` with its `nums`."""
+class Dataset(_Calls, _DatasetCalls, _IndexedOrLoaderCalls, _IndexedCalls):
+    """Rows in memory, changed at each call."""
 
-    def __init__(self, client: Client, *, partial: float | None = None) -> None:
-        """1 if the reply's expression reaches the row's `target` with its `nums`.
-
-        Defaults: partial=0.0.
-        """
+    def __init__(self, client: Client, dataset_meta: DatasetMeta) -> None:
         self._connection = client
-        reply = self._connection._call('POST', '/api/v1/processor/twinkle/create', {
-            'class_type': 'CountdownReward',
-            'processor_type': 'reward',
-            'partial': partial,
-        }, ('processor_id',))
+        reply = self._send('POST', '/api/v1/processor/twinkle/create', locals(), ('processor_id',), class_type='Dataset', processor_type='dataset')
         self._ids = {'processor_id': reply['processor_id']}
 
-    def close(self) -> None:
-        """Frees the object."""
-        if self._closed:
-            return
-        self._closed = True
-        self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': 'close',
-        }, ('result',))
 
-    def score(
+class LazyDataset(_Calls, _DatasetCalls, _IndexedOrLoaderCalls, _IndexedCalls):
+    """Rows that are changed when they are read."""
+
+    def __init__(self, client: Client, dataset_meta: DatasetMeta) -> None:
+        self._connection = client
+        reply = self._send('POST', '/api/v1/processor/twinkle/create', locals(), ('processor_id',), class_type='LazyDataset', processor_type='dataset')
+        self._ids = {'processor_id': reply['processor_id']}
+
+
+class IterableDataset(_Calls, _DatasetCalls, _IterableCalls):
+    """Rows that are read from their file at each pass."""
+
+    def __init__(self, client: Client, dataset_meta: DatasetMeta) -> None:
+        self._connection = client
+        reply = self._send('POST', '/api/v1/processor/twinkle/create', locals(), ('processor_id',), class_type='IterableDataset', processor_type='dataset')
+        self._ids = {'processor_id': reply['processor_id']}
+
+
+class PackingDataset(_Calls, _DatasetCalls, _PackingCalls, _IndexedOrLoaderCalls, _IndexedCalls):
+    """A Dataset that packs encoded rows."""
+
+    def __init__(self, client: Client, dataset_meta: DatasetMeta) -> None:
+        self._connection = client
+        reply = self._send('POST', '/api/v1/processor/twinkle/create', locals(), ('processor_id',), class_type='PackingDataset', processor_type='dataset')
+        self._ids = {'processor_id': reply['processor_id']}
+
+
+class IterablePackingDataset(_Calls, _DatasetCalls, _PackingCalls, _IterableCalls):
+    """An IterableDataset that encodes and packs its rows, a window at a time.
+
+    Defaults: cyclic=False, packing_interval=128.
+    """
+
+    def __init__(
         self,
-        rows: Sequence[Mapping[str, Any]],
+        client: Client,
+        dataset_meta: DatasetMeta,
         *,
-        responses: Sequence[str] | None = None,
-    ) -> list[float]:
-        """A reward for each row's response, which by default is its last message."""
-        return self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': 'score',
-            'rows': rows,
-            'responses': responses,
-        }, ('result',))['result']
+        cyclic: bool | None = None,
+        packing_interval: int | None = None,
+    ) -> None:
+        self._connection = client
+        reply = self._send('POST', '/api/v1/processor/twinkle/create', locals(), ('processor_id',), class_type='IterablePackingDataset', processor_type='dataset')
+        self._ids = {'processor_id': reply['processor_id']}
 
 
-class DataLoader(Handle):
-    """Deals a dataset out in batches, one epoch at each pass."""
+class DataLoader(_Calls, _IndexedOrLoaderCalls, _IterableCalls, _LoaderCalls):
+    """Deals a dataset out in batches, one epoch at each pass.
+
+    Defaults: drop_last=False, seed=0, shuffle=False.
+    """
 
     def __init__(
         self,
@@ -608,229 +644,40 @@ class DataLoader(Handle):
         seed: int | None = None,
         shuffle: bool | None = None,
     ) -> None:
-        """Deals a dataset out in batches, one epoch at each pass.
-
-        Defaults: drop_last=False, seed=0, shuffle=False.
-        """
         self._connection = client
-        reply = self._connection._call('POST', '/api/v1/processor/twinkle/create', {
-            'class_type': 'DataLoader',
-            'processor_type': 'dataloader',
-            'dataset': dataset,
-            'batch_size': batch_size,
-            'drop_last': drop_last,
-            'seed': seed,
-            'shuffle': shuffle,
-        }, ('processor_id',))
+        reply = self._send('POST', '/api/v1/processor/twinkle/create', locals(), ('processor_id',), class_type='DataLoader', processor_type='dataloader')
         self._ids = {'processor_id': reply['processor_id']}
 
-    def __iter__(self) -> Iterator[Any]:
-        """Starts a pass."""
-        self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': '__iter__',
-        }, ('result',))
-        return iter(self.__next__, None)
 
-    def __len__(self) -> int:
-        """How many rows or batches there are."""
-        try:
-            return self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-                'processor_id': self._ids['processor_id'],
-                'function': '__len__',
-            }, ('result',))['result']
-        except CohortError as error:
-            if error.status == 400:
-                raise NoLength(str(error), 400) from error
-            raise
+class InputProcessor(_Calls, _ProcessorCalls):
+    """Joins encoded rows into one batch, padded or end to end.
 
-    def __next__(self) -> Any:
-        """The next row or batch."""
-        try:
-            return self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-                'processor_id': self._ids['processor_id'],
-                'function': '__next__',
-            }, ('result',))['result']
-        except CohortError as error:
-            if error.status == 410:
-                raise StopIteration from error
-            raise
+    Defaults: padding_free=False.
+    """
 
-    def close(self) -> None:
-        """Frees the object."""
-        if self._closed:
-            return
-        self._closed = True
-        self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': 'close',
-        }, ('result',))
-
-    def get_state(self) -> GetStateResult:
-        """The place in the data, counted over epochs."""
-        return self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': 'get_state',
-        }, ('result',))['result']
-
-    def resume_from_checkpoint(self, consumed_train_samples: int) -> None:
-        """Has the next pass go on from a place."""
-        self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': 'resume_from_checkpoint',
-            'consumed_train_samples': consumed_train_samples,
-        }, ('result',))
-
-    def set_processor(
-        self,
-        processor_cls: Literal['InputProcessor'],
-        *,
-        padding_free: bool | None = None,
-    ) -> None:
-        """Has each batch joined, as an InputProcessor does.
-
-        Defaults: padding_free=False.
-        """
-        self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': 'set_processor',
-            'processor_cls': processor_cls,
-            'padding_free': padding_free,
-        }, ('result',))
-
-    def skip_consumed_samples(self, consumed_train_samples: int) -> None:
-        """The same as resume_from_checkpoint."""
-        self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': 'skip_consumed_samples',
-            'consumed_train_samples': consumed_train_samples,
-        }, ('result',))
-
-
-class Dataset(Handle):
-    """Rows in memory, changed at each call."""
-
-    def __init__(self, client: Client, dataset_meta: DatasetMeta) -> None:
-        """Rows in memory, changed at each call."""
+    def __init__(self, client: Client, *, padding_free: bool | None = None) -> None:
         self._connection = client
-        reply = self._connection._call('POST', '/api/v1/processor/twinkle/create', {
-            'class_type': 'Dataset',
-            'processor_type': 'dataset',
-            'dataset_meta': dataset_meta,
-        }, ('processor_id',))
+        reply = self._send('POST', '/api/v1/processor/twinkle/create', locals(), ('processor_id',), class_type='InputProcessor', processor_type='processor')
         self._ids = {'processor_id': reply['processor_id']}
 
-    def __getitem__(self, idx: int | None = None) -> dict[str, Any]:
-        """One row. A negative index counts from the end."""
-        return self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': '__getitem__',
-            'idx': idx,
-        }, ('result',))['result']
 
-    def __len__(self) -> int:
-        """How many rows or batches there are."""
-        try:
-            return self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-                'processor_id': self._ids['processor_id'],
-                'function': '__len__',
-            }, ('result',))['result']
-        except CohortError as error:
-            if error.status == 400:
-                raise NoLength(str(error), 400) from error
-            raise
+class MathReward(_Calls, _RewardCalls):
+    """1 if the reply's final answer equals the row's.
 
-    def add_dataset(self, dataset_meta: DatasetMeta) -> None:
-        """Adds rows, which stay apart until mix_dataset."""
-        self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': 'add_dataset',
-            'dataset_meta': dataset_meta,
-        }, ('result',))
+    Defaults: field='answer'.
+    """
 
-    def check(self) -> None:
-        """Drops the rows that cannot be encoded."""
-        self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': 'check',
-        }, ('result',))
-
-    def close(self) -> None:
-        """Frees the object."""
-        if self._closed:
-            return
-        self._closed = True
-        self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': 'close',
-        }, ('result',))
-
-    def encode(self, *, add_generation_prompt: bool | None = None) -> None:
-        """Gives each row its `input_ids` and `labels`.
-
-        Defaults: add_generation_prompt=False.
-        """
-        self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': 'encode',
-            'add_generation_prompt': add_generation_prompt,
-        }, ('result',))
-
-    def map(
-        self,
-        preprocess_func: Literal['AlpacaProcessor', 'ColumnsProcessor', 'CompetitionMathProcessor', 'GSM8KProcessor', 'SelfCognitionProcessor'],
-        *,
-        dataset_meta: DatasetMeta | None = None,
-        init_args: ColumnsProcessorArgs | GSM8KProcessorArgs | SelfCognitionProcessorArgs | None = None,
-    ) -> None:
-        """Gives each row its `messages`."""
-        self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': 'map',
-            'preprocess_func': preprocess_func,
-            'dataset_meta': dataset_meta,
-            'init_args': init_args,
-        }, ('result',))
-
-    def mix_dataset(self, *, interleave: bool | None = None) -> None:
-        """Takes a row of each part in turn until one ends, or else joins them.
-
-        Defaults: interleave=True.
-        """
-        self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': 'mix_dataset',
-            'interleave': interleave,
-        }, ('result',))
-
-    def set_template(
-        self,
-        model_id: str,
-        *,
-        default_system: str | None = None,
-        enable_thinking: bool | None = None,
-        max_length: int | None = None,
-        template_func: Literal['Template'] | None = None,
-        truncation_strategy: Literal['raise', 'left', 'right', 'split', 'delete'] | None = None,
-    ) -> None:
-        """Chooses the served model whose chat template encodes the rows.
-
-        Defaults: enable_thinking=True, max_length=8192, truncation_strategy='raise'.
-        """
-        self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': 'set_template',
-            'model_id': model_id,
-            'default_system': default_system,
-            'enable_thinking': enable_thinking,
-            'max_length': max_length,
-            'template_func': template_func,
-            'truncation_strategy': truncation_strategy,
-        }, ('result',))
+    def __init__(self, client: Client, *, field: str | None = None) -> None:
+        self._connection = client
+        reply = self._send('POST', '/api/v1/processor/twinkle/create', locals(), ('processor_id',), class_type='MathReward', processor_type='reward')
+        self._ids = {'processor_id': reply['processor_id']}
 
 
-class ExactMatchReward(Handle):
-    """1 if the whole reply is the row's answer."""
+class ExactMatchReward(_Calls, _RewardCalls):
+    """1 if the whole reply is the row's answer.
+
+    Defaults: field='answer', ignore_case=False.
+    """
 
     def __init__(
         self,
@@ -839,507 +686,28 @@ class ExactMatchReward(Handle):
         field: str | None = None,
         ignore_case: bool | None = None,
     ) -> None:
-        """1 if the whole reply is the row's answer.
-
-        Defaults: field='answer', ignore_case=False.
-        """
         self._connection = client
-        reply = self._connection._call('POST', '/api/v1/processor/twinkle/create', {
-            'class_type': 'ExactMatchReward',
-            'processor_type': 'reward',
-            'field': field,
-            'ignore_case': ignore_case,
-        }, ('processor_id',))
+        reply = self._send('POST', '/api/v1/processor/twinkle/create', locals(), ('processor_id',), class_type='ExactMatchReward', processor_type='reward')
         self._ids = {'processor_id': reply['processor_id']}
 
-    def close(self) -> None:
-        """Frees the object."""
-        if self._closed:
-            return
-        self._closed = True
-        self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': 'close',
-        }, ('result',))
 
-    def score(
-        self,
-        rows: Sequence[Mapping[str, Any]],
-        *,
-        responses: Sequence[str] | None = None,
-    ) -> list[float]:
-        """A reward for each row's response, which by default is its last message."""
-        return self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': 'score',
-            'rows': rows,
-            'responses': responses,
-        }, ('result',))['result']
+class FormatReward(_Calls, _RewardCalls):
+    """1 if the reply is these tags in turn, each around some text.
 
-
-class FormatReward(Handle):
-    """1 if the reply is these tags in turn, each around some text."""
+    Defaults: tags=['think', 'answer'].
+    """
 
     def __init__(self, client: Client, *, tags: Sequence[str] | None = None) -> None:
-        """1 if the reply is these tags in turn, each around some text.
-
-        Defaults: tags=['think', 'answer'].
-        """
         self._connection = client
-        reply = self._connection._call('POST', '/api/v1/processor/twinkle/create', {
-            'class_type': 'FormatReward',
-            'processor_type': 'reward',
-            'tags': tags,
-        }, ('processor_id',))
+        reply = self._send('POST', '/api/v1/processor/twinkle/create', locals(), ('processor_id',), class_type='FormatReward', processor_type='reward')
         self._ids = {'processor_id': reply['processor_id']}
 
-    def close(self) -> None:
-        """Frees the object."""
-        if self._closed:
-            return
-        self._closed = True
-        self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': 'close',
-        }, ('result',))
 
-    def score(
-        self,
-        rows: Sequence[Mapping[str, Any]],
-        *,
-        responses: Sequence[str] | None = None,
-    ) -> list[float]:
-        """A reward for each row's response, which by default is its last message."""
-        return self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': 'score',
-            'rows': rows,
-            'responses': responses,
-        }, ('result',))['result']
+class LengthReward(_Calls, _RewardCalls):
+    """1 for a reply of `min` to `max` characters, falling to 0 over `fade` more.
 
-
-class InputProcessor(Handle):
-    """Joins encoded rows into one batch, padded or end to end."""
-
-    def __init__(self, client: Client, *, padding_free: bool | None = None) -> None:
-        """Joins encoded rows into one batch, padded or end to end.
-
-        Defaults: padding_free=False.
-        """
-        self._connection = client
-        reply = self._connection._call('POST', '/api/v1/processor/twinkle/create', {
-            'class_type': 'InputProcessor',
-            'processor_type': 'processor',
-            'padding_free': padding_free,
-        }, ('processor_id',))
-        self._ids = {'processor_id': reply['processor_id']}
-
-    def __call__(self, inputs: Sequence[Mapping[str, Any]] | Mapping[str, Any]) -> dict[str, Any]:
-        """Joins the rows."""
-        return self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': '__call__',
-            'inputs': inputs,
-        }, ('result',))['result']
-
-    def close(self) -> None:
-        """Frees the object."""
-        if self._closed:
-            return
-        self._closed = True
-        self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': 'close',
-        }, ('result',))
-
-
-class IterableDataset(Handle):
-    """Rows that are read from their file at each pass."""
-
-    def __init__(self, client: Client, dataset_meta: DatasetMeta) -> None:
-        """Rows that are read from their file at each pass."""
-        self._connection = client
-        reply = self._connection._call('POST', '/api/v1/processor/twinkle/create', {
-            'class_type': 'IterableDataset',
-            'processor_type': 'dataset',
-            'dataset_meta': dataset_meta,
-        }, ('processor_id',))
-        self._ids = {'processor_id': reply['processor_id']}
-
-    def __iter__(self) -> Iterator[Any]:
-        """Starts a pass."""
-        self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': '__iter__',
-        }, ('result',))
-        return iter(self.__next__, None)
-
-    def __next__(self) -> Any:
-        """The next row or batch."""
-        try:
-            return self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-                'processor_id': self._ids['processor_id'],
-                'function': '__next__',
-            }, ('result',))['result']
-        except CohortError as error:
-            if error.status == 410:
-                raise StopIteration from error
-            raise
-
-    def add_dataset(self, dataset_meta: DatasetMeta) -> None:
-        """Adds rows, which stay apart until mix_dataset."""
-        self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': 'add_dataset',
-            'dataset_meta': dataset_meta,
-        }, ('result',))
-
-    def check(self) -> None:
-        """Drops the rows that cannot be encoded."""
-        self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': 'check',
-        }, ('result',))
-
-    def close(self) -> None:
-        """Frees the object."""
-        if self._closed:
-            return
-        self._closed = True
-        self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': 'close',
-        }, ('result',))
-
-    def encode(self, *, add_generation_prompt: bool | None = None) -> None:
-        """Gives each row its `input_ids` and `labels`.
-
-        Defaults: add_generation_prompt=False.
-        """
-        self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': 'encode',
-            'add_generation_prompt': add_generation_prompt,
-        }, ('result',))
-
-    def map(
-        self,
-        preprocess_func: Literal['AlpacaProcessor', 'ColumnsProcessor', 'CompetitionMathProcessor', 'GSM8KProcessor', 'SelfCognitionProcessor'],
-        *,
-        dataset_meta: DatasetMeta | None = None,
-        init_args: ColumnsProcessorArgs | GSM8KProcessorArgs | SelfCognitionProcessorArgs | None = None,
-    ) -> None:
-        """Gives each row its `messages`."""
-        self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': 'map',
-            'preprocess_func': preprocess_func,
-            'dataset_meta': dataset_meta,
-            'init_args': init_args,
-        }, ('result',))
-
-    def mix_dataset(self, *, interleave: bool | None = None) -> None:
-        """Takes a row of each part in turn until one ends, or else joins them.
-
-        Defaults: interleave=True.
-        """
-        self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': 'mix_dataset',
-            'interleave': interleave,
-        }, ('result',))
-
-    def set_template(
-        self,
-        model_id: str,
-        *,
-        default_system: str | None = None,
-        enable_thinking: bool | None = None,
-        max_length: int | None = None,
-        template_func: Literal['Template'] | None = None,
-        truncation_strategy: Literal['raise', 'left', 'right', 'split', 'delete'] | None = None,
-    ) -> None:
-        """Chooses the served model whose chat template encodes the rows.
-
-        Defaults: enable_thinking=True, max_length=8192, truncation_strategy='raise'.
-        """
-        self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': 'set_template',
-            'model_id': model_id,
-            'default_system': default_system,
-            'enable_thinking': enable_thinking,
-            'max_length': max_length,
-            'template_func': template_func,
-            'truncation_strategy': truncation_strategy,
-        }, ('result',))
-
-
-class IterablePackingDataset(Handle):
-    """An IterableDataset that encodes and packs its rows, a window at a time."""
-
-    def __init__(
-        self,
-        client: Client,
-        dataset_meta: DatasetMeta,
-        *,
-        cyclic: bool | None = None,
-        packing_interval: int | None = None,
-    ) -> None:
-        """An IterableDataset that encodes and packs its rows, a window at a time.
-
-        Defaults: cyclic=False, packing_interval=128.
-        """
-        self._connection = client
-        reply = self._connection._call('POST', '/api/v1/processor/twinkle/create', {
-            'class_type': 'IterablePackingDataset',
-            'processor_type': 'dataset',
-            'dataset_meta': dataset_meta,
-            'cyclic': cyclic,
-            'packing_interval': packing_interval,
-        }, ('processor_id',))
-        self._ids = {'processor_id': reply['processor_id']}
-
-    def __iter__(self) -> Iterator[Any]:
-        """Starts a pass."""
-        self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': '__iter__',
-        }, ('result',))
-        return iter(self.__next__, None)
-
-    def __next__(self) -> Any:
-        """The next row or batch."""
-        try:
-            return self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-                'processor_id': self._ids['processor_id'],
-                'function': '__next__',
-            }, ('result',))['result']
-        except CohortError as error:
-            if error.status == 410:
-                raise StopIteration from error
-            raise
-
-    def add_dataset(self, dataset_meta: DatasetMeta) -> None:
-        """Adds rows, which stay apart until mix_dataset."""
-        self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': 'add_dataset',
-            'dataset_meta': dataset_meta,
-        }, ('result',))
-
-    def check(self) -> None:
-        """Drops the rows that cannot be encoded."""
-        self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': 'check',
-        }, ('result',))
-
-    def close(self) -> None:
-        """Frees the object."""
-        if self._closed:
-            return
-        self._closed = True
-        self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': 'close',
-        }, ('result',))
-
-    def encode(self, *, add_generation_prompt: bool | None = None) -> None:
-        """Gives each row its `input_ids` and `labels`.
-
-        Defaults: add_generation_prompt=False.
-        """
-        self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': 'encode',
-            'add_generation_prompt': add_generation_prompt,
-        }, ('result',))
-
-    def map(
-        self,
-        preprocess_func: Literal['AlpacaProcessor', 'ColumnsProcessor', 'CompetitionMathProcessor', 'GSM8KProcessor', 'SelfCognitionProcessor'],
-        *,
-        dataset_meta: DatasetMeta | None = None,
-        init_args: ColumnsProcessorArgs | GSM8KProcessorArgs | SelfCognitionProcessorArgs | None = None,
-    ) -> None:
-        """Gives each row its `messages`."""
-        self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': 'map',
-            'preprocess_func': preprocess_func,
-            'dataset_meta': dataset_meta,
-            'init_args': init_args,
-        }, ('result',))
-
-    def mix_dataset(self, *, interleave: bool | None = None) -> None:
-        """Takes a row of each part in turn until one ends, or else joins them.
-
-        Defaults: interleave=True.
-        """
-        self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': 'mix_dataset',
-            'interleave': interleave,
-        }, ('result',))
-
-    def pack_dataset(self) -> None:
-        """Joins encoded rows up to the template's `max_length`."""
-        self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': 'pack_dataset',
-        }, ('result',))
-
-    def set_template(
-        self,
-        model_id: str,
-        *,
-        default_system: str | None = None,
-        enable_thinking: bool | None = None,
-        max_length: int | None = None,
-        template_func: Literal['Template'] | None = None,
-        truncation_strategy: Literal['raise', 'left', 'right', 'split', 'delete'] | None = None,
-    ) -> None:
-        """Chooses the served model whose chat template encodes the rows.
-
-        Defaults: enable_thinking=True, max_length=8192, truncation_strategy='raise'.
-        """
-        self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': 'set_template',
-            'model_id': model_id,
-            'default_system': default_system,
-            'enable_thinking': enable_thinking,
-            'max_length': max_length,
-            'template_func': template_func,
-            'truncation_strategy': truncation_strategy,
-        }, ('result',))
-
-
-class LazyDataset(Handle):
-    """Rows that are changed when they are read."""
-
-    def __init__(self, client: Client, dataset_meta: DatasetMeta) -> None:
-        """Rows that are changed when they are read."""
-        self._connection = client
-        reply = self._connection._call('POST', '/api/v1/processor/twinkle/create', {
-            'class_type': 'LazyDataset',
-            'processor_type': 'dataset',
-            'dataset_meta': dataset_meta,
-        }, ('processor_id',))
-        self._ids = {'processor_id': reply['processor_id']}
-
-    def __getitem__(self, idx: int | None = None) -> dict[str, Any]:
-        """One row. A negative index counts from the end."""
-        return self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': '__getitem__',
-            'idx': idx,
-        }, ('result',))['result']
-
-    def __len__(self) -> int:
-        """How many rows or batches there are."""
-        try:
-            return self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-                'processor_id': self._ids['processor_id'],
-                'function': '__len__',
-            }, ('result',))['result']
-        except CohortError as error:
-            if error.status == 400:
-                raise NoLength(str(error), 400) from error
-            raise
-
-    def add_dataset(self, dataset_meta: DatasetMeta) -> None:
-        """Adds rows, which stay apart until mix_dataset."""
-        self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': 'add_dataset',
-            'dataset_meta': dataset_meta,
-        }, ('result',))
-
-    def check(self) -> None:
-        """Drops the rows that cannot be encoded."""
-        self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': 'check',
-        }, ('result',))
-
-    def close(self) -> None:
-        """Frees the object."""
-        if self._closed:
-            return
-        self._closed = True
-        self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': 'close',
-        }, ('result',))
-
-    def encode(self, *, add_generation_prompt: bool | None = None) -> None:
-        """Gives each row its `input_ids` and `labels`.
-
-        Defaults: add_generation_prompt=False.
-        """
-        self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': 'encode',
-            'add_generation_prompt': add_generation_prompt,
-        }, ('result',))
-
-    def map(
-        self,
-        preprocess_func: Literal['AlpacaProcessor', 'ColumnsProcessor', 'CompetitionMathProcessor', 'GSM8KProcessor', 'SelfCognitionProcessor'],
-        *,
-        dataset_meta: DatasetMeta | None = None,
-        init_args: ColumnsProcessorArgs | GSM8KProcessorArgs | SelfCognitionProcessorArgs | None = None,
-    ) -> None:
-        """Gives each row its `messages`."""
-        self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': 'map',
-            'preprocess_func': preprocess_func,
-            'dataset_meta': dataset_meta,
-            'init_args': init_args,
-        }, ('result',))
-
-    def mix_dataset(self, *, interleave: bool | None = None) -> None:
-        """Takes a row of each part in turn until one ends, or else joins them.
-
-        Defaults: interleave=True.
-        """
-        self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': 'mix_dataset',
-            'interleave': interleave,
-        }, ('result',))
-
-    def set_template(
-        self,
-        model_id: str,
-        *,
-        default_system: str | None = None,
-        enable_thinking: bool | None = None,
-        max_length: int | None = None,
-        template_func: Literal['Template'] | None = None,
-        truncation_strategy: Literal['raise', 'left', 'right', 'split', 'delete'] | None = None,
-    ) -> None:
-        """Chooses the served model whose chat template encodes the rows.
-
-        Defaults: enable_thinking=True, max_length=8192, truncation_strategy='raise'.
-        """
-        self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': 'set_template',
-            'model_id': model_id,
-            'default_system': default_system,
-            'enable_thinking': enable_thinking,
-            'max_length': max_length,
-            'template_func': template_func,
-            'truncation_strategy': truncation_strategy,
-        }, ('result',))
-
-
-class LengthReward(Handle):
-    """1 for a reply of `min` to `max` characters, falling to 0 over `fade` more."""
+    Defaults: fade=0, max=200, min=0.
+    """
 
     def __init__(
         self,
@@ -1349,264 +717,41 @@ class LengthReward(Handle):
         max: int | None = None,
         min: int | None = None,
     ) -> None:
-        """1 for a reply of `min` to `max` characters, falling to 0 over `fade` more.
-
-        Defaults: fade=0, max=200, min=0.
-        """
         self._connection = client
-        reply = self._connection._call('POST', '/api/v1/processor/twinkle/create', {
-            'class_type': 'LengthReward',
-            'processor_type': 'reward',
-            'fade': fade,
-            'max': max,
-            'min': min,
-        }, ('processor_id',))
+        reply = self._send('POST', '/api/v1/processor/twinkle/create', locals(), ('processor_id',), class_type='LengthReward', processor_type='reward')
         self._ids = {'processor_id': reply['processor_id']}
 
-    def close(self) -> None:
-        """Frees the object."""
-        if self._closed:
-            return
-        self._closed = True
-        self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': 'close',
-        }, ('result',))
 
-    def score(
-        self,
-        rows: Sequence[Mapping[str, Any]],
-        *,
-        responses: Sequence[str] | None = None,
-    ) -> list[float]:
-        """A reward for each row's response, which by default is its last message."""
-        return self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': 'score',
-            'rows': rows,
-            'responses': responses,
-        }, ('result',))['result']
+class RepetitionReward(_Calls, _RewardCalls):
+    """Minus the share of the reply's runs of words that came before.
 
-
-class MathReward(Handle):
-    """1 if the reply's final answer equals the row's."""
-
-    def __init__(self, client: Client, *, field: str | None = None) -> None:
-        """1 if the reply's final answer equals the row's.
-
-        Defaults: field='answer'.
-        """
-        self._connection = client
-        reply = self._connection._call('POST', '/api/v1/processor/twinkle/create', {
-            'class_type': 'MathReward',
-            'processor_type': 'reward',
-            'field': field,
-        }, ('processor_id',))
-        self._ids = {'processor_id': reply['processor_id']}
-
-    def close(self) -> None:
-        """Frees the object."""
-        if self._closed:
-            return
-        self._closed = True
-        self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': 'close',
-        }, ('result',))
-
-    def score(
-        self,
-        rows: Sequence[Mapping[str, Any]],
-        *,
-        responses: Sequence[str] | None = None,
-    ) -> list[float]:
-        """A reward for each row's response, which by default is its last message."""
-        return self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': 'score',
-            'rows': rows,
-            'responses': responses,
-        }, ('result',))['result']
-
-
-class PackingDataset(Handle):
-    """A Dataset that packs encoded rows."""
-
-    def __init__(self, client: Client, dataset_meta: DatasetMeta) -> None:
-        """A Dataset that packs encoded rows."""
-        self._connection = client
-        reply = self._connection._call('POST', '/api/v1/processor/twinkle/create', {
-            'class_type': 'PackingDataset',
-            'processor_type': 'dataset',
-            'dataset_meta': dataset_meta,
-        }, ('processor_id',))
-        self._ids = {'processor_id': reply['processor_id']}
-
-    def __getitem__(self, idx: int | None = None) -> dict[str, Any]:
-        """One row. A negative index counts from the end."""
-        return self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': '__getitem__',
-            'idx': idx,
-        }, ('result',))['result']
-
-    def __len__(self) -> int:
-        """How many rows or batches there are."""
-        try:
-            return self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-                'processor_id': self._ids['processor_id'],
-                'function': '__len__',
-            }, ('result',))['result']
-        except CohortError as error:
-            if error.status == 400:
-                raise NoLength(str(error), 400) from error
-            raise
-
-    def add_dataset(self, dataset_meta: DatasetMeta) -> None:
-        """Adds rows, which stay apart until mix_dataset."""
-        self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': 'add_dataset',
-            'dataset_meta': dataset_meta,
-        }, ('result',))
-
-    def check(self) -> None:
-        """Drops the rows that cannot be encoded."""
-        self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': 'check',
-        }, ('result',))
-
-    def close(self) -> None:
-        """Frees the object."""
-        if self._closed:
-            return
-        self._closed = True
-        self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': 'close',
-        }, ('result',))
-
-    def encode(self, *, add_generation_prompt: bool | None = None) -> None:
-        """Gives each row its `input_ids` and `labels`.
-
-        Defaults: add_generation_prompt=False.
-        """
-        self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': 'encode',
-            'add_generation_prompt': add_generation_prompt,
-        }, ('result',))
-
-    def map(
-        self,
-        preprocess_func: Literal['AlpacaProcessor', 'ColumnsProcessor', 'CompetitionMathProcessor', 'GSM8KProcessor', 'SelfCognitionProcessor'],
-        *,
-        dataset_meta: DatasetMeta | None = None,
-        init_args: ColumnsProcessorArgs | GSM8KProcessorArgs | SelfCognitionProcessorArgs | None = None,
-    ) -> None:
-        """Gives each row its `messages`."""
-        self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': 'map',
-            'preprocess_func': preprocess_func,
-            'dataset_meta': dataset_meta,
-            'init_args': init_args,
-        }, ('result',))
-
-    def mix_dataset(self, *, interleave: bool | None = None) -> None:
-        """Takes a row of each part in turn until one ends, or else joins them.
-
-        Defaults: interleave=True.
-        """
-        self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': 'mix_dataset',
-            'interleave': interleave,
-        }, ('result',))
-
-    def pack_dataset(self) -> None:
-        """Joins encoded rows up to the template's `max_length`."""
-        self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': 'pack_dataset',
-        }, ('result',))
-
-    def set_template(
-        self,
-        model_id: str,
-        *,
-        default_system: str | None = None,
-        enable_thinking: bool | None = None,
-        max_length: int | None = None,
-        template_func: Literal['Template'] | None = None,
-        truncation_strategy: Literal['raise', 'left', 'right', 'split', 'delete'] | None = None,
-    ) -> None:
-        """Chooses the served model whose chat template encodes the rows.
-
-        Defaults: enable_thinking=True, max_length=8192, truncation_strategy='raise'.
-        """
-        self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': 'set_template',
-            'model_id': model_id,
-            'default_system': default_system,
-            'enable_thinking': enable_thinking,
-            'max_length': max_length,
-            'template_func': template_func,
-            'truncation_strategy': truncation_strategy,
-        }, ('result',))
-
-
-class RepetitionReward(Handle):
-    """Minus the share of the reply's runs of words that came before."""
+    Defaults: words=3.
+    """
 
     def __init__(self, client: Client, *, words: int | None = None) -> None:
-        """Minus the share of the reply's runs of words that came before.
-
-        Defaults: words=3.
-        """
         self._connection = client
-        reply = self._connection._call('POST', '/api/v1/processor/twinkle/create', {
-            'class_type': 'RepetitionReward',
-            'processor_type': 'reward',
-            'words': words,
-        }, ('processor_id',))
+        reply = self._send('POST', '/api/v1/processor/twinkle/create', locals(), ('processor_id',), class_type='RepetitionReward', processor_type='reward')
         self._ids = {'processor_id': reply['processor_id']}
 
-    def close(self) -> None:
-        """Frees the object."""
-        if self._closed:
-            return
-        self._closed = True
-        self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': 'close',
-        }, ('result',))
 
-    def score(
-        self,
-        rows: Sequence[Mapping[str, Any]],
-        *,
-        responses: Sequence[str] | None = None,
-    ) -> list[float]:
-        """A reward for each row's response, which by default is its last message."""
-        return self._connection._call('POST', '/api/v1/processor/twinkle/call', {
-            'processor_id': self._ids['processor_id'],
-            'function': 'score',
-            'rows': rows,
-            'responses': responses,
-        }, ('result',))['result']
+class CountdownReward(_Calls, _RewardCalls):
+    """1 if the reply's expression reaches the row's `target` with its `nums`.
+
+    Defaults: partial=0.0.
+    """
+
+    def __init__(self, client: Client, *, partial: float | None = None) -> None:
+        self._connection = client
+        reply = self._send('POST', '/api/v1/processor/twinkle/create', locals(), ('processor_id',), class_type='CountdownReward', processor_type='reward')
+        self._ids = {'processor_id': reply['processor_id']}
 
 
 class Sampler(Handle):
     """Samples from a model and its adapters. A session has one sampler for each model."""
 
     def __init__(self, client: Client, model: str) -> None:
-        """Samples from a model and its adapters. A session has one sampler for each model."""
         self._connection = client
-        self._connection._call('POST', f'/api/v1/sampler/{path_part(model)}/twinkle/create', {
-        }, ('status',))
+        self._send('POST', '/api/v1/sampler/{model}/twinkle/create', locals(), ('status',))
         self._ids = {'model': model}
 
     def close(self) -> None:
@@ -1614,8 +759,7 @@ class Sampler(Handle):
         if self._closed:
             return
         self._closed = True
-        self._connection._call('POST', f'/api/v1/sampler/{path_part(self._ids["model"])}/twinkle/remove', {
-        }, ('status',))
+        self._send('POST', '/api/v1/sampler/{model}/twinkle/remove', locals(), ('status',))
 
     def sample(
         self,
@@ -1631,13 +775,7 @@ class Sampler(Handle):
 
         Defaults: num_samples=1.
         """
-        return self._connection._call('POST', f'/api/v1/sampler/{path_part(self._ids["model"])}/twinkle/sample', {
-            'inputs': inputs,
-            'adapter_name': adapter_name,
-            'adapter_uri': adapter_uri,
-            'num_samples': num_samples,
-            'sampling_params': sampling_params,
-        }, ('samples',))['samples']
+        return self._send('POST', '/api/v1/sampler/{model}/twinkle/sample', locals(), ('samples',))['samples']
 
     def set_template(
         self,
@@ -1653,11 +791,4 @@ class Sampler(Handle):
 
         Defaults: enable_thinking=True, max_length=8192, truncation_strategy='raise'.
         """
-        self._connection._call('POST', f'/api/v1/sampler/{path_part(self._ids["model"])}/twinkle/set_template', {
-            'template_cls': template_cls,
-            'default_system': default_system,
-            'enable_thinking': enable_thinking,
-            'max_length': max_length,
-            'model_id': model_id,
-            'truncation_strategy': truncation_strategy,
-        }, ('status',))
+        self._send('POST', '/api/v1/sampler/{model}/twinkle/set_template', locals(), ('status',))

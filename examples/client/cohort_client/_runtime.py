@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import logging
 import os
+import re
 import threading
 import time
 from abc import ABC, abstractmethod
@@ -31,6 +32,23 @@ class NoLength(CohortError, TypeError):
 
 
 class Closing(ABC):
+    _connection: Connection
+    _ids: Mapping[str, str] = {}  # the fields by which each call names this object
+
+    def _send(
+        self,
+        method: str,
+        path: str,
+        arguments: dict[str, Any],
+        expected: tuple[str, ...],
+        **constants: Any,
+    ) -> Any:
+        """Sends a method's `arguments`, which are its `locals()`, in the path or as fields."""
+        fields = {**self._ids, **arguments, **constants}
+        fields = {name: fields[name] for name in fields if name not in ("self", "client")}
+        path = re.sub(r"{(\w+)}", lambda part: quote(fields.pop(part[1]), safe=""), path)
+        return self._connection._call(method, path, fields, expected)
+
     @abstractmethod
     def close(self) -> None: ...
 
@@ -42,15 +60,9 @@ class Closing(ABC):
 
 
 class Handle(Closing):
-    """Something on the server. `_ids` are the fields by which each call names it."""
+    """Something on the server."""
 
-    _connection: Connection
-    _ids: dict[str, str]
     _closed = False
-
-
-def path_part(text: str) -> str:
-    return quote(text, safe="")
 
 
 def _to_json(value: Any) -> Any:
@@ -91,6 +103,7 @@ class Connection(Closing):
     def __init__(
         self, url: str | None = None, api_key: str | None = None, *, timeout: float = 3600
     ) -> None:
+        self._connection = self
         url = url or os.environ.get("COHORT_URL", "http://127.0.0.1:8000")
         self.url = url.rstrip("/").removesuffix("/api/v1")
         key = api_key or os.environ.get("COHORT_API_KEY")

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "api/conform.hpp"
+#include "cohort/data/row.hpp"
 
 namespace cohort::server {
 namespace {
@@ -13,16 +14,29 @@ struct Described {
   const Json* operation;
 };
 
+std::string upper_case(std::string verb) {
+  std::ranges::transform(verb, verb.begin(), [](char letter) { return letter - 'a' + 'A'; });
+  return verb;
+}
+
+std::string pattern_of(std::string path, const Json& operation) {
+  for (const Json& parameter : operation.value("parameters", Json())) {
+    if (parameter.contains("x-slashes")) {
+      const std::string part = concat('{', parameter["name"].get<std::string>());
+      path.insert(path.find(part + '}') + part.size(), "*");
+    }
+  }
+  return path;
+}
+
 /// With no name, the routes of all operations.
 std::vector<Described> described_routes(const std::string& name = "") {
   std::vector<Described> routes;
-  for (const Json& path : openapi()["paths"]) {
-    for (const auto& item : path.items()) {
-      std::string method = item.key();
-      std::ranges::transform(method, method.begin(),
-                             [](char letter) { return letter - 'a' + 'A'; });
-      if (name.empty() || item.value()["x-name"] == name) {
-        routes.push_back({method, item.value()["x-pattern"], &item.value()});
+  for (const auto& [path, operations] : resolved_openapi()["paths"].items()) {
+    for (const auto& [verb, operation] : operations.items()) {
+      const std::string id = operation["operationId"];
+      if (name.empty() || name == id.substr(0, id.find_last_not_of("_0123456789") + 1)) {
+        routes.push_back({upper_case(verb), pattern_of(path, operation), &operation});
       }
     }
   }
@@ -36,16 +50,16 @@ const Json& schema_in(const Json& message) {
   return message.at("content").at("application/json").at("schema");
 }
 
-Call read_call(Service& service, const Json& operation, const HttpRequest& request) {
+Call read_call(Service& service, const Json& operation, const Conform& conform_body,
+               const HttpRequest& request) {
   if (!operation.contains("x-free")) {
     service.admit(*request.tenant);
   }
   Call call{service, request, Json::object()};
-  if (operation.contains("requestBody")) {
-    call.body = request.json();
-    conform(call.body, schema_in(operation["requestBody"]), "the request");
+  if (conform_body) {
+    conform_body(call.body = request.json(), "the request");
   }
-  for (const Json& parameter : operation["parameters"]) {
+  for (const Json& parameter : operation.value("parameters", Json())) {
     const std::string name = parameter["name"];
     const Json& schema = parameter["schema"];
     if (parameter["in"] == "header") {
@@ -57,21 +71,11 @@ Call read_call(Service& service, const Json& operation, const HttpRequest& reque
       if (given == request.query.end()) {
         call.body[name] = schema.value("default", Json());
       } else {
-        conform(call.body[name] = parse_json(given->second, name), schema, name);
+        conform_to(schema)(call.body[name] = parse_json(given->second, name), name);
       }
     }
   }
   return call;
-}
-
-/// Parsing in order takes quadratic time in an object's keys.
-void check_widths(const Json& value) {
-  constexpr std::size_t kMostKeys = 4096;
-  if (value.is_structured()) {
-    require(value.is_array() || value.size() <= kMostKeys, "the request has an object with ",
-            value.size(), " keys, but the limit is ", kMostKeys);
-    std::ranges::for_each(value, check_widths);
-  }
 }
 
 /// Names the served routes beside it.
@@ -95,8 +99,11 @@ BaseModel& Call::model() const {
 }
 
 OrderedJson Call::in_order() const {
-  check_widths(body);
-  return parse_json<OrderedJson>(request.body, "the request");
+  require(fits_in_order(body), "the request has an object with too many keys; the limit is ",
+          kMostKeysInOrder);
+  // The order counts only in an object within a row, a message or a tool. Ids are not parsed again.
+  return nests_objects(body, 3) ? parse_json<OrderedJson>(request.body, "the request")
+                                : OrderedJson(body);
 }
 
 void Call::check_wanted() const {
@@ -134,12 +141,17 @@ Api::Api(Service& service, Router& router)
 void Api::respond(const std::string& name, std::function<HttpResponse(Call&)> handler) {
   for (const Described& described : described_routes(name)) {
     const Json& operation = *described.operation;
-    Route route{described.method, described.pattern, {}, !operation.contains("security")};
-    route.handler = [&service = service_, &operation, handler](const HttpRequest& request) {
-      Call call = read_call(service, operation, request);
+    const Conform conform_body = operation.contains("requestBody")
+                                     ? conform_to(schema_in(operation["requestBody"]))
+                                     : Conform();
+    const bool open = operation.contains("security") && operation["security"].empty();
+    Route route{described.method, described.pattern, {}, open};
+    route.handler = [&service = service_, &operation, conform_body,
+                     handler](const HttpRequest& request) {
+      Call call = read_call(service, operation, conform_body, request);
       return handler(call);
     };
-    if (resolve(schema_in(operation["responses"]["4XX"]))["properties"].contains("error")) {
+    if (schema_in(operation["responses"]["4XX"])["properties"].contains("error")) {
       route.refusal = [](const Failure& failure) {
         return json_response(openai_error(failure), failure.status);
       };

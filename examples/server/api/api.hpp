@@ -19,7 +19,8 @@ struct Call {
   /// The model that the path names.
   BaseModel& model() const;
 
-  /// The body as it was sent. A model sees the keys of tools and of their arguments in that order.
+  /// The body with the keys of tools and of their arguments as they were sent, as a model sees
+  /// them.
   OrderedJson in_order() const;
 
   /// For long work: throws once nobody waits for it.

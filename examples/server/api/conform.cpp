@@ -1,6 +1,8 @@
 #include "api/conform.hpp"
 
-#include <algorithm>
+#include <valijson/adapters/nlohmann_json_adapter.hpp>
+#include <valijson/schema_parser.hpp>
+#include <valijson/validator.hpp>
 
 namespace cohort::server {
 namespace {
@@ -20,172 +22,169 @@ struct Spot {
   }
 };
 
-void conform_at(Json& value, const Json& schema, const Spot&);
-
-bool has_type(const Json& value, const std::string& type) {
-  if (type == "integer" && value.is_number_float()) {
-    return std::trunc(value.get<double>()) == value.get<double>();
-  }
-  return type == (value.is_number_integer() && type != "number" ? "integer" : value.type_name());
+std::function<bool(const Json&)> fits(const Json& schema) {
+  using Adapter = valijson::adapters::NlohmannJsonAdapter;
+  const auto parsed = std::make_shared<valijson::Schema>();
+  valijson::SchemaParser().populateSchema(Adapter(schema), *parsed);
+  return [parsed](const Json& value) {
+    return valijson::Validator().validate(*parsed, Adapter(value), nullptr);
+  };
 }
 
-/// Whether a value is of a kind that the schema may take, whatever is inside it.
-bool is_candidate(const Json& value, const Json& given) {
-  const Json& schema = resolve(given);
-  if (schema.contains("anyOf")) {
-    return std::ranges::any_of(schema["anyOf"],
-                               [&](const Json& one) { return is_candidate(value, one); });
-  }
-  if (schema.contains("const")) {
-    return std::string_view(value.type_name()) == schema["const"].type_name();
-  }
-  return schema.contains("type") ? has_type(value, schema["type"])
-                                 : !schema.contains("oneOf") || value.is_object();
+/// The list at `key`, which may be absent. Iterating over a single value gives that value.
+const Json& all_of(const Json& schema, const char* key) {
+  static const Json kNone;
+  return schema.contains(key) ? schema[key] : kNone;
 }
 
-std::string kinds_of(const Json& given) {
-  const Json& schema = resolve(given);
-  std::string text;
-  for (const Json& one : schema.value("anyOf", Json::array())) {
-    if (const std::string kind = kinds_of(one); text.find(kind) == std::string::npos) {
+bool lists(const Json& schema, const char* key, const Json& item) {
+  return std::ranges::count(all_of(schema, key), item) > 0;
+}
+
+/// What a schema takes, in words. That null stands for the default goes without saying.
+std::string kinds_of(const Json& schema) {
+  std::string text = schema.contains("oneOf") ? "object" : "";
+  const auto add = [&](const std::string& kind) {
+    if (kind != "null" && text.find(kind) == std::string::npos) {
       text += concat(text.empty() ? "" : " or ", kind);
     }
+  };
+  for (const Json& one : all_of(schema, "anyOf")) {
+    add(kinds_of(one));
   }
-  for (const Json& one : schema.value("enum", Json::array())) {
-    text += concat(text.empty() ? "one of " : ", ", one.dump());
+  for (const Json& type : all_of(schema, "type")) {
+    add(type);
   }
-  if (schema.contains("const")) {
-    return schema["const"].dump();
+  for (const Json& one : all_of(schema, schema.contains("enum") ? "enum" : "const")) {
+    add(one.dump());
   }
-  return text.empty() ? schema.value("type", "object") : text;
+  return text.empty() ? "null" : text;
 }
 
 [[noreturn]] void fail_kind(const Json& value, const Json& schema, const Spot& spot) {
   fail(spot.text(), " is ", excerpt(value), ", but this server takes ", kinds_of(schema));
 }
 
-void conform_to_any(Json& value, const Json& schema, const Spot& spot) {
-  std::vector<const Json*> candidates;
-  for (const Json& one : schema["anyOf"]) {
-    if (is_candidate(value, one)) {
-      candidates.push_back(&one);
-    }
-  }
-  if (candidates.empty()) {
-    fail_kind(value, schema, spot);
-  }
-  for (const Json* one : candidates) {
-    try {
-      return conform_at(value, *one, spot);
-    } catch (const InputError&) {
-      if (one == candidates.back()) {
-        throw;
-      }
-    }
-  }
-}
-
-void conform_to_variant(Json& value, const Json& schema, const Spot& spot) {
-  const std::string by = schema["x-by"];
-  const Json chosen = field<Json>(value, by, spot.text());
-  Json titles;
+const Json& chosen_variant(const Json& object, const Json& schema, const Spot& spot) {
+  const std::string by = schema["discriminator"]["propertyName"];
+  const Json chosen = field<Json>(object, by, spot.text());
+  Json names;
   for (const Json& variant : schema["oneOf"]) {
-    if (variant["title"] == chosen) {
-      return conform_at(value, variant, spot);
+    names.push_back(variant_name(schema, variant));
+    if (names.back() == chosen) {
+      return variant;
     }
-    titles.push_back(variant["title"]);
   }
-  fail_kind(chosen, {{"enum", titles}}, {&spot, by});
+  fail_kind(chosen, {{"enum", names}}, {&spot, by});
 }
 
-void conform_fields(Json& value, const Json& schema, const Spot& spot) {
-  const Json& properties = schema["properties"];
-  const Json required = schema.value("required", Json::array());
-  const Json others = schema["additionalProperties"].is_object()
-                          ? schema["additionalProperties"].at("enum")
-                          : Json::array();
-  for (const auto& item : value.items()) {
-    if (!properties.contains(item.key()) && std::ranges::count(others, item.value()) == 0) {
-      std::vector<std::string> names;
-      for (const auto& known : properties.items()) {
-        if (!known.value().contains("x-inert")) {
-          names.push_back(known.key());
+/// Does what valijson does not: defaults, JSON within strings, and 2.0 as an integer.
+void prepare(Json& value, const Json& schema, const Spot& spot) {
+  for (const Json& one : all_of(schema, "anyOf")) {
+    prepare(value, one, spot);
+  }
+  if (value.is_number() && lists(schema, "type", "integer")) {
+    const double number = value;
+    if (std::abs(number) >= 0x1p63) {
+      fail(spot.text(), " is ", number, "; it must fit 64 bits");
+    }
+    value = std::trunc(number) == number ? Json(value.get<Index>()) : value;
+  } else if (value.is_string() && schema.contains("contentSchema")) {
+    value = parse_json(value.get_ref<const std::string&>(), spot.text());
+    prepare(value, schema["contentSchema"], spot);
+    if (!value.is_object()) {
+      fail_kind(value, schema["contentSchema"], spot);
+    }
+  } else if (value.is_string() && schema.contains("maxLength")) {
+    // In bytes, since valijson stops counting at a NUL.
+    const std::size_t length = value.get_ref<const std::string&>().size();
+    require(length <= schema["maxLength"], spot.text(), " has the length ", length,
+            "; it must be at most ", schema["maxLength"].dump());
+  } else if (value.is_array() && schema.contains("items")) {
+    for (Index i = 0; i < std::ssize(value); ++i) {
+      prepare(value[i], schema["items"], {&spot, {}, i});
+    }
+  } else if (value.is_object() && schema.contains("oneOf")) {
+    prepare(value, chosen_variant(value, schema, spot), spot);
+  } else if (value.is_object()) {
+    for (const auto& [key, property] : all_of(schema, "properties").items()) {
+      if (!lists(schema, "required", key) && value[key].is_null()) {
+        value[key] = property.value("default", Json());
+        if (value[key].is_null()) {
+          value.erase(key);
         }
       }
-      fail(spot.text(), " sets ", quote(item.key()), " to ", excerpt(item.value()),
+      if (value.contains(key)) {
+        prepare(value[key], property, {&spot, key});
+      }
+    }
+  }
+}
+
+void blame(const Json& value, const Json& schema, const Spot&);
+
+/// Throws unless the value fits. valijson's own errors name neither the value nor the choices.
+void explain(const Json& value, const Json& schema, const Spot& spot) {
+  if (!fits(schema)(value)) {
+    blame(value, schema, spot);
+    fail_kind(value, schema, spot);
+  }
+}
+
+void blame_field(const Json& object, const Json& schema, const Spot& spot) {
+  const auto is_harmless = fits(schema["additionalProperties"]);
+  std::vector<std::string> names;
+  for (const auto& [key, property] : schema["properties"].items()) {
+    if (!property.contains("x-inert")) {
+      names.push_back(key);
+    }
+  }
+  for (const auto& [key, value] : object.items()) {
+    if (!schema["properties"].contains(key) && !is_harmless(value)) {
+      fail(spot.text(), " sets ", quote(key), " to ", excerpt(value),
            ", which is not served; the options are ", names.empty() ? "none" : join_names(names));
     }
   }
-  for (const auto& item : properties.items()) {
-    const std::string& name = item.key();
-    if (std::ranges::count(required, Json(name)) > 0) {
-      require(value.contains(name), spot.text(), ": '", name, "' is missing");
-    } else if (value[name].is_null()) {
-      value[name] = item.value().value("default", Json());
-      if (value[name].is_null()) {
-        value.erase(name);
-        continue;
-      }
+  for (const auto& [key, property] : schema["properties"].items()) {
+    if (object.contains(key)) {
+      explain(object[key], property, {&spot, key});
+    } else {
+      require(!lists(schema, "required", key), spot.text(), ": '", key, "' is missing");
     }
-    conform_at(value[name], item.value(), {&spot, name});
   }
 }
 
-void check_bounds(double amount, const Json& schema, const char* least, const char* most,
-                  const char* what, const Spot& spot) {
-  if (schema.contains(least) && amount < schema[least].get<double>()) {
-    fail(spot.text(), what, amount, "; it must be at least ", schema[least].dump());
-  }
-  if (schema.contains(most) && amount > schema[most].get<double>()) {
-    fail(spot.text(), what, amount, "; it must be at most ", schema[most].dump());
-  }
-}
-
-void conform_at(Json& value, const Json& schema, const Spot& spot) {
-  if (schema.contains("$ref")) {
-    conform_at(value, resolve(schema), spot);
-  } else if (schema.contains("anyOf")) {
-    conform_to_any(value, schema, spot);
-  } else if (schema.contains("oneOf")) {
-    conform_to_variant(value, schema, spot);
-  } else if (!is_candidate(value, schema) ||
-             (schema.contains("const") && schema["const"] != value) ||
-             (schema.contains("enum") && std::ranges::count(schema["enum"], value) == 0)) {
-    fail_kind(value, schema, spot);
-  }
-
-  if (value.is_number()) {
-    const double number = value;
-    check_bounds(number, schema, "minimum", "maximum", " is ", spot);
-    if (schema.value("type", "") == "integer") {
-      if (std::abs(number) >= 0x1p63) {
-        fail(spot.text(), " is ", number, "; it must fit 64 bits");
-      }
-      value = value.get<Index>();
-    }
-  } else if (value.is_string()) {
-    const std::string& text = value.get_ref<const std::string&>();
-    check_bounds(static_cast<double>(text.size()), schema, "minLength", "maxLength",
-                 " has the length ", spot);
-    if (schema.contains("contentSchema")) {
-      value = parse_json(text, spot.text());
-      conform_at(value, schema["contentSchema"], spot);
-    }
+/// Throws if it finds a field, an item or a bound that is at fault.
+void blame(const Json& value, const Json& schema, const Spot& spot) {
+  const Json& choices = all_of(schema, "anyOf");
+  std::for_each(choices.rbegin(), choices.rend(), [&](auto& one) { blame(value, one, spot); });
+  if (value.is_object() && schema.contains("oneOf")) {
+    blame(value, chosen_variant(value, schema, spot), spot);
+  } else if (value.is_object() && schema.contains("properties")) {
+    blame_field(value, schema, spot);
   } else if (value.is_array() && schema.contains("items")) {
-    check_bounds(static_cast<double>(value.size()), schema, "minItems", "maxItems",
-                 " has the length ", spot);
-    for (Index i = 0; i < std::ssize(value); ++i) {
-      conform_at(value[i], schema["items"], {&spot, {}, i});
+    const auto item = std::find_if_not(value.begin(), value.end(), fits(schema["items"]));
+    if (item != value.end()) {
+      explain(*item, schema["items"], {&spot, {}, item - value.begin()});
     }
-  } else if (schema.contains("properties")) {
-    conform_fields(value, schema, spot);
+  }
+  for (const std::string bound : {"minimum", "maximum", "minItems", "maxItems", "minLength"}) {
+    if (schema.contains(bound) && !fits({{bound, schema[bound]}})(value)) {
+      fail(spot.text(), " is ", excerpt(value), value.is_number() ? "; it" : "; its length",
+           " must be at ", bound.starts_with("min") ? "least " : "most ", schema[bound].dump());
+    }
   }
 }
 
 }  // namespace
 
-void conform(Json& value, const Json& schema, std::string_view name) {
-  conform_at(value, schema, {.key = name});
+Conform conform_to(const Json& schema) {
+  return [&schema, is_valid = fits(schema)](Json& value, std::string_view name) {
+    prepare(value, schema, {.key = name});
+    if (!is_valid(value)) {
+      explain(value, schema, {.key = name});
+    }
+  };
 }
 
 }  // namespace cohort::server

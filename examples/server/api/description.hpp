@@ -1,15 +1,16 @@
-// Expands api.yaml, which is compiled into the program, to OpenAPI 3.1.
+// The OpenAPI description of the native and OpenAI-style APIs: api.yaml, compiled into the program.
 #pragma once
 
 #include "service/common.hpp"
 
 namespace cohort::server {
 
-/// Beside OpenAPI's own fields, an operation has `x-name` and `x-pattern`, its name in api.yaml and
-/// its route's pattern, and perhaps `x-client`, `x-handle` and `x-free`.
 const Json& openapi();
 
-/// The schema that a `$ref` names, or the schema itself.
-const Json& resolve(const Json& schema);
+/// The same, with each `$ref` replaced by the schema that it names.
+const Json& resolved_openapi();
+
+/// Which of a `oneOf`'s variants this is: the constant in the field that `schema` discriminates by.
+const Json& variant_name(const Json& schema, const Json& variant);
 
 }  // namespace cohort::server

@@ -10,7 +10,7 @@ namespace {
 
 Json default_template() {
   Json options = Json::object();
-  conform(options, openapi()["components"]["schemas"]["TemplateOptions"], "a template");
+  conform_to(resolved_openapi()["components"]["schemas"]["TemplateOptions"])(options, "a template");
   return options;
 }
 
@@ -51,7 +51,7 @@ bool labels_fit(const std::vector<Token>& ids, const std::vector<Token>& labels,
 
 /// A mask that only repeats where the labels are says nothing more.
 bool has_mask(const Row& row, const std::vector<Token>& labels) {
-  return std::ranges::any_of(kMaskFields, [&](const char* key) {
+  return std::ranges::any_of(kMaskColumns, [&](const char* key) {
     const auto repeats = [](const Json& mark, Token label) {
       return mark == (label == kNoLabel ? 0 : 1);
     };
@@ -64,7 +64,7 @@ bool has_mask(const Row& row, const std::vector<Token>& labels) {
 /// The library's reading of the token fields: one sequence, without padding.
 Encoded read_sequence(Row row) {
   Json fields = Json::object();
-  for (const auto& keys : {kTokenFields, kMaskFields}) {
+  for (const auto& keys : {kTokenFields, kMaskColumns}) {
     for (const char* key : keys) {
       fields[key] = row.fields.value(key, Json());
     }
@@ -167,7 +167,7 @@ Json Encoded::into(Json row) const {
   row["attention_mask"] = std::vector<Token>(ids.size(), 1);
   row["position_ids"] = positions;
   row["length"] = ids.size();
-  for (const char* key : kMaskFields) {  // the labels hold them now
+  for (const char* key : kMaskColumns) {  // the labels hold them now
     row.erase(key);
   }
   return row;

@@ -10,10 +10,6 @@ inline constexpr Token kNoLabel = -100;
 
 inline constexpr std::array kTokenFields{"input_ids", "labels", "attention_mask", "position_ids"};
 
-/// Other tools' ways to say which tokens are trained.
-inline constexpr std::array kMaskFields{"completion_mask", "assistant_masks", "loss_mask",
-                                        "action_mask"};
-
 /// Throws if it has images, videos or audio.
 void refuse_media(const Row&);
 

@@ -1,6 +1,5 @@
 #include "native/objects.hpp"
 
-#include "api/turns.hpp"
 #include "cohort/rollout/math_reward.hpp"
 #include "cohort/rollout/rewards/countdown_reward.hpp"
 #include "cohort/rollout/rewards/text_rewards.hpp"
@@ -58,7 +57,7 @@ std::string last_reply(const Json& row, const std::string& what) {
       list == nullptr ? std::vector<Message>() : messages_from_json(*list);
   require(!messages.empty() && messages.back().role == "assistant", what,
           " does not end with an assistant's message; give responses");
-  return whole_turn(messages.back());
+  return with_reasoning_inline(messages.back()).content;
 }
 
 class RemoteReward : public RemoteObject {
@@ -124,12 +123,14 @@ Json create_object(const Call& call) {
 /// The names of the functions that each class has.
 std::map<std::string, std::vector<std::string>> described_functions() {
   std::map<std::string, std::vector<std::string>> functions;
-  for (const Json& type : body_schema("create_object")["oneOf"]) {
+  const Json& create = body_schema("create_object");
+  const Json& invoke = body_schema("call_object");
+  for (const Json& type : create["oneOf"]) {
     const Json& own = type["x-kinds"];
-    for (const Json& function : body_schema("call_object")["oneOf"]) {
+    for (const Json& function : invoke["oneOf"]) {
       const Json kinds = function.value("x-kinds", own);
       if (std::find_first_of(kinds.begin(), kinds.end(), own.begin(), own.end()) != kinds.end()) {
-        functions[type["title"]].push_back(function["title"]);
+        functions[variant_name(create, type)].push_back(variant_name(invoke, function));
       }
     }
   }

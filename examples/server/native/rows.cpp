@@ -9,14 +9,6 @@ namespace {
 // It says which column gave what.
 constexpr const char* kMapped = "cohort_columns";
 
-std::vector<Message> response_of(const Row& row) {
-  const OrderedJson response = row.in_order("response");
-  if (response.is_string()) {
-    return {{"assistant", response.get<std::string>()}};
-  }
-  return response.is_null() ? std::vector<Message>() : messages_from_json(response);
-}
-
 std::vector<OrderedJson> split_inputs(const OrderedJson& inputs) {
   if (inputs.is_array()) {
     return {inputs.begin(), inputs.end()};
@@ -26,7 +18,7 @@ std::vector<OrderedJson> split_inputs(const OrderedJson& inputs) {
     return std::vector<OrderedJson>(1, inputs);
   }
   std::vector<OrderedJson> rows(ids.size());
-  for (const auto& keys : {kTokenFields, kMaskFields}) {
+  for (const auto& keys : {kTokenFields, kMaskColumns}) {
     for (const char* key : keys) {
       if (const auto lines = inputs.find(key); lines != inputs.end() && !lines->is_null()) {
         require(lines->is_array() && lines->size() == rows.size(), "inputs: ", key,
@@ -80,7 +72,7 @@ Row as_conversation(Row row) {
     }
   }
   if (std::vector<Message> messages = messages_of(row); !messages.empty()) {
-    std::ranges::move(response_of(row), std::back_inserter(messages));
+    std::ranges::move(RowEncoder::reply_of(row, "response"), std::back_inserter(messages));
     row.set("messages", messages_to_json(messages));
   }
   row.fields[kMapped] = row.columns;
@@ -94,7 +86,7 @@ Row as_canonical(Row row) {
   if (row.fields.contains("messages")) {
     row.fields.erase("prompt");
     std::vector<Message> messages = messages_of(row);
-    const std::vector<Message> response = response_of(row);
+    const std::vector<Message> response = RowEncoder::reply_of(row, "response");
     if (messages.size() > response.size() &&
         std::equal(response.rbegin(), response.rend(), messages.rbegin())) {
       messages.resize(messages.size() - response.size());

@@ -1,7 +1,6 @@
 #include "openai/openai.hpp"
 
 #include "api/drawing.hpp"
-#include "api/turns.hpp"
 #include "openai/choices.hpp"
 
 namespace cohort::server {
@@ -156,8 +155,7 @@ std::vector<Message> read_conversation(const OrderedJson& list, const ChatRender
   std::vector<Message> messages = messages_from_json(list);
   for (Message& message : messages) {
     if (!renderer.thinks()) {
-      message.content = whole_turn(message);
-      message.reasoning_content.reset();
+      message = with_reasoning_inline(std::move(message));
     }
   }
   return messages;

@@ -3,13 +3,11 @@
 
 #include <optional>
 
+#include "cohort/text/folder.hpp"
 #include "service/runs.hpp"
 #include "service/state.hpp"
 
 namespace cohort::server {
-
-/// A checkpoint has this file if it was trained with another template than its base's.
-inline constexpr const char* kTemplateFile = "chat_template.jinja";
 
 struct CheckpointId {
   std::string run{};
@@ -31,7 +29,7 @@ struct SaveOptions {
   std::optional<double> lifetime{};  ///< in seconds
   Json metadata{};                   ///< the user's
   Json state{};                      ///< the protocol's, to resume with
-  std::string chat_template{};       ///< for `kTemplateFile`
+  std::string chat_template{};       ///< for `kTemplateFile`, if it is not the base's
 };
 
 struct Saved {

@@ -130,7 +130,7 @@ class RowEncoder {
     return both;
   }
 
- private:
+  /// The messages of a canonical row's `response`, `chosen` or `rejected`, if it has that.
   static std::vector<Message> reply_of(const Row& row, const char* key) {
     const OrderedJson value = row.in_order(key);
     if (value.is_null()) {
@@ -141,6 +141,7 @@ class RowEncoder {
                                   {"assistant", field<std::string>(row.fields, key, row.where())}};
   }
 
+ private:
   // Reasoning stays where the template has no place for it, and a reply's own end token goes,
   // since the template writes one.
   std::vector<Message> tidy(const Row& row, std::vector<Message> messages) {
@@ -150,7 +151,7 @@ class RowEncoder {
         continue;
       }
       if (!renderer().thinks()) {
-        message = detail::with_reasoning_inline(std::move(message));
+        message = with_reasoning_inline(std::move(message));
       }
       const std::string_view text = detail::trim_right(message.content, detail::is_space);
       if (const std::size_t size = end_token_size(text); size > 0) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -43,7 +44,9 @@ struct Row {
   void set(const std::string& key, OrderedJson value);
 };
 
-namespace detail {
+/// The columns that may say which of a row's tokens are trained.
+inline constexpr std::array kMaskColumns{"completion_mask", "assistant_masks", "loss_mask",
+                                         "action_mask"};
 
 /// Whether the value holds an object within `depth` − 1 others.
 template <class Value>
@@ -62,6 +65,8 @@ inline bool fits_in_order(const Json& value) {
   return !value.is_structured() || ((value.is_array() || std::ssize(value) <= kMostKeysInOrder) &&
                                     std::all_of(value.begin(), value.end(), fits_in_order));
 }
+
+namespace detail {
 
 /// Sets a field to `value`, which is the parse of `text`.
 inline void set_parsed(Row& row, const std::string& key, Json value, std::string_view text) {
@@ -141,7 +146,7 @@ bool is_message_list(const Value& value) {
 
 inline void Row::set(const std::string& key, OrderedJson value) {
   fields[key] = Json(value);
-  if (detail::nests_objects(value)) {
+  if (nests_objects(value)) {
     written[key] = std::move(value);
   } else if (written.contains(key)) {
     written.erase(key);

@@ -17,9 +17,11 @@
 #include "cohort/text/tokenizer/configured_tokens.hpp"
 
 namespace cohort {
-namespace detail {
 
+/// Where a model's or an adapter's folder keeps its chat template.
 inline constexpr const char* kTemplateFile = "chat_template.jinja";
+
+namespace detail {
 
 /// The template that transformers would use, or nothing. With tools, it prefers "tool_use".
 inline std::string read_chat_template(const std::filesystem::path& folder,

@@ -93,7 +93,7 @@ class ModelText {
       copy_files(tokenizer_folder(), folder);
     }
     if (const std::string text = template_in_use(); !text.empty()) {
-      write_file_atomically(folder / detail::kTemplateFile, text);
+      write_file_atomically(folder / kTemplateFile, text);
     }
   }
 
@@ -106,7 +106,7 @@ class ModelText {
     const std::string for_tools =
         text == own ? detail::read_chat_template(folder_, "tool_use") : "";
     if (!text.empty()) {
-      write_file_atomically(folder / detail::kTemplateFile, text);
+      write_file_atomically(folder / kTemplateFile, text);
     }
     if (!for_tools.empty()) {
       write_file_atomically(folder / "additional_chat_templates/tool_use.jinja", for_tools);

@@ -63,7 +63,7 @@ inline MaskedTokens read_tokens(Cells& cells, const Cell& ids) {
     cells.use(cell, part);
     return values;
   };
-  for (const char* name : {"completion_mask", "assistant_masks", "loss_mask", "action_mask"}) {
+  for (const char* name : kMaskColumns) {
     const std::vector<Token> marks = column(name, "mask");
     row.mask.resize(std::max(row.mask.size(), marks.size()), 1);
     for (std::size_t i = 0; i < marks.size(); ++i) {

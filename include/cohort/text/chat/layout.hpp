@@ -55,20 +55,6 @@ inline std::string with_thinking(const Message& message, bool recent, bool last)
                 trim_left(answer, is_newline), calls);
 }
 
-/// A reply with its reasoning as a <think> block at the start of its content.
-inline Message with_reasoning_inline(Message message) {
-  const auto is_newline = [](std::int32_t code) { return code == '\n'; };
-  const std::string thinking = std::exchange(message.reasoning_content, std::nullopt).value_or("");
-  if (!trim(thinking, is_space).empty()) {
-    const std::string block = concat("<think>\n", trim(thinking, is_newline), "\n</think>\n\n");
-    message.content.insert(0, block);
-    for (TextSpan& span : message.untrained) {
-      span = {span.begin + block.size(), span.end + block.size()};
-    }
-  }
-  return message;
-}
-
 /// Collects the parts of a text. Only those that the format writes may hold special tokens.
 class ChatLayout {
  public:

@@ -2,14 +2,17 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "cohort/core/error.hpp"
 #include "cohort/text/chat/message_reader.hpp"
 #include "cohort/text/chat/tool_spec.hpp"
 #include "cohort/text/json.hpp"
+#include "cohort/text/unicode.hpp"
 
 namespace cohort {
 
@@ -45,6 +48,21 @@ struct RenderOptions {
   /// What the model may call.
   std::vector<ToolSpec> tools{};
 };
+
+/// A reply with its reasoning as a <think> block at the start of its content.
+inline Message with_reasoning_inline(Message message) {
+  const auto is_newline = [](std::int32_t code) { return code == '\n'; };
+  const std::string thinking = std::exchange(message.reasoning_content, std::nullopt).value_or("");
+  if (!detail::trim(thinking, detail::is_space).empty()) {
+    const std::string block =
+        concat("<think>\n", detail::trim(thinking, is_newline), "\n</think>\n\n");
+    message.content.insert(0, block);
+    for (TextSpan& span : message.untrained) {
+      span = {span.begin + block.size(), span.end + block.size()};
+    }
+  }
+  return message;
+}
 
 namespace detail {
 
