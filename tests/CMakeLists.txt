@@ -116,7 +116,7 @@ if(COHORT_SANITIZE)
 endif()
 
 cohort_test(neon COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/neon/run ${CMAKE_CURRENT_BINARY_DIR}/neon)
-foreach(name layers docs packaging backend_errors custom_backend benchmarks)
+foreach(name layers docs packaging backend_errors custom_backend benchmarks requirements)
   cohort_pytest(${name} PATH project/test_${name}.py)
 endforeach()
 cohort_pytest(headers SLOW PATH project/test_headers.py)

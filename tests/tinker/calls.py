@@ -1,7 +1,11 @@
 """Short forms of the SDK's calls."""
 
+import os
 import random
+import subprocess
+import sys
 import urllib.request
+from pathlib import Path
 
 from tinker import types
 
@@ -60,3 +64,29 @@ def from_sample(prompt, sequence, advantage):
             types.SampledProvenanceSpan(sequence_id=name, length=drawn),
         ],
     )
+
+
+def rollout(trainer, prompt, record=True):
+    params = types.SamplingParams(max_tokens=7, stop=[], seed=0)
+    sampler = snapshot(trainer, record_stability_info=record)
+    sequences = sampler.sample(text(prompt), 4, params, topk_sample_logprobs=16).result().sequences
+    return sequences, [from_sample(prompt, one, row - 1.2) for row, one in enumerate(sequences)]
+
+
+PROMPT = tokens(1, 70)
+
+
+def params(**changes):
+    return types.SamplingParams(**({"max_tokens": 20, "seed": 3, "stop": []} | changes))
+
+
+def draw(sampler, **changes):
+    return sampler.sample(text(PROMPT), 1, params(**changes)).result().sequences[0]
+
+
+def download_by_command(server, trainer, folder):
+    """A training checkpoint and a sampler's, each into a folder of its own."""
+    program = Path(sys.executable).parent / "tinker"
+    for save in (trainer.save_state, trainer.save_weights_for_sampler):
+        command = [program, "checkpoint", "download", save("a").result().path, "-o", folder]
+        subprocess.run(command, env=os.environ | {"TINKER_BASE_URL": server.url}, check=True)

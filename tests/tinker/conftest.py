@@ -3,11 +3,10 @@ import os
 import pytest
 import tinker
 import tiny_models
-import torch
 from serving import REAL, Server
 
 os.environ |= {"TINKER_API_KEY": "tml-a", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
-torch.set_num_threads(1)  # the model is tiny, and waiting threads spin
+os.environ["OMP_NUM_THREADS"] = "1"  # the model is tiny, and PyTorch's waiting threads spin
 
 
 @pytest.fixture(scope="session")
@@ -37,3 +36,8 @@ def new_trainer(server, service):
         return service.create_lora_training_client(server.model, **({"rank": 4} | options)).result()
 
     return make
+
+
+@pytest.fixture
+def base(server, service):
+    return service.create_sampling_client(base_model=server.model).result()

@@ -1,19 +1,13 @@
 """Checkpoints, the REST client, the command line, and how refusals reach the SDK's user."""
 
-import os
-import subprocess
-import sys
 import time
-from pathlib import Path
 
+import numpy as np
 import pytest
 import tinker
-import torch
-from calls import logprobs, shifted, snapshot, step, text, tokens
+from calls import download, download_by_command, logprobs, shifted, snapshot, step, text, tokens
 from serving import Server
-from test_losses import distributions, load_peft
 from tinker import types
-from tinker_cookbook import weights
 
 SOON = 30  # seconds; the SDK's retries go on for minutes
 
@@ -39,8 +33,8 @@ def test_a_batch_in_many_chunks(new_trainer):
 
 
 def test_a_batch_larger_than_the_queue(server, tmp_path):
-    wide = torch.arange(3, 131)[None]
-    datum = types.Datum(text([5]), {"target_tokens": wide, "weights": torch.ones(wide.shape)})
+    wide = np.arange(3, 131)[None]
+    datum = types.Datum(text([5]), {"target_tokens": wide, "weights": np.ones(wide.shape)})
     with Server(tmp_path, server.model, limits={"queue_mb": 1}, timeouts={"gap": 2}) as small:
         service = tinker.ServiceClient(base_url=small.url)
         trainer = service.create_lora_training_client(server.model, rank=2).result()
@@ -107,23 +101,12 @@ def test_the_rest_client(server):
     assert rest.get_sampler(session.sampler_ids[0]).result().model_path == sampler
 
 
-def test_downloads_load_in_peft(server, new_trainer, tmp_path):
+def test_each_way_to_download_gives_the_same_adapter(server, service, new_trainer, tmp_path):
     trainer = step(new_trainer())
-    program = Path(sys.executable).parent / "tinker"
-    for save in (trainer.save_state, trainer.save_weights_for_sampler):
-        command = [program, "checkpoint", "download", save("a").result().path, "-o", tmp_path]
-        subprocess.run(command, env=os.environ | {"TINKER_BASE_URL": server.url}, check=True)
-    path = trainer.save_weights_external("a").result().path
-    weights.download(tinker_path=path, output_dir=str(tmp_path / "cookbook"), base_url=server.url)
-
-    ids = tokens(99, 20)
-    folders = list(tmp_path.iterdir())
-    assert len(folders) == 3
-    for folder in folders:
-        theirs = distributions(load_peft(server, folder), shifted(ids))[range(19), ids[1:]]
-        torch.testing.assert_close(
-            theirs.float(), torch.tensor(logprobs(trainer)), atol=1e-4, rtol=0
-        )
+    download_by_command(server, trainer, tmp_path)
+    download(service, trainer, tmp_path / "links")
+    files = [path.read_bytes() for path in tmp_path.glob("*/adapter_model.safetensors")]
+    assert len(files) == 3 and len(set(files)) == 1
 
 
 def test_bad_calls_end_in_an_error(server, service, new_trainer):

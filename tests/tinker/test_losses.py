@@ -1,223 +1,45 @@
-"""Each loss, and three optimiser steps on it, against PyTorch with PEFT."""
+"""Each loss's value and gradient, from its formula. against_torch.py follows whole steps."""
 
-import peft
+import numpy as np
 import pytest
-import torch
-import transformers
-from calls import download, from_sample, logprobs, shifted, snapshot, text, tokens
-from safetensors.torch import load_file
+from calls import logprobs, rollout, shifted, tokens
 from tinker import RequestFailedError, types
 
 
-def load_peft(server, folder):
-    base = transformers.AutoModelForCausalLM.from_pretrained(server.model, dtype=torch.float64)
-    return peft.PeftModel.from_pretrained(base, folder, is_trainable=True).double().eval()
-
-
-def distributions(model, datum):
-    return model(torch.tensor([datum.model_input.to_ints()])).logits[0].log_softmax(-1)
-
-
-def inputs_of(datum):
-    return {name: value.to_torch() for name, value in datum.loss_fn_inputs.items()}
-
-
-def clipped(ratio, advantages, low, high):
-    return -torch.minimum(ratio * advantages, ratio.clamp(low, high) * advantages)
-
-
-def published(name, p, given, settings):
-    """The loss of each token, as Tinker's documentation gives it."""
-    if name == "cross_entropy":
-        return -given["weights"] * p
-    gap, advantages = p - given["logprobs"], given["advantages"]
-    defaults = {"cispo": (0, 4), "gspo": (0.9997, 1.0004)}.get(name, (0.8, 1.2))
-    low = settings.get("clip_low_threshold", defaults[0])
-    high = settings.get("clip_high_threshold", defaults[1])
+def published(name, p, fixed, sampled, advantages):
+    """A row's loss, as Tinker's documentation gives it. `fixed` is `p` without its gradient."""
+    ratio = np.exp(p - sampled)
     if name == "gspo":
-        ratio = gap[given["sequence_ratio_mask"] != 0].mean().exp().detach()
-        return clipped(ratio * (p - p.detach()).exp(), advantages, low, high)
+        ratio = np.exp(np.mean(fixed - sampled) + p - fixed)
+    low, high = (0.9997, 1.0004) if name == "gspo" else (0.8, 1.2)
+    clipped = -np.minimum(ratio * advantages, ratio.clip(low, high) * advantages)
     return {
-        "importance_sampling": -gap.exp() * advantages,
-        "ppo": clipped(gap.exp(), advantages, low, high),
-        "cispo": -gap.exp().clamp(low, high).detach() * p * advantages,
-        "dro": settings.get("beta", 0.05) / 2 * gap**2 - p * advantages,
-    }[name]
+        "importance_sampling": -ratio * advantages,
+        "cispo": -np.exp(fixed - sampled).clip(0, 4) * p * advantages,
+        "dro": 0.05 / 2 * (p - sampled) ** 2 - p * advantages,
+    }.get(name, clipped)
 
 
-def make_data(trainer, name):
-    noise = torch.Generator().manual_seed(0)
-    data = []
-    for row, length in enumerate([5, 30, 2, 17, 9, 24]):
-        ids = tokens(0, 3) + tokens(row, length)
-        values = torch.randn(2, len(ids) - 1, generator=noise)
-        inputs = {"weights": values[0]}
-        if name != "cross_entropy":
-            inputs = {
-                "advantages": values[0],
-                "logprobs": torch.tensor(logprobs(trainer, ids)) + values[1],
-            }
-        if name == "gspo":
-            inputs["sequence_ratio_mask"] = (torch.arange(len(ids) - 1) >= 2).float()
-        data.append(shifted(ids, **inputs))
-    return data
+@pytest.mark.parametrize("name", ["importance_sampling", "ppo", "cispo", "dro", "gspo"])
+def test_a_loss_is_cross_entropy_weighted_by_its_slope(new_trainer, name):
+    trainer, twin, ids = new_trainer(), new_trainer(), tokens(0, 30)
+    p = np.array(logprobs(trainer, ids))
+    advantages, noise = np.random.default_rng(0).normal(size=(2, len(p)))
+    inputs = {"logprobs": p + noise, "advantages": advantages}
+    inputs |= {"sequence_ratio_mask": np.ones(len(p))} if name == "gspo" else {}
 
+    def loss(shift):
+        return published(name, p + shift, p, p + noise, advantages)
 
-@pytest.fixture
-def compare(server, service, tmp_path):
-    """Takes three steps here and in PyTorch. `ours()` and `theirs(model)` each give a loss."""
-
-    def run(trainer, ours, theirs, **changes):
-        adam = types.AdamParams(**({"learning_rate": 1e-3, "eps": 1e-6} | changes))
-        start = download(service, trainer, tmp_path / "start")
-        model = load_peft(server, start)
-        trained = [value for value in model.parameters() if value.requires_grad]
-        optimizer = torch.optim.AdamW(
-            trained, adam.learning_rate, (adam.beta1, adam.beta2), adam.eps, adam.weight_decay
-        )
-        for _ in range(3):
-            loss = theirs(model)
-            assert ours() == pytest.approx(loss.item(), rel=1e-4, abs=1e-4)
-            loss.backward()
-            norm = torch.nn.utils.clip_grad_norm_(trained, adam.grad_clip_norm or float("inf"))
-            metrics = trainer.optim_step(adam).result().metrics
-            assert metrics["grad_norm"] == pytest.approx(norm.item(), rel=1e-4) and norm > 0
-            optimizer.step()
-            optimizer.zero_grad()
-
-        before = load_file(start / "adapter_model.safetensors")
-        after = load_file(
-            download(service, trainer, tmp_path / "end") / "adapter_model.safetensors"
-        )
-        expected = peft.get_peft_model_state_dict(model, save_embedding_layers=False)
-        assert set(after) == {name for name in expected if ".lora_" in name}
-        error = torch.cat([(after[name] - expected[name]).flatten() for name in after]).norm()
-        moved = torch.cat([(after[name] - before[name]).flatten() for name in after]).norm()
-        assert error < 1e-3 * moved
-
-    return run
-
-
-def against_published(trainer, data, name, settings):
-    def ours():
-        return trainer.forward_backward(data, name, settings).result().metrics["loss:sum"]
-
-    def theirs(model):
-        outputs = trainer.forward(data, name, settings).result().loss_fn_outputs
-        total = 0
-        for datum, output in zip(data, outputs, strict=True):
-            given = inputs_of(datum)
-            targets = given["target_tokens"]
-            p = (
-                distributions(model, datum)
-                .gather(1, targets.view(len(targets), -1))
-                .view_as(targets)
-            )
-            torch.testing.assert_close(output["logprobs"].to_torch().double(), p, atol=2e-4, rtol=0)
-            total += published(name, p, given, settings).sum()
-        return total
-
-    return ours, theirs
-
-
-BOUNDS = {"clip_low_threshold": 0.6, "clip_high_threshold": 1.1}
-
-
-@pytest.mark.parametrize(
-    ("name", "settings"),
-    [
-        *[
-            (name, {})
-            for name in ("cross_entropy", "importance_sampling", "ppo", "cispo", "dro", "gspo")
-        ],
-        *[(name, BOUNDS) for name in ("ppo", "cispo", "gspo")],
-        ("dro", {"beta": 0.7}),
-    ],
-)
-def test_published_losses(new_trainer, compare, name, settings):
-    trainer = new_trainer()
-    compare(trainer, *against_published(trainer, make_data(trainer, name), name, settings))
-
-
-@pytest.mark.parametrize(
-    ("lora", "adam"),
-    [
-        ({"train_unembed": False, "rank": 32}, {"weight_decay": 2.0, "grad_clip_norm": 0.5}),
-        ({"train_attn": False, "seed": 5}, {"beta1": 0.5, "beta2": 0.6, "eps": 0.1}),
-        ({"train_attn": False, "train_mlp": False, "rank": 1}, {"eps": 1e-12}),
-    ],
-)
-def test_lora_and_adam_options(new_trainer, compare, lora, adam):
-    trainer = new_trainer(**lora)
-    data = make_data(trainer, "cross_entropy")
-    compare(trainer, *against_published(trainer, data, "cross_entropy", {}), **adam)
-
-
-def test_sparse_and_top_k_targets(new_trainer, compare):
-    trainer = new_trainer()
-    data = make_data(trainer, "cross_entropy")[:2]
-    for columns, first_row in [(3, 0), (20, 9), (1, 0)]:
-        targets = torch.tensor(tokens(columns, 10 * columns)).view(10, columns)
-        targets[:first_row] = 0
-        inputs = {"target_tokens": targets, "weights": targets / 300}
-        data.insert(1, types.Datum(text(tokens(columns, 10)), inputs))
-    assert data[2].loss_fn_inputs["weights"].sparse_crow_indices is not None
-    compare(trainer, *against_published(trainer, data, "cross_entropy", {}))
-
-
-def test_a_custom_loss(new_trainer, compare):
-    trainer = new_trainer()
-    data = [shifted(tokens(row, 10)) for row in range(2)]
-
-    def loss(_, rows):
-        value = (rows[0].sum() - rows[1].sum()).square() / 10
-        return value, {"value": value.item()}
-
-    def theirs(model):
-        targets = [inputs_of(datum)["target_tokens"][:, None] for datum in data]
-        return loss(data, [distributions(model, d).gather(1, t) for d, t in zip(data, targets)])[0]
-
-    compare(
-        trainer,
-        lambda: trainer.forward_backward_custom(data, loss).result().metrics["value"],
-        theirs,
-    )
-
-
-def rollout(trainer, prompt, record=True):
-    params = types.SamplingParams(max_tokens=7, stop=[], seed=0)
-    sampler = snapshot(trainer, record_stability_info=record)
-    sequences = sampler.sample(text(prompt), 4, params, topk_sample_logprobs=16).result().sequences
-    return sequences, [from_sample(prompt, one, row - 1.2) for row, one in enumerate(sequences)]
-
-
-@pytest.mark.parametrize("settings", [{}, {"kl_coeff": 0.5, "kl_estimator": "k3"}])
-def test_stable_reinforce_as_we_read_it(new_trainer, compare, settings):
-    trainer, prompt = new_trainer(), tokens(0, 5)
-    sequences, data = rollout(trainer, prompt)
-
-    def theirs(model):
-        total = 0
-        for sequence, datum in zip(sequences, data):
-            given = {name: value[4:] for name, value in inputs_of(datum).items()}
-            every = distributions(model, datum)[4:]
-            p = every.gather(1, given["target_tokens"][:, None])[:, 0]
-            top = every.gather(1, torch.tensor(sequence.topk_logprobs_np.token_ids).long())
-            chances = torch.tensor(sequence.topk_logprobs_np.logprobs).double().exp()
-            tail = (1 + 1e-6 - chances.sum(1)) * (1 + 1e-6 - top.exp().sum(1)).log()
-            gap = p - given["logprobs"]
-            kl = 0.5 * (gap.exp() - 1 - gap) if settings else -0.01 * gap
-            total += (kl - given["advantages"] * (p - (chances * top).sum(1) - tail)).sum()
-        return total
-
-    def ours():
-        output = trainer.forward_backward(data, "stable_reinforce", settings).result()
-        assert output.loss_fn_outputs[0]["logprobs"].tolist() == logprobs(
-            trainer, prompt + sequences[0].tokens
-        )
-        return output.metrics["loss:sum"]
-
-    compare(trainer, ours, theirs)
+    output = trainer.forward_backward([shifted(ids, **inputs)], name).result()
+    assert output.metrics["loss:sum"] == pytest.approx(loss(0).sum(), rel=1e-4)
+    weights = (loss(-1e-6) - loss(1e-6)) / 2e-6
+    twin.forward_backward([shifted(ids, weights=weights)], "cross_entropy")
+    adam = types.AdamParams(learning_rate=0.01, eps=1e-3)
+    norms = [one.optim_step(adam).result().metrics["grad_norm"] for one in (trainer, twin)]
+    assert norms[0] == pytest.approx(norms[1], rel=1e-4)
+    assert logprobs(trainer, ids) == pytest.approx(logprobs(twin, ids), abs=1e-3)
+    assert logprobs(trainer, ids) != pytest.approx(p, abs=1e-2)
 
 
 def test_on_policy_stable_reinforce_is_the_policy_gradient(new_trainer):
