@@ -27,21 +27,11 @@ target_include_directories(server-generated SYSTEM PUBLIC ${generated})
 target_compile_definitions(server-generated INTERFACE COHORT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(server-generated PUBLIC cohort::io fmt::fmt ${yaml} ${libraries})
 
-add_executable(cohort-server main.cpp config.cpp)
-
-# Nearly all the run time is in the engines. The rest is lightly optimised, and each of these
-# folders is compiled as one.
+# Nearly all the run time is in the engines. The rest is lightly optimised, and compiled as one file,
+# since its parts instantiate the same templates.
+file(GLOB sources CONFIGURE_DEPENDS *.cpp */*.cpp)
+add_executable(cohort-server ${sources})
+set_target_properties(cohort-server PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_compile_options(cohort-server PRIVATE $<$<CONFIG:Release>:-O1>)
-set_target_properties(cohort-server PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-set_source_files_properties(main.cpp config.cpp PROPERTIES UNITY_GROUP http)
-foreach(folder service http tinker)
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
-  target_sources(cohort-server PRIVATE ${sources})
-  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${folder})
-endforeach()
-file(GLOB sources CONFIGURE_DEPENDS api/*.cpp native/*.cpp openai/*.cpp)
-set_source_files_properties(${sources} PROPERTIES UNITY_GROUP described)
-target_sources(cohort-server PRIVATE ${sources})
-
 target_include_directories(cohort-server PRIVATE .)
 target_link_libraries(cohort-server PRIVATE server-generated example-backends CLI11::CLI11)
