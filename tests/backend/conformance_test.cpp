@@ -5,6 +5,7 @@
 #include "cohort/backend/cpu.hpp"
 #include "cohort/backend/eigen.hpp"
 #include "cohort/backend/strict.hpp"
+#include "gpu/serial_kit.hpp"
 #include "support/catch.hpp"
 
 // The kernels with AVX-512's register width and tile sizes, in plain C++, for machines without it.

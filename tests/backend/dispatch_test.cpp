@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "cohort/backend/conformance.hpp"
 #include "cohort/backend/cpu.hpp"
 #include "cohort/backend/eigen.hpp"
+#include "gpu/serial_kit.hpp"
 #include "support/catch.hpp"
 
 namespace cohort::test {

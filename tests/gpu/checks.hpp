@@ -6,11 +6,11 @@
 
 #include "cohort/advantage/assign.hpp"
 #include "cohort/advantage/grpo.hpp"
-#include "cohort/backend/conformance.hpp"
 #include "cohort/loss/clipped.hpp"
 #include "cohort/rollout/experiences.hpp"
 #include "cohort/sample/batching_sampler.hpp"
 #include "cohort/train/update.hpp"
+#include "gpu/serial_kit.hpp"
 #include "support/small_model.hpp"
 
 namespace cohort::test {

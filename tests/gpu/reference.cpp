@@ -1,5 +1,8 @@
 #include "gpu/checks.hpp"
 
+template std::vector<cohort::detail::Observation> cohort::detail::observe_ops<float>(
+    cohort::Serial&);
+
 namespace cohort::test {
 
 std::vector<detail::Observation> edges_on_serial() {

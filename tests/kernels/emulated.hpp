@@ -5,6 +5,7 @@
 #include <cstring>
 #include <functional>
 #include <memory>
+#include <type_traits>
 #include <typeinfo>
 #include <vector>
 
@@ -106,15 +107,19 @@ class EmulatedRuntime {
     }
   }
 
-  // Only g++ can tell a struct's padding from its members.
+  // Only g++ can tell a struct's padding from its members. Others check the kernels that have none.
   template <class Kernel>
-  void check_arguments([[maybe_unused]] const Kernel& kernel) const {
-#if __has_builtin(__builtin_clear_padding)
+  void check_arguments(const Kernel& kernel) const {
     alignas(Kernel) unsigned char members[sizeof(Kernel)];
     std::memset(members, 0xFF, sizeof(Kernel));
+#if __has_builtin(__builtin_clear_padding)
     __builtin_clear_padding(reinterpret_cast<Kernel*>(members));
-    check_bytes(&kernel, members, sizeof(Kernel), typeid(Kernel).name());
+#else
+    if (!std::has_unique_object_representations_v<Kernel>) {
+      return;
+    }
 #endif
+    check_bytes(&kernel, members, sizeof(Kernel), typeid(Kernel).name());
   }
 
   void check_bytes(const void* kernel, const unsigned char* members, std::size_t size,

@@ -49,16 +49,17 @@ TEST_CASE("the emulation catches missing and divergent barriers") {
 }
 
 TEST_CASE("the emulation catches host memory in a kernel") {
-#if __has_builtin(__builtin_clear_padding)
   Emulated gpu;
-  std::vector<float> host(4);
+  std::vector<Index> host(4);
   CHECK_THAT(error_of([&] {
-               run(gpu, ops::Fill<float>{view(host), 1});
+               run(gpu, ops::Fill<Index>{view(host), 1});
              }),
              contains("a host pointer"));
-#else
-  WARN("skipped: this compiler cannot tell a kernel's arguments from its padding");
-#endif
+  CHECK(host == std::vector<Index>(4, 0));
+
+  Buffer<Index> device(gpu, 4);
+  run(gpu, ops::Fill<Index>{view(device), 1});
+  CHECK(download(gpu, device) == std::vector<Index>(4, 1));
 }
 
 TEST_CASE("repeated work keeps its order, and a graph is used only for the same launches") {

@@ -7,7 +7,11 @@
 
 namespace cohort::test {
 
-static_assert(has_every_kernel<Emulated>());
+struct DerivedGpu : Emulated {
+  void run(const ops::Fill<int>&);
+};
+
+static_assert(has_every_kernel<Emulated>() && has_every_kernel<DerivedGpu>());
 
 TEST_CASE("the kernels pass the conformance kit, and their own edge cases") {
   Emulated gpu;
