@@ -18,6 +18,16 @@ target_link_libraries(gpu-reference PUBLIC cohort::core)
 target_compile_options(gpu-reference PRIVATE -O1)
 
 if(cohort_NVCC)
+  # Among the tests it is compiled and hardly ever run, and the programs have the kernels' machine
+  # code. So there it is PTX, with host code that is not optimised.
+  if(NOT CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
+    get_directory_property(options COMPILE_OPTIONS)
+    string(REGEX REPLACE "-code=(sm_[0-9]+,)+" "-code=" options "${options}")
+    string(REPLACE "CUDA>:-O1>" "CUDA>:-O0>" options "${options}")
+    set_directory_properties(PROPERTIES COMPILE_OPTIONS "${options}")
+  else()
+    add_compile_definitions(COHORT_TRAIN_ON_THRUST)
+  endif()
   add_executable(test-gpu main.cu)
   target_include_directories(test-gpu PRIVATE ${root}/bench)
   target_link_libraries(test-gpu PRIVATE gpu-reference cohort::cuda)

@@ -112,7 +112,11 @@ int check(int devices) {
   checks.section("Thrust on CUDA", [&] {
     ThrustCuda thrust;
     checks.expect(check_conformance(thrust));
+#if defined(COHORT_TRAIN_ON_THRUST)  // which compiles the whole model a second time
     check_training(checks, thrust, 0);
+#else
+    std::puts("skipped: training on Thrust, which tests/gpu/run does");
+#endif
   });
   checks.section("NCCL", [&] {
 #if defined(COHORT_WITH_NCCL)
