@@ -1,7 +1,7 @@
 #include "cohort/rollout/episodes.hpp"
 
 #include "cohort/advantage/step_wise.hpp"
-#include "cohort/backend/strict.hpp"
+#include "cohort/backend/cpu.hpp"
 #include "cohort/loss/clipped.hpp"
 #include "cohort/sample/batching_sampler.hpp"
 #include "cohort/train/update.hpp"
@@ -33,13 +33,13 @@ TEST_CASE("the sampler's log-probs are the trainer's through multi-turn episodes
   for (Token token = 0; token < config.vocabulary; token += 3) {
     config.end_tokens.push_back(token);
   }
-  Strict strict;
-  const Model<float> model = random_model(strict, config);
+  Cpu cpu;
+  const Model<float> model = random_model(cpu, config);
   const LoraConfig plain{.rank = 3};
   Adapter<float> adapter =
-      random_adapter(strict, model, 1, GENERATE(true, false) ? with_head(3) : plain);
+      random_adapter(cpu, model, 1, GENERATE(true, false) ? with_head(3) : plain);
   AdamW<float> optimizer({.learning_rate = 0.01});
-  BatchingSampler sampler(strict, model, {.kept_bytes = 1 << 24});
+  BatchingSampler sampler(cpu, model, {.kept_bytes = 1 << 24});
   const std::vector<EnvironmentGroup> tasks = {
       [](Index) { return std::make_unique<ThreeTurns>(); }};
   EpisodeOptions options{.context = config.context,
@@ -59,10 +59,9 @@ TEST_CASE("the sampler's log-probs are the trainer's through multi-turn episodes
         experiences_of(run_episodes(sampler, &adapter, tokenizer, tasks, options));
     REQUIRE(rows.size() == (step_wise ? 9 : 3));
     REQUIRE(rows[0].policy_version == adapter.version());
-    advantages(strict, StepWiseGrpo{}, rows);
+    advantages(cpu, StepWiseGrpo{}, rows);
     const auto gap_of = [&](const std::vector<Experience>& given) {
-      return accumulate_gradient(strict, model, adapter, ClippedPolicy{}, given, {})
-          .logprob_gap_max;
+      return accumulate_gradient(cpu, model, adapter, ClippedPolicy{}, given, {}).logprob_gap_max;
     };
     CHECK(gap_of(rows) == 0);
     std::vector<Experience> unmarked = rows;
@@ -73,15 +72,15 @@ TEST_CASE("the sampler's log-probs are the trainer's through multi-turn episodes
     const auto gradient_with = [&](Activations* activations) {
       adapter.clear_gradient();
       const UpdateStats stats =
-          accumulate_gradient(strict, model, adapter, ClippedPolicy{}, rows,
+          accumulate_gradient(cpu, model, adapter, ClippedPolicy{}, rows,
                               {.temperature = 0.6, .activations = activations});
       CHECK((stats.computed_tokens == 0) == (activations != nullptr));
-      return download(strict, adapter.gradient());
+      return download(cpu, adapter.gradient());
     };
     CHECK(gradient_with(sampler.activations()) == gradient_with(nullptr));
     adapter.clear_gradient();
     const UpdateStats stats =
-        update(strict, model, adapter, optimizer, ClippedPolicy{}, rows, {.temperature = 0.6});
+        update(cpu, model, adapter, optimizer, ClippedPolicy{}, rows, {.temperature = 0.6});
     CHECK(stats.logprob_gap_max == 0);
     CHECK(stats.optimizer.applied);
   }

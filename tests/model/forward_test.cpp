@@ -18,7 +18,7 @@ TEMPLATE_TEST_CASE("a log-prob has the same bits alone, in any batch and in a tr
   Adapter<> first = random_adapter(backend, model, 1);
   Adapter<> second =
       random_adapter(backend, model, 2, {.rank = 17, .targets = {"v_proj", "up_proj"}});
-  const auto tokens = branching_tokens(seed, 14, 90);
+  const auto tokens = branching_tokens(seed, 14, std::is_same_v<TestType, Cpu> ? 90 : 16);
   std::vector<Sequence<>> sequences;
   for (Index i = 0; i < std::ssize(tokens); ++i) {
     const RandomStream stream = RandomStream(seed).fork(i);

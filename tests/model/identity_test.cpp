@@ -1,13 +1,20 @@
 // What adapters and checkpoints record of their base, and what a merged model keeps.
 #include "cohort/backend/cpu.hpp"
 #include "cohort/io/merge.hpp"
-#include "cohort/io/model.hpp"
+#include "cohort/io/model_folder.hpp"
 #include "cohort/train/checkpoint.hpp"
 #include "support/catch.hpp"
 #include "support/small_model.hpp"
 #include "text/tiny_folder.hpp"
 
 namespace cohort::test {
+
+inline Model<> load_folder(Cpu& cpu, const std::filesystem::path& folder,
+                           ModelMode mode = ModelMode::fp32) {
+  ModelConfig config = read_model_config(folder);
+  config.mode = mode;
+  return load_weights(cpu, folder, config);
+}
 
 struct StoredModel {
   std::uint64_t seed = 0;
@@ -46,15 +53,14 @@ TEST_CASE("a fingerprint goes by the weights, however they are stored") {
   const Scratch scratch;
   Cpu cpu;
   const auto of = [&](const char* name, const StoredModel& stored) {
-    return load_model(cpu, stored.write(scratch, name)).config().fingerprint;
+    return load_folder(cpu, stored.write(scratch, name)).config().fingerprint;
   };
   const std::string plain = of("plain", {});
   CHECK(plain.size() == 64);
   CHECK(of("wide", {.in_f32 = true}) == plain);
   CHECK(of("sharded", {.sharded = true}) == plain);
   CHECK(of("other", {.seed = 1}) != plain);
-  CHECK(load_model(cpu, scratch / "plain", {.mode = ModelMode::int8}).config().fingerprint ==
-        plain);
+  CHECK(load_folder(cpu, scratch / "plain", ModelMode::int8).config().fingerprint == plain);
 }
 
 TEST_CASE("an adapter and a checkpoint load only on the weights that trained them") {
@@ -62,7 +68,7 @@ TEST_CASE("an adapter and a checkpoint load only on the weights that trained the
   Cpu cpu;
   const std::string commit(40, 'c');
   const std::string folder = StoredModel().write(scratch, "models--a--b/snapshots/" + commit);
-  const Model<> model = load_model(cpu, folder);
+  const Model<> model = load_folder(cpu, folder);
   const Adapter<> adapter = random_adapter(cpu, model, 1);
   save_adapter(cpu, model, adapter, scratch / "adapter");
   save_checkpoint(cpu, scratch / "checkpoint", adapter, AdamWState<float>());
@@ -80,9 +86,9 @@ TEST_CASE("an adapter and a checkpoint load only on the weights that trained the
               load_checkpoint(cpu, onto, scratch / "checkpoint", options).adapter.parameters()) ==
           values);
   };
-  check_loads(load_model(cpu, StoredModel{.in_f32 = true}.write(scratch, "copy")), {});
+  check_loads(load_folder(cpu, StoredModel{.in_f32 = true}.write(scratch, "copy")), {});
 
-  const Model<> other = load_model(cpu, StoredModel{.seed = 1}.write(scratch, "other"));
+  const Model<> other = load_folder(cpu, StoredModel{.seed = 1}.write(scratch, "other"));
   CHECK_THROWS_AS(load_adapter(cpu, other, scratch / "adapter"), OtherBaseError);
   CHECK_THROWS_AS(load_checkpoint(cpu, other, scratch / "checkpoint"), OtherBaseError);
   CHECK_THAT(error_of([&] { load_adapter(cpu, other, scratch / "adapter"); }),
@@ -120,11 +126,11 @@ TEST_CASE("a tuned base model is merged with its template and its end tokens") {
   const Scratch scratch;
   Cpu cpu;
   const std::string base = StoredModel().write(scratch, "base");
-  const Model<> model = load_model(cpu, base);
+  const Model<> model = load_folder(cpu, base);
   ModelText(base, {.renderer = "chatml"}).save_with_adapter(scratch / "adapter");
   save_merged(cpu, base, random_adapter(cpu, model, 1), scratch / "merged", DType::f32,
               {.adapter = scratch / "adapter"});
-  const Model<> merged = load_model(cpu, scratch / "merged");
+  const Model<> merged = load_folder(cpu, scratch / "merged");
   CHECK(merged.config().end_tokens == std::vector{kEndOfText, kImEnd});
   CHECK(merged.config().fingerprint != model.config().fingerprint);
   ModelText text(scratch / "merged", {.end_of_turn = EndOfTurn::known});

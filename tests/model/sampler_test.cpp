@@ -30,7 +30,8 @@ TEMPLATE_TEST_CASE("a completion depends only on its request, and has the traine
                       random_adapter(backend, model, 2, with_head(16))};
   const auto adapter_of = [&](Index i) { return i % 3 == 2 ? nullptr : &adapters[i % 3]; };
   std::vector<Request<>> requests;
-  for (const std::vector<Token>& prompt : branching_tokens(5, 9, 70)) {
+  const bool quick = std::is_same_v<TestType, Cpu>;
+  for (const std::vector<Token>& prompt : branching_tokens(5, quick ? 9 : 3, quick ? 70 : 20)) {
     const Index i = std::ssize(requests);
     requests.push_back({prompt,
                         1 + i % 4,

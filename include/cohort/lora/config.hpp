@@ -79,15 +79,11 @@ struct LoraLayout {
       places.push_back({site, adapted ? size : -1});
       size += adapted ? rank * (site.inputs + site.outputs) : 0;
     }
+    const std::vector<std::string> names = site_names(model.layers);
     for (std::size_t i = 0; i < used.size(); ++i) {
-      if (!used[i]) {
-        std::string names;
-        for (const std::string& name : site_names(model.layers)) {
-          names += concat(names.empty() ? "" : ", ", name);
-        }
-        fail("LoRA: target \"", lora.targets[i],
-             "\" is no linear layer of this model; choose from ", names, " and lm_head");
-      }
+      require(used[i], "LoRA: target \"", lora.targets[i],
+              "\" is no linear layer of this model; choose from ", join_names(names),
+              " and lm_head");
     }
   }
 
