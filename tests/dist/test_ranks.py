@@ -41,3 +41,11 @@ def test_each_rank_reads_its_share_of_a_file(tmp_path, variant):
 def test_a_rank_that_throws_ends_the_job():
     done = start(mpirun(2), "fail")
     assert done.returncode != 0 and "on purpose" in done.stderr
+
+
+@pytest.mark.parametrize(("ranks", "width"), [(1, 1), (3, 1), (4, 2)])
+def test_an_engine_on_many_ranks_is_as_on_one(tmp_path, ranks, width):
+    model = tiny_models.write_model(tmp_path)
+    command = [*mpirun(ranks), RANKS.with_name("cluster"), model, str(width)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=600, check=False)
+    assert done.returncode == 0 and done.stdout == "passed\n", done.stderr

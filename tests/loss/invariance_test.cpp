@@ -49,7 +49,7 @@ void check_invariance(B& backend, const std::string& estimator, std::uint64_t se
   const Rows plain_pairs = as_pairs(plain);
   const Rows padded_pairs = with_hostile_placeholders(plain_pairs, seed);
 
-  for (const std::string_view name : loss_names()) {
+  for (const std::string& name : row_loss_names()) {
     const AnyLoss objective = loss_by_name(name);
     const bool pairs = objective.traits().uses_pairs;
     for (const Aggregation mode : kModes) {
@@ -96,7 +96,7 @@ TEST_CASE("the thread count changes no bit of a loss") {
   Serial serial;
   Rows rows = with_model(random_rows(2));
   advantages(serial, Grpo{}, rows);
-  const AnyLoss objective = loss_by_name("ppo");
+  const ClippedPolicy objective;
   const LossOptions options = busy_options(objective, Aggregation::seq_mean_token_mean, 1);
   const Evaluated expected = evaluate(serial, objective, rows, options);
   for (const int threads : {1, 2, 3}) {
@@ -114,7 +114,7 @@ COHORT_TEST_ON_EACH_BACKEND("a batch in which nothing takes part makes no update
   const Rows placeholders(3, make_placeholder(masked[0]));
   for (const Rows& rows : {masked, placeholders, Rows()}) {
     CHECK(count_denominators(rows).empty());
-    for (const std::string_view name : loss_names()) {
+    for (const std::string& name : row_loss_names()) {
       for (const Aggregation mode : kModes) {
         const AnyLoss objective = loss_by_name(name);
         // `evaluate` fails on any gradient at an untrained token.

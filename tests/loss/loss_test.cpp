@@ -79,7 +79,7 @@ TEST_CASE("has_gradient is false only where the gradient is 0") {
   for (Experience& row : rows) {
     row.reference_logprobs = {-3, -3};
   }
-  for (const std::string_view name : loss_names()) {
+  for (const std::string& name : row_loss_names()) {
     if (name == "dpo") {
       continue;
     }
@@ -116,7 +116,7 @@ TEST_CASE("a very stale row gives a finite loss") {
       rows[0].advantages = {advantage, advantage};
       rows[0].fields["current"] = std::vector<double>(2, -500 - old);
       rows[0].reference_logprobs = rows[0].logprobs;
-      for (const std::string_view name : loss_names()) {
+      for (const std::string& name : row_loss_names()) {
         INFO(name);
         const AnyLoss objective = loss_by_name(name);
         const Evaluated got =

@@ -1,4 +1,6 @@
 // Losses and their gradients against verl, Trinity-RFT and TRL.
+#include <numeric>
+
 #include "cohort/loss/value.hpp"
 #include "run.hpp"
 
@@ -23,10 +25,46 @@ LossOptions options_of(const Json& one, const Rows& rows) {
   return options;
 }
 
-void check_case(const Json& one, const Evaluated& ours, double tolerance) {
+/// Trinity-RFT adds up the margins of all pairs, and takes one −log sigmoid of the sum.
+void check_summed_dpo(const Json& one, const Evaluated& ours, double tolerance) {
+  const double margin = ours.stats.margin_sum;
+  const double slope = Dpo().beta / (1 + std::exp(margin));
+  std::vector<double> summed;
+  for (const double own : ours.gradient) {
+    summed.push_back(own == 0 ? 0 : std::copysign(slope, own));
+  }
+  CHECK(ours.stats.pairs == 3);
+  CHECK(worst_gap(summed, doubles(one["gradient"])) < tolerance);
+  CHECK(std::abs(std::log1p(std::exp(-margin)) - one["value"].get<double>()) < tolerance);
+}
+
+/// Trinity-RFT stops the gradient at the gate g = (4 / τ)·σ, so its slope is −A·g, which is our
+/// token's loss. Our slope is −A·g′·ρ, which is τ·(1 − σ)·ρ times as much.
+void check_stopped_sapo(const Json& one, const Rows& rows, const Evaluated& ours,
+                        double tolerance) {
+  std::vector<double> slopes = doubles(one["gradient"]);
+  CHECK(std::abs(std::accumulate(slopes.begin(), slopes.end(), 0.0) - ours.stats.loss) < tolerance);
+  std::size_t at = 0;
+  for (const Experience& row : rows) {
+    const std::vector<float>& old = row.old_logprobs.empty() ? row.logprobs : row.old_logprobs;
+    for (Index t = 0; t < row.response_length(); ++t) {
+      const double ratio = std::exp(UserField<double>{"current"}(row)[t] - old[t]);
+      const double tau = row.advantages[t] > 0 ? Sapo().tau_positive : Sapo().tau_negative;
+      slopes.at(at++) *= tau * (1 - 1 / (1 + std::exp(tau * (1 - ratio)))) * ratio;
+    }
+  }
+  CHECK(worst_gap(ours.gradient, slopes) < tolerance);
+}
+
+void check_case(const Json& one, const Rows& rows, const Evaluated& ours, double tolerance) {
   const double gap = worst_gap(ours.gradient, doubles(one["gradient"]));
   if (one.value("differs", false)) {
-    CHECK((gap > 1e-3 && gap < 10));
+    CHECK(gap > 1e-3);
+    if (one["loss"] == "dpo") {
+      check_summed_dpo(one, ours, tolerance);
+    } else {
+      check_stopped_sapo(one, rows, ours, tolerance);
+    }
     return;
   }
   CHECK(gap < tolerance);
@@ -64,13 +102,13 @@ void check_losses(B& backend, double tolerance) {
           prediction += 3.003;  // as in the script
         }
       }
-      check_case(one, evaluate<T>(backend, ClippedValue{}, rows, options), tolerance);
+      check_case(one, rows, evaluate<T>(backend, ClippedValue{}, rows, options), tolerance);
     } else {
-      check_case(one, evaluate<T>(backend, loss_by_name(name), rows, options), tolerance);
+      check_case(one, rows, evaluate<T>(backend, loss_by_name(name), rows, options), tolerance);
     }
     all += " " + Spec(name).name() + " ";
   }
-  for (const std::string_view name : loss_names()) {
+  for (const std::string& name : row_loss_names()) {
     CHECK_THAT(all, contains(concat(" ", name, " ")));
   }
 }

@@ -1,6 +1,7 @@
 // Runs a loss over experiences whose user fields stand in for the model.
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "cohort/loss/by_name.hpp"
@@ -86,6 +87,13 @@ inline Rows as_pairs(Rows rows) {
     rows[i].preference = i % 2 == 0 ? Preference::chosen : Preference::rejected;
   }
   return rows;
+}
+
+/// All but stable_reinforce, which needs more than rows hold once the model has moved.
+inline std::vector<std::string> row_loss_names() {
+  std::vector<std::string> names = loss_names();
+  std::erase(names, "stable_reinforce");
+  return names;
 }
 
 inline const std::vector<Aggregation> kModes{
