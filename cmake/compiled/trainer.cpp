@@ -1,1 +1,4 @@
 // cohort::compiled: the Trainer, and the functions over files of rows.
+#include "cohort/trainer/run/trainer.hpp"
+
+#include "cohort/trainer/run/inference.hpp"

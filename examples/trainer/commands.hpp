@@ -1,19 +1,17 @@
-// The commands. Each throws a cohort::Error that names what went wrong.
+// The commands that are more than one call of the library. Each throws a cohort::Error.
 #pragma once
 
-#include <filesystem>
 #include <string>
+#include <vector>
 
-#include "config.hpp"
+#include "cohort/cohort.hpp"
 
 namespace cohort::cli {
 
-void score(const Config& config);
-void sample(const Config& config, Index samples);
-void grade(const Config& config);
-void evaluate(const Config& config, const std::filesystem::path& rows_file);
-void export_gguf(const Config& config, const std::filesystem::path& out);
-void merge(const Config& config, const std::filesystem::path& out, const std::string& dtype);
-void train(const Config& config, const std::filesystem::path& out, bool resume);
+void train(RunConfig config);
+
+/// Runs operators and estimators over files of experiences. The rows that come out go to standard
+/// output as JSON Lines, and the stages' counts to standard error.
+void process(const std::vector<std::string>& files, const std::vector<std::string>& ops);
 
 }  // namespace cohort::cli

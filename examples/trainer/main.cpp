@@ -9,10 +9,10 @@
 #include <utility>
 #include <vector>
 
-#include "cohort/io/identity.hpp"
+#include "backends/backends.hpp"
 #include "commands.hpp"
-#include "process.hpp"
-#include "ranks/job.hpp"
+#include "display.hpp"
+#include "parquet.hpp"
 
 namespace cohort::cli {
 namespace {
@@ -44,8 +44,8 @@ const std::map<std::string, std::string> kKeyFlags{
 
 /// A revision belongs to its model, so a source that names another model also drops the revision.
 template <class Source>
-void apply_source(Config& config, const Source& source) {
-  const Config before = config;
+void apply_source(RunConfig& config, const Source& source) {
+  const RunConfig before = config;
   config.revision.clear();
   config.teacher_revision.clear();
   source();
@@ -58,19 +58,19 @@ void apply_source(Config& config, const Source& source) {
   }
 }
 
-void set_flag(Config& config, const std::string& key, const std::vector<std::string>& values) {
+void set_flag(RunConfig& config, const std::string& key, const std::vector<std::string>& values) {
   if (values.size() == 1) {
-    set(config, key, values[0]);
+    set_key(config, key, values[0]);
   } else if (key == "data" || key == "test_data") {
     (key == "data" ? config.data : config.test_data).names = values;
   } else if (key == "reward") {
-    config.reward = Config().reward;
+    config.reward = RunConfig().reward;
     config.rewards = values;
   } else {
     require(key != "adapter",
             "--adapter is given twice, and adapters are not stacked; merge the "
             "first into the model, or give one");
-    set(config, key, values.back());
+    set_key(config, key, values.back());
   }
 }
 
@@ -89,8 +89,8 @@ struct Arguments {
   std::vector<std::string> ops;
 
   /// Later sources win: a resumed run's own file, the given file, flags, then --set.
-  Config config() const {
-    Config config;
+  RunConfig config() const {
+    RunConfig config;
     if (resume && std::filesystem::exists(run_config_file(out))) {
       read_yaml(config, run_config_file(out));
     }
@@ -104,7 +104,7 @@ struct Arguments {
       for (const std::string& assignment : assignments) {
         const std::size_t equals = assignment.find('=');
         require(equals != std::string::npos, "--set takes key=value, not '", assignment, "'");
-        set(config, assignment.substr(0, equals), assignment.substr(equals + 1));
+        set_key(config, assignment.substr(0, equals), assignment.substr(equals + 1));
       }
     });
     config.allow_other_base = allow_other_base;
@@ -112,9 +112,21 @@ struct Arguments {
     config.sampling.ignore_eos |= ignore_eos;
     config.sampling.stop_strings.insert(config.sampling.stop_strings.end(), stops.begin(),
                                         stops.end());
-    check(config);
-    resolve_paths(config);
+    config.out = out;
+    config.resume = resume;
+    config.from_flags = true;
+    config.dataset.read.parquet = parquet_opener();
+    config.log = [](const std::string& line) { say("{}", line); };
+    config.progress = ProgressBar();
     return config;
+  }
+
+  /// For a command that loads a model. A backend that is missing is refused before any download.
+  RunConfig with_engine() const {
+    RunConfig all = config();
+    all.make_engine = examples::engine_by_name(all.backend);
+    all.on_gpu = all.backend == "cuda";
+    return all;
   }
 };
 
@@ -167,7 +179,7 @@ void add_commands(CLI::App& app, Arguments& given) {
   command->add_flag("--resume", given.resume, "Go on from the folder's checkpoint, if it has one");
   command->add_flag("--allow-new-data", given.allow_new_data,
                     "Resume although a data file has changed");
-  command->callback([&] { train(given.config(), given.out, given.resume); });
+  command->callback([&] { train(given.with_engine()); });
 
   command = add("sample", "Draw replies, with their log-probs", {"model", "data"},
                 {"model-mode", "adapter", "renderer", "max-tokens", "temperature", "top-k", "top-p",
@@ -175,19 +187,19 @@ void add_commands(CLI::App& app, Arguments& given) {
   add_set(command)->add_option("--samples", given.samples, "Replies for each row");
   command->add_option("--stop", given.stops, "Text that ends a reply")->allow_extra_args(false);
   command->add_flag("--ignore-eos", given.ignore_eos, "Go on past the model's end tokens");
-  command->callback([&] { sample(given.config(), given.samples); });
+  command->callback([&] { sample_rows(given.with_engine(), given.samples, print_result); });
 
   command = add("score", "Give the log-prob of each token", {"model", "data"},
                 {"model-mode", "adapter", "renderer"});
-  add_set(command)->callback([&] { score(given.config()); });
+  add_set(command)->callback([&] { score_rows(given.with_engine(), print_result); });
 
   command = add("eval", "Measure greedy accuracy, or the mean reward", {"model", "data"},
                 {"model-mode", "adapter", "renderer", "reward", "truncated-reward", "max-tokens"});
   add_set(command)->add_option("--rows", given.out, "A file for each row's result, in JSON Lines");
-  command->callback([&] { evaluate(given.config(), given.out); });
+  command->callback([&] { print_result(evaluate_rows(given.with_engine(), given.out)); });
 
   add_set(add("grade", "Score given replies", {"data"}, {"reward"}))->callback([&] {
-    grade(given.config());
+    grade_rows(given.config(), print_result);
   });
 
   command = add("process", "Run operators and estimators over experiences", {"data"}, {});
@@ -200,11 +212,14 @@ void add_commands(CLI::App& app, Arguments& given) {
   command->add_option("--out", given.out, "The new model's folder")->required();
   command->add_option("--dtype", given.dtype, "The type of the weights; the default is f32")
       ->check(CLI::IsMember({"f32", "bf16", "f16"}));
-  command->callback([&] { merge(given.config(), given.out, given.dtype); });
+  command->callback([&] { 
+    const DType dtype = given.dtype == "bf16" ? DType::bf16 : given.dtype == "f16" ? DType::f16 : DType::f32;
+    export_merged(given.with_engine(), given.out, dtype);
+ });
 
   command = add("gguf", "Write an adapter for llama.cpp", {"model", "adapter"}, {});
   command->add_option("--out", given.out, "The GGUF file")->required();
-  command->callback([&] { export_gguf(given.config(), given.out); });
+  command->callback([&] { export_gguf(given.with_engine(), given.out); });
 }
 
 int run_program(int argc, char** argv) {
@@ -233,7 +248,7 @@ int run_program(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   std::signal(SIGXFSZ, SIG_IGN);  // a write then fails, with an error that names its file
-  return cohort::ranks::run_job(
+  return cohort::examples::run_job(
       {"cohort", "try a smaller model, batch or micro_batch_tokens, or set memory_mb"},
       [&] { return cohort::cli::run_program(argc, argv); });
 }

@@ -1,11 +1,11 @@
-#include "process.hpp"
-
+// The `process` command.
 #include <algorithm>
 #include <iostream>
 
 #include "cohort/advantage/pipeline.hpp"
 #include "cohort/backend/serial.hpp"
 #include "cohort/io/experiences.hpp"
+#include "commands.hpp"
 
 namespace cohort::cli {
 

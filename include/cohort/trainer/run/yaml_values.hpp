@@ -1,24 +1,34 @@
 // Reads and writes the value of one key of the configuration.
 #pragma once
 
-#include <fmt/format.h>
 #include <yaml-cpp/yaml.h>
 
+#include <array>
 #include <charconv>
 #include <cmath>
 #include <optional>
 #include <string>
 #include <type_traits>
 
-#include "config.hpp"
+#include "cohort/trainer/options.hpp"
 
-namespace cohort::cli {
+namespace cohort::detail {
+
+/// A char of 0 is empty.
+template <class T>
+constexpr bool kIsText = std::is_convertible_v<T, std::string> || std::is_same_v<T, char>;
 
 template <class T>
 void read_value(const YAML::Node& node, T& value, const std::string& what) {
-  if constexpr (std::is_same_v<T, std::string>) {
+  if constexpr (kIsText<T>) {
     require(node.IsScalar() || node.IsNull(), what, " must be a string");
-    value = node.IsNull() ? "" : node.Scalar();
+    const std::string text = node.IsNull() ? "" : node.Scalar();
+    if constexpr (std::is_same_v<T, char>) {
+      require(text.size() <= 1, what, " must be one character, not '", text, "'");
+      value = text[0];
+    } else {
+      value = text;
+    }
   } else if constexpr (std::is_same_v<T, bool>) {
     require(YAML::convert<bool>::decode(node, value), what, " must be true or false, not '",
             node.Scalar(), "'");
@@ -50,12 +60,18 @@ void read_value(const YAML::Node& node, T& value, const std::string& what) {
 
 template <class T>
 std::string write_value(const T& value) {
-  if constexpr (std::is_same_v<T, std::string>) {
+  if constexpr (std::is_same_v<T, char>) {
+    return write_value(std::string(value == 0 ? 0 : 1, value));
+  } else if constexpr (kIsText<T>) {
     YAML::Emitter out;
-    out << YAML::DoubleQuoted << value;
+    out << YAML::DoubleQuoted << std::string(value);
     return out.c_str();
+  } else if constexpr (std::is_floating_point_v<T>) {
+    std::array<char, 32> digits{};
+    return {digits.data(),
+            std::to_chars(digits.begin(), digits.end(), value, std::chars_format::general).ptr};
   } else if constexpr (std::is_arithmetic_v<T>) {
-    return fmt::format("{}", value);
+    return concat(value);
   } else if constexpr (std::is_same_v<T, std::optional<double>>) {
     return value ? write_value(*value) : "null";
   } else if constexpr (std::is_same_v<T, Files>) {
@@ -69,4 +85,4 @@ std::string write_value(const T& value) {
   }
 }
 
-}  // namespace cohort::cli
+}  // namespace cohort::detail

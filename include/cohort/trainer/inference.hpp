@@ -1,0 +1,29 @@
+// Scoring, sampling, grading and evaluating the rows of files, read just as a Trainer reads them.
+// Include cohort.hpp.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <vector>
+
+#include "cohort/trainer/options.hpp"
+
+namespace cohort {
+
+/// Gets each result in the rows' order. docs/trainer.md lists the keys, by the program's commands.
+using ResultSink = std::function<void(const OrderedJson&)>;
+
+void score_rows(const RunConfig& config, const ResultSink& sink);
+void sample_rows(const RunConfig& config, Index samples, const ResultSink& sink);
+void grade_rows(const RunConfig& config, const ResultSink& sink);
+
+/// The accuracy and the mean reward. Each episode is written to `episodes_file`, if one is named.
+OrderedJson evaluate_rows(const RunConfig& config, const std::filesystem::path& episodes_file = {});
+
+/// Writes the model with its adapter folded in, as a folder that transformers loads.
+void export_merged(const RunConfig& config, const std::filesystem::path& folder, DType dtype);
+
+/// Writes the adapter for llama.cpp.
+void export_gguf(const RunConfig& config, const std::filesystem::path& file);
+
+}  // namespace cohort

@@ -1,0 +1,220 @@
+// The definitions of trainer/inference.hpp.
+#pragma once
+
+#include <algorithm>
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "cohort/io/gguf.hpp"
+#include "cohort/trainer/inference.hpp"
+#include "cohort/trainer/run/inputs.hpp"
+#include "cohort/trainer/run/tasks.hpp"
+
+namespace cohort {
+namespace detail {
+
+inline std::vector<Row> all_rows(const Settings& settings) {
+  const Index limit = settings.max_rows > 0 ? settings.max_rows : kAllRows;
+  const auto prefixed = [prefix = prefix_of(settings)](Row row) {
+    return with_prefix(std::move(row), prefix);
+  };
+  std::vector<Row> rows = open_files(settings, settings.data).slice(0, limit).map(prefixed).to_vector();
+  if (rows.empty()) {
+    settings.warn(join_names(settings.data.names), " has no rows");
+  }
+  return rows;
+}
+
+/// The engine's own sampler, or the external one, for which only an adapter needs the weights.
+class ChosenSampler {
+ public:
+  explicit ChosenSampler(Workspace& workspace)
+      : policy_(workspace.policy()),
+        external_(workspace.reach_external()),
+        engine_(external_ && policy_ == kNoAdapter ? nullptr : workspace.load_engine()) {
+    if (external_ && engine_) {
+      external_->load(engine_->snapshot(policy_));
+    }
+  }
+
+  Sampling get() const {
+    return {engine_.get(), engine_ ? engine_->adapter(policy_) : nullptr, external_.get()};
+  }
+
+ private:
+  AdapterId policy_;
+  std::unique_ptr<RemoteSampler> external_;
+  std::unique_ptr<Engine> engine_;
+};
+
+inline Workspace workspace_with_adapter(const Settings& settings) {
+  require(!settings.adapter.empty(), "no adapter was given; pass ", settings.option("adapter"),
+          " a PEFT folder");
+  return Workspace(settings);
+}
+
+}  // namespace detail
+
+COHORT_DEFINITION void score_rows(const RunConfig& config, const ResultSink& sink) {
+  const detail::Settings settings(config);
+  constexpr std::size_t kRowsAtOnce = 32;
+  require(!settings.has_external_engine(), "score uses no external engine; unset engine.kind");
+  detail::Workspace workspace(settings);
+  std::vector<Experience> rows;
+  detail::Preview preview;
+  for (const Row& row : all_rows(settings)) {
+    rows.emplace_back().tokens = workspace.encoder().transcript(row);
+    check_sequence(workspace.model(), row.where(), view(rows.back().tokens));
+    preview.add(row, rows.back().tokens, workspace);
+  }
+  const auto engine = workspace.load_engine();
+  preview.show(settings);
+  for (std::size_t done = 0; done < rows.size();) {
+    const auto part = std::span(rows).subspan(done, std::min(kRowsAtOnce, rows.size() - done));
+    for (const std::vector<float>& own : engine->logprobs(workspace.policy(), part, 1)) {
+      require(std::ranges::all_of(own, [](float one) { return std::isfinite(one); }), "row ", done,
+              ": the log-probs are not finite; the model or the adapter overflows");
+      sink({{"tokens", rows[done++].tokens}, {"logprobs", own}});
+    }
+    settings.show_progress("scoring", static_cast<Index>(done), std::ssize(rows));
+  }
+}
+
+COHORT_DEFINITION void sample_rows(const RunConfig& config, Index samples, const ResultSink& sink) {
+  const detail::Settings settings(config);
+  require(!settings.has_tools(), "sample runs no tools; eval --rows gives whole episodes");
+  detail::Workspace workspace(settings);
+  std::vector<std::vector<Token>> prompts;
+  detail::Preview preview;
+  for (const Row& row : all_rows(settings)) {
+    prompts.push_back(workspace.encoder().prompt(row));
+    check_prompt(workspace.model(), row.where(), view(prompts.back()));
+    preview.add(row, prompts.back(), workspace);
+  }
+  const auto text_of = [&](const std::vector<Token>& tokens) {
+    return workspace.encoder().text().has_tokenizer() ? OrderedJson(workspace.encoder().tokenizer().decode(
+                                           view(tokens), {.skip_special = true, .keep_tags = true}))
+                                     : OrderedJson();
+  };
+  const detail::ChosenSampler chosen(workspace);
+  const detail::Sampling sampler = chosen.get();
+  SamplingOptions options = settings.sampling;
+  options.seed = settings.seed;
+  std::map<Index, Index> rows;  // by ticket
+  for (Index row = 0; row < std::ssize(prompts); ++row) {
+    const auto id = static_cast<std::uint64_t>(row);
+    rows[sampler.submit({prompts[row], samples, options, sampler.adapter, id})] = row;
+  }
+  preview.show(settings);
+
+  // Completions end in any order, and each is printed once all before it are.
+  std::map<Index, Completion> ended;
+  for (Index printed = 0; !sampler.idle();) {
+    for (Completion& completion : sampler.step()) {
+      const Index place = rows[completion.ticket] * samples + completion.sample;
+      ended[place] = std::move(completion);
+    }
+    for (; ended.contains(printed); ended.erase(printed++)) {
+      const Completion& one = ended[printed];
+      sink({{"row", printed / samples},
+                    {"prompt_tokens", prompts[printed / samples]},
+                    {"tokens", one.tokens},
+                    {"logprobs", one.logprobs},
+                    {"text", text_of(one.tokens)},
+                    {"stop_reason", name_of(one.stop_reason)}});
+    }
+    settings.show_progress("sampling", printed + std::ssize(ended), std::ssize(prompts) * samples);
+  }
+}
+
+COHORT_DEFINITION void grade_rows(const RunConfig& config, const ResultSink& sink) {
+  detail::Settings settings(config);
+  const detail::Graders graders(settings);
+  const AnyReward reward = graders.reward();
+  settings.dataset.columns.needs_prompt = false;
+  Index missing = 0;
+  for (const Row& row : all_rows(settings)) {
+    const RewardResult result =
+        reward(row.fields, field<std::string>(row.fields, "response", row.where()));
+    sink(result.value ? OrderedJson{{"reward", *result.value}}
+                              : OrderedJson{{"reward", nullptr}, {"failure", result.failure}});
+    missing += result.value ? 0 : 1;
+  }
+  graders.check_programs(true);
+  if (missing > 0) {
+    settings.warn(missing, " rows got no reward; each one's line says why");
+  }
+}
+
+COHORT_DEFINITION OrderedJson evaluate_rows(const RunConfig& config, const std::filesystem::path& episodes_file) {
+  detail::Settings settings(config);
+  settings.mode = "rl";
+  detail::Tasks tasks(settings);
+  std::vector<detail::Item> items;
+  const std::vector<Row> read = all_rows(settings);
+  std::vector<Index> sources;  // the row of each item
+  for (const Row& row : read) {
+    std::variant<detail::Item, Skip> made = tasks.convert(row, false);
+    if (const Skip* skip = std::get_if<Skip>(&made)) {
+      settings.say("skipped ", row.where(), ": ", skip->reason);
+    } else {
+      items.push_back(std::get<detail::Item>(std::move(made)));
+      sources.push_back(&row - read.data());
+    }
+  }
+  require(!items.empty(), join_names(settings.data.names), " has no rows to evaluate");
+  std::optional<AtomicWriter> rows;
+  if (!episodes_file.empty()) {
+    refuse_overwriting(settings, tasks.workspace().folder(), episodes_file);
+    rows.emplace(episodes_file);
+  }
+
+  const Evaluation result =
+      tasks.evaluate(detail::ChosenSampler(tasks.workspace()).get(), items,
+                     {settings.eval_samples, settings.eval_temperature}, [&](Index done, Index total) {
+                       tasks.show_preview();
+                       settings.show_progress("evaluating", done, total);
+                     });
+  tasks.finish_programs();
+  if (const std::optional<std::string> cause = report_failures(settings, result.episodes)) {
+    fail("no episode got a reward: ", *cause);
+  }
+  if (rows) {
+    for (const Episode& episode : result.episodes) {
+      OrderedJson transcript = OrderedJson::array();
+      for (const TranscriptPiece& piece : episode.transcript) {
+        transcript.push_back({{"text", piece.text}, {"sampled", piece.trained}});
+      }
+      rows->write(json_line({{"row", sources[episode.id.task.number()]},
+                             {"sample", episode.id.run},
+                             {"reward", detail::json_or_null(episode.outcome)},
+                             {"failure", episode.failure},
+                             {"stop_reason", name_of(episode.stop)},
+                             {"response", episode.response},
+                             {"transcript", transcript}}));
+    }
+    rows->commit();
+  }
+  return detail::figures_of(result);
+}
+
+COHORT_DEFINITION void export_merged(const RunConfig& config, const std::filesystem::path& folder,
+                                     DType dtype) {
+  const detail::Settings settings(config);
+  detail::Workspace workspace = detail::workspace_with_adapter(settings);
+  workspace.load_engine()->save_merged(detail::kPolicy, folder, dtype, workspace.text_options());
+  settings.say("wrote ", folder.string(),
+               has_chat_template(folder) ? "" : concat(", without a chat template; ", settings.option("renderer"), " would give it one"));
+}
+
+COHORT_DEFINITION void export_gguf(const RunConfig& config, const std::filesystem::path& file) {
+  const detail::Settings settings(config);
+  detail::Workspace workspace = detail::workspace_with_adapter(settings);
+  refuse_overwriting(settings, workspace.folder(), file);
+  save_gguf_adapter(workspace.model(), workspace.load_engine()->snapshot(detail::kPolicy), file);
+  settings.say("wrote ", file.string());
+}
+
+}  // namespace cohort

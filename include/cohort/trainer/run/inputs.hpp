@@ -1,0 +1,129 @@
+// Guards what is read: from being overwritten, and from changing under a run.
+#pragma once
+
+#include <algorithm>
+#include <filesystem>
+#include <iomanip>
+#include <sstream>
+#include <string>
+#include <vector>
+
+#include "cohort/data/fingerprint.hpp"
+#include "cohort/io/digest.hpp"
+#include "cohort/trainer/run/settings.hpp"
+
+namespace cohort::detail {
+
+inline std::vector<std::filesystem::path> input_files(const Settings& settings,
+                                               const std::filesystem::path& model_folder) {
+  std::vector<std::filesystem::path> files(settings.data.names.begin(), settings.data.names.end());
+  files.insert(files.end(), settings.test_data.names.begin(), settings.test_data.names.end());
+
+  std::vector<std::string> commands = settings.rewards;
+  commands.insert(commands.end(), settings.tools.begin(), settings.tools.end());
+  commands.insert(commands.end(), {settings.reward, settings.turn_reward});
+  for (const std::string& command : commands) {
+    if (const std::size_t start = command.find("exec:"); start != std::string::npos) {
+      std::istringstream words(command.substr(command.find(':', start) + 1));
+      for (std::string word; words >> std::quoted(word);) {
+        files.emplace_back(word);
+      }
+    }
+  }
+
+  for (const std::string& folder : {model_folder.string(), settings.adapter, settings.teacher_adapter,
+                                    settings.names_reference_folder() ? settings.reference : ""}) {
+    std::error_code ignored;
+    for (const auto& entry : std::filesystem::directory_iterator(folder, ignored)) {
+      const std::filesystem::path kind = entry.path().extension();
+      if (kind == ".json" || kind == ".safetensors" || kind == ".jinja") {
+        files.push_back(entry.path());
+      }
+    }
+  }
+  return files;
+}
+
+/// Refuses an `output` that is, under any name, one of the data files, a file that an `exec:`
+/// command names, or a file of an adapter or of the model in `model_folder`.
+inline void refuse_overwriting(const Settings& settings, const std::filesystem::path& model_folder,
+                        const std::filesystem::path& output) {
+  for (const std::filesystem::path& input : input_files(settings, model_folder)) {
+    std::error_code ignored;
+    require(!std::filesystem::equivalent(input, output, ignored), "writing ", output.string(),
+            " would overwrite the input ", input.string(), "; name another place for either");
+  }
+}
+
+/// The hash of an adapter's weights. It is empty for no folder.
+inline std::string adapter_checksum(const std::filesystem::path& folder) {
+  return folder.empty() ? "" : file_checksum(folder / "adapter_model.safetensors");
+}
+
+/// The hash of the rows that `read` has seen, or of the files' bytes if they are streamed.
+inline std::string rows_checksum(const Settings& settings, const Files& files, const RowsFingerprint& read) {
+  if (!settings.dataset.streaming) {
+    return read.text();
+  }
+  std::string checksum;
+  for (const std::string& name : files.names) {
+    if (std::error_code ignored; std::filesystem::is_regular_file(name, ignored)) {  // not a pipe
+      checksum += file_checksum(name);
+    }
+  }
+  return checksum;
+}
+
+/// Hashes of what a run learns from and is tested on. One is empty where the run has no such input.
+struct RunInputs {
+  std::string data;
+  std::string test_data;
+  std::string reference;
+  std::string teacher;
+
+  Json state() const {
+    return {
+        {"data", data}, {"test_data", test_data}, {"reference", reference}, {"teacher", teacher}};
+  }
+};
+
+struct InputChanges {
+  bool data = false;
+  bool tests = false;
+};
+
+/// Compares a checkpoint's inputs with the present ones. One that differs is refused, unless a
+/// setting that names it is among `changed_keys`, or the settings allow it.
+inline InputChanges compare_inputs(const Json& saved, const RunInputs& now, const Settings& settings,
+                            const std::vector<std::string>& changed_keys) {
+  const Json present = now.state();
+  const auto differs = [&](const char* input) {
+    return saved.contains(input) && saved.at(input) != present.at(input);
+  };
+  const auto was_set = [&](std::string_view start) {
+    return std::ranges::any_of(changed_keys,
+                               [&](const std::string& key) { return key.starts_with(start); });
+  };
+  const bool read_otherwise = was_set("read.") || was_set("streaming");
+  for (const auto& [key, files] :
+       {std::pair{"data", &settings.data}, {"test_data", &settings.test_data}}) {
+    require(!differs(key) || was_set(key) || read_otherwise || settings.allow_new_data, key,
+            ": the rows of ", join_names(files->names),
+            " are not those that the run was saved with, or not in that order; put the file back, "
+            "or pass ", settings.option("allow_new_data"), " if the change is meant");
+  }
+  require(!differs("reference") || was_set("reference"),
+          "the reference is not the adapter that the run was saved with; put it back, or set "
+          "reference to another");
+  require(!differs("teacher") || was_set("teacher") || settings.allow_other_base, "the teacher ",
+          settings.teacher,
+          " has other weights than the run was saved with; put them back, or pass ", settings.option("allow_other_base"), " if the change is meant");
+  const InputChanges changes{differs("data"),
+                             differs("test_data") || (differs("data") && settings.test_fraction > 0)};
+  if (changes.data) {
+    settings.say("note: the data has changed, and is read from its start");
+  }
+  return changes;
+}
+
+}  // namespace cohort::detail

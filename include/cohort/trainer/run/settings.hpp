@@ -1,0 +1,147 @@
+// A RunConfig that has been checked, with what follows from it.
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "cohort/trainer/options.hpp"
+
+namespace cohort::detail {
+
+class Stopwatch {
+ public:
+  double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point start_ = Clock::now();
+};
+
+/// Null if there is none.
+template <class T>
+OrderedJson json_or_null(const std::optional<T>& value) {
+  return value ? OrderedJson(*value) : OrderedJson();
+}
+
+struct Settings : RunConfig {
+  /// Checks whatever the rest of the library does not. Names of files become absolute, so that a
+  /// run resumes from any folder.
+  explicit Settings(RunConfig given) : RunConfig(std::move(given)) {
+    check_ranges();
+    check_pairs();
+    std::vector<std::string*> paths{&model, &adapter, &teacher, &teacher_adapter};
+    for (Files* files : {&data, &test_data}) {
+      for (std::string& name : files->names) {
+        paths.push_back(&name);
+      }
+    }
+    if (names_reference_folder()) {
+      paths.push_back(&reference);
+    }
+    for (std::string* path : paths) {
+      *path = resolved(*path).string();
+    }
+    engine.folder = resolved(engine.folder);
+  }
+
+  bool names_reference_folder() const { return reference != "start" && reference != "base"; }
+  bool has_tools() const { return !tools.empty() || !own.tools.empty(); }
+  bool has_external_engine() const { return !engine.kind.empty(); }
+
+  /// The folder of the adapter that is the reference. It is empty for the bare base.
+  std::string reference_adapter() const {
+    return names_reference_folder() ? reference : reference == "start" ? adapter : "";
+  }
+
+  /// How the user writes an option that is no key.
+  std::string option(std::string name) const {
+    std::ranges::replace(name, '_', from_flags ? '-' : '_');
+    return concat(from_flags ? "--" : ".", name);
+  }
+
+  template <class... Parts>
+  void say(const Parts&... parts) const {
+    if (log) {
+      log(printable(concat(parts...)));
+    }
+  }
+
+  template <class... Parts>
+  void warn(const Parts&... parts) const {
+    warnings->push_back(printable(concat(parts...)));
+    say("warning: ", warnings->back());
+  }
+
+  void show_progress(const std::string& what, Index done, Index total) const {
+    if (progress && total > 0) {
+      progress(what, done, total);
+    }
+  }
+
+  /// Those that no step has carried yet. Copies share them.
+  std::shared_ptr<std::vector<std::string>> warnings = std::make_shared<std::vector<std::string>>();
+
+ private:
+  static std::filesystem::path resolved(const std::filesystem::path& path) {
+    std::error_code ignored;
+    return std::filesystem::exists(path, ignored)
+               ? std::filesystem::absolute(path).lexically_normal()
+               : path;
+  }
+
+  static void require_one_of(const char* key, const std::string& value,
+                             const std::vector<std::string>& choices) {
+    require(std::ranges::count(choices, value) > 0, "unknown ", key, " '", value, "'; choose from ",
+            join_names(choices));
+  }
+
+  void check_ranges() {
+    const auto check_least = [](const char* key, const auto& value, auto... least) {
+      (require(value >= least, key, " is ", value, "; it must be at least ", least), ...);
+      static_cast<void>(key);
+    };
+    fields(check_least);
+    require_one_of("mode", mode, {"rl", "sft", "dpo"});
+    require_one_of("split", split, {"prompt", "position"});
+    require_one_of("end_of_turn", end_of_turn, {"auto", "template", "end_of_text"});
+    mode_by_name(model_mode);
+    require(!reference.empty(), "reference is empty; choose start, base or an adapter's folder");
+    require(engine_max_gap >= 0, "engine.max_gap is ", engine_max_gap,
+            "; it must be above 0, or 0 for no limit");
+    constexpr Index kMostMegabytes = 1'000'000'000;
+    require(memory_mb <= kMostMegabytes, "memory_mb is ", memory_mb, "; it must be at most ",
+            kMostMegabytes);
+    require(eval_temperature > 0 || (eval_temperature == 0 && eval_samples == 1),
+            "eval_temperature is ", eval_temperature,
+            "; it must be above 0, or 0 with one eval_samples");
+    constexpr Index kFurthestAhead = 64;
+    require(run_ahead <= kFurthestAhead, "run_ahead is ", run_ahead, "; it must be at most ",
+            kFurthestAhead);
+    require(lora.seed == 0 && sampling.seed == 0,
+            "lora and sampling take the run's seed; set seed, and not theirs");
+  }
+
+  void check_pairs() const {
+    require(memory_mb == 0 || teacher.empty(),
+            "memory_mb cannot account for a teacher; unset one of them");
+    require((teacher_adapter.empty() && teacher_revision.empty()) || !teacher.empty(),
+            "teacher_adapter and teacher_revision need a teacher");
+    require(teacher.empty() || resample_rounds == 0,
+            "resample_rounds goes by rewards, which distillation does not use");
+    require(mode == "rl" || correction.empty(), "correction needs mode rl");
+    require(engine.kind.empty() == engine.url.empty(),
+            "engine.kind and engine.url go together; set both or neither");
+    require(run_ahead == 0 || has_external_engine(),
+            "run_ahead needs an external engine; set engine.kind and engine.url");
+    if (has_external_engine()) {
+      engine.check();
+    }
+  }
+};
+
+}  // namespace cohort::detail

@@ -1,0 +1,190 @@
+// The user's task: its rows as problems and examples, and the episodes that are played on them.
+#pragma once
+
+#include <algorithm>
+#include <functional>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "cohort/data/rl_dataset.hpp"
+#include "cohort/trainer/run/grading.hpp"
+#include "cohort/trainer/run/preview.hpp"
+
+namespace cohort::detail {
+
+/// What a row becomes.
+struct Item {
+  std::optional<Task> task{};         ///< to be played and graded
+  std::vector<Experience> example{};  ///< to be learned as it is: one row, or a pair
+  std::string where{};
+};
+
+class Tasks {
+ public:
+  /// It is called often, and may throw to cancel.
+  using Progress = std::function<void(Index done, Index total)>;
+
+  /// `settings` must outlive it.
+  explicit Tasks(const Settings& settings)
+      : settings_(settings),
+        graders_(settings),
+        reward_(graders_.reward()),
+        turn_reward_(graders_.turn_reward()),
+        tools_(graders_.tools()),
+        workspace_(settings, specs_of(tools_)) {}
+
+  Workspace& workspace() { return workspace_; }
+  void show_preview() { preview_.show(settings_); }
+  void finish_programs() const { graders_.check_programs(true); }
+
+  /// Writes the chat template, and any tokenizer that is not the model's, beside an adapter.
+  void save_text(const std::filesystem::path& folder) {
+    const std::lock_guard lock(encoder_mutex_);
+    workspace_.encoder().text().save_with_adapter(folder);
+  }
+
+  /// Makes what the mode needs of a row. In SFT and DPO, a test row gives a held-out loss if it has
+  /// a reply, and an accuracy if it has an answer or no reply.
+  std::variant<Item, Skip> convert(const Row& row, bool test) {
+    const std::lock_guard lock(encoder_mutex_);
+    RowEncoder& encoder = workspace_.encoder();
+    std::vector<Message> messages = encoder.messages(row);
+    const bool answered =
+        !messages.empty() && messages.back().role == "assistant" && !messages.back().prefix;
+    const bool has_reply =
+        answered || row.fields.contains("response") || row.fields.contains("chosen");
+    const bool supervised =
+        settings_.mode != "rl" && (!test || has_reply || !row.fields.contains("answer"));
+
+    Item item{.where = row.where()};
+    std::vector<Token> prompt;
+    if (supervised && settings_.mode == "dpo") {
+      std::ranges::move(encoder.pair(row), std::back_inserter(item.example));
+    } else if (supervised) {
+      item.example.push_back(encoder.example(row));
+    }
+    if (!supervised || (test && !answered && row.fields.contains("answer"))) {
+      prompt = encoder.prompt(row);
+      require(!row.fields.contains("tools"), item.where,
+              ": the row lists tools, which nothing would run; name the tools in the "
+              "configuration, and set columns.tools to -");
+      item.task = {.tokens = messages.empty() ? prompt : std::vector<Token>(),
+                   .row = row.fields,
+                   .tools = tools_,
+                   .reward = reward_,
+                   .turn_reward = turn_reward_,
+                   .render = encoder.render_options(row)};
+      item.task->messages = std::move(messages);
+    }
+    if (const std::optional<Skip> skip = check_lengths(item, prompt)) {
+      return *skip;
+    }
+    if (test) {
+      preview_.add_columns(row);
+    } else if (supervised) {
+      preview_.add(row, item.example, workspace_);
+    } else {
+      preview_.add(row, prompt, workspace_);
+    }
+    return item;
+  }
+
+  /// `group_size` episodes of each item.
+  std::vector<Episode> play(Sampling sampler, const std::vector<Item>& items, Index batch,
+                            const Progress& progress) {
+    EpisodeOptions options = episode_options(sampler, progress);
+    options.batch = batch;
+    std::vector<Episode> episodes = run_episodes(
+        sampler, sampler.adapter, workspace_.encoder().tokenizer(), groups_of(items), options);
+    check_programs(progress);
+    return episodes;
+  }
+
+  /// Evaluates the items that have a task.
+  Evaluation evaluate(Sampling sampler, const std::vector<Item>& items,
+                      const EvaluationOptions& options, const Progress& progress) {
+    const EpisodeOptions playing = episode_options(sampler, progress);
+    Evaluation result = cohort::evaluate(sampler, sampler.adapter, workspace_.encoder().tokenizer(),
+                                         groups_of(items), playing, options);
+    check_programs(progress);
+    return result;
+  }
+
+ private:
+  static std::vector<ToolSpec> specs_of(const std::vector<Tool>& tools) {
+    std::vector<ToolSpec> specs(tools.size());
+    std::ranges::transform(tools, specs.begin(), &Tool::spec);
+    return specs;
+  }
+
+  static std::vector<EnvironmentGroup> groups_of(const std::vector<Item>& items) {
+    std::vector<EnvironmentGroup> groups;
+    for (const Item& item : items) {
+      if (item.task) {
+        groups.emplace_back(*item.task);
+      }
+    }
+    return groups;
+  }
+
+  // A row that is too long is skipped under `max_prompt_tokens`, and is otherwise an error.
+  std::optional<Skip> check_lengths(const Item& item, const std::vector<Token>& prompt) const {
+    const Index length = item.task ? std::ssize(prompt) : item.example.front().prompt_length;
+    const Index context = workspace_.model().context;
+    const bool skips = settings_.max_prompt_tokens > 0;
+    if (skips && length > std::min(settings_.max_prompt_tokens, context - 1)) {
+      return Skip{concat("its prompt has ", length, " tokens")};
+    }
+    for (const Experience& example : item.example) {
+      if (skips && std::ssize(example.tokens) > context) {
+        return Skip{concat("it has ", example.tokens.size(), " tokens, and the context ", context)};
+      }
+      check_sequence(workspace_.model(), item.where, view(example.tokens));
+    }
+    if (item.task) {
+      check_prompt(workspace_.model(), item.where, view(prompt));
+    }
+    return std::nullopt;
+  }
+
+  EpisodeOptions episode_options(const Sampling& sampler, const Progress& progress) {
+    const std::lock_guard lock(encoder_mutex_);
+    RowEncoder& encoder = workspace_.encoder();
+    EpisodeOptions options{
+        .context = workspace_.model().context,
+        .chat = tools_.empty() ? encoder.renderer_in_use() : encoder.renderer(),
+        .sampling = settings_.sampling,
+        .runs = settings_.group_size,
+        .max_turns = settings_.max_turns > 0 ? std::optional(settings_.max_turns) : std::nullopt,
+        .step_wise = settings_.step_wise,
+        .truncated_reward = settings_.truncated_reward,
+        .workers = std::max(EpisodeOptions().workers, settings_.concurrency),
+        .progress = progress};
+    encoder.tokenizer();  // under the lock, so that later calls only read
+    options.sampling.seed = settings_.seed;
+    options.max_active *= sampler.engine != nullptr ? sampler.engine->replicas() : 1;
+    // Processes and endpoints keep their own time. This limit must outlast the wait for one.
+    options.timeout_seconds = settings_.timeout_seconds * static_cast<double>(options.workers + 1) *
+                              static_cast<double>(settings_.rewards.size() + 1);
+    return options;
+  }
+
+  void check_programs(const Progress& progress) const {
+    progress(0, 0);  // a signal that stops the run may have reached the programs too
+    graders_.check_programs(false);
+  }
+
+  const Settings& settings_;
+  Graders graders_;
+  AnyReward reward_;
+  AnyReward turn_reward_;
+  std::vector<Tool> tools_;
+  Workspace workspace_;
+  Preview preview_;
+  std::mutex encoder_mutex_;  // it loads parts on demand, and episodes may run on another thread
+};
+
+}  // namespace cohort::detail

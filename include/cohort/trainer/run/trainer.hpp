@@ -1,0 +1,117 @@
+// The definitions of trainer/trainer.hpp.
+#pragma once
+
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+#include <memory>
+#include <semaphore>
+#include <string>
+#include <utility>
+
+#include "cohort/trainer/run/run.hpp"
+
+namespace cohort {
+namespace detail {
+
+/// A new folder, which goes with its last owner.
+inline std::shared_ptr<const std::filesystem::path> temporary_folder() {
+  std::string name = (std::filesystem::temp_directory_path() / "cohort-XXXXXX").string();
+  if (mkdtemp(name.data()) == nullptr) {
+    fail_on_path("create", name);
+  }
+  return {new std::filesystem::path(name), [](const std::filesystem::path* folder) {
+            std::error_code ignored;
+            std::filesystem::remove_all(*folder, ignored);
+            delete folder;
+          }};
+}
+
+/// Lets at most `calls` calls of the reward run at once.
+inline AnyReward limited(AnyReward reward, Index calls) {
+  using Places = std::counting_semaphore<>;
+  const auto places = std::make_shared<Places>(std::clamp<Index>(calls, 1, Places::max()));
+  return [reward = std::move(reward), places](const Json& row, std::string_view response) {
+    places->acquire();
+    const std::shared_ptr<Places> held(places.get(), [](Places* taken) { taken->release(); });
+    return reward(row, response);
+  };
+}
+
+}  // namespace detail
+
+COHORT_DEFINITION Steps::~Steps() noexcept(false) {
+  try {
+    run_->leave();
+  } catch (const std::exception&) {
+    if (std::uncaught_exceptions() == exceptions_) {  // or the first error is the one to report
+      throw;
+    }
+  }
+}
+
+COHORT_DEFINITION const Step* Steps::next() {
+  return run_->next();
+}
+
+COHORT_DEFINITION TrainSummary Steps::run() {
+  while (next() != nullptr) {
+  }
+  return run_->summary();
+}
+
+COHORT_DEFINITION Steps Trainer::train(Files data, AnyReward reward, TrainOptions options) {
+  require(static_cast<bool>(reward), "train: the reward is empty");
+  require(options.reward == TrainOptions().reward,
+          "train is given a reward, and options.reward names another; to sum them, name it in "
+          "options.rewards");
+  const std::string name = "function";
+  options.own.rewards.add(name, detail::limited(std::move(reward), options.concurrency));
+  if (options.rewards.empty()) {
+    options.reward = name;
+  } else {
+    options.rewards.insert(options.rewards.begin(), name);
+  }
+  return train(std::move(data), options);
+}
+
+COHORT_DEFINITION Steps Trainer::train(Files data, const TrainOptions& options) {
+  static_cast<TrainOptions&>(config_) = options;
+  config_.data = std::move(data);
+  return train();
+}
+
+COHORT_DEFINITION Steps Trainer::train() {
+  keep_trained();
+  run_.reset();  // with its model, and its hold on its folder
+  RunConfig config = config_;
+  if (config.out.empty()) {
+    require(!config.resume, "resume needs out, the folder of the run");
+    scratch_ = scratch_ ? scratch_ : detail::temporary_folder();
+    config.out = *scratch_ / concat("run-", ++runs_);
+  }
+  std::error_code ignored;
+  if (!trained_.empty() &&
+      !std::filesystem::equivalent(trained_.parent_path(), config.out, ignored)) {
+    config.adapter = config_.adapter = trained_.string();
+  }
+  run_ = std::make_shared<detail::Run>(std::move(config), scratch_);
+  return Steps(run_);
+}
+
+COHORT_DEFINITION void Trainer::save_adapter(const std::filesystem::path& folder) {
+  require(run_ ? run_->begun() : !trained_.empty(),
+          "save_adapter: nothing has been trained; loop over the steps that train returns, or call "
+          "run on them");
+  keep_trained();
+  detail::copy_adapter_files(trained_, folder, false);
+}
+
+COHORT_DEFINITION void Trainer::keep_trained() {
+  if (run_ && run_->begun()) {
+    run_->save();
+    trained_ = std::filesystem::absolute(run_->files().adapter);
+  }
+}
+
+}  // namespace cohort

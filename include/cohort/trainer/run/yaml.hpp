@@ -1,0 +1,176 @@
+// Reads and writes a RunConfig as YAML, by its list of fields.
+#pragma once
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "cohort/data/text_file.hpp"
+#include "cohort/sys/secrets.hpp"
+#include "cohort/trainer/run/yaml_values.hpp"
+
+namespace cohort {
+namespace detail {
+
+inline constexpr int kConfigFormat = 2;
+inline constexpr std::string_view kResolvedHeading = "# Written by cohort train.";
+
+struct ConfigKey {
+  std::string_view name;
+  std::variant<std::string*, std::filesystem::path*, char*, bool*, int*, Index*, std::uint64_t*,
+               double*, std::optional<double>*, std::vector<std::string>*, std::vector<Token>*,
+               Files*>
+      value;
+};
+
+inline std::vector<ConfigKey> keys_of(RunConfig& config) {
+  std::vector<ConfigKey> keys;
+  const auto add = [&](const char* name, auto& value, auto...) { keys.push_back({name, &value}); };
+  config.fields(add);
+  return keys;
+}
+
+inline std::size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<std::size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t j = 1; j < row.size(); ++j) {
+      const std::size_t replaced = diagonal + (letter == to[j - 1] ? 0 : 1);
+      diagonal = std::exchange(row[j], std::min({replaced, row[j] + 1, row[j - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+inline ConfigKey find_key(RunConfig& config, const std::string& name, const std::string& where) {
+  const std::vector<ConfigKey> keys = keys_of(config);
+  const ConfigKey nearest = *std::ranges::min_element(
+      keys, {}, [&](const ConfigKey& key) { return edit_distance(key.name, name); });
+  require(nearest.name == name, where, "unknown key '", name, "'; the nearest is '", nearest.name,
+          "'");
+  return nearest;
+}
+
+// YAML cuts [name:a=1,b=2] at the comma.
+inline void rejoin_options(std::vector<std::string>& stages) {
+  for (std::size_t i = stages.size(); i-- > 1;) {
+    if (stages[i].find('=') < stages[i].find(':')) {
+      stages[i - 1] += "," + stages[i];
+      stages.erase(stages.begin() + static_cast<Index>(i));
+    }
+  }
+}
+
+inline void read_key(RunConfig& config, const ConfigKey& key, const YAML::Node& node, const std::string& what) {
+  if (key.name == "columns.ignore" && node.IsScalar()) {
+    config.dataset.columns.ignore = {node.Scalar()};
+    return;
+  }
+  std::visit([&](auto* value) { read_value(node, *value, what); }, key.value);
+  rejoin_options(config.operators);
+  rejoin_options(config.rewards);
+}
+
+// What format 1 had no key for. A run that it describes goes on as it began.
+inline void keep_format_1(RunConfig& config, const std::set<std::string>& seen) {
+  for (const auto& [key, value] :
+       {std::pair{"reference", "base"}, {"split", "position"}, {"end_of_turn", "template"}}) {
+    if (!seen.contains(key)) {
+      set_key(config, key, value);
+    }
+  }
+}
+
+inline void read_map(RunConfig& config, const YAML::Node& map, const std::string& prefix,
+              const std::string& file, std::set<std::string>& seen) {
+  for (const auto& entry : map) {
+    const std::string name = prefix + entry.first.Scalar();
+    const std::string where = concat(file, ", line ", entry.first.Mark().line + 1, ": ");
+    require(seen.insert(name).second, where, "'", name, "' is set twice");
+    if (name == "format") {
+      int format = 0;
+      read_value(entry.second, format, where + name);
+      require(format >= 1 && format <= kConfigFormat, where, "format ", format,
+              " is not one that this version of cohort reads; upgrade it");
+      if (format == 1) {
+        keep_format_1(config, seen);
+      }
+    } else if (entry.second.IsMap() && prefix.empty()) {
+      read_map(config, entry.second, name + ".", file, seen);
+    } else {
+      read_key(config, find_key(config, name, where), entry.second, where + name);
+    }
+  }
+}
+
+/// Each key with its value in YAML, and without the secrets that a URL may hold.
+inline std::vector<std::pair<std::string, std::string>> settings_of(RunConfig copy) {
+  for (std::string* setting : {&copy.reward, &copy.turn_reward, &copy.engine.url}) {
+    *setting = without_secrets(*setting);
+  }
+  for (std::vector<std::string>* list : {&copy.rewards, &copy.tools}) {
+    std::ranges::transform(*list, list->begin(), without_secrets);
+  }
+  std::vector<std::pair<std::string, std::string>> settings;
+  for (const ConfigKey& key : keys_of(copy)) {
+    settings.emplace_back(key.name,
+                          std::visit([](auto* value) { return write_value(*value); }, key.value));
+  }
+  return settings;
+}
+
+/// A file that `read_yaml` reads back to the same values.
+inline std::string to_yaml(const RunConfig& config) {
+  std::string text = concat(kResolvedHeading, "\nformat: ", kConfigFormat, "\n");
+  std::string section;
+  for (const auto& [name, value] : settings_of(config)) {
+    const std::size_t dot = name.find('.');
+    if (dot != std::string::npos &&
+        std::exchange(section, name.substr(0, dot)) != name.substr(0, dot)) {
+      text += section + ":\n";
+    }
+    text += concat(dot == std::string::npos ? "" : "  ", name.substr(dot + 1), ": ", value, "\n");
+  }
+  return text;
+}
+
+}  // namespace detail
+
+COHORT_DEFINITION void set_key(RunConfig& config, const std::string& key, const std::string& value) {
+  const detail::ConfigKey found = detail::find_key(config, key, "");
+  try {
+    std::error_code ignored;
+    const bool text = std::visit([]<class T>(T*) { return detail::kIsText<T>; }, found.value) ||
+                      (std::holds_alternative<Files*>(found.value) &&
+                       (!value.starts_with('[') || std::filesystem::exists(value, ignored)));
+    const YAML::Node node = text ? YAML::Node(value) : YAML::Load(value);
+    detail::read_key(config, found, node, key);
+    if (key == "reward") {  // it overrules a file's sum
+      config.rewards.clear();
+    }
+  } catch (const YAML::Exception& error) {
+    fail(key, ": '", value, "' is not valid YAML: ", error.msg);
+  }
+}
+
+COHORT_DEFINITION void read_yaml(RunConfig& config, const std::filesystem::path& path) {
+  try {
+    const std::vector<YAML::Node> documents = YAML::LoadAll(read_text_file(path, kMegabyte));
+    std::set<std::string> seen;
+    for (const YAML::Node& document : documents) {
+      require(document.IsMap() || document.IsNull(), path.string(),
+              ": expected lines of the form 'key: value'");
+      detail::read_map(config, document, "", path.string(), seen);
+    }
+  } catch (const YAML::Exception& error) {
+    fail(path.string(), ", line ", error.mark.line + 1, ": not valid YAML: ", error.msg,
+         "; write one 'key: value' a line, indented by spaces and not tabs");
+  }
+}
+
+}  // namespace cohort
