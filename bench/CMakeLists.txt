@@ -1,7 +1,7 @@
 # Each NAME.cpp is a program, bench-NAME, with a main of its own or Google Benchmark's. They are
 # slow to optimise, so they are built only by name, or all as `benchmarks`.
 find_package(benchmark QUIET)
-cohort_return_without("the benchmarks" benchmark::benchmark_main cohort::io)
+cohort_return_without("the benchmarks" benchmark::benchmark_main cohort::compiled)
 
 add_custom_target(benchmarks)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
@@ -11,6 +11,7 @@ foreach(source IN LISTS sources)
   target_link_libraries(bench-${name} PRIVATE cohort::io benchmark::benchmark_main)
   add_dependencies(benchmarks bench-${name})
 endforeach()
+target_link_libraries(bench-trainer PRIVATE cohort::compiled)
 add_custom_target(bench-step)  # what step.py needs
 add_dependencies(bench-step bench-speed bench-limits)
 

@@ -12,7 +12,10 @@
 #include "backends/backends.hpp"
 #include "commands.hpp"
 #include "display.hpp"
-#include "parquet.hpp"
+
+#ifdef COHORT_WITH_PARQUET
+#include "cohort/data/parquet.hpp"
+#endif
 
 namespace cohort::cli {
 namespace {
@@ -115,7 +118,9 @@ struct Arguments {
     config.out = out;
     config.resume = resume;
     config.from_flags = true;
-    config.dataset.read.parquet = parquet_opener();
+#ifdef COHORT_WITH_PARQUET
+    config.dataset.read.parquet = open_parquet;
+#endif
     config.log = [](const std::string& line) { say("{}", line); };
     config.progress = ProgressBar();
     return config;
@@ -125,6 +130,7 @@ struct Arguments {
   RunConfig with_engine() const {
     RunConfig all = config();
     all.make_engine = examples::engine_by_name(all.backend);
+    examples::check_grid(all.tensor_parallel);
     all.on_gpu = all.backend == "cuda";
     return all;
   }
@@ -212,10 +218,12 @@ void add_commands(CLI::App& app, Arguments& given) {
   command->add_option("--out", given.out, "The new model's folder")->required();
   command->add_option("--dtype", given.dtype, "The type of the weights; the default is f32")
       ->check(CLI::IsMember({"f32", "bf16", "f16"}));
-  command->callback([&] { 
-    const DType dtype = given.dtype == "bf16" ? DType::bf16 : given.dtype == "f16" ? DType::f16 : DType::f32;
+  command->callback([&] {
+    const DType dtype = given.dtype == "bf16"  ? DType::bf16
+                        : given.dtype == "f16" ? DType::f16
+                                               : DType::f32;
     export_merged(given.with_engine(), given.out, dtype);
- });
+  });
 
   command = add("gguf", "Write an adapter for llama.cpp", {"model", "adapter"}, {});
   command->add_option("--out", given.out, "The GGUF file")->required();

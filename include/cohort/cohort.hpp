@@ -1,6 +1,8 @@
 // The one include for training: the Trainer, on the CPU or on any backend that you include too.
 #pragma once
 
+#include <iostream>  // so that a whole program needs no other include
+
 #include "cohort/backend/cpu.hpp"
 #include "cohort/trainer/inference.hpp"
 #include "cohort/trainer/trainer.hpp"

@@ -17,10 +17,10 @@ PROGRAM = r"""
 #include <iostream>
 
 #include "cohort/data/load.hpp"
-#include "parquet.hpp"
+#include "cohort/data/parquet.hpp"
 
 int main(int count, char** arguments) {
-  const cohort::ReadOptions read{.parquet = cohort::cli::parquet_opener()};
+  const cohort::ReadOptions read{.parquet = cohort::open_parquet};
   try {
     const auto rows = count > 2 ? cohort::load_dataset(arguments[1], {.read = read})
                                 : cohort::stream_rows(arguments[1], read);
@@ -43,11 +43,10 @@ int main(int count, char** arguments) {
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("parquet")
     home = Path(pa.__file__).parent
-    trainer = ROOT / "examples/trainer"
     (folder / "main.cpp").write_text(PROGRAM)
     command = [os.environ.get("COHORT_CXX", "c++"), "-std=c++20", "-Wall", "-Wextra", "-Werror"]
-    command += ["main.cpp", trainer / "parquet.cpp", "-o", "main", "-DCOHORT_WITH_PARQUET"]
-    command += [f"-I{ROOT}/include", f"-I{trainer}", f"-isystem{pa.get_include()}"]
+    command += ["main.cpp", "-o", "main"]
+    command += [f"-I{ROOT}/include", f"-isystem{pa.get_include()}"]
     command += [*home.glob("libparquet.so.*"), *home.glob("libarrow.so.*"), "-lutf8proc"]
     subprocess.run([*command, f"-Wl,-rpath,{home}"], cwd=folder, check=True)
     return lambda *words: subprocess.run([folder / "main", *words], capture_output=True, text=True)

@@ -13,6 +13,14 @@
 #define COHORT_HOST_DEVICE
 #endif
 
+// Marks the definitions that cohort::compiled holds. Without that target, they are in every
+// program.
+#if defined(COHORT_COMPILED)
+#define COHORT_DEFINITION
+#else
+#define COHORT_DEFINITION inline
+#endif
+
 // g++ and clang each have their own way to say that AddressSanitizer is on.
 #if defined(__SANITIZE_ADDRESS__)
 #define COHORT_DETAIL_ASAN

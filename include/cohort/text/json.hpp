@@ -19,6 +19,14 @@ namespace cohort {
 
 using Json = nlohmann::json;
 
+/// Keeps its keys in the order in which they were written.
+using OrderedJson = nlohmann::ordered_json;
+
+/// A line of JSON Lines, in which a terminal obeys nothing.
+inline std::string json_line(const OrderedJson& value) {
+  return printable_json(value.dump(-1, ' ', false, OrderedJson::error_handler_t::replace)) + "\n";
+}
+
 namespace detail {
 
 /// Copying, comparing and printing a Json recurse, so its depth must have a limit.

@@ -36,7 +36,7 @@ struct Step {
 /// What a test on the held-out rows found.
 struct TestResult {
   Index step = 0;
-  std::string when{};  ///< such as "before training"
+  std::string when{};                  ///< such as "before training"
   OrderedJson metrics{};               ///< its line of tests.jsonl
   std::vector<std::string> prompts{};  ///< of the rows that were played: the last message
   std::vector<Episode> episodes{};     ///< `eval_samples` for each of them
@@ -108,7 +108,7 @@ class Trainer {
   Steps train(Files data, AnyReward reward, TrainOptions options = {});
 
   /// SFT, DPO, or RL with the rewards that the options name.
-  Steps train(Files data, const TrainOptions& options);
+  Steps train(Files data, const TrainOptions& options = {});
 
   /// With the settings of the `RunConfig`, or of the call before.
   Steps train();

@@ -9,9 +9,6 @@
 
 namespace cohort {
 
-/// JSON that keeps the order of its keys, which a model sees in its prompt.
-using OrderedJson = nlohmann::ordered_json;
-
 struct ToolSpec {
   std::string name{};
   std::string description{};

@@ -20,7 +20,8 @@ inline std::vector<Row> all_rows(const Settings& settings) {
   const auto prefixed = [prefix = prefix_of(settings)](Row row) {
     return with_prefix(std::move(row), prefix);
   };
-  std::vector<Row> rows = open_files(settings, settings.data).slice(0, limit).map(prefixed).to_vector();
+  std::vector<Row> rows =
+      open_files(settings, settings.data).slice(0, limit).map(prefixed).to_vector();
   if (rows.empty()) {
     settings.warn(join_names(settings.data.names), " has no rows");
   }
@@ -94,9 +95,10 @@ COHORT_DEFINITION void sample_rows(const RunConfig& config, Index samples, const
     preview.add(row, prompts.back(), workspace);
   }
   const auto text_of = [&](const std::vector<Token>& tokens) {
-    return workspace.encoder().text().has_tokenizer() ? OrderedJson(workspace.encoder().tokenizer().decode(
-                                           view(tokens), {.skip_special = true, .keep_tags = true}))
-                                     : OrderedJson();
+    return workspace.encoder().text().has_tokenizer()
+               ? OrderedJson(workspace.encoder().tokenizer().decode(
+                     view(tokens), {.skip_special = true, .keep_tags = true}))
+               : OrderedJson();
   };
   const detail::ChosenSampler chosen(workspace);
   const detail::Sampling sampler = chosen.get();
@@ -119,11 +121,11 @@ COHORT_DEFINITION void sample_rows(const RunConfig& config, Index samples, const
     for (; ended.contains(printed); ended.erase(printed++)) {
       const Completion& one = ended[printed];
       sink({{"row", printed / samples},
-                    {"prompt_tokens", prompts[printed / samples]},
-                    {"tokens", one.tokens},
-                    {"logprobs", one.logprobs},
-                    {"text", text_of(one.tokens)},
-                    {"stop_reason", name_of(one.stop_reason)}});
+            {"prompt_tokens", prompts[printed / samples]},
+            {"tokens", one.tokens},
+            {"logprobs", one.logprobs},
+            {"text", text_of(one.tokens)},
+            {"stop_reason", name_of(one.stop_reason)}});
     }
     settings.show_progress("sampling", printed + std::ssize(ended), std::ssize(prompts) * samples);
   }
@@ -139,7 +141,7 @@ COHORT_DEFINITION void grade_rows(const RunConfig& config, const ResultSink& sin
     const RewardResult result =
         reward(row.fields, field<std::string>(row.fields, "response", row.where()));
     sink(result.value ? OrderedJson{{"reward", *result.value}}
-                              : OrderedJson{{"reward", nullptr}, {"failure", result.failure}});
+                      : OrderedJson{{"reward", nullptr}, {"failure", result.failure}});
     missing += result.value ? 0 : 1;
   }
   graders.check_programs(true);
@@ -148,7 +150,8 @@ COHORT_DEFINITION void grade_rows(const RunConfig& config, const ResultSink& sin
   }
 }
 
-COHORT_DEFINITION OrderedJson evaluate_rows(const RunConfig& config, const std::filesystem::path& episodes_file) {
+COHORT_DEFINITION OrderedJson evaluate_rows(const RunConfig& config,
+                                            const std::filesystem::path& episodes_file) {
   detail::Settings settings(config);
   settings.mode = "rl";
   detail::Tasks tasks(settings);
@@ -171,12 +174,12 @@ COHORT_DEFINITION OrderedJson evaluate_rows(const RunConfig& config, const std::
     rows.emplace(episodes_file);
   }
 
-  const Evaluation result =
-      tasks.evaluate(detail::ChosenSampler(tasks.workspace()).get(), items,
-                     {settings.eval_samples, settings.eval_temperature}, [&](Index done, Index total) {
-                       tasks.show_preview();
-                       settings.show_progress("evaluating", done, total);
-                     });
+  const Evaluation result = tasks.evaluate(detail::ChosenSampler(tasks.workspace()).get(), items,
+                                           {settings.eval_samples, settings.eval_temperature},
+                                           [&](Index done, Index total) {
+                                             tasks.show_preview();
+                                             settings.show_progress("evaluating", done, total);
+                                           });
   tasks.finish_programs();
   if (const std::optional<std::string> cause = report_failures(settings, result.episodes)) {
     fail("no episode got a reward: ", *cause);
@@ -206,7 +209,10 @@ COHORT_DEFINITION void export_merged(const RunConfig& config, const std::filesys
   detail::Workspace workspace = detail::workspace_with_adapter(settings);
   workspace.load_engine()->save_merged(detail::kPolicy, folder, dtype, workspace.text_options());
   settings.say("wrote ", folder.string(),
-               has_chat_template(folder) ? "" : concat(", without a chat template; ", settings.option("renderer"), " would give it one"));
+               has_chat_template(folder)
+                   ? ""
+                   : concat(", without a chat template; ", settings.option("renderer"),
+                            " would give it one"));
 }
 
 COHORT_DEFINITION void export_gguf(const RunConfig& config, const std::filesystem::path& file) {

@@ -15,7 +15,7 @@
 namespace cohort::detail {
 
 inline std::vector<std::filesystem::path> input_files(const Settings& settings,
-                                               const std::filesystem::path& model_folder) {
+                                                      const std::filesystem::path& model_folder) {
   std::vector<std::filesystem::path> files(settings.data.names.begin(), settings.data.names.end());
   files.insert(files.end(), settings.test_data.names.begin(), settings.test_data.names.end());
 
@@ -31,8 +31,9 @@ inline std::vector<std::filesystem::path> input_files(const Settings& settings,
     }
   }
 
-  for (const std::string& folder : {model_folder.string(), settings.adapter, settings.teacher_adapter,
-                                    settings.names_reference_folder() ? settings.reference : ""}) {
+  for (const std::string& folder :
+       {model_folder.string(), settings.adapter, settings.teacher_adapter,
+        settings.names_reference_folder() ? settings.reference : ""}) {
     std::error_code ignored;
     for (const auto& entry : std::filesystem::directory_iterator(folder, ignored)) {
       const std::filesystem::path kind = entry.path().extension();
@@ -47,7 +48,7 @@ inline std::vector<std::filesystem::path> input_files(const Settings& settings,
 /// Refuses an `output` that is, under any name, one of the data files, a file that an `exec:`
 /// command names, or a file of an adapter or of the model in `model_folder`.
 inline void refuse_overwriting(const Settings& settings, const std::filesystem::path& model_folder,
-                        const std::filesystem::path& output) {
+                               const std::filesystem::path& output) {
   for (const std::filesystem::path& input : input_files(settings, model_folder)) {
     std::error_code ignored;
     require(!std::filesystem::equivalent(input, output, ignored), "writing ", output.string(),
@@ -61,7 +62,8 @@ inline std::string adapter_checksum(const std::filesystem::path& folder) {
 }
 
 /// The hash of the rows that `read` has seen, or of the files' bytes if they are streamed.
-inline std::string rows_checksum(const Settings& settings, const Files& files, const RowsFingerprint& read) {
+inline std::string rows_checksum(const Settings& settings, const Files& files,
+                                 const RowsFingerprint& read) {
   if (!settings.dataset.streaming) {
     return read.text();
   }
@@ -94,8 +96,9 @@ struct InputChanges {
 
 /// Compares a checkpoint's inputs with the present ones. One that differs is refused, unless a
 /// setting that names it is among `changed_keys`, or the settings allow it.
-inline InputChanges compare_inputs(const Json& saved, const RunInputs& now, const Settings& settings,
-                            const std::vector<std::string>& changed_keys) {
+inline InputChanges compare_inputs(const Json& saved, const RunInputs& now,
+                                   const Settings& settings,
+                                   const std::vector<std::string>& changed_keys) {
   const Json present = now.state();
   const auto differs = [&](const char* input) {
     return saved.contains(input) && saved.at(input) != present.at(input);
@@ -110,16 +113,18 @@ inline InputChanges compare_inputs(const Json& saved, const RunInputs& now, cons
     require(!differs(key) || was_set(key) || read_otherwise || settings.allow_new_data, key,
             ": the rows of ", join_names(files->names),
             " are not those that the run was saved with, or not in that order; put the file back, "
-            "or pass ", settings.option("allow_new_data"), " if the change is meant");
+            "or pass ",
+            settings.option("allow_new_data"), " if the change is meant");
   }
   require(!differs("reference") || was_set("reference"),
           "the reference is not the adapter that the run was saved with; put it back, or set "
           "reference to another");
   require(!differs("teacher") || was_set("teacher") || settings.allow_other_base, "the teacher ",
           settings.teacher,
-          " has other weights than the run was saved with; put them back, or pass ", settings.option("allow_other_base"), " if the change is meant");
-  const InputChanges changes{differs("data"),
-                             differs("test_data") || (differs("data") && settings.test_fraction > 0)};
+          " has other weights than the run was saved with; put them back, or pass ",
+          settings.option("allow_other_base"), " if the change is meant");
+  const InputChanges changes{
+      differs("data"), differs("test_data") || (differs("data") && settings.test_fraction > 0)};
   if (changes.data) {
     settings.say("note: the data has changed, and is read from its start");
   }

@@ -270,15 +270,18 @@ class Learner {
     if (last.faulty) {
       result.fault = describe_fault(rows, last);
     }
-    const auto given = [](bool is, double value) { return is ? OrderedJson(value) : OrderedJson(); };
+    const auto given = [](bool is, double value) {
+      return is ? OrderedJson(value) : OrderedJson();
+    };
     const bool trained = first.loss.tokens > 0;
-    result.metrics.update({{"loss", first.loss.loss},
-                           {"logprob_gap_max", given(settings_.mode == "rl", first.logprob_gap_max)},
-                           {"entropy", given(trained, first.loss.mean_entropy())},
-                           {"clip_fraction", given(trained, last.loss.clip_fraction())},
-                           {"gradient_norm", first.optimizer.gradient_norm},
-                           {"learning_rate", adamw.learning_rate},
-                           {"updated", first.optimizer.applied}});
+    result.metrics.update(
+        {{"loss", first.loss.loss},
+         {"logprob_gap_max", given(settings_.mode == "rl", first.logprob_gap_max)},
+         {"entropy", given(trained, first.loss.mean_entropy())},
+         {"clip_fraction", given(trained, last.loss.clip_fraction())},
+         {"gradient_norm", first.optimizer.gradient_norm},
+         {"learning_rate", adamw.learning_rate},
+         {"updated", first.optimizer.applied}});
     if (kl_.coefficient > 0) {
       result.metrics.update(
           {{"kl", given(trained, first.loss.reference_kl())}, {"kl_coefficient", kl_.coefficient}});

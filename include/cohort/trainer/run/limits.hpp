@@ -25,14 +25,13 @@ inline Index widest_weight(const std::filesystem::path& folder) {
 
 inline MemoryJob job_of(const Settings& settings, const Workspace& workspace) {
   const ModelConfig& model = workspace.model();
-  MemoryJob job{
-      .sequence_tokens = model.context,
-      .sequences = settings.on_gpu ? kGpuSequences : SamplerOptions().max_sequences,
-      .rollout_tokens = 0,
-      .lora = settings.lora,
-      .pairs = settings.mode == "dpo",
-      .stored_bytes = widest_weight(workspace.folder()),
-      .tensor_parallel = settings.tensor_parallel};
+  MemoryJob job{.sequence_tokens = model.context,
+                .sequences = settings.on_gpu ? kGpuSequences : SamplerOptions().max_sequences,
+                .rollout_tokens = 0,
+                .lora = settings.lora,
+                .pairs = settings.mode == "dpo",
+                .stored_bytes = widest_weight(workspace.folder()),
+                .tensor_parallel = settings.tensor_parallel};
   if (!settings.adapter.empty()) {
     job.lora = read_adapter_config(model, settings.adapter);
   }

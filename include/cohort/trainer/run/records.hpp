@@ -68,7 +68,8 @@ class RunRecords {
   // A last line without its newline was cut short.
   void keep_records(const std::filesystem::path& file, Index last_step) {
     std::string kept;
-    std::istringstream lines(last_step >= 0 && std::filesystem::exists(file) ? read_file(file) : "");
+    std::istringstream lines(last_step >= 0 && std::filesystem::exists(file) ? read_file(file)
+                                                                             : "");
     for (std::string line; std::getline(lines, line) && !lines.eof();) {
       const Json record = parse_json(line, file.string());
       if (field<Index>(record, "step", file.string()) <= last_step) {
@@ -84,7 +85,8 @@ class RunRecords {
     Json& shown = report_.metrics.emplace_back(record);
     if (record.contains("eval_seconds")) {
       tests_[record.at("step").get<Index>()] = record;
-      const std::string hidden = record.value("test_binary", true) ? "test_reward_mean" : "accuracy";
+      const std::string hidden =
+          record.value("test_binary", true) ? "test_reward_mean" : "accuracy";
       for (const std::string& key : {hidden, hidden + "_low", hidden + "_high"}) {
         shown.erase(key);
       }

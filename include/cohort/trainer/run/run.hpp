@@ -24,8 +24,8 @@ class Run {
       : scratch_(std::move(scratch)),
         stored_(with_defaults(Settings(std::move(config)))),
         settings_(with_own_start(stored_)),
-        limits_(plan_limits(settings_, settings_.resume &&
-                                           std::filesystem::exists(run_config_file(settings_.out)))),
+        limits_(plan_limits(settings_, settings_.resume && std::filesystem::exists(
+                                                               run_config_file(settings_.out)))),
         stages_(settings_),
         tasks_(settings_),
         data_(open_data()),
@@ -90,8 +90,9 @@ class Run {
   }
 
   TrainSummary summary() const {
-    return {finished_,       stopped_,           train_seconds_,
-            folder_.adapter, records_.test_at(0), records_.test_at(finished_)};
+    return {finished_,           stopped_,
+            train_seconds_,      folder_.adapter,
+            records_.test_at(0), records_.test_at(finished_)};
   }
 
  private:
@@ -143,7 +144,9 @@ class Run {
             "eval_every needs test_data or test_fraction");
     return make_rl_datasets<Item>(
         open(settings_.data, inputs_.data),
-        [this](const Row& row, const GroupRequest& wanted) { return tasks_.convert(row, wanted.test); },
+        [this](const Row& row, const GroupRequest& wanted) {
+          return tasks_.convert(row, wanted.test);
+        },
         options);
   }
 
@@ -282,7 +285,9 @@ class Run {
 
   void test() {
     const Stopwatch watch;
-    const std::string when = step() == 0 ? "before training" : step() == settings_.steps ? "after training" : concat("after step ", step());
+    const std::string when = step() == 0                 ? "before training"
+                             : step() == settings_.steps ? "after training"
+                                                         : concat("after step ", step());
     TestResult result{.step = step(), .when = when, .metrics = {{"step", step()}}};
     std::vector<Experience> rows;
     for (const Item& item : data_.test) {
@@ -310,12 +315,12 @@ class Run {
   }
 
   void play_test(TestResult& result) {
-    Evaluation found = tasks_.evaluate(
-        {engine_.get(), engine_->adapter(kPolicy)}, data_.test,
-        {settings_.eval_samples, settings_.eval_temperature}, [&](Index done, Index total) {
-          stop_if_asked();
-          settings_.show_progress("testing", done, total);
-        });
+    Evaluation found = tasks_.evaluate({engine_.get(), engine_->adapter(kPolicy)}, data_.test,
+                                       {settings_.eval_samples, settings_.eval_temperature},
+                                       [&](Index done, Index total) {
+                                         stop_if_asked();
+                                         settings_.show_progress("testing", done, total);
+                                       });
     if (const std::optional<std::string> cause = report_failures(settings_, found.episodes)) {
       fail("no test episode got a reward: ", *cause);
     }

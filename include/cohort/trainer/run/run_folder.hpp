@@ -65,10 +65,10 @@ class RunFolder : public RunFiles {
     }
     const bool saved = checkpoints.latest().has_value();
     if (saved || std::filesystem::exists(adapter)) {
-      require(settings.resume && saved, folder.string(), " already holds a run; ",
-              saved ? concat("pass ", settings.option("resume"), ", or ")
-                    : "it has no checkpoint, so ",
-              choose_another);
+      require(
+          settings.resume && saved, folder.string(), " already holds a run; ",
+          saved ? concat("pass ", settings.option("resume"), ", or ") : "it has no checkpoint, so ",
+          choose_another);
       RunConfig earlier;
       read_yaml(earlier, config);
       compare_settings(earlier, settings);

@@ -66,7 +66,8 @@ inline void rejoin_options(std::vector<std::string>& stages) {
   }
 }
 
-inline void read_key(RunConfig& config, const ConfigKey& key, const YAML::Node& node, const std::string& what) {
+inline void read_key(RunConfig& config, const ConfigKey& key, const YAML::Node& node,
+                     const std::string& what) {
   if (key.name == "columns.ignore" && node.IsScalar()) {
     config.dataset.columns.ignore = {node.Scalar()};
     return;
@@ -87,7 +88,7 @@ inline void keep_format_1(RunConfig& config, const std::set<std::string>& seen) 
 }
 
 inline void read_map(RunConfig& config, const YAML::Node& map, const std::string& prefix,
-              const std::string& file, std::set<std::string>& seen) {
+                     const std::string& file, std::set<std::string>& seen) {
   for (const auto& entry : map) {
     const std::string name = prefix + entry.first.Scalar();
     const std::string where = concat(file, ", line ", entry.first.Mark().line + 1, ": ");
@@ -141,7 +142,8 @@ inline std::string to_yaml(const RunConfig& config) {
 
 }  // namespace detail
 
-COHORT_DEFINITION void set_key(RunConfig& config, const std::string& key, const std::string& value) {
+COHORT_DEFINITION void set_key(RunConfig& config, const std::string& key,
+                               const std::string& value) {
   const detail::ConfigKey found = detail::find_key(config, key, "");
   try {
     std::error_code ignored;
