@@ -20,7 +20,6 @@ endif()
 cohort_return_without("the trainer and the server" CLI11::CLI11 fmt::fmt ${yaml})
 
 add_subdirectory(backends)
-add_subdirectory(ranks)
 add_subdirectory(trainer)
 add_subdirectory(server)
 

@@ -3,13 +3,9 @@
 
 #include <functional>
 #include <utility>
-#include <variant>
 #include <vector>
 
 #include "cohort/advantage/assign.hpp"
-#include "cohort/advantage/distill.hpp"
-#include "cohort/advantage/returns.hpp"
-#include "cohort/advantage/step_wise.hpp"
 #include "cohort/core/in_place.hpp"
 #include "cohort/experience/needs.hpp"
 
@@ -26,9 +22,6 @@ class AnyEstimator {
  public:
   template <detail::HostEstimator E>
   AnyEstimator(E estimator) : needs_(needs_of(estimator)) {
-    if constexpr (std::is_constructible_v<decltype(chosen), std::in_place_type_t<E>, E>) {
-      chosen = estimator;
-    }
     assign_ = [estimator = std::move(estimator)](std::vector<Experience>& rows) {
       detail::InPlace host;
       return advantages(host, estimator, rows);
@@ -41,8 +34,6 @@ class AnyEstimator {
   AdvantageStats assign(B&, std::vector<Experience>& rows) const {
     return assign_(rows);
   }
-
-  std::variant<std::monostate, Gae, Gigpo, OnPolicyDistill, Remax> chosen;
 
  private:
   Needs needs_;

@@ -86,6 +86,12 @@ class Engine {
   /// The backend, such as "cpu (avx2, 8 threads)".
   virtual std::string description() const = 0;
 
+  /// How many copies of the model sample and train side by side.
+  virtual Index replicas() const = 0;
+
+  /// Whether `update` can train from what sampling has computed.
+  virtual bool keeps_activations() const = 0;
+
   // Adapters. Whatever makes one replaces all that had its id, and after an error changes nothing.
 
   /// What a request names, or null for `kNoAdapter`. It is valid until the adapter is dropped,

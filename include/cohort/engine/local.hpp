@@ -42,6 +42,12 @@ class LocalEngine final : public Engine {
     }
   }
 
+  Index replicas() const override { return 1; }
+
+  bool keeps_activations() const override {
+    return batch_invariant<B> && options_.sampler.kept_bytes > 0 && options_.tensor_parallel == 1;
+  }
+
   const Adapter<>* adapter(AdapterId id) const override {
     return id == kNoAdapter ? nullptr : &slot(id).adapter;
   }

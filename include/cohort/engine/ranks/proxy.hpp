@@ -34,6 +34,9 @@ class EngineProxy final : public Engine {
                   " tensor), each ", own_.description());
   }
 
+  Index replicas() const override { return replicas_; }
+  bool keeps_activations() const override { return own_.keeps_activations(); }
+
   const Adapter<>* adapter(AdapterId id) const override {
     return ids_.insert_or_assign(own_.adapter(id), id).first->first;
   }

@@ -55,7 +55,7 @@ struct Stages {
   }
 
   void check(const Settings& settings) const {
-    settings.adamw.check();
+    const AdamW<> checked(settings.adamw);
     const LossTraits traits = loss.traits();
     require(traits.uses_pairs == (settings.mode == "dpo") &&
                 (settings.mode == "rl" || !traits.uses_advantages),
