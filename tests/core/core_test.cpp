@@ -10,7 +10,6 @@
 #include "cohort/core/number.hpp"
 #include "cohort/core/ragged.hpp"
 #include "cohort/core/random.hpp"
-#include "cohort/core/sort.hpp"
 #include "support/catch.hpp"
 
 namespace cohort::test {
@@ -96,19 +95,6 @@ TEST_CASE("buffers go to a backend and come back") {
 
 TEST_CASE("an error stays on one line whatever it quotes") {
   CHECK(error_of([] { fail("got \"", "a\nb", "\" and ", 0.1F); }) == "got \"a b\" and 0.1");
-}
-
-TEST_CASE("a stable sort keeps equal items in their order") {
-  for (Index size = 0; size < 70; ++size) {
-    std::vector<std::pair<Index, std::string>> items;
-    for (Index i = 0; i < size; ++i) {
-      items.emplace_back(RandomStream(size).below(9, i), concat(100 + i));
-    }
-    auto expected = items;
-    std::sort(expected.begin(), expected.end());
-    detail::sort_stably(items, [](const auto& a, const auto& b) { return a.first < b.first; });
-    CHECK(items == expected);
-  }
 }
 
 }  // namespace cohort::test

@@ -87,7 +87,7 @@ TEST_CASE("a loader visits each item once an epoch, in an order that only the se
   Loader loader(items, options);
   const Numbers first = dealt(loader, 3);
   const Numbers second = dealt(loader, 3);
-  CHECK(loader.epoch() == 1);
+  CHECK(loader.state().at("epoch") == 1);
   CHECK(in_order(first) == items.to_vector());
   CHECK(in_order(second) == items.to_vector());
   CHECK(first != second);

@@ -44,17 +44,6 @@ TEST_CASE("a bad row's error names the row and the field") {
   CHECK_NOTHROW(check(rewarded({std::nullopt})));
 }
 
-TEST_CASE("rows have a kind") {
-  Experience row = rewarded({1})[0];
-  CHECK(kind_of(row) == ExperienceKind::single_turn);
-  row.action_mask = {1, 0};
-  CHECK(kind_of(row) == ExperienceKind::multi_turn);
-  const auto pair = preference_pair({.task = "a"}, {1, 2}, {3}, {4, 5});
-  CHECK(kind_of(pair[0]) == ExperienceKind::preference);
-  CHECK(pair[1].tokens == std::vector<Token>{1, 2, 4, 5});
-  CHECK(pair[1].response_length() == 2);
-}
-
 TEST_CASE("only the tokens that the policy chose are trained, and none of a placeholder") {
   Experience row{.tokens = {1, 2, 3, 4}, .prompt_length = 1, .action_mask = {1, 0, 1}};
   CHECK(trained_tokens(row) == 2);

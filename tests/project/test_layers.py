@@ -1,53 +1,84 @@
-"""Includes point one way, and the maths needs nothing but the standard library."""
+"""The headers include each other as the section "Layout" of docs/architecture.md says."""
 
 import graphlib
 import re
-from pathlib import PurePosixPath
 
 import pytest
 
-BASE = {"core", "ops"}
-MATHS = BASE | {"experience", "advantage", "loss", "lora", "optim", "model", "sample"}
 
-# The folders that each folder may include, besides itself.
-ALLOWED = {
-    "core": set(),
-    "ops": {"core"},
-    "backend": BASE,
-    "interop": {"core"},
-    **{folder: MATHS for folder in MATHS - BASE},
-    "dist": MATHS,
-    "text": {"core"},
-    "data": MATHS | {"text"},
-    "io": MATHS | {"text", "data", "dist"},
-    "rollout": MATHS | {"text", "data"},
-    "engine": MATHS | {"text", "io", "dist", "train"},
-    "train": MATHS | {"text", "data", "io", "rollout", "dist"},
-}
-THIRD_PARTY = re.compile(r"(Eigen|nlohmann|curl|openssl|dlpack|CLI|fmt|yaml-cpp)/|pcre2|utf8proc")
+def quoted(text):
+    return re.findall(r"`([^`]+)`", text)
 
 
-def includes(header, text):
-    """The library's headers that a text includes, relative to include/cohort, and the others."""
-    ours, others = [], []
-    for bracket, name in re.findall(r'^\s*#\s*include\s*(["<])([^">]+)', text, re.MULTILINE):
-        if name.startswith("cohort/"):
-            ours.append(name.removeprefix("cohort/"))
-        elif bracket == "<":
-            others.append(name)
+def reach(graph, start):
+    """Everything that can be reached from `start`, which is among it."""
+    found, waiting = set(), [start]
+    while waiting:
+        node = waiting.pop()
+        if node not in found:
+            found.add(node)
+            waiting += graph.get(node, [])
+    return found
+
+
+def includes(text):
+    """The library's headers relative to include/cohort, and the others in their brackets."""
+    found = re.findall(r'^\s*#\s*include\s*(["<][^">]+[">])', text, re.MULTILINE)
+    return [name[8:-1] if name[1:].startswith("cohort/") else name for name in found]
+
+
+def folder_of(header):
+    """Such as "core/". A header at the top stands for itself."""
+    return re.sub("/.*", "/", header)
+
+
+def violations(page, headers):
+    layout = page.split("## Layout")[1].split("\n## ")[0]
+    rows = [line.split("|")[1:-1] for line in layout.splitlines() if line.startswith("| `")]
+    table = {folder: quoted(row[-1]) for row in rows for folder in quoted(row[0])}
+    rules = re.findall(r"^- \*\*(.+?)\*\*(.*(?:\n  .*)*)", layout, re.MULTILINE)
+    graph = {name: includes(text) for name, text in headers.items()}
+    reached = {name: reach(graph, name) for name in graph}
+
+    def named(title, sentence=0):
+        """The headers that one sentence of a rule names, by themselves or by their folder."""
+        starts = quoted(re.split(r"\.\s", dict(rules)[title])[sentence])
+        found = {start: {name for name in graph if name.startswith(start)} for start in starts}
+        assert found and all(found.values()), f"{title} names something that is not there"
+        return set().union(*found.values())
+
+    try:
+        graphlib.TopologicalSorter(table).prepare()
+    except graphlib.CycleError as error:
+        yield f"the folders form a circle: {error.args[1]}"
+    for folder in set(table) ^ set(map(folder_of, graph)):
+        yield f"{folder} is in only one of the table and the library"
+    for name, included in graph.items():
+        allowed = reach(table, folder_of(name))
+        for other in included:
+            if not other.startswith("<") and (other not in graph or folder_of(other) not in allowed):
+                yield f"{name} may not include {other}"
+    for title in ("The algorithms know nothing of the model.", "A backend is an argument."):
+        barred = named(title, 1)
+        if "backend" in title:
+            users = set(graph) - named(title) - barred
         else:
-            pytest.fail(f'{header}: "{name}" must be written from "cohort/"')
-    return ours, others
+            users = named(title)
+        yield from (f"{name}: {title}" for name in users if reached[name] & barred)
+    for name in named("The maths needs only the standard library."):
+        if any(re.match(r"<.*[./]", other) for other in reached[name]):
+            yield f"{name} needs more than the standard library"
+    online = {name for name in graph if any("<curl/" in other for other in reached[name])}
+    for name in online - named("libcurl has one door.") - named("libcurl has one door.", 1):
+        yield f"{name} reaches libcurl"
+    for name in online - named("libcurl has one door."):
+        if "<curl/" in headers[name]:
+            yield f"{name} includes libcurl itself"
 
 
-def violations(header, text):
-    folder = PurePosixPath(header).parts[0]
-    if folder not in ALLOWED:
-        return [f"{header}: {folder}/ has no place in the table of layers"]
-    ours, others = includes(header, text)
-    wrong = [name for name in ours if name.split("/")[0] not in ALLOWED[folder] | {folder}]
-    wrong += [name for name in others if folder in MATHS and THIRD_PARTY.match(name)]
-    return [f"{header} may not include {name}" for name in wrong]
+@pytest.fixture(scope="module")
+def page(root):
+    return (root / "docs/architecture.md").read_text()
 
 
 @pytest.fixture(scope="module")
@@ -57,14 +88,12 @@ def headers(root):
     return {str(path.relative_to(library)): path.read_text() for path in paths}
 
 
-def test_includes_point_one_way(headers):
-    assert headers
-    assert [line for name, text in headers.items() for line in violations(name, text)] == []
+def test_the_headers_keep_to_the_page(page, headers):
+    assert sorted(violations(page, headers)) == []
 
 
-def test_includes_exist_and_form_no_cycle(headers):
-    graph = {name: includes(name, text)[0] for name, text in headers.items()}
-    assert set(graphlib.TopologicalSorter(graph).static_order()) == set(headers)
+def test_the_headers_form_no_circle(headers):
+    graphlib.TopologicalSorter({name: includes(text) for name, text in headers.items()}).prepare()
 
 
 def test_the_examples_and_the_docs_use_only_the_public_surface(root):
@@ -76,14 +105,24 @@ def test_the_examples_and_the_docs_use_only_the_public_surface(root):
 
 
 @pytest.mark.parametrize(
-    ("header", "included"),
+    ("header", "included", "message"),
     [
-        ("loss/a.hpp", '"cohort/backend/cpu.hpp"'),
-        ("model/a.hpp", "<cohort/io/hub.hpp>"),
-        ("advantage/a.hpp", "<nlohmann/json.hpp>"),
-        ("backend/cpu/a.hpp", '"cohort/model/decoder.hpp"'),
-        ("elsewhere/a.hpp", "<vector>"),
+        ("loss/a.hpp", '"cohort/model/config.hpp"', "know nothing of the model"),
+        ("model/a.hpp", '"cohort/lora/config.hpp"', "may not include"),
+        ("train/a.hpp", '"cohort/backend/cpu.hpp"', "A backend is an argument"),
+        ("advantage/a.hpp", "<nlohmann/json.hpp>", "more than the standard library"),
+        ("nn/a.hpp", '"cohort/core/file.hpp"', "more than the standard library"),
+        ("io/a.hpp", "<cohort/io/hub.hpp>", "reaches libcurl"),
+        ("io/hub/a.hpp", "<curl/curl.h>", "includes libcurl itself"),
+        ("core/a.hpp", '"error.hpp"', "may not include"),
+        ("elsewhere/a.hpp", "<vector>", "only one of the table and the library"),
     ],
 )
-def test_a_wrong_include_is_caught(header, included):
-    assert len(violations(header, f"#include {included}\n")) == 1
+def test_a_wrong_include_is_caught(page, headers, header, included, message):
+    found = violations(page, headers | {header: f"#include {included}\n"})
+    assert any(message in line for line in found)
+
+
+def test_a_circle_in_the_table_is_caught(page, headers):
+    circle = re.sub(r"(?m)^(\| `model/` .*) \|$", r"\1, `lora/` |", page)
+    assert any("circle" in line for line in violations(circle, headers))

@@ -1,5 +1,3 @@
-#include "cohort/rollout/rewards/exec_reward.hpp"
-
 #include <future>
 
 #include "cohort/rollout/reward_by_name.hpp"

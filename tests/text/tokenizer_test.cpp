@@ -234,9 +234,10 @@ TEST_CASE("what we do not implement is refused by name") {
 TEST_CASE("a damaged file gives an error that names it, or a tokenizer that works") {
   const Scratch scratch;
   const Json whole = file_with_pattern("a+");
-  const auto path = scratch.write("cut.json", whole.dump().substr(0, 900));
-  CHECK_THAT(error_of([&] { Tokenizer::from_file(path); }), contains("cut.json: not valid JSON"));
   CHECK_THAT(error_of([&] { load_tokenizer(scratch.path()); }), contains("tokenizer.json"));
+  scratch.write("tokenizer.json", whole.dump().substr(0, 900));
+  CHECK_THAT(error_of([&] { load_tokenizer(scratch.path()); }),
+             contains("tokenizer.json: not valid JSON"));
 
   const Json leaves = whole.flatten();
   const Json values = Json::parse(R"([null, true, -1, 1.5, "", [], [[]], {"a": {}}])");

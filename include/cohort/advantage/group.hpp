@@ -6,10 +6,10 @@
 #include <concepts>
 #include <cstdint>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "cohort/core/buffer.hpp"
-#include "cohort/core/sort.hpp"
 #include "cohort/experience/moments.hpp"
 
 namespace cohort {
@@ -91,9 +91,9 @@ AdvantageStats estimate_groups(const E& estimator, std::vector<Outcome> outcomes
   if constexpr (requires { estimator.keep_lone; }) {
     keep_lone = estimator.keep_lone;
   }
-  const auto by_group = [](const Outcome& a, const Outcome& b) { return a.group < b.group; };
-  if (!std::is_sorted(outcomes.begin(), outcomes.end(), by_group)) {
-    sort_stably(outcomes, by_group);
+  const auto place = [](const Outcome& one) { return std::pair(one.group, one.row); };
+  if (!std::ranges::is_sorted(outcomes, {}, place)) {
+    std::ranges::sort(outcomes, {}, place);
   }
   const Index count = std::ssize(outcomes);
   std::vector<double> rewards(outcomes.size());

@@ -73,4 +73,17 @@ void require(bool holds, const Parts&... parts) {
   }
 }
 
+namespace detail {
+
+/// Returns `f()`, and puts the parts of `place` before the message of an InputError that it throws.
+template <class F, class... Parts>
+decltype(auto) with_place(const F& f, const Parts&... place) {
+  try {
+    return f();
+  } catch (const InputError& error) {
+    fail(place..., error.what());
+  }
+}
+
+}  // namespace detail
 }  // namespace cohort

@@ -18,11 +18,7 @@ inline std::vector<Message> read_messages(const OrderedJson& list, const std::st
   if (!list.is_array() || list.empty()) {
     fail(where, " must be a list of messages in JSON, not ", excerpt(list));
   }
-  try {
-    return messages_from_json(list, ignore);
-  } catch (const InputError& error) {
-    fail(where, ", ", error.what());
-  }
+  return with_place([&] { return messages_from_json(list, ignore); }, where, ", ");
 }
 
 /// Keeps a field under another name, for rewards to see, when its own name is needed.
@@ -37,12 +33,6 @@ inline void set_aside(Json& fields, const std::string& key) {
 }
 
 }  // namespace detail
-
-/// A conversation in any form that `messages_from_json` reads, as `messages_to_json` writes it.
-/// Errors start with `where`.
-inline Json canonical_messages(const Json& list, const std::string& where) {
-  return messages_to_json(detail::read_messages(list, where));
-}
 
 /// Puts the messages of `prefix`, such as a system prompt or worked examples, before those of a
 /// canonical row, and after its own system message. A `prompt` becomes `messages`.

@@ -64,9 +64,6 @@ class Loader {
     return share;
   }
 
-  /// The epoch of the last item dealt, from 0.
-  Index epoch() const { return place_.epoch; }
-
   /// The same on every rank.
   Json state() const {
     Json state = settings();

@@ -9,7 +9,6 @@
 #include <utility>
 #include <vector>
 
-#include "cohort/core/sort.hpp"
 #include "cohort/data/dataset.hpp"
 
 namespace cohort {
@@ -27,7 +26,7 @@ inline std::vector<std::vector<Index>> plan_packs(const std::vector<Index>& leng
                                                   Index max_tokens, Index first) {
   std::vector<Index> order(lengths.size());
   std::iota(order.begin(), order.end(), 0);
-  sort_stably(order, [&](Index a, Index b) { return lengths[a] > lengths[b]; });
+  std::ranges::sort(order, {}, [&](Index item) { return std::pair(-lengths[item], item); });
   std::vector<std::vector<Index>> packs;
   std::multimap<Index, std::size_t> by_room;
   for (const Index item : order) {

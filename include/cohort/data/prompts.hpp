@@ -21,11 +21,7 @@ namespace detail {
 /// Calls `f`, and puts the row's place before what it finds wrong.
 template <class F>
 auto at_row(const Row& row, const F& f) {
-  try {
-    return f();
-  } catch (const InputError& error) {
-    fail(row.where(), ": ", error.what());
-  }
+  return with_place(f, row.where(), ": ");
 }
 
 /// A message that opens as a template would has been through one, and must not get a second.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <list>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -9,7 +10,6 @@
 #include <utility>
 #include <vector>
 
-#include "cohort/core/sort.hpp"
 #include "cohort/data/row.hpp"
 
 namespace cohort::detail {
@@ -144,18 +144,19 @@ TableLayout try_layout(std::string_view sample, char delimiter, SplitOptions opt
 template <class IsKnown>
 TableLayout find_layout(std::string_view sample, std::string_view delimiters, SplitOptions options,
                         const IsKnown& is_known, std::string_view where) {
-  std::vector<TableLayout> layouts;
+  std::list<TableLayout> layouts;
   for (const char delimiter : delimiters) {
     layouts.push_back(try_layout(sample, delimiter, options, is_known));
   }
-  sort_stably(layouts,
-              [](const TableLayout& a, const TableLayout& b) { return a.score > b.score; });
-  if (layouts.size() > 1 && layouts[0].score == layouts[1].score && std::get<1>(layouts[0].score)) {
+  layouts.sort([](const TableLayout& a, const TableLayout& b) { return a.score > b.score; });
+  const TableLayout best = layouts.front();
+  layouts.pop_front();
+  if (!layouts.empty() && best.score == layouts.front().score && std::get<1>(best.score)) {
     const auto name = [](char letter) { return letter == '\t' ? "tab" : concat("'", letter, "'"); };
-    fail(where, ": cells may be separated by ", name(layouts[0].delimiter), " or by ",
-         name(layouts[1].delimiter), "; set delimiter");
+    fail(where, ": cells may be separated by ", name(best.delimiter), " or by ",
+         name(layouts.front().delimiter), "; set delimiter");
   }
-  return layouts[0];
+  return best;
 }
 
 }  // namespace cohort::detail

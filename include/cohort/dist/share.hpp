@@ -4,9 +4,9 @@
 #include <algorithm>
 #include <functional>
 #include <numeric>
+#include <utility>
 #include <vector>
 
-#include "cohort/core/sort.hpp"
 #include "cohort/experience/group.hpp"
 #include "cohort/experience/placeholders.hpp"
 
@@ -18,7 +18,7 @@ namespace detail {
 inline std::vector<int> balance(const std::vector<double>& costs, int ranks) {
   std::vector<std::size_t> order(costs.size());
   std::iota(order.begin(), order.end(), 0);
-  sort_stably(order, [&](std::size_t a, std::size_t b) { return costs[a] > costs[b]; });
+  std::ranges::sort(order, {}, [&](std::size_t job) { return std::pair(-costs[job], job); });
   std::vector<double> loads(ranks);
   std::vector<int> owners(costs.size());
   for (const std::size_t job : order) {

@@ -72,17 +72,6 @@ struct Experience {
   bool operator==(const Experience&) const = default;
 };
 
-enum class ExperienceKind { single_turn, multi_turn, preference };
-
-/// A row is multi-turn if its response holds tokens that the policy did not choose.
-inline ExperienceKind kind_of(const Experience& row) {
-  if (row.preference != Preference::none) {
-    return ExperienceKind::preference;
-  }
-  const bool gaps = std::count(row.action_mask.begin(), row.action_mask.end(), 0) > 0;
-  return gaps ? ExperienceKind::multi_turn : ExperienceKind::single_turn;
-}
-
 /// How many of the row's tokens enter a loss: those the policy chose, and none of a placeholder.
 inline Index trained_tokens(const Experience& row) {
   if (row.placeholder) {
@@ -194,20 +183,6 @@ inline void check(const std::vector<Experience>& rows) {
   for (Index i = 0; i < std::ssize(rows); ++i) {
     check(rows[i], i);
   }
-}
-
-/// The two rows of a preference pair.
-inline std::array<Experience, 2> preference_pair(const ExperienceId& id,
-                                                 const std::vector<Token>& prompt,
-                                                 const std::vector<Token>& chosen,
-                                                 const std::vector<Token>& rejected) {
-  const auto row = [&](const std::vector<Token>& reply, Preference preference) {
-    Experience made{.id = id, .tokens = prompt, .prompt_length = std::ssize(prompt)};
-    made.tokens.insert(made.tokens.end(), reply.begin(), reply.end());
-    made.preference = preference;
-    return made;
-  };
-  return {row(chosen, Preference::chosen), row(rejected, Preference::rejected)};
 }
 
 }  // namespace cohort

@@ -54,16 +54,6 @@ std::string_view field_name(const Field& field, std::string_view given) {
   return given.empty() ? "the field" : given;
 }
 
-/// The field of one row. An error that it throws gains the row's index.
-template <class Field>
-decltype(auto) field_of(const Field& field, const Experience& row, Index index) {
-  try {
-    return std::invoke(field, row);
-  } catch (const InputError& error) {
-    fail("row ", index, ": ", error.what());
-  }
-}
-
 }  // namespace detail
 
 /// One value for each response token of each row. `field` is a member such as
@@ -83,7 +73,8 @@ Ragged<T> gather(const std::vector<Experience>& rows, Field field, std::string_v
     if (rows[i].placeholder) {
       continue;
     }
-    const auto& values = detail::field_of(field, rows[i], i);
+    const auto& values = detail::with_place(
+        [&]() -> decltype(auto) { return std::invoke(field, rows[i]); }, "row ", i, ": ");
     require(!values.empty() || !takes_part(rows[i]), "row ", i, ": ", name,
             " is missing; every trained row of a batch needs it, or none");
     detail::check_length(rows[i], i, name, std::ssize(values));

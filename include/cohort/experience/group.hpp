@@ -3,9 +3,9 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 #include <vector>
 
-#include "cohort/core/sort.hpp"
 #include "cohort/experience/experience.hpp"
 
 namespace cohort {
@@ -56,7 +56,7 @@ inline std::vector<std::vector<Index>> group(const std::vector<Experience>& rows
 inline std::vector<std::vector<Index>> ordered_runs(const std::vector<Experience>& rows) {
   std::vector<std::vector<Index>> runs = group(rows, GroupBy::run);
   for (std::vector<Index>& run : runs) {
-    detail::sort_stably(run, [&](Index a, Index b) { return rows[a].id.step < rows[b].id.step; });
+    std::ranges::sort(run, {}, [&](Index i) { return std::pair(rows[i].id.step, i); });
     for (std::size_t i = 1; i < run.size(); ++i) {
       const ExperienceId& id = rows[run[i]].id;
       require(id.step != rows[run[i - 1]].id.step, "row ", run[i], ": step ", id.step, " of run ",

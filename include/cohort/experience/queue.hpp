@@ -96,11 +96,6 @@ class GroupQueue {
     changed_.notify_all();
   }
 
-  bool closed() const {
-    const std::lock_guard lock(mutex_);
-    return closed_;
-  }
-
   Index size() const {
     const std::lock_guard lock(mutex_);
     return std::ssize(items_);

@@ -341,11 +341,7 @@ inline Experience read_members(const Json& object, std::string_view what) {
 
 /// `check`, with `what` before its message.
 inline void check_read(const Experience& row, Index index, std::string_view what) {
-  try {
-    check(row, index);
-  } catch (const InputError& error) {
-    fail(what, ": ", error.what());
-  }
+  with_place([&] { check(row, index); }, what, ": ");
 }
 
 }  // namespace detail

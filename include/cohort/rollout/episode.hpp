@@ -104,7 +104,6 @@ struct EpisodeStats {
   std::optional<double> reward_mean{};
   double response_length_mean = 0;  ///< Sampled tokens, over all of an episode's turns.
   double truncated_fraction = 0;
-  double max_turns_fraction = 0;
   double turns_mean = 0;
   double tool_calls_mean = 0;
   double tool_errors_mean = 0;
@@ -142,9 +141,6 @@ inline EpisodeStats summarize(const std::vector<Episode>& episodes) {
   EpisodeStats stats{.count = std::ssize(episodes),
                      .response_length_mean = mean(&Episode::sampled_tokens),
                      .truncated_fraction = mean(&Episode::truncated),
-                     .max_turns_fraction = mean([](const Episode& episode) {
-                       return episode.stop == EpisodeStop::max_turns;
-                     }),
                      .turns_mean = mean(&Episode::turns),
                      .tool_calls_mean = mean(&Episode::tool_calls),
                      .tool_errors_mean = mean(&Episode::tool_errors)};

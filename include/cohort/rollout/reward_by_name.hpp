@@ -12,9 +12,8 @@
 #include "cohort/rollout/math_reward.hpp"
 #include "cohort/rollout/reward.hpp"
 #include "cohort/rollout/rewards/countdown_reward.hpp"
-#include "cohort/rollout/rewards/exec_reward.hpp"
-#include "cohort/rollout/rewards/http_reward.hpp"
 #include "cohort/rollout/rewards/regex_reward.hpp"
+#include "cohort/rollout/rewards/service_reward.hpp"
 #include "cohort/rollout/rewards/text_rewards.hpp"
 #include "cohort/rollout/rewards/weighted_sum.hpp"
 

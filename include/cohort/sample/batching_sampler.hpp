@@ -13,7 +13,6 @@
 #include <vector>
 
 #include "cohort/cache/activations.hpp"
-#include "cohort/core/sort.hpp"
 #include "cohort/sample/generation.hpp"
 
 namespace cohort {
@@ -152,8 +151,9 @@ class BatchingSampler {
       }
     }
     store_->drop_expired();
-    detail::sort_stably(active_,
-                        [](const Generation& a, const Generation& b) { return a.root > b.root; });
+    std::ranges::sort(active_, {}, [](const Generation& one) {
+      return std::tuple(one.root, one.completion.ticket, one.completion.sample);
+    });
   }
 
   // A sequence may follow slots that another fills in this same pass: every block stores all its

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <filesystem>
 #include <memory>
 #include <optional>
 #include <string>
@@ -41,12 +40,8 @@ struct TextPart {
 /// Copies share their tables, and any number of threads may use one tokenizer at once.
 class Tokenizer {
  public:
-  /// Reads a tokenizer.json. An option that we do not implement is refused by name.
-  static Tokenizer from_file(const std::filesystem::path& path) {
-    return from_json(read_json(path), path.string());
-  }
-
-  /// The same from a parsed file. `source` names it in errors.
+  /// From a parsed tokenizer.json, which `source` names in errors. An option that we do not
+  /// implement is refused by name.
   static Tokenizer from_json(const Json& file, std::string_view source = "tokenizer") {
     try {
       return Tokenizer(detail::TokenizerReader::read(file));

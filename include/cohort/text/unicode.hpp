@@ -2,15 +2,14 @@
 #pragma once
 
 #include <utf8proc.h>
+#include <list>
 
 #include <algorithm>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "cohort/core/error.hpp"
-#include "cohort/core/sort.hpp"
 
 namespace cohort::detail {
 
@@ -130,8 +129,9 @@ inline std::vector<utf8proc_int32_t> decompose(std::string_view text) {
   for (auto end = codes.begin(); end != codes.end();) {
     const auto begin = std::find_if(end, codes.end(), is_mark);
     end = std::find_if_not(begin, codes.end(), is_mark);
-    sort_stably(std::span(begin, end),
-                [&](auto a, auto b) { return mark_class(a) < mark_class(b); });
+    std::list<utf8proc_int32_t> marks(begin, end);
+    marks.sort([&](auto a, auto b) { return mark_class(a) < mark_class(b); });
+    std::ranges::copy(marks, begin);
   }
   return codes;
 }

@@ -2,9 +2,9 @@
 #pragma once
 
 #include <algorithm>
+#include <list>
 #include <vector>
 
-#include "cohort/core/sort.hpp"
 #include "cohort/experience/experience.hpp"
 
 namespace cohort::detail {
@@ -24,7 +24,9 @@ inline std::vector<Experience> copy_rows(const RowList& rows) {
 /// with the row before once. A task's rows stay together where they fit, so that their prompt is
 /// computed once, and the two rows of a preference pair always do.
 inline std::vector<RowList> cut_micro_batches(RowList rows, Index budget) {
-  sort_stably(rows, [](const Experience* a, const Experience* b) { return a->id < b->id; });
+  std::list by_id(rows.begin(), rows.end());  // its sort keeps the order of a pair
+  by_id.sort([](const Experience* a, const Experience* b) { return a->id < b->id; });
+  rows.assign(by_id.begin(), by_id.end());
   const auto same_task = [&](std::size_t a, std::size_t b) {
     return rows[a]->id.batch == rows[b]->id.batch && rows[a]->id.task == rows[b]->id.task;
   };

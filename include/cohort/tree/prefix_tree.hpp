@@ -4,9 +4,9 @@
 #include <algorithm>
 #include <span>
 #include <tuple>
+#include <utility>
 #include <vector>
 
-#include "cohort/core/sort.hpp"
 #include "cohort/nn/head.hpp"
 #include "cohort/nn/token_rows.hpp"
 #include "cohort/tree/sequence.hpp"
@@ -27,12 +27,13 @@ class PrefixTree {
 
   PrefixTree(const ModelConfig& config, std::span<const Sequence<T>> sequences) {
     std::vector<Entry> entries = enter(config, sequences);
-    sort_stably(entries, [](const Entry& a, const Entry& b) {
+    std::sort(entries.begin(), entries.end(), [](const Entry& a, const Entry& b) {
       if (a.adapter_rank != b.adapter_rank) {
         return a.adapter_rank < b.adapter_rank;
       }
-      return std::lexicographical_compare(a.inputs.begin(), a.inputs.end(), b.inputs.begin(),
-                                          b.inputs.end());
+      const auto order = std::lexicographical_compare_three_way(a.inputs.begin(), a.inputs.end(),
+                                                                b.inputs.begin(), b.inputs.end());
+      return order == 0 ? a.sequence < b.sequence : order < 0;
     });
     for (std::size_t i = 0; i < entries.size(); ++i) {
       insert(entries[i], i > 0 ? &entries[i - 1] : nullptr);
@@ -63,6 +64,7 @@ class PrefixTree {
     T inverse_temperature;
     Index output;
     MatrixView<const Token> list{};  // one row of several targets
+    std::size_t arrival = 0;
 
     auto key() const { return std::tie(node, target, inverse_temperature); }
   };
@@ -143,6 +145,7 @@ class PrefixTree {
       } else {
         prediction.list = given.slice_rows(i, 1);
       }
+      prediction.arrival = predictions_.size();
       predictions_.push_back(prediction);
     }
   }
@@ -172,8 +175,8 @@ class PrefixTree {
   }
 
   void join_predictions() {
-    sort_stably(predictions_,
-                [](const Prediction& a, const Prediction& b) { return a.key() < b.key(); });
+    std::ranges::sort(predictions_, {},
+                      [](const Prediction& one) { return std::pair(one.key(), one.arrival); });
     values = outputs;
     std::vector<Index> listed_outputs;
     for (std::size_t i = 0; i < predictions_.size(); ++i) {

@@ -1,10 +1,11 @@
 // Writes a safetensors file, holding one tensor in memory at a time.
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <iterator>
+#include <list>
 #include <string>
 #include <type_traits>
 #include <utility>
@@ -12,7 +13,6 @@
 
 #include "cohort/core/error.hpp"
 #include "cohort/core/file.hpp"
-#include "cohort/core/sort.hpp"
 #include "cohort/io/safetensors/format.hpp"
 #include "cohort/text/json.hpp"
 
@@ -40,7 +40,7 @@ SafetensorsEntry safetensors_entry(std::string name, std::vector<Index> shape, V
 /// Replaces `path` atomically. Equal arguments give equal bytes. Wider types go first, which
 /// aligns every tensor for readers that map the file; otherwise entries keep their order.
 inline void write_safetensors(const std::filesystem::path& path,
-                              std::vector<SafetensorsEntry> entries,
+                              std::vector<SafetensorsEntry> given,
                               const SafetensorsMetadata& metadata = {}) {
   const auto what = [&](const SafetensorsEntry& entry) {
     return concat(path.string(), ": tensor '", entry.name, "'");
@@ -52,8 +52,9 @@ inline void write_safetensors(const std::filesystem::path& path,
   const auto size = [&](const SafetensorsEntry& entry) {
     return detail::tensor_bytes(entry.shape, type(entry).bits, what(entry));
   };
-  detail::sort_stably(entries,
-                      [&](const auto& a, const auto& b) { return type(a).bits > type(b).bits; });
+  std::list<SafetensorsEntry> entries(std::move_iterator(given.begin()),
+                                      std::move_iterator(given.end()));
+  entries.sort([&](const auto& a, const auto& b) { return type(a).bits > type(b).bits; });
 
   Json header = Json::object();
   if (!metadata.empty()) {

@@ -25,7 +25,7 @@ inline std::optional<Choice> leading_choice(std::string_view text) {
   if (!starts_with_any(text, "ABCDEFGHIJabcde")) {
     return std::nullopt;
   }
-  const std::string letter = lower(text.substr(0, 1));
+  const std::string letter = lower_ascii(text.substr(0, 1));
   const bool capital = is_capital(text[0]);
   text = skip(text.substr(1));
   const bool closed = take(text, ")") || take(text, "]");
@@ -76,7 +76,7 @@ inline bool same_words(std::string_view left, std::string_view right) {
     const std::string_view first = leading_word(text);
     const bool article = is_among(first, "a an the") && is_words(text.substr(first.size())) &&
                          text.substr(first.size()).starts_with(' ');
-    return lower(article ? skip(text.substr(first.size())) : text);
+    return lower_ascii(article ? skip(text.substr(first.size())) : text);
   };
   return plain(left) == plain(right);
 }

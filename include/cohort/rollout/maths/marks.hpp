@@ -123,7 +123,7 @@ inline std::optional<Mark> label_at(std::string_view text, std::size_t at, std::
 
 /// The last "Answer:", "The answer is" or the like. Its content is all the text after it.
 inline std::optional<Mark> last_label(std::string_view text) {
-  const std::string small = lower(text);
+  const std::string small = lower_ascii(text);
   for (std::size_t at = text.size(); at-- > 0;) {
     if ((small[at] != 'a' && small[at] != 'c') || (at > 0 && is_letter(small[at - 1]))) {
       continue;

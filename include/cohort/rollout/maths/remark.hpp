@@ -130,7 +130,7 @@ inline std::string_view alternative_in(std::string_view remark) {
   const std::string_view other = skip_back(first_sentence(skip(remark.substr(2), " ,")), " )");
   const bool rounded = other.starts_with("\\approx") ||
                        is_among(leading_word(other), "about approximately roughly equivalently");
-  const bool advice = other.starts_with("you ") && is_words(other) && other == lower(other);
+  const bool advice = other.starts_with("you ") && is_words(other) && other == lower_ascii(other);
   return rounded || advice ? std::string_view() : other;
 }
 

@@ -87,7 +87,7 @@ struct Comparison {
   /// 4 p.m. is 4 PM, and neither 4 a.m. nor 4.
   Verdict times(std::string_view expected, std::string_view given) const {
     const auto without_stops = [](std::string_view text) {
-      return replaced(replaced(lower(compact(text)), "a.m", "am"), "p.m", "pm");
+      return replaced(replaced(lower_ascii(compact(text)), "a.m", "am"), "p.m", "pm");
     };
     const std::string time = without_stops(expected);
     const std::string_view suffix = skip(time, "0123456789:");

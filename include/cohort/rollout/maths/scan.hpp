@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "cohort/core/ascii.hpp"
 #include "cohort/rollout/maths/exact_number.hpp"
 
 namespace cohort::detail::maths {
@@ -44,17 +45,9 @@ inline bool ends_with_any(std::string_view text, std::string_view letters) {
   return !text.empty() && has(letters, text.substr(text.size() - 1));
 }
 
-inline std::string lower(std::string_view text) {
-  std::string small(text);
-  for (char& letter : small) {
-    letter = is_capital(letter) ? static_cast<char>(letter - 'A' + 'a') : letter;
-  }
-  return small;
-}
-
 /// Whether `word`, in any case, is one of the words in `list`, which spaces part.
 inline bool is_among(std::string_view word, std::string_view list) {
-  const std::string small = lower(word);
+  const std::string small = lower_ascii(word);
   for (std::size_t at = 0; !word.empty() && (at = list.find(small, at)) != list.npos; ++at) {
     const std::size_t end = at + word.size();
     if ((at == 0 || list[at - 1] == ' ') && (end == list.size() || list[end] == ' ')) {

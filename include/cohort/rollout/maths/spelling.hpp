@@ -110,7 +110,7 @@ class Speller {
       write("\\infty");
     } else if (is_among(letters, "pi sqrt") ||
                (applied && is_among(letters, "sin cos tan cot csc ln log exp"))) {
-      write("\\" + lower(letters));
+      write("\\" + lower_ascii(letters));
     } else {
       write(letters);
     }

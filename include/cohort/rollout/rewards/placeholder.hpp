@@ -2,10 +2,10 @@
 #pragma once
 
 #include <algorithm>
-#include <iterator>
 #include <string>
 #include <string_view>
 
+#include "cohort/core/ascii.hpp"
 #include "cohort/text/full_width.hpp"
 #include "cohort/text/unicode.hpp"
 
@@ -27,24 +27,17 @@ inline bool is_placeholder(std::string_view answer) {
   static constexpr std::string_view kAsWritten[] = {"",    "None", "NA",   "na",  "nan", "NaN",
                                                     "NAN", "-nan", "-NaN", "NaT", "\\N"};
   static constexpr std::string_view kInAnyCase[] = {
-      "N/A",           "N/A.",   "N.A.",    "N.A",      "<NA>",     "NULL",
-      "(NULL)",        "<NULL>", "<NIL>",   "(BLANK)",  "TBD",      "TODO",
-      "NOT AVAILABLE", "#N/A",   "#NA",     "#N/A N/A", "#DIV/0",   "#ERROR",
-      "#GETTING_DATA", "1.#IND", "-1.#IND", "1.#QNAN",  "-1.#QNAN", "[OBJECT OBJECT]"};
+      "n/a",           "n/a.",   "n.a.",    "n.a",      "<na>",     "null",
+      "(null)",        "<null>", "<nil>",   "(blank)",  "tbd",      "todo",
+      "not available", "#n/a",   "#na",     "#n/a n/a", "#div/0",   "#error",
+      "#getting_data", "1.#ind", "-1.#ind", "1.#qnan",  "-1.#qnan", "[object object]"};
   const std::string narrow = narrowed(answer);
   std::string_view text = trim(narrow, is_space);
   if (text.size() > 1 && text.starts_with('"') && text.ends_with('"')) {
     text = text.substr(1, text.size() - 2);
   }
-  const auto same_letter = [](char letter, char capital) {
-    return (letter >= 'a' && letter <= 'z' ? letter - 'a' + 'A' : letter) == capital;
-  };
-  const auto spells = [&](std::string_view capitals) {
-    return std::ranges::equal(text, capitals, same_letter);
-  };
-  return is_spreadsheet_error(text) ||
-         std::ranges::find(kAsWritten, text) != std::end(kAsWritten) ||
-         std::ranges::any_of(kInAnyCase, spells);
+  return is_spreadsheet_error(text) || std::ranges::count(kAsWritten, text) > 0 ||
+         std::ranges::count(kInAnyCase, lower_ascii(text)) > 0;
 }
 
 }  // namespace cohort::detail

@@ -1,4 +1,4 @@
-// What is said to a reward in another program, and how its answer is read.
+// Rewards that another program works out, over JSON Lines or HTTP.
 #pragma once
 
 #include <cmath>
@@ -8,11 +8,13 @@
 
 #include "cohort/core/error.hpp"
 #include "cohort/rollout/reward.hpp"
-#include "cohort/rollout/services/service.hpp"
+#include "cohort/rollout/services/exec_service.hpp"
+#include "cohort/rollout/services/http_service.hpp"
 #include "cohort/text/json.hpp"
 #include "cohort/text/unicode.hpp"
 
-namespace cohort::detail {
+namespace cohort {
+namespace detail {
 
 /// Puts each character's reward on its first byte. Other languages index text by character.
 inline std::vector<double> to_byte_rewards(const std::vector<double>& by_character, double reward,
@@ -66,4 +68,42 @@ inline RewardResult ask_reward(const Service& service, const Json& row, std::str
   }
 }
 
-}  // namespace cohort::detail
+}  // namespace detail
+
+/// Runs a shell command that stays alive. For each reply it reads one JSON line, the row's fields
+/// and `response`, and writes one: {"reward": 0.5}, or {"reward": null, "error": "why"}.
+///
+/// A crash, a time-out or any other output gives a missing reward, and the next call starts the
+/// command afresh. But after a line that answers no request, every reward is missing: see
+/// ExecWatch. Copies share the processes.
+class ExecReward {
+ public:
+  explicit ExecReward(const std::string& command, const ExecOptions& options = {})
+      : service_(detail::exec_service("reward", command, options)) {}
+
+  RewardResult operator()(const Json& row, std::string_view response) const {
+    return detail::ask_reward(service_, row, response);
+  }
+
+ private:
+  detail::Service service_;
+};
+
+/// Posts what an ExecReward's command reads, and takes the same answers. Status 408, 429 and 5xx
+/// and a lost connection are tried again until the time-out. That, another status than 2xx or any
+/// other body gives a missing reward. `${NAME}` in the URL is taken from the environment. Copies
+/// share the connections.
+class HttpReward {
+ public:
+  explicit HttpReward(const std::string& url, const HttpOptions& options = {})
+      : service_(detail::http_service("reward", url, options)) {}
+
+  RewardResult operator()(const Json& row, std::string_view response) const {
+    return detail::ask_reward(service_, row, response);
+  }
+
+ private:
+  detail::Service service_;
+};
+
+}  // namespace cohort

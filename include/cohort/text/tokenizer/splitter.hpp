@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "cohort/core/ascii.hpp"
 #include "cohort/core/error.hpp"
 #include "cohort/text/pattern.hpp"
 #include "cohort/text/unicode.hpp"
@@ -28,12 +29,8 @@ inline bool opens_shared_group(std::string_view rest) {
 
 /// Without regard to case, only Oniguruma folds properties, and takes one letter for two: ß for ss.
 inline bool folds_differently(std::string_view rest) {
-  std::string pair(rest.substr(0, 2));
-  for (char& letter : pair) {
-    letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter | 0x20) : letter;
-  }
   constexpr std::string_view kPairs[] = {"\\p", "ss", "st", "ff", "fi", "fl"};
-  return (rest[0] & 0x80) != 0 || std::ranges::count(kPairs, pair) > 0;
+  return (rest[0] & 0x80) != 0 || std::ranges::count(kPairs, lower_ascii(rest.substr(0, 2))) > 0;
 }
 
 /// Tokenizer files are written for the Oniguruma engine. This gives the pattern for PCRE2, and

@@ -6,9 +6,9 @@
 #include <map>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
-#include "cohort/core/sort.hpp"
 #include "cohort/train/report/metrics.hpp"
 
 namespace cohort::detail {
@@ -37,7 +37,9 @@ class Curves {
       });
     }
     for (auto& [key, curve] : by_key_) {
-      sort_stably(curve, [](const CurvePoint& a, const CurvePoint& b) { return a.step < b.step; });
+      std::sort(curve.begin(), curve.end(), [](const CurvePoint& a, const CurvePoint& b) {
+        return std::pair(a.step, a.value) < std::pair(b.step, b.value);
+      });
     }
   }
 
