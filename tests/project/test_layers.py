@@ -1,5 +1,6 @@
 """The headers include each other as the section "Layout" of docs/architecture.md says."""
 
+import fnmatch
 import graphlib
 import re
 
@@ -42,10 +43,10 @@ def violations(page, headers):
 
     def named(title, sentence=0):
         """The headers that one sentence of a rule names, by themselves or by their folder."""
-        starts = quoted(re.split(r"\.\s", dict(rules)[title])[sentence])
-        found = {start: {name for name in graph if name.startswith(start)} for start in starts}
-        assert found and all(found.values()), f"{title} names something that is not there"
-        return set().union(*found.values())
+        patterns = quoted(re.split(r"\.\s", dict(rules)[title])[sentence])
+        found = [fnmatch.filter(graph, f"{pattern}*") for pattern in patterns]
+        assert found and all(found), f"{title} names something that is not there"
+        return set().union(*found)
 
     try:
         graphlib.TopologicalSorter(table).prepare()
@@ -56,15 +57,16 @@ def violations(page, headers):
     for name, included in graph.items():
         allowed = reach(table, folder_of(name))
         for other in included:
-            if not other.startswith("<") and (other not in graph or folder_of(other) not in allowed):
+            if not other.startswith("<") and (
+                other not in graph or folder_of(other) not in allowed
+            ):
                 yield f"{name} may not include {other}"
-    for title in ("The algorithms know nothing of the model.", "A backend is an argument."):
-        barred = named(title, 1)
-        if "backend" in title:
-            users = set(graph) - named(title) - barred
-        else:
-            users = named(title)
-        yield from (f"{name}: {title}" for name in users if reached[name] & barred)
+    title = "The algorithms know nothing of the model."
+    model = named(title, 1)
+    yield from (f"{name}: {title}" for name in named(title) if reached[name] & model)
+    for name in set(graph) - named("A backend is an argument."):
+        if "backend/" in map(folder_of, reached[name]):
+            yield f"{name} reaches a concrete backend"
     for name in named("The maths needs only the standard library."):
         if any(re.match(r"<.*[./]", other) for other in reached[name]):
             yield f"{name} needs more than the standard library"
@@ -109,7 +111,7 @@ def test_the_examples_and_the_docs_use_only_the_public_surface(root):
     [
         ("loss/a.hpp", '"cohort/model/config.hpp"', "know nothing of the model"),
         ("model/a.hpp", '"cohort/lora/config.hpp"', "may not include"),
-        ("train/a.hpp", '"cohort/backend/cpu.hpp"', "A backend is an argument"),
+        ("train/a.hpp", '"cohort/backend/cpu.hpp"', "reaches a concrete backend"),
         ("advantage/a.hpp", "<nlohmann/json.hpp>", "more than the standard library"),
         ("nn/a.hpp", '"cohort/core/file.hpp"', "more than the standard library"),
         ("io/a.hpp", "<cohort/io/hub.hpp>", "reaches libcurl"),
