@@ -10,14 +10,16 @@
 
 #include "cohort/dist/communicator.hpp"
 #include "cohort/io/adapter_snapshot.hpp"
-#include "cohort/io/identity.hpp"
 #include "cohort/loss/any_loss.hpp"
 #include "cohort/sample/sampler.hpp"
+#include "cohort/text/json.hpp"
 #include "cohort/train/update_options.hpp"
 
 namespace cohort {
 
-struct ModelTextOptions;
+// Only `save_merged` needs these, and their headers are slow to compile.
+enum class DType;         // io/safetensors.hpp
+struct ModelTextOptions;  // text/model_text.hpp
 
 /// The caller chooses each adapter's id.
 using AdapterId = Index;

@@ -8,6 +8,7 @@
 
 #include "cohort/io/digest.hpp"
 #include "cohort/io/tensor.hpp"
+#include "cohort/lora/config.hpp"
 
 namespace cohort {
 
@@ -15,10 +16,6 @@ namespace cohort {
 class OtherBaseError : public InputError {
  public:
   using InputError::InputError;
-};
-
-struct AdapterOptions {
-  bool allow_other_base = false;  ///< load it whatever weights it was trained on
 };
 
 namespace detail {

@@ -36,6 +36,11 @@ struct LoraConfig {
   }
 };
 
+/// For loading an adapter or a checkpoint.
+struct AdapterOptions {
+  bool allow_other_base = false;  ///< load it whatever weights it was trained on
+};
+
 namespace detail {
 
 inline bool names_module(std::string_view target, std::string_view module) {

@@ -113,7 +113,7 @@ class Wire {
       if (!fields_are_whole(value)) {
         throw Error("the `fields` of some options leave a member out, so they cannot travel");
       }
-      const auto one = [this](const auto&, auto& field) { carry(field); };
+      const auto one = [this](const auto&, auto& field) { this->carry(field); };
       value.fields(one);
     }
   }
