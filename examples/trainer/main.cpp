@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "backends/backends.hpp"
+#include "cohort/io/identity.hpp"
 #include "commands.hpp"
 #include "display.hpp"
 
