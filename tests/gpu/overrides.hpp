@@ -2,6 +2,8 @@
 #pragma once
 
 #include "cohort/backend/cuda/device.hpp"
+#include "cohort/ops/formats/int8.hpp"
+#include "cohort/ops/rows.hpp"
 
 namespace cohort::test {
 

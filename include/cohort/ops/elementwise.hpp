@@ -42,11 +42,11 @@ struct Add {
   }
 
   Index size() const { return values.rows; }
+  COHORT_HOST_DEVICE Index width() const { return values.columns; }
+  COHORT_HOST_DEVICE void operator()(Index row) const { detail::each_cell(*this, row); }
 
-  COHORT_HOST_DEVICE void operator()(Index row) const {
-    for (Index column = 0; column < values.columns; ++column) {
-      values.row(row)[column] += addend.row(row)[column];
-    }
+  COHORT_HOST_DEVICE void cell(Index row, Index column) const {
+    values.row(row)[column] += addend.row(row)[column];
   }
 };
 

@@ -20,12 +20,11 @@ struct GatherRows {
   }
 
   Index size() const { return rows.size(); }
+  COHORT_HOST_DEVICE Index width() const { return out.columns; }
+  COHORT_HOST_DEVICE void operator()(Index row) const { detail::each_cell(*this, row); }
 
-  COHORT_HOST_DEVICE void operator()(Index i) const {
-    const Index source = rows[i];
-    for (Index column = 0; column < out.columns; ++column) {
-      out.row(i)[column] = source < 0 ? T{} : from.row(source)[column];
-    }
+  COHORT_HOST_DEVICE void cell(Index row, Index column) const {
+    out.row(row)[column] = rows[row] < 0 ? T{} : from.row(rows[row])[column];
   }
 };
 
@@ -43,12 +42,11 @@ struct ScatterRows {
   }
 
   Index size() const { return rows.size(); }
+  COHORT_HOST_DEVICE Index width() const { return out.columns; }
+  COHORT_HOST_DEVICE void operator()(Index row) const { detail::each_cell(*this, row); }
 
-  COHORT_HOST_DEVICE void operator()(Index i) const {
-    T* target = out.row(rows[i]);
-    for (Index column = 0; column < out.columns; ++column) {
-      target[column] = from.row(i)[column];
-    }
+  COHORT_HOST_DEVICE void cell(Index row, Index column) const {
+    out.row(rows[row])[column] = from.row(row)[column];
   }
 };
 
@@ -66,15 +64,15 @@ struct SumRows {
   }
 
   Index size() const { return out.rows; }
+  COHORT_HOST_DEVICE Index width() const { return out.columns; }
+  COHORT_HOST_DEVICE void operator()(Index row) const { detail::each_cell(*this, row); }
 
-  COHORT_HOST_DEVICE void operator()(Index i) const {
-    for (Index column = 0; column < out.columns; ++column) {
-      T sum = 0;
-      for (const Index source : sources[i]) {
-        sum += from(source, column);
-      }
-      out(i, column) = sum;
+  COHORT_HOST_DEVICE void cell(Index row, Index column) const {
+    T sum = 0;
+    for (const Index source : sources[row]) {
+      sum += from.row(source)[column];
     }
+    out.row(row)[column] = sum;
   }
 };
 

@@ -1,10 +1,18 @@
-// The shape checks that ops share. Each error names the op, the argument and the sizes.
+// What ops share: a loop over a row, and shape checks that name the op, the argument and the sizes.
 #pragma once
 
 #include "cohort/core/error.hpp"
 #include "cohort/core/view.hpp"
 
 namespace cohort::detail {
+
+/// One row of an op whose values do not depend on each other. A GPU gives each cell a thread.
+template <class Op>
+COHORT_HOST_DEVICE void each_cell(const Op& op, Index row) {
+  for (Index column = 0; column < op.width(); ++column) {
+    op.cell(row, column);
+  }
+}
 
 template <class T>
 void check_size(const char* op, const char* argument, View<T> values, Index size) {

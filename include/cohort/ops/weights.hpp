@@ -79,16 +79,16 @@ struct Pack {
       require(side > 0 && side <= 1024 && (side & (side - 1)) == 0, name,
               ": panel and depth must be powers of two up to 1024, not ", side);
     }
-    detail::check_size(name, "to", to, size() * packing.padded_columns(from.columns));
+    detail::check_size(name, "to", to, size() * width());
   }
 
   Index size() const { return packing.padded_rows(from.rows); }
+  COHORT_HOST_DEVICE Index width() const { return packing.padded_columns(from.columns); }
+  COHORT_HOST_DEVICE void operator()(Index row) const { detail::each_cell(*this, row); }
 
-  COHORT_HOST_DEVICE void operator()(Index row) const {
-    for (Index column = 0; column < packing.padded_columns(from.columns); ++column) {
-      const bool inside = row < from.rows && column < from.columns;
-      to[packing.offset(row, column, from.columns)] = inside ? from(row, column) : W{};
-    }
+  COHORT_HOST_DEVICE void cell(Index row, Index column) const {
+    const bool inside = row < from.rows && column < from.columns;
+    to[packing.offset(row, column, from.columns)] = inside ? from(row, column) : W{};
   }
 };
 
@@ -124,11 +124,11 @@ struct Embed {
 
   void check() const { detail::check_rows(name, "out", out, tokens.size(), weights.columns); }
   Index size() const { return out.rows; }
+  COHORT_HOST_DEVICE Index width() const { return out.columns; }
+  COHORT_HOST_DEVICE void operator()(Index row) const { detail::each_cell(*this, row); }
 
-  COHORT_HOST_DEVICE void operator()(Index row) const {
-    for (Index column = 0; column < out.columns; ++column) {
-      out(row, column) = weights(tokens[row], column);
-    }
+  COHORT_HOST_DEVICE void cell(Index row, Index column) const {
+    out.row(row)[column] = weights(tokens[row], column);
   }
 };
 
