@@ -2,7 +2,7 @@
 
     tidy.py BUILD_FOLDER FILE...
 
-A source that the build compiles is checked as it is compiled, so a folder of tests is one unit.
+A source that the build compiles is checked as it is compiled, so a program of tests is one unit.
 Any other source is checked with the tests' flags, and one last unit has the headers left over.
 Most of a unit's time goes to the headers of its dependencies, so units with the same flags are
 joined. If their names clash, they are checked apart.
@@ -23,9 +23,7 @@ ROOT = Path(__file__).resolve().parents[1]
 INCLUDE_FOLDERS = [
     ROOT / name for name in ("include", "tests", "bench", "examples", "examples/server")
 ]
-NOT_FOR_PARSERS = re.compile(
-    r"^(-Werror|-Wno-maybe-uninitialized|-O.|-Winvalid-pch|-include|-Xclang|-include-pch)$|cmake_pch"
-)
+NOT_FOR_PARSERS = re.compile(r"^(-Werror|-Wno-maybe-uninitialized|-O.)$")
 
 
 def build_flags(build: Path) -> dict[Path, list[str]]:
@@ -64,8 +62,18 @@ def plan(build: Path, files: set[Path]) -> dict[Path, list[str]]:
         for unit, flags in built.items()
         if any(path.suffix == ".cpp" for path in included_by(unit, set()) & files)
     }
+    # A folder of tests has a unit of its own, and is also a part of one that is joined.
+    sources = {
+        unit: {path for path in included_by(unit, set()) & files if path.suffix == ".cpp"}
+        for unit in units
+    }
+    units = {
+        unit: flags
+        for unit, flags in units.items()
+        if not any(sources[unit] < others for others in sources.values())
+    }
     general = [
-        *built[ROOT / "tests/support/main.cpp"],
+        *next(flags for unit, flags in built.items() if "test-core.dir" in unit.parts),
         *(f"-I{folder}" for folder in INCLUDE_FOLDERS),
     ]
 

@@ -9,6 +9,7 @@ foreach(source IN LISTS sources)
   add_executable(example-${name} ${source})
   target_link_libraries(example-${name} PRIVATE cohort::io)
 endforeach()
+target_compile_options(example-recipe_data PRIVATE -O0)  # it runs for less long than it compiles
 
 find_package(CLI11 QUIET)
 find_package(fmt QUIET)

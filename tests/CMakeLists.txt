@@ -3,37 +3,30 @@ find_package(Catch2 QUIET)
 if(PKG_CONFIG_FOUND)
   pkg_check_modules(httplib QUIET IMPORTED_TARGET cpp-httplib)
 endif()
-cohort_return_without("the tests" Catch2::Catch2 PkgConfig::httplib cohort::io cohort::eigen
+cohort_return_without("the tests" Catch2::Catch2 PkgConfig::httplib cohort::compiled cohort::eigen
                       cohort::dlpack)
 
-add_library(test-support STATIC support/main.cpp)
-target_include_directories(test-support PUBLIC .)
-target_link_libraries(test-support PUBLIC cohort::io cohort::eigen cohort::dlpack Catch2::Catch2
-                                          PkgConfig::httplib)
-target_compile_definitions(test-support PUBLIC
+# What every Catch2 program links.
+add_library(test-support INTERFACE)
+target_include_directories(test-support INTERFACE .)
+target_link_libraries(test-support INTERFACE cohort::io cohort::eigen cohort::dlpack
+                                             PkgConfig::httplib)
+target_compile_definitions(test-support INTERFACE CATCH_CONFIG_FAST_COMPILE
                            COHORT_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
-
-# The tests spend longer in the compiler than running. Only these folders compute enough to be worth
-# optimising, and the others share one parse of Catch2 and nlohmann/json.
-set(optimised backend data kernels loss model rewards text)
-target_compile_options(test-support PRIVATE -O0 INTERFACE -O1)
-file(CONFIGURE OUTPUT precompiled.cpp CONTENT "")
-add_library(test-precompiled OBJECT ${CMAKE_CURRENT_BINARY_DIR}/precompiled.cpp)
-add_library(test-light INTERFACE)
-target_compile_options(test-light INTERFACE -O0)
-target_link_libraries(test-precompiled PRIVATE test-support test-light)
-set(catch <catch2/catch.hpp>)
-if(Catch2_VERSION VERSION_GREATER_EQUAL 3)
-  set(catch <catch2/catch_all.hpp>)
+if(TARGET Catch2::Catch2WithMain)
+  target_link_libraries(test-support INTERFACE Catch2::Catch2WithMain)
+else()
+  add_library(test-main STATIC support/main.cpp)
+  target_compile_options(test-main PRIVATE -O0)
+  target_link_libraries(test-main PUBLIC Catch2::Catch2)
+  target_link_libraries(test-support INTERFACE test-main)
 endif()
-target_precompile_headers(test-precompiled PRIVATE ${catch} <nlohmann/json.hpp> <fstream> <future>
-                                                   <set> <span> <thread> <variant>)
 
 set(environment COHORT_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
                 COHORT_CACHE=${PROJECT_BINARY_DIR}/cache
                 PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/support:${CMAKE_CURRENT_SOURCE_DIR}/reference
                 COHORT_CXX=${CMAKE_CXX_COMPILER}
-                "COHORT_INCLUDES=$<JOIN:$<TARGET_PROPERTY:test-support,INCLUDE_DIRECTORIES>,:>")
+                "COHORT_INCLUDES=$<JOIN:$<TARGET_PROPERTY:test-support,INTERFACE_INCLUDE_DIRECTORIES>,:>")
 # uv leaves packages uncompiled, and compiling PyTorch at every import takes half a minute.
 list(APPEND environment PYTHONPYCACHEPREFIX=${PROJECT_BINARY_DIR}/bytecode PYTHONDONTWRITEBYTECODE=)
 if(COHORT_SANITIZE)
@@ -70,35 +63,76 @@ function(cohort_pytest name)
   cohort_test(${name} ${arg_UNPARSED_ARGUMENTS} COMMAND ${command})
 endfunction()
 
-# One Catch2 program for each folder, which mirrors a folder of include/cohort. Its files are
-# compiled as one, so that templates are instantiated once.
-file(GLOB sources CONFIGURE_DEPENDS */*_test.cpp)
-foreach(source IN LISTS sources)
-  cmake_path(GET source PARENT_PATH folder)
-  cmake_path(GET folder FILENAME name)
-  if(NOT TARGET test-${name})
-    add_executable(test-${name})
-    target_link_libraries(test-${name} PRIVATE test-support)
-    if(NOT name IN_LIST optimised)
-      target_link_libraries(test-${name} PRIVATE test-light)
-      target_precompile_headers(test-${name} REUSE_FROM test-precompiled)
+# cohort_catch_program(NAME LEVEL SOURCE...) makes test-NAME. Its files are compiled as one, so that
+# templates are instantiated once. released/ and project/ test the library without cohort::compiled.
+function(cohort_catch_program name level)
+  add_executable(test-${name} ${ARGN})
+  target_link_libraries(test-${name} PRIVATE test-support cohort::compiled)
+  target_compile_options(test-${name} PRIVATE ${level})
+  set_target_properties(test-${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+endfunction()
+
+# Each folder is a test, and a program test-FOLDER. The tests spend longer in the compiler than
+# running, so only the folders that compute much are optimised, and no more than they need.
+set(at_Og backend kernels model)
+set(at_O1 rewards)
+# Folders that instantiate the same headers run from one program, and their own are built only by
+# name. Under sanitizers that would take too much memory.
+set(joined_algorithms advantage core experience interop loss)
+set(joined_inputs data engines io report rollout text)
+if(COHORT_SANITIZE)
+  set(at_O1 backend data kernels loss model rewards text)
+endif()
+
+file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cpp)
+list(TRANSFORM folders REPLACE "/.*" "")
+list(REMOVE_DUPLICATES folders)
+foreach(folder IN LISTS folders)
+  file(GLOB sources ${folder}/*_test.cpp)
+  set(level -O0)
+  foreach(higher Og O1)
+    if(folder IN_LIST at_${higher})
+      set(level -${higher})
     endif()
-    set_target_properties(test-${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-    cohort_test(${name} COMMAND test-${name})
-  endif()
-  target_sources(test-${name} PRIVATE ${source})
-  file(STRINGS ${source} slow_cases REGEX "\\[\\.slow\\]")
-  if(slow_cases AND NOT TEST ${name}-slow)
-    cohort_test(${name}-slow SLOW COMMAND test-${name} "[slow]")
+  endforeach()
+  cohort_catch_program(${folder} ${level} ${sources})
+  set(program test-${folder})
+  foreach(joined algorithms inputs)
+    if(folder IN_LIST joined_${joined} AND NOT COHORT_SANITIZE)
+      set_target_properties(test-${folder} PROPERTIES EXCLUDE_FROM_ALL ON)
+      set(program test-${joined})
+      if(NOT TARGET ${program})
+        cohort_catch_program(${joined} ${level})
+      endif()
+      target_sources(${program} PRIVATE ${sources})
+    endif()
+  endforeach()
+
+  # Catch2 tags each case with its file, and so chooses the folder's.
+  set(quick "")
+  set(slow "")
+  foreach(source IN LISTS sources)
+    cmake_path(GET source STEM stem)
+    list(APPEND quick "[#${stem}]~[.]")
+    file(STRINGS ${source} slow_cases REGEX "\\[\\.slow\\]")
+    if(slow_cases)
+      list(APPEND slow "[#${stem}][slow]")
+    endif()
+  endforeach()
+  list(JOIN quick , quick)
+  list(JOIN slow , slow)
+  cohort_test(${folder} COMMAND ${program} --filenames-as-tags ${quick})
+  set_tests_properties(${folder} PROPERTIES FAIL_REGULAR_EXPRESSION "No tests ran")
+  if(slow)
+    cohort_test(${folder}-slow SLOW COMMAND ${program} --filenames-as-tags ${slow})
   endif()
 endforeach()
 
 # The tests in which threads meet, for the preset `threads`.
 if(COHORT_SANITIZE STREQUAL thread)
-  add_executable(test-threads backend/resources_test.cpp engines/run_ahead_test.cpp
-                 experience/buffers_test.cpp model/sampler_test.cpp rollout/concurrency_test.cpp)
-  target_link_libraries(test-threads PRIVATE test-support)
-  set_target_properties(test-threads PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  cohort_catch_program(threads -O1 backend/resources_test.cpp engines/run_ahead_test.cpp
+                       experience/buffers_test.cpp model/sampler_test.cpp
+                       rollout/concurrency_test.cpp)
   cohort_test(threads COMMAND test-threads)
 endif()
 
@@ -130,7 +164,7 @@ file(GLOB sources CONFIGURE_DEPENDS peers/*.cpp)
 foreach(source IN LISTS sources)
   cmake_path(GET source STEM name)
   add_executable(peer-${name} EXCLUDE_FROM_ALL ${source})
-  target_link_libraries(peer-${name} PRIVATE cohort::io cohort::eigen)
+  target_link_libraries(peer-${name} PRIVATE cohort::compiled cohort::eigen)
   target_include_directories(peer-${name} PRIVATE .)
   add_dependencies(peers peer-${name})
 endforeach()

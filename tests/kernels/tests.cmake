@@ -5,5 +5,4 @@ if(NOT COHORT_SANITIZE)  # these checks of every pointer double the build, and A
                          -fno-sanitize=null,alignment,vptr,pointer-overflow,object-size)
 endif()
 target_link_options(test-kernels PRIVATE -fsanitize=address,undefined)
-target_link_libraries(test-kernels PRIVATE gpu-reference test-level-g)
-set_target_properties(test-kernels PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
+target_link_libraries(test-kernels PRIVATE gpu-reference)

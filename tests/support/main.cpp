@@ -1,7 +1,3 @@
-// The entry point of every test program.
-#define CATCH_CONFIG_RUNNER
-#include "support/catch.hpp"
-
-int main(int argc, char** argv) {
-  return Catch::Session().run(argc, argv);
-}
+// The entry point of the test programs, where Catch2 is installed without one.
+#define CATCH_CONFIG_MAIN
+#include <catch2/catch.hpp>
