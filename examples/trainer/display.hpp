@@ -13,10 +13,14 @@
 
 namespace cohort::cli {
 
-inline void print_result(const OrderedJson& record) {
-  if (std::fputs(json_line(record).c_str(), stdout) < 0 || std::fflush(stdout) != 0) {
+inline void print(const std::string& text) {
+  if (std::fputs(text.c_str(), stdout) < 0 || std::fflush(stdout) != 0) {
     throw Error("cannot write to standard output");
   }
+}
+
+inline void print_result(const OrderedJson& record) {
+  print(json_line(record));
 }
 
 inline bool on_terminal() {

@@ -10,9 +10,8 @@
 #include <vector>
 
 #include "backends/backends.hpp"
-#include "cohort/io/identity.hpp"
-#include "commands.hpp"
 #include "display.hpp"
+#include "train.hpp"
 
 #ifdef COHORT_WITH_PARQUET
 #include "cohort/data/parquet.hpp"
@@ -213,7 +212,16 @@ void add_commands(CLI::App& app, Arguments& given) {
   command->add_option("--op", given.ops, "name or name:key=value,...")
       ->required()
       ->allow_extra_args(false);
-  command->callback([&] { process(given.config().data.names, given.ops); });
+  command->callback([&] {
+    RunConfig config = given.config();
+    config.operators = given.ops;
+    for (const auto& [name, count] :
+         process_rows(config, [](const std::string& row) { print(row + "\n"); })) {
+      if (count != 0) {
+        say("{}: {}", name, count);
+      }
+    }
+  });
 
   command = add("merge", "Fold an adapter into its model", {"model", "adapter"}, {"renderer"});
   command->add_option("--out", given.out, "The new model's folder")->required();

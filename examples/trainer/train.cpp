@@ -1,7 +1,7 @@
-// The `train` command: a Trainer, with a line for each step and test.
+#include "train.hpp"
+
 #include <algorithm>
 
-#include "commands.hpp"
 #include "display.hpp"
 #include "signals.hpp"
 

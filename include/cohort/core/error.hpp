@@ -2,6 +2,7 @@
 #pragma once
 
 #include <charconv>
+#include <initializer_list>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -25,18 +26,50 @@ class InputError : public Error {
 
 namespace detail {
 
-template <class Part>
-void append_part(std::string& text, const Part& part) {
-  if constexpr (std::is_same_v<Part, char>) {
-    text += part;
-  } else if constexpr (std::is_same_v<Part, bool>) {
-    text += part ? "true" : "false";
-  } else if constexpr (std::is_arithmetic_v<Part>) {
-    char digits[32];
-    text.append(digits, std::to_chars(digits, digits + sizeof(digits), part).ptr);
-  } else {
-    text += std::string_view(part);
+/// Points to a string or a number. Every message is then joined by one function, which keeps the
+/// thousands of checks cheap to compile.
+class MessagePiece {
+ public:
+  MessagePiece(const char* text) : value_(text), append_(append_text) {}
+
+  template <class T>
+  MessagePiece(const T& value) : value_(&value), append_(append<T>) {}
+
+  static std::string join(std::initializer_list<MessagePiece> parts) {
+    std::string text;
+    for (const MessagePiece& part : parts) {
+      part.append_(text, part.value_);
+    }
+    return text;
   }
+
+ private:
+  static void append_text(std::string& text, const void* value) {
+    text += static_cast<const char*>(value);
+  }
+
+  template <class T>
+  static void append(std::string& text, const void* value) {
+    const T& part = *static_cast<const T*>(value);
+    if constexpr (std::is_same_v<T, char>) {
+      text += part;
+    } else if constexpr (std::is_same_v<T, bool>) {
+      text += part ? "true" : "false";
+    } else if constexpr (std::is_arithmetic_v<T>) {
+      char digits[32];
+      text.append(digits, std::to_chars(digits, digits + sizeof(digits), part).ptr);
+    } else {
+      text += std::string_view(part);
+    }
+  }
+
+  const void* value_;
+  void (*append_)(std::string&, const void*);
+};
+
+template <class Kind>
+[[noreturn]] void throw_parts(std::initializer_list<MessagePiece> parts) {
+  throw Kind(printable(MessagePiece::join(parts)));
 }
 
 }  // namespace detail
@@ -44,9 +77,7 @@ void append_part(std::string& text, const Part& part) {
 /// Joins strings and numbers. A float is written so that it reads back to the same bits.
 template <class... Parts>
 std::string concat(const Parts&... parts) {
-  std::string text;
-  (detail::append_part(text, parts), ...);
-  return text;
+  return detail::MessagePiece::join({parts...});
 }
 
 /// Such as "a, b, c", to list what may be chosen.
@@ -62,14 +93,14 @@ std::string join_names(const Names& names) {
 /// Throws the joined parts. Control characters, which quoted input may hold, become spaces.
 template <class Kind = InputError, class... Parts>
 [[noreturn]] void fail(const Parts&... parts) {
-  throw Kind(printable(concat(parts...)));
+  detail::throw_parts<Kind>({parts...});
 }
 
 /// Throws an InputError unless `holds`. The message is only built when it is needed.
 template <class... Parts>
 void require(bool holds, const Parts&... parts) {
   if (!holds) {
-    fail(parts...);
+    detail::throw_parts<InputError>({parts...});
   }
 }
 

@@ -33,6 +33,9 @@ COHORT_HOST_DEVICE T multiply_add(T a, T b, T c) {
 
 }  // namespace detail
 
+/// How a tensor's elements are stored. `other` is any type that the library does not compute in.
+enum class DType { bf16, f16, f32, f64, other };
+
 /// bfloat16: the upper half of a float. Widening is exact.
 struct bf16 {
   std::uint16_t bits;

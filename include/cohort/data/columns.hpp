@@ -12,43 +12,9 @@
 #include "cohort/data/columns/replies.hpp"
 #include "cohort/data/columns/token_masks.hpp"
 #include "cohort/data/conversation.hpp"
-#include "cohort/data/row.hpp"
+#include "cohort/data/options.hpp"
 
 namespace cohort {
-
-/// Which field holds what. A name may reach into an object, as "reward_model.ground_truth" does,
-/// and its case does not matter. A column that is left empty is looked for by its usual names;
-/// "-" says that there is none.
-struct Columns {
-  std::string prompt{};
-  std::string messages{};
-  std::string text{};
-  std::string tokens{};
-  std::string system{};
-  std::string answer{};
-  std::string response{};
-  std::string chosen{};
-  std::string rejected{};
-  std::string tools{};
-  bool needs_prompt = true;  ///< false for rows that are only graded
-
-  std::string context{};  ///< a passage that the question asks about
-  std::string choices{};  ///< listed below the question, each with its letter
-  std::string history{};  ///< earlier turns
-
-  /// How an answer that is a number counts the choices: from "0", from "1", or "-" for not at all.
-  std::string first_choice{};
-
-  /// Columns, and fields of messages, that the model is not meant to see.
-  std::vector<std::string> ignore{};
-
-  /// The canonical row. It has exactly one of `prompt` (a string), `messages`, `text` and `tokens`
-  /// (with `loss_mask`). Where there are any, it has `answer`, the list `tools`, and the replies
-  /// `response`, `chosen` and `rejected`: each a string, or messages if it needs more than that.
-  /// The row's own fields stay; one whose name is needed becomes `original_NAME`. Whatever could be
-  /// meant in two ways is an error.
-  Row operator()(Row row) const;
-};
 
 namespace detail {
 

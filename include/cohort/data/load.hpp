@@ -12,14 +12,6 @@
 
 namespace cohort {
 
-struct DatasetOptions {
-  ReadOptions read{};
-  Columns columns{};
-  std::string preprocessor{};                 ///< as in `preprocessor_by_name`
-  bool streaming = false;                     ///< otherwise every row is read and checked now
-  std::function<void(const Row&)> on_read{};  ///< sees each row as the file has it
-};
-
 inline Dataset<Row> load_dataset(const std::filesystem::path& path, DatasetOptions options = {}) {
   const Columns& columns = options.columns;
   for (const std::string& name :

@@ -17,16 +17,6 @@
 
 namespace cohort {
 
-using RowOpener = std::function<Cursor<Row>(const std::filesystem::path&)>;
-
-struct ReadOptions {
-  std::string format{};  ///< jsonl, json, csv, tsv or parquet; empty goes by content and extension
-  std::string encoding = "utf-8";  ///< or windows-1252; a byte-order mark overrules it
-  std::string field{};             ///< the key of the rows, in a JSON object that has several lists
-  TableOptions table{};
-  RowOpener parquet{};  ///< `open_parquet` of data/parquet.hpp, which needs Arrow
-};
-
 namespace detail {
 
 inline std::string find_format(const std::filesystem::path& path, TextReader& reader) {

@@ -9,24 +9,12 @@
 #include <utility>
 #include <vector>
 
+#include "cohort/data/options.hpp"
 #include "cohort/data/table_layout.hpp"
 #include "cohort/data/table_quotes.hpp"
 #include "cohort/data/text_reader.hpp"
 
 namespace cohort {
-
-struct TableOptions {
-  char delimiter = 0;  ///< 0 finds it, among comma, semicolon, tab and '|'.
-  /// ',' turns a cell "1.234,5" into "1234.5", and '.' leaves cells alone. With 0, a file with
-  /// semicolons has decimal commas, and a cell such as "1,234" in it is an error.
-  char decimal = 0;
-  /// The columns of prompts and answers, if their names are not the usual ones. They mark the
-  /// header, and "[1, 2]" in them stays text, where in another column it becomes a list.
-  std::vector<std::string> text_columns{};
-  /// "enclosing": a quote that starts a cell encloses it, as Excel and pandas write. "literal":
-  /// quotes are text, and each line is a row. "auto" tells which, and a doubt is an error.
-  std::string quotes = "auto";
-};
 
 namespace detail {
 

@@ -61,10 +61,13 @@ class Cluster {
     const Index width = options.tensor_parallel;
     require(width >= 1 && size_ % width == 0, "tensor_parallel is ", width,
             ", which must divide the number of ranks, ", size_);
+    std::vector<std::string> token_bytes;
+    for (Token id = 0; options.sampler.token_bytes && id < options.config.vocabulary; ++id) {
+      token_bytes.emplace_back(options.sampler.token_bytes(id));
+    }
     const Index object = ++engines_made_;
     try {
-      members_->call<&detail::Member::prepare>(object, backend, options,
-                                               options.sampler.token_bytes != nullptr);
+      members_->call<&detail::Member::prepare>(object, backend, options, token_bytes);
       members_->call<&detail::Member::load>(object);
     } catch (const InputError&) {
       members_->drop(object);

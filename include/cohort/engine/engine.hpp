@@ -17,10 +17,6 @@
 
 namespace cohort {
 
-// Only `save_merged` needs these, and their headers are slow to compile.
-enum class DType;         // io/safetensors.hpp
-struct ModelTextOptions;  // text/model_text.hpp
-
 /// The caller chooses each adapter's id.
 using AdapterId = Index;
 inline constexpr AdapterId kNoAdapter = 0;  ///< the base model
@@ -104,6 +100,7 @@ class Engine {
   virtual void copy_adapter(AdapterId from, AdapterId to) = 0;  ///< the parameters alone
   virtual void drop_adapter(AdapterId) = 0;
   virtual AdapterSnapshot snapshot(AdapterId) = 0;
+  virtual TensorSource merged_tensors(AdapterId, TensorSource base) = 0;  ///< for `write_merged`
   virtual AdapterState state(AdapterId) = 0;
   virtual void restore(AdapterId, const AdapterState&) = 0;
 
@@ -112,8 +109,6 @@ class Engine {
   virtual void load_adapter(AdapterId, const std::filesystem::path& folder,
                             const AdapterOptions&) = 0;
   virtual void save_adapter(AdapterId, const std::filesystem::path& folder) = 0;
-  virtual void save_merged(AdapterId, const std::filesystem::path& folder, DType,
-                           const ModelTextOptions&) = 0;
   virtual void save_checkpoint(AdapterId, const std::filesystem::path& file, const Json& state) = 0;
   virtual Json load_checkpoint(AdapterId, const std::filesystem::path& file,
                                const AdapterOptions&) = 0;

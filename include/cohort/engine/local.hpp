@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "cohort/engine/engine.hpp"
-#include "cohort/io/merge.hpp"
 #include "cohort/io/model_folder.hpp"
+#include "cohort/lora/merge.hpp"
 #include "cohort/sample/batching_sampler.hpp"
 #include "cohort/train/checkpoint.hpp"
 #include "cohort/train/data_parallel.hpp"
@@ -95,9 +95,8 @@ class LocalEngine final : public Engine {
     cohort::save_adapter(backend_, model_, slot(id).adapter, folder);
   }
 
-  void save_merged(AdapterId id, const std::filesystem::path& folder, DType dtype,
-                   const ModelTextOptions& text) override {
-    cohort::save_merged(backend_, options_.folder, slot(id).adapter, folder, dtype, text);
+  TensorSource merged_tensors(AdapterId id, TensorSource base) override {
+    return cohort::merged_tensors(backend_, model_.config(), std::move(base), slot(id).adapter);
   }
 
   void save_checkpoint(AdapterId id, const std::filesystem::path& file,

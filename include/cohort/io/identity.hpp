@@ -12,12 +12,6 @@
 
 namespace cohort {
 
-/// An adapter or a checkpoint records other weights than the model has.
-class OtherBaseError : public InputError {
- public:
-  using InputError::InputError;
-};
-
 namespace detail {
 
 template <class W>

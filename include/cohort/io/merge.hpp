@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -28,14 +29,12 @@ SafetensorsEntry entry_as(const TensorSource& source, const std::string& name,
 
 }  // namespace detail
 
-/// Merges `adapter` into the model in the folder `base`, and writes the weights, the config and the
-/// tokenizer to `out`, which must hold no model yet. The default type is f32 because bf16 rounds
-/// much of a small update away. `text_options` says which chat template trained the adapter; the
-/// merged model has that template, and stops at its end of turn.
-template <Backend B, class T>
-void save_merged(B& backend, const std::filesystem::path& base, const Adapter<T>& adapter,
-                 const std::filesystem::path& out, DType dtype = DType::f32,
-                 const ModelTextOptions& text_options = {}) {
+/// `save_merged` for an adapter on any backend, whose `merged_tensors` is `merge`.
+template <class T>
+void write_merged(const std::filesystem::path& base, const Adapter<T>& adapter,
+                  const std::function<TensorSource(TensorSource)>& merge,
+                  const std::filesystem::path& out, DType dtype,
+                  const ModelTextOptions& text_options) {
   require(dtype == DType::bf16 || dtype == DType::f16 || dtype == DType::f32,
           "merge: the type must be bf16, f16 or f32");
   std::error_code ignored;
@@ -47,10 +46,8 @@ void save_merged(B& backend, const std::filesystem::path& base, const Adapter<T>
   const ModelConfig config = read_model_config(base);
   const ModelConfig merged = merged_config(config, adapter);
   const Safetensors file = detail::open_weights(base, config);
-  const TensorSource source = merged_tensors(
-      backend, config,
-      [&](const auto& name, const auto& shape) { return detail::read_tensor(file, name, shape); },
-      adapter);
+  const TensorSource source = merge(
+      [&](const auto& name, const auto& shape) { return detail::read_tensor(file, name, shape); });
 
   const auto entry = dtype == DType::bf16  ? detail::entry_as<bf16>
                      : dtype == DType::f16 ? detail::entry_as<f16>
@@ -78,6 +75,20 @@ void save_merged(B& backend, const std::filesystem::path& base, const Adapter<T>
                                            : "float32";
   written["torch_dtype"] = written["dtype"];
   write_file_atomically(out / "config.json", written.dump(2) + "\n");
+}
+
+/// Merges `adapter` into the model in the folder `base`, and writes the weights, the config and the
+/// tokenizer to `out`, which must hold no model yet. The default type is f32 because bf16 rounds
+/// much of a small update away. `text_options` says which chat template trained the adapter; the
+/// merged model has that template, and stops at its end of turn.
+template <Backend B, class T>
+void save_merged(B& backend, const std::filesystem::path& base, const Adapter<T>& adapter,
+                 const std::filesystem::path& out, DType dtype = DType::f32,
+                 const ModelTextOptions& text_options = {}) {
+  const auto merge = [&](TensorSource source) {
+    return merged_tensors(backend, read_model_config(base), std::move(source), adapter);
+  };
+  write_merged(base, adapter, merge, out, dtype, text_options);
 }
 
 }  // namespace cohort

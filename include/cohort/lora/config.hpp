@@ -41,6 +41,12 @@ struct AdapterOptions {
   bool allow_other_base = false;  ///< load it whatever weights it was trained on
 };
 
+/// An adapter or a checkpoint records other weights than the model has.
+class OtherBaseError : public InputError {
+ public:
+  using InputError::InputError;
+};
+
 namespace detail {
 
 inline bool names_module(std::string_view target, std::string_view module) {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "cohort/rollout/episode.hpp"
+#include "cohort/rollout/episode_options.hpp"
 #include "cohort/rollout/reward.hpp"
 
 namespace cohort::detail {

@@ -17,6 +17,10 @@ void score_rows(const RunConfig& config, const ResultSink& sink);
 void sample_rows(const RunConfig& config, Index samples, const ResultSink& sink);
 void grade_rows(const RunConfig& config, const ResultSink& sink);
 
+/// Runs `operators`, which may name estimators too, over files of experiences. `sink` gets each row
+/// that comes out as a line of JSON, and the result has the stages' counts.
+Metrics process_rows(const RunConfig& config, const std::function<void(const std::string&)>& sink);
+
 /// The accuracy and the mean reward. Each episode is written to `episodes_file`, if one is named.
 OrderedJson evaluate_rows(const RunConfig& config, const std::filesystem::path& episodes_file = {});
 

@@ -12,7 +12,7 @@
 
 #include "cohort/advantage/any_estimator.hpp"
 #include "cohort/core/registry.hpp"
-#include "cohort/data/load.hpp"
+#include "cohort/data/options.hpp"
 #include "cohort/engine/engine.hpp"
 #include "cohort/experience/pipeline.hpp"
 #include "cohort/io/remote/options.hpp"

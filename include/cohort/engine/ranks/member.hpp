@@ -15,7 +15,6 @@
 #include "cohort/engine/ranks/everywhere.hpp"
 #include "cohort/engine/ranks/sampling.hpp"
 #include "cohort/io/model_config.hpp"
-#include "cohort/text/folder.hpp"
 
 namespace cohort::detail {
 
@@ -61,16 +60,17 @@ class Member {
   operator Engine&() const { return *engine_; }
 
   /// All that one rank may lack, found out before any waits for another in `load`.
-  void prepare(const std::string& backend, EngineOptions options, bool with_tokenizer) {
+  void prepare(const std::string& backend, EngineOptions options,
+               std::vector<std::string> token_bytes) {
     options.grid = make_grid_(static_cast<int>(options.tensor_parallel));
     maker_ = maker_of_(backend);
     require(std::filesystem::is_directory(options.folder), "there is no folder ",
             options.folder.string(), "; every machine needs the model at the same path");
     ModelConfig chosen = std::exchange(options.config, read_model_config(options.folder));
     members(options.config) = members(chosen);
-    if (with_tokenizer) {
-      options.sampler.token_bytes = [tokenizer = load_tokenizer(options.folder)](Token token) {
-        return tokenizer.bytes(token);
+    if (!token_bytes.empty()) {
+      options.sampler.token_bytes = [all = std::move(token_bytes)](Token token) {
+        return std::string_view(all.at(token));
       };
     }
     options.sampler.kept_bytes = 0;  // replicas train on other rows than they sampled

@@ -73,9 +73,8 @@ class EngineProxy final : public Engine {
     own_.save_adapter(id, folder);
   }
 
-  void save_merged(AdapterId id, const std::filesystem::path& folder, DType dtype,
-                   const ModelTextOptions& text) override {
-    own_.save_merged(id, folder, dtype, text);
+  TensorSource merged_tensors(AdapterId id, TensorSource base) override {
+    return own_.merged_tensors(id, std::move(base));
   }
 
   void save_checkpoint(AdapterId id, const std::filesystem::path& file,

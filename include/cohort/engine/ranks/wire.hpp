@@ -73,7 +73,7 @@ inline auto members(ModelConfig& it) {
   return std::tie(it.name, it.mode, it.context, it.end_tokens, it.commit, it.fingerprint);
 }
 
-/// Each rank makes its own `token_bytes`.
+/// `token_bytes` goes beside it, as a table.
 inline auto members(SamplerOptions& it) {
   return listed<1>(it, it.max_sequences, it.cache_tokens, it.prefill_tokens, it.kept_bytes);
 }

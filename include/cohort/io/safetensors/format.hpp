@@ -27,9 +27,6 @@ namespace cohort {
 
 static_assert(std::endian::native == std::endian::little, "tensors are read as they are stored");
 
-/// How a tensor's elements are stored. `other` is any type that the library does not compute in.
-enum class DType { bf16, f16, f32, f64, other };
-
 /// The DType of a C++ type.
 template <class T>
 inline constexpr DType dtype_of = std::is_same_v<T, bf16>     ? DType::bf16

@@ -7,7 +7,10 @@
 #include <utility>
 #include <vector>
 
+#include "cohort/advantage/pipeline.hpp"
+#include "cohort/io/experiences.hpp"
 #include "cohort/io/gguf.hpp"
+#include "cohort/io/merge.hpp"
 #include "cohort/trainer/inference.hpp"
 #include "cohort/trainer/run/inputs.hpp"
 #include "cohort/trainer/run/tasks.hpp"
@@ -150,6 +153,23 @@ COHORT_DEFINITION void grade_rows(const RunConfig& config, const ResultSink& sin
   }
 }
 
+COHORT_DEFINITION Metrics process_rows(const RunConfig& config,
+                                       const std::function<void(const std::string&)>& sink) {
+  detail::InPlace host;
+  const Pipeline pipeline =
+      pipeline_by_name(host, config.operators, operators().add(config.own.operators),
+                       estimators().add(config.own.estimators));
+  std::vector<Experience> rows;
+  for (const std::string& file : config.data.names) {
+    std::ranges::move(read_experiences(file), std::back_inserter(rows));
+  }
+  Metrics counts = pipeline(rows);
+  for (const Experience& row : rows) {
+    sink(to_json_line(row));
+  }
+  return counts;
+}
+
 COHORT_DEFINITION OrderedJson evaluate_rows(const RunConfig& config,
                                             const std::filesystem::path& episodes_file) {
   detail::Settings settings(config);
@@ -207,7 +227,10 @@ COHORT_DEFINITION void export_merged(const RunConfig& config, const std::filesys
                                      DType dtype) {
   const detail::Settings settings(config);
   detail::Workspace workspace = detail::workspace_with_adapter(settings);
-  workspace.load_engine()->save_merged(detail::kPolicy, folder, dtype, workspace.text_options());
+  const std::unique_ptr<Engine> engine = workspace.load_engine();
+  write_merged(workspace.folder(), *engine->adapter(detail::kPolicy),
+               std::bind_front(&Engine::merged_tensors, engine.get(), detail::kPolicy), folder,
+               dtype, workspace.text_options());
   settings.say("wrote ", folder.string(),
                has_chat_template(folder)
                    ? ""
