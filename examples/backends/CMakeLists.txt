@@ -1,5 +1,5 @@
 # The engines that the trainer and the server share. Without MPI they run on one rank.
-option(COHORT_REFERENCE_ENGINES "Give the programs the slow backends serial and eigen" OFF)
+option(COHORT_REFERENCE_ENGINES "Give the programs the slow backends serial and eigen" ON)
 
 add_library(example-backends STATIC backends.cpp)
 target_include_directories(example-backends PUBLIC ..)

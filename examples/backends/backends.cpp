@@ -43,7 +43,8 @@ EngineMaker on_this_rank(const std::string& backend) {
     gpu_bytes();  // which says what is missing
     return [](const EngineOptions& options) { return make_cuda_engine(job.local_rank, options); };
 #else
-    fail("this program was built without CUDA; install the CUDA toolkit and build again");
+    fail("this program was built without CUDA; install the CUDA toolkit and build again with "
+"-DCOHORT_CUDA=ON");
 #endif
   }
   require(backend == "serial" || backend == "eigen", "unknown backend '", backend,
