@@ -6,10 +6,10 @@ if command -v ninja >/dev/null; then
   export CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja}
 fi
 
-# A job for each core, as far as memory allows: a compiler may take 2 GB.
+# A job for each core, as far as memory allows: a compiler may take 3 GB.
 if [[ -z ${CMAKE_BUILD_PARALLEL_LEVEL:-} ]]; then
   cores=$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
-  room=$(awk '/^MemTotal/ { print int($2 / 2e6) }' /proc/meminfo 2>/dev/null || echo "$cores")
+  room=$(awk '/^MemTotal/ { print int($2 / 3e6) }' /proc/meminfo 2>/dev/null || echo "$cores")
   export CMAKE_BUILD_PARALLEL_LEVEL=$((room < 1 ? 1 : room < cores ? room : cores))
 fi
 
