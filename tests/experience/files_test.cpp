@@ -61,6 +61,19 @@ TEST_CASE("a row keeps its temperature in both formats, and only then needs vers
   CHECK_FALSE(Json::parse(to_json_line(rows[2])).contains("version"));
 }
 
+TEST_CASE("a line of a file has its version once, and only if it has a temperature") {
+  const Scratch scratch;
+  Rows rows = rewarded({1, 0});
+  rows[0].temperature = 0.7;
+  write_experiences(scratch / "rows", rows);
+  const std::string text = read_file(scratch / "rows");
+  CHECK(text.starts_with(R"({"version":2,)"));
+  CHECK(text.find("version\"", text.find(',')) == std::string::npos);
+
+  write_file_atomically(scratch / "twice", R"({"version":2,)" + text.substr(1));
+  CHECK(read_experiences(scratch / "twice") == rows);
+}
+
 TEST_CASE("files of version 1 keep opening") {
   const auto folder = std::filesystem::path(COHORT_FIXTURES) / "../stored/1";
   CHECK(read_experiences(folder / "experiences.jsonl") == rows_with_everything());

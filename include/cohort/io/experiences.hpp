@@ -27,8 +27,7 @@ inline void write_experiences(const std::filesystem::path& path,
     detail::write_binary_experiences(out, rows);
   } else {
     for (const Experience& row : rows) {
-      out.write(
-          concat("{\"version\":", kExperienceVersion, ",", detail::json_members(row, true), "}\n"));
+      out.write(concat("{", detail::json_members(row, true), "}\n"));
     }
   }
   out.commit();
