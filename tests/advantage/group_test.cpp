@@ -61,7 +61,7 @@ TEST_CASE("a group of one gets 0 and is counted, unless it is kept") {
 }
 
 TEST_CASE("a row without a reward leaves the statistics and the loss, and is counted") {
-  for (const std::string_view name : estimator_names()) {
+  for (const std::string_view name : estimators().names()) {
     if (name == "on_policy_distill" || name == "gdpo") {
       continue;  // they read no `reward`
     }
@@ -95,7 +95,7 @@ TEST_CASE("groups are by batch and task, whatever the order of the rows") {
   estimate("grpo:scale=none", rows);
   CHECK(first_advantages(rows) == std::vector<double>{0.5, -0.5, -2, 2});
 
-  for (const std::string_view name : estimator_names()) {
+  for (const std::string_view name : estimators().names()) {
     INFO(name);
     Rows shuffled = random_rows(3);
     Rows sorted = shuffled;

@@ -48,7 +48,7 @@ COHORT_TEST_ON_EACH_BACKEND("estimators and operators give what the peers give")
     }
     all += " " + Spec(ops.at(0)).name() + " ";
   }
-  for (const std::string_view name : estimator_names()) {
+  for (const std::string_view name : estimators().names()) {
     CHECK_THAT(all, contains(concat(" ", name, " ")));
   }
 }

@@ -100,7 +100,7 @@ COHORT_TEST_ON_EACH_BACKEND("no stage changes a bit of a real row for placeholde
   REQUIRE(stages.size() == operators().names().size());
   stages.insert(stages.end(), {"grpo:scale=batch", "step_wise_grpo:step_norm=true",
                                "gdpo:weight.first=1,over=tokens"});
-  for (const std::string_view name : estimator_names()) {
+  for (const std::string_view name : estimators().names()) {
     stages.push_back(runnable(name));
   }
   for (const std::string& stage : stages) {
@@ -122,7 +122,7 @@ COHORT_TEST_ON_EACH_BACKEND("no stage changes a bit of a real row for placeholde
 
 COHORT_TEST_ON_EACH_BACKEND("every estimator takes no rows, and placeholders alone") {
   TestType backend;
-  for (const std::string_view name : estimator_names()) {
+  for (const std::string_view name : estimators().names()) {
     INFO(name);
     Rows rows;
     CHECK(advantages(backend, estimator_by_name(runnable(name)), rows) == AdvantageStats{});

@@ -74,7 +74,7 @@ TEST_CASE("a user's loss is added to the registry, and chosen by name") {
 }
 
 TEST_CASE("a spec makes the same loss again, and is empty where it would not") {
-  for (const std::string& name : loss_names()) {
+  for (const std::string& name : losses().names()) {
     const AnyLoss loss = loss_by_name(name);
     CHECK(loss.name() == name);
     CHECK(loss_by_name(loss.spec()).type() == loss.type());

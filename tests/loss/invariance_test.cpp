@@ -78,7 +78,7 @@ void check_invariance(B& backend, const std::string& estimator, std::uint64_t se
 COHORT_TEST_ON_EACH_BACKEND("placeholders and splits change no estimator, loss or mode") {
   TestType backend;
   std::uint64_t seed = 0;
-  for (const std::string_view estimator : estimator_names()) {
+  for (const std::string_view estimator : estimators().names()) {
     check_invariance(backend, runnable(estimator), ++seed);
   }
 }
@@ -86,7 +86,7 @@ COHORT_TEST_ON_EACH_BACKEND("placeholders and splits change no estimator, loss o
 TEST_CASE("placeholders and splits change nothing, over many seeds", "[.slow]") {
   Serial backend;
   for (std::uint64_t seed = 100; seed < 110; ++seed) {
-    for (const std::string_view estimator : estimator_names()) {
+    for (const std::string_view estimator : estimators().names()) {
       check_invariance(backend, runnable(estimator), seed);
     }
   }

@@ -91,7 +91,7 @@ inline Rows as_pairs(Rows rows) {
 
 /// All but stable_reinforce, which needs more than rows hold once the model has moved.
 inline std::vector<std::string> row_loss_names() {
-  std::vector<std::string> names = loss_names();
+  std::vector<std::string> names = losses().names();
   std::erase(names, "stable_reinforce");
   return names;
 }

@@ -128,7 +128,7 @@ inline std::vector<double> first_advantages(const Rows& rows) {
   return values;
 }
 
-/// A name from `estimator_names`, with the options that `random_rows` call for.
+/// A name from `estimators()`, with the options that `random_rows` call for.
 inline std::string runnable(std::string_view estimator) {
   return estimator == "gdpo" ? "gdpo:weight.first=1,weight.second=0.5" : std::string(estimator);
 }

@@ -72,9 +72,7 @@ struct Opmd {
     visit("keep_lone", keep_lone);
   }
 
-  void check() const {
-    require(tau > 0 && std::isfinite(tau), "opmd: tau is ", tau, "; it must be above 0");
-  }
+  void check() const { detail::check_positive("opmd: tau", tau); }
 
   void operator()(const Group& group, View<double> out) const {
     double level = group.moments.mean;
@@ -103,7 +101,7 @@ struct PassAtK {
     visit("normalize", normalize);
   }
 
-  void check() const { detail::check_epsilon("pass_at_k", epsilon); }
+  void check() const { detail::check_not_negative("pass_at_k: epsilon", epsilon); }
 
   void operator()(const Group& group, View<double> out) const {
     const View<const double> rewards = group.rewards;

@@ -1,9 +1,7 @@
 // Every estimator of the library, chosen at run time.
 #pragma once
 
-#include <string>
 #include <string_view>
-#include <vector>
 
 #include "cohort/advantage/any_estimator.hpp"
 #include "cohort/advantage/baselines.hpp"
@@ -33,10 +31,6 @@ inline Registry<AnyEstimator> estimators() {
       .add("gae", Gae{})
       .add("on_policy_distill", OnPolicyDistill{})
       .add("gdpo", Gdpo{});
-}
-
-inline std::vector<std::string> estimator_names() {
-  return estimators().names();
 }
 
 /// From `name` or `name:key=value,…`, such as `grpo:epsilon=1e-4`.

@@ -1,8 +1,6 @@
 // On-policy distillation: a teacher's log-probs in place of a reward (Agarwal et al., 2024).
 #pragma once
 
-#include <cmath>
-
 #include "cohort/advantage/token.hpp"
 #include "cohort/experience/needs.hpp"
 
@@ -39,10 +37,7 @@ struct OnPolicyDistill {
 
   Needs needs() const { return {.teacher_logprobs = true}; }
 
-  void check() const {
-    require(std::isfinite(coefficient), "on_policy_distill: coefficient is ", coefficient,
-            "; it must be finite");
-  }
+  void check() const { detail::check_finite("on_policy_distill: coefficient", coefficient); }
 
   template <Backend B, class T>
   void operator()(B& backend, const BatchView<T>& batch, View<T> out, View<T> returns) const {

@@ -5,7 +5,6 @@
 #include <cmath>
 #include <concepts>
 #include <cstdint>
-#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -57,22 +56,6 @@ struct RowFacts {
 };
 
 namespace detail {
-
-template <class Options>
-void check_options(const Options& options) {
-  if constexpr (requires { options.check(); }) {
-    options.check();
-  }
-}
-
-inline void check_epsilon(const char* owner, double epsilon) {
-  require(epsilon >= 0 && std::isfinite(epsilon), owner, ": epsilon is ", epsilon,
-          "; it must be 0 or more");
-}
-
-inline void check_fraction(const char* owner, const char* option, double value) {
-  require(value >= 0 && value <= 1, owner, ": ", option, " is ", value, "; it must be from 0 to 1");
-}
 
 /// A real row with a reward.
 struct Outcome {

@@ -28,7 +28,7 @@ struct Grpo {
   }
 
   void check() const {
-    detail::check_epsilon("grpo", epsilon);
+    detail::check_not_negative("grpo: epsilon", epsilon);
     require(ddof == 0 || ddof == 1, "grpo: ddof is ", ddof, "; it must be 0 or 1");
   }
 

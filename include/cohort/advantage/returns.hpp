@@ -89,8 +89,8 @@ struct Gae {
   Needs needs() const { return {.values = true}; }
 
   void check() const {
-    detail::check_fraction("gae", "gamma", gamma);
-    detail::check_fraction("gae", "lambda", lambda);
+    detail::check_range("gae: gamma", gamma, 0, 1);
+    detail::check_range("gae: lambda", lambda, 0, 1);
   }
 
   template <Backend B, class T>
@@ -112,7 +112,7 @@ struct ReinforcePlusPlus {
     visit("whiten", whiten);
   }
 
-  void check() const { detail::check_fraction("reinforce_plus_plus", "gamma", gamma); }
+  void check() const { detail::check_range("reinforce_plus_plus: gamma", gamma, 0, 1); }
 
   template <Backend B, class T>
   void operator()(B& backend, const BatchView<T>& batch, View<T> out, View<T> returns) const {

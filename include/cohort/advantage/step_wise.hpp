@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <cmath>
 #include <map>
 #include <optional>
 #include <string>
@@ -73,8 +72,8 @@ struct Gigpo {
 
   void check() const {
     grpo.check();
-    detail::check_fraction("gigpo", "gamma", gamma);
-    require(std::isfinite(omega), "gigpo: omega is ", omega, "; it must be finite");
+    detail::check_range("gigpo: gamma", gamma, 0, 1);
+    detail::check_finite("gigpo: omega", omega);
   }
 
   template <Backend B>

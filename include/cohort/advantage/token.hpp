@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <cstring>
 #include <type_traits>
-#include <vector>
 
 #include "cohort/advantage/group.hpp"
 #include "cohort/experience/batch_view.hpp"

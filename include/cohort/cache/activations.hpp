@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <cstddef>
 #include <map>
 #include <memory>
 #include <optional>
@@ -13,12 +12,6 @@
 #include "cohort/cache/slot_trie.hpp"
 
 namespace cohort {
-namespace detail {
-
-template <class T>
-class TokenStore;
-
-}  // namespace detail
 
 /// The activations that a sampler keeps of its rollouts. An update that is given them runs only the
 /// backward pass, wherever they are still those of its adapter and its tokens.
@@ -28,14 +21,6 @@ class Activations {
 
   /// What they take now, the KV cache aside.
   virtual Index bytes() const = 0;
-
- private:
-  template <class T>
-  friend class detail::TokenStore;
-
-  explicit Activations(std::size_t scalar_bytes) : scalar_bytes_(scalar_bytes) {}
-
-  std::size_t scalar_bytes_;
 };
 
 namespace detail {
@@ -57,16 +42,7 @@ class TokenStore final : public Activations {
   KeptRows<T> kept;
 
   TokenStore(Model<T> given, Index cache_tokens, Index kept_bytes)
-      : Activations(sizeof(T)),
-        model(std::move(given)),
-        trie(cache_tokens),
-        kept(model, kept_bytes) {}
-
-  /// Null for none, and for those of another scalar type.
-  static TokenStore* of(Activations* given) {
-    return given != nullptr && given->scalar_bytes_ == sizeof(T) ? static_cast<TokenStore*>(given)
-                                                                 : nullptr;
-  }
+      : model(std::move(given)), trie(cache_tokens), kept(model, kept_bytes) {}
 
   Index bytes() const override { return kept.bytes(); }
 

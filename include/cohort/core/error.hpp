@@ -2,6 +2,7 @@
 #pragma once
 
 #include <charconv>
+#include <cmath>
 #include <initializer_list>
 #include <stdexcept>
 #include <string>
@@ -105,6 +106,42 @@ void require(bool holds, const Parts&... parts) {
 }
 
 namespace detail {
+
+// The usual checks of an option. `what` opens the message, as in "ppo: low". NaN fails them all.
+
+template <class T>
+void check_at_least(std::string_view what, T value, std::type_identity_t<T> least) {
+  require(value >= least, what, " is ", value, "; it must be at least ", least);
+}
+
+template <class T>
+void check_range(std::string_view what, T value, std::type_identity_t<T> least,
+                 std::type_identity_t<T> most) {
+  require(value >= least && value <= most, what, " is ", value, "; it must be ", least, " to ",
+          most);
+}
+
+inline void check_finite(std::string_view what, double value) {
+  require(std::isfinite(value), what, " is ", value, "; it must be finite");
+}
+
+inline void check_positive(std::string_view what, double value) {
+  require(std::isfinite(value) && value > 0, what, " is ", value,
+          "; it must be positive and finite");
+}
+
+inline void check_not_negative(std::string_view what, double value) {
+  check_at_least(what, value, 0);
+  check_finite(what, value);
+}
+
+/// Calls a member `check()`, if there is one.
+template <class Options>
+void check_options(Options& options) {
+  if constexpr (requires { options.check(); }) {
+    options.check();
+  }
+}
 
 /// Returns `f()`, and puts the parts of `place` before the message of an InputError that it throws.
 template <class F, class... Parts>

@@ -34,6 +34,16 @@ namespace detail {
   fail<Error>(message);
 }
 
+/// What is at `path`, after links. One that cannot be reached is no file and no folder.
+inline std::filesystem::file_status status_of(const std::filesystem::path& path) {
+  std::error_code ignored;
+  return std::filesystem::status(path, ignored);
+}
+
+inline bool is_there(const std::filesystem::path& path) {
+  return exists(status_of(path));
+}
+
 }  // namespace detail
 
 /// Makes a folder and its parents, unless they exist.

@@ -12,7 +12,6 @@
 #include <vector>
 
 #include "cohort/core/ascii.hpp"
-#include "cohort/core/config.hpp"
 #include "cohort/core/error.hpp"
 
 namespace cohort {
@@ -79,9 +78,7 @@ class Spec {
       options.fields(*this);
     }
     finish();
-    if constexpr (requires { options.check(); }) {
-      options.check();
-    }
+    detail::check_options(options);
     return options;
   }
 

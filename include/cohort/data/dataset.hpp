@@ -37,7 +37,7 @@ class Dataset {
 
   /// Item i is `at(i)`, computed whenever it is asked for.
   static Dataset lazy(Index size, std::function<T(Index)> at) {
-    require(size >= 0, "a dataset's size is ", size, "; it must be at least 0");
+    detail::check_at_least("a dataset's size", size, 0);
     Dataset dataset;
     dataset.size_ = size;
     dataset.at_ = std::move(at);

@@ -1,7 +1,6 @@
 // Reads JSON Lines: one object a line.
 #pragma once
 
-#include <algorithm>
 #include <charconv>
 #include <optional>
 #include <string>

@@ -36,8 +36,7 @@ class Loader {
             "; it must be at least 0 and less than ranks, which is ", options.ranks);
     require(options.batch_size >= options.ranks, "batch_size is ", options.batch_size,
             "; it must be at least ", options.ranks, ", one item for each rank");
-    require(options.shuffle_buffer > 0, "shuffle_buffer is ", options.shuffle_buffer,
-            "; it must be at least 1");
+    detail::check_at_least("shuffle_buffer", options.shuffle_buffer, 1);
     if (const std::optional<Index> size = items_.size()) {
       order_.emplace(*size, options.seed);
     }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <cmath>
 #include <cstdint>
 #include <numeric>
 #include <optional>
@@ -88,8 +87,7 @@ Dataset<T> mix(const std::vector<Dataset<T>>& parts, const MixOptions& options =
           parts.size(), " datasets but ", options.weights.size(), " weights");
   require(!options.repeat || !options.weights.empty(), "a mix that repeats needs weights");
   for (const double weight : options.weights) {
-    require(weight > 0 && std::isfinite(weight), "a weight of the mix is ", weight,
-            "; it must be positive and finite");
+    detail::check_positive("a weight of the mix", weight);
   }
   using Place = std::pair<std::size_t, Index>;
   std::vector<Dataset<Place>> places;

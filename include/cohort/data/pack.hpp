@@ -54,8 +54,8 @@ inline std::vector<std::vector<Index>> plan_packs(const std::vector<Index>& leng
 template <class T, class Length>
 Dataset<std::vector<T>> pack(const Dataset<T>& items, Length length, PackOptions options = {}) {
   using Pack = std::vector<T>;
-  require(options.max_tokens > 0 && options.window > 0, "max_tokens is ", options.max_tokens,
-          " and window is ", options.window, "; both must be at least 1");
+  detail::check_at_least("max_tokens", options.max_tokens, 1);
+  detail::check_at_least("window", options.window, 1);
   const auto measure = [length](const T& item) { return static_cast<Index>(length(item)); };
   if (items.size()) {
     const std::vector<Index> lengths = items.map(measure).to_vector();

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -115,11 +114,9 @@ template <class Group>
 RlDatasets<Group> make_rl_datasets(const Dataset<Row>& rows,
                                    const std::type_identity_t<Converter<Group>>& convert,
                                    const RlDatasetOptions& options = {}) {
-  for (const auto& [name, value] : {std::pair{"group_size", options.group_size},
-                                    {"max_rows", options.max_rows},
-                                    {"max_test_rows", options.max_test_rows}}) {
-    require(value > 0, name, " is ", value, "; it must be at least 1");
-  }
+  detail::check_at_least("group_size", options.group_size, 1);
+  detail::check_at_least("max_rows", options.max_rows, 1);
+  detail::check_at_least("max_test_rows", options.max_test_rows, 1);
   require(options.test_fraction >= 0 && options.test_fraction < 1, "test_fraction is ",
           options.test_fraction, "; it must be at least 0 and less than 1");
   const bool split = options.test_fraction > 0;

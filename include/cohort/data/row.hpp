@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -79,43 +80,23 @@ inline void set_parsed(Row& row, const std::string& key, Json value, std::string
 /// The other names of a canonical column, in ranks: a name of an earlier rank wins, and two of one
 /// rank are ambiguous.
 inline std::vector<Names> usual_names(std::string_view column) {
-  if (column == "prompt") {
-    return {{"question", "problem", "query", "instruction", "input", "question_stem"}};
-  }
-  if (column == "messages") {
-    return {{"conversations", "conversation", "input.messages"}};
-  }
-  if (column == "tokens") {
-    return {{"input_ids"}};
-  }
-  if (column == "answer") {
-    return {{"ground_truth", "reward_model.ground_truth", "final_answer", "expected_answer"},
-            {"target", "expected", "gold", "label"},
-            {"solution"},
-            {"reference_answer", "answerkey", "answer_key", "answers.text"}};
-  }
-  if (column == "response") {
-    return {{"completion", "output"}};
-  }
-  if (column == "chosen") {
-    return {{"chosen_response", "chosen_messages", "preferred_output"}};
-  }
-  if (column == "rejected") {
-    return {{"rejected_response", "rejected_messages", "non_preferred_output"}};
-  }
-  if (column == "system") {
-    return {{"system_prompt"}};
-  }
-  if (column == "tools") {
-    return {{"functions", "input.tools"}};
-  }
-  if (column == "history") {
-    return {{"chat_history"}};
-  }
-  if (column == "choices") {
-    return {{"options", "endings", "answer_choices"}};
-  }
-  return {};
+  static const std::map<std::string_view, std::vector<Names>> kNames{
+      {"prompt", {{"question", "problem", "query", "instruction", "input", "question_stem"}}},
+      {"messages", {{"conversations", "conversation", "input.messages"}}},
+      {"tokens", {{"input_ids"}}},
+      {"answer",
+       {{"ground_truth", "reward_model.ground_truth", "final_answer", "expected_answer"},
+        {"target", "expected", "gold", "label"},
+        {"solution"},
+        {"reference_answer", "answerkey", "answer_key", "answers.text"}}},
+      {"response", {{"completion", "output"}}},
+      {"chosen", {{"chosen_response", "chosen_messages", "preferred_output"}}},
+      {"rejected", {{"rejected_response", "rejected_messages", "non_preferred_output"}}},
+      {"system", {{"system_prompt"}}},
+      {"tools", {{"functions", "input.tools"}}},
+      {"history", {{"chat_history"}}},
+      {"choices", {{"options", "endings", "answer_choices"}}}};
+  return kNames.contains(column) ? kNames.at(column) : std::vector<Names>();
 }
 
 /// The canonical column that `name` usually stands for, or an empty string.

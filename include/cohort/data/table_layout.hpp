@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <list>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <tuple>

@@ -84,8 +84,7 @@ class TableRows {
   };
 
   bool is_named(std::string_view name) const {
-    return std::any_of(options_.text_columns.begin(), options_.text_columns.end(),
-                       [&](const std::string& one) { return column_key(one) == column_key(name); });
+    return is_listed(column_key(name), options_.text_columns);
   }
 
   void find_header() {

@@ -10,7 +10,7 @@ namespace cohort::detail {
 
 /// A table's cells are strings, and pandas writes a column with gaps as numbers.
 inline bool flag_of(const Json& value, const std::string& what) {
-  const std::string text = column_key(value.is_string() ? value.get<std::string>() : value.dump());
+  const std::string text = column_key(plain_text(value));
   require(is_among(text, {"true", "false", "1", "0", "1.0", "0.0"}), what,
           " must be true or false, not ", excerpt(value));
   return text[0] == 't' || text[0] == '1';

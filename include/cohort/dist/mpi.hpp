@@ -104,7 +104,7 @@ class Mpi {
 
   /// The ranks that pass the same `group`, in their present order. Every rank must call it.
   Mpi split(int group) const {
-    require(group >= 0, "Mpi::split: group is ", group, "; it must not be negative");
+    detail::check_at_least("Mpi::split: group", group, 0);
     meet();
     return {group_->session, "MPI_Comm_split",
             [&](MPI_Comm* made) { return MPI_Comm_split(group_->handle, group, rank(), made); }};

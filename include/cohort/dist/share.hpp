@@ -37,7 +37,7 @@ inline std::vector<int> balance(const std::vector<double>& costs, int ranks) {
 inline std::vector<std::vector<Experience>> share_rows(
     const std::vector<Experience>& rows, int ranks,
     const std::function<double(const Experience&)>& weight = {}) {
-  require(ranks >= 1, "share_rows: ranks is ", ranks, "; it must be at least 1");
+  detail::check_at_least("share_rows: ranks", ranks, 1);
   check(rows);
   const std::vector<std::vector<Index>> groups = group(rows, GroupBy::task);
   std::vector<double> costs;

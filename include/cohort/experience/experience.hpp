@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <numeric>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -90,11 +91,7 @@ inline std::optional<double> total_reward(const Experience& row) {
   if (row.token_rewards.empty()) {
     return row.reward;
   }
-  double sum = 0;
-  for (const float reward : row.token_rewards) {
-    sum += reward;
-  }
-  return sum;
+  return std::accumulate(row.token_rewards.begin(), row.token_rewards.end(), 0.0);
 }
 
 namespace detail {

@@ -16,6 +16,7 @@
 #include "cohort/core/error.hpp"
 #include "cohort/core/ragged.hpp"
 #include "cohort/experience/experience.hpp"
+#include "cohort/experience/group.hpp"
 
 namespace cohort {
 
@@ -69,10 +70,7 @@ Ragged<T> gather(const std::vector<Experience>& rows, Field field, std::string_v
     offsets.push_back(offsets.back() + rows[i].response_length());
   }
   std::vector<T> flat(static_cast<std::size_t>(offsets.back()));
-  for (Index i = 0; i < std::ssize(rows); ++i) {
-    if (rows[i].placeholder) {
-      continue;
-    }
+  for (const Index i : detail::real_rows(rows)) {
     const auto& values = detail::with_place(
         [&]() -> decltype(auto) { return std::invoke(field, rows[i]); }, "row ", i, ": ");
     require(!values.empty() || !takes_part(rows[i]), "row ", i, ": ", name,
@@ -184,14 +182,12 @@ inline std::string text_of(const InfoValue& value) {
 template <class Value>
 std::vector<Value> gather_info(const std::vector<Experience>& rows, std::string_view key) {
   std::vector<Value> values(rows.size());
-  for (Index i = 0; i < std::ssize(rows); ++i) {
-    if (!rows[i].placeholder) {
-      const auto entry = rows[i].info.find(key);
-      require(entry != rows[i].info.end(), "row ", i, ": info has no ", key);
-      const Value* value = std::get_if<Value>(&entry->second);
-      require(value != nullptr, "row ", i, ": info's ", key, " has another type");
-      values[i] = *value;
-    }
+  for (const Index i : detail::real_rows(rows)) {
+    const auto entry = rows[i].info.find(key);
+    require(entry != rows[i].info.end(), "row ", i, ": info has no ", key);
+    const Value* value = std::get_if<Value>(&entry->second);
+    require(value != nullptr, "row ", i, ": info's ", key, " has another type");
+    values[i] = *value;
   }
   return values;
 }

@@ -40,14 +40,10 @@ inline std::vector<Index> real_rows(const std::vector<Experience>& rows) {
 inline std::vector<std::vector<Index>> group(const std::vector<Experience>& rows, GroupBy by) {
   std::map<ExperienceId, std::size_t> places;
   std::vector<std::vector<Index>> groups;
-  for (Index i = 0; i < std::ssize(rows); ++i) {
-    if (!rows[i].placeholder) {
-      const auto [place, added] = places.emplace(detail::group_key(rows[i].id, by), groups.size());
-      if (added) {
-        groups.emplace_back();
-      }
-      groups[place->second].push_back(i);
-    }
+  for (const Index i : detail::real_rows(rows)) {
+    const auto place = places.emplace(detail::group_key(rows[i].id, by), groups.size()).first;
+    groups.resize(places.size());
+    groups[place->second].push_back(i);
   }
   return groups;
 }

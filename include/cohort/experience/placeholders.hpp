@@ -69,10 +69,7 @@ struct PadSteps {
     visit("too_long", too_long);
   }
 
-  void check() const {
-    require(steps >= 1 && steps <= detail::kMaxPadding, "pad_steps: steps is ", steps,
-            "; set it from 1 to ", detail::kMaxPadding);
-  }
+  void check() const { detail::check_range("pad_steps: steps", steps, 1, detail::kMaxPadding); }
 
   void operator()(std::vector<Experience>& rows) const {
     check();
@@ -126,8 +123,7 @@ struct PadToMultiple {
   void fields(auto& visit) { visit("multiple", multiple); }
 
   void check() const {
-    require(multiple >= 1 && multiple <= detail::kMaxPadding, "pad_to_multiple: multiple is ",
-            multiple, "; set it from 1 to ", detail::kMaxPadding);
+    detail::check_range("pad_to_multiple: multiple", multiple, 1, detail::kMaxPadding);
   }
 
   void operator()(std::vector<Experience>& rows) const {

@@ -29,9 +29,8 @@ inline Index group_version(const std::vector<Experience>& group) {
 }
 
 inline void check_buffer(const char* owner, Index capacity, std::optional<Index> max_staleness) {
-  require(capacity >= 1, owner, ": capacity is ", capacity, "; it must be at least 1");
-  require(max_staleness.value_or(0) >= 0, owner, ": max_staleness is ", max_staleness.value_or(0),
-          "; it must be 0 or more");
+  check_at_least(concat(owner, ": capacity"), capacity, 1);
+  check_at_least(concat(owner, ": max_staleness"), max_staleness.value_or(0), 0);
 }
 
 inline bool is_stale(Index version, Index current, std::optional<Index> max_staleness) {

@@ -1,7 +1,6 @@
 // A priority buffer that hands out each group several times, the newest and least used first.
 #pragma once
 
-#include <cmath>
 #include <functional>
 #include <iterator>
 #include <map>
@@ -27,10 +26,8 @@ class ReplayBuffer {
  public:
   explicit ReplayBuffer(ReplayOptions options = {}) : options_(options) {
     detail::check_buffer("ReplayBuffer", options.capacity, options.max_staleness);
-    require(options.max_uses >= 1, "ReplayBuffer: max_uses is ", options.max_uses,
-            "; it must be at least 1");
-    require(std::isfinite(options.decay), "ReplayBuffer: decay is ", options.decay,
-            "; it must be finite");
+    detail::check_at_least("ReplayBuffer: max_uses", options.max_uses, 1);
+    detail::check_finite("ReplayBuffer: decay", options.decay);
   }
 
   /// A full buffer evicts a group of the lowest priority. Returns false if that is the new one, or

@@ -1,6 +1,7 @@
 // The checks that turn another library's tensor into a view. Nothing is ever copied or converted.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <cstdlib>
 #include <string>
@@ -69,13 +70,7 @@ struct ForeignTensor {
   }
 
  private:
-  bool empty() const {
-    bool empty = false;
-    for (const Index extent : shape) {
-      empty |= extent == 0;
-    }
-    return empty;
-  }
+  bool empty() const { return std::ranges::count(shape, 0) > 0; }
 
   template <class T, class Space>
   T* checked_data() const {

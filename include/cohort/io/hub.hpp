@@ -4,7 +4,6 @@
 #include <filesystem>
 #include <string>
 #include <string_view>
-#include <system_error>
 
 #include "cohort/core/error.hpp"
 #include "cohort/io/hub/cache.hpp"
@@ -108,12 +107,11 @@ inline std::string update_cache(const HubCache& cache, const std::string& id,
 /// When the hub fails to answer, a whole copy in the cache is used.
 inline std::filesystem::path fetch_model(const std::string& id_or_folder,
                                          const HubOptions& options = {}) {
-  std::error_code ignored;
-  if (std::filesystem::is_directory(id_or_folder, ignored)) {
+  if (is_directory(detail::status_of(id_or_folder))) {
     return id_or_folder;
   }
   const std::string& id = id_or_folder;
-  require(!std::filesystem::exists(id, ignored), "the model '", id,
+  require(!detail::is_there(id), "the model '", id,
           "' is a file; give the folder that holds config.json");
   require(detail::is_hub_id(id), "the model '", id,
           "' is neither a folder nor a hub id of the form owner/name");

@@ -53,13 +53,9 @@ inline void check_base(const BaseRecord& base, const ModelConfig& model, const s
 inline std::string weights_fingerprint(const std::filesystem::path& folder,
                                        const ModelConfig& config) {
   const Safetensors file = Safetensors::open_folder(folder);
-  std::vector<std::string> names;
-  for (const auto& [name, shape] : detail::tensors_of(config)) {
-    names.push_back(name);
-  }
-  std::ranges::sort(names);
+
   detail::Digest digest;
-  for (const std::string& name : names) {
+  for (const auto& [name, shape] : detail::tensors_of(config)) {
     const std::string stored = config.tied_head ? detail::stored_name(file, name) : name;
     const DType type = file.info(stored).dtype;
     const auto add = type == DType::bf16  ? detail::add_rounded<bf16>

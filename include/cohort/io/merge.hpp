@@ -37,10 +37,9 @@ void write_merged(const std::filesystem::path& base, const Adapter<T>& adapter,
                   const ModelTextOptions& text_options) {
   require(dtype == DType::bf16 || dtype == DType::f16 || dtype == DType::f32,
           "merge: the type must be bf16, f16 or f32");
-  std::error_code ignored;
-  require(!std::filesystem::exists(out / "config.json", ignored), out.string(),
+  require(!detail::is_there(out / "config.json"), out.string(),
           " already holds a model; merge into another folder");
-  require(!std::filesystem::exists(out / "adapter_config.json", ignored), out.string(),
+  require(!detail::is_there(out / "adapter_config.json"), out.string(),
           " holds an adapter, which transformers would apply again; merge into another folder");
   ModelText text(base, text_options);
   const ModelConfig config = read_model_config(base);

@@ -3,7 +3,6 @@
 
 #include <filesystem>
 #include <string>
-#include <utility>
 
 #include "cohort/io/hub.hpp"
 #include "cohort/io/model_folder.hpp"
@@ -15,32 +14,21 @@ struct ModelOptions {
   HubOptions hub{};
 };
 
-namespace detail {
-
-inline std::pair<std::filesystem::path, ModelConfig> find_model(const std::string& id_or_folder,
-                                                                const ModelOptions& options) {
+/// Loads a Llama, Qwen2 or Qwen3 model from a folder, or by hub id, split over `ranks`.
+template <class T = float, Backend B, Communicator C>
+Model<T> load_model(B& backend, const C& ranks, const std::string& id_or_folder,
+                    const ModelOptions& options = {}) {
   const std::filesystem::path folder = fetch_model(id_or_folder, options.hub);
   ModelConfig config = read_model_config(folder);
   config.name = id_or_folder;
   config.mode = options.mode;
-  return {folder, config};
+  return load_weights<T>(backend, ranks, folder, config);
 }
 
-}  // namespace detail
-
-/// Loads a Llama, Qwen2 or Qwen3 model from a folder, or by hub id.
+/// The same in one process.
 template <class T = float, Backend B>
 Model<T> load_model(B& backend, const std::string& id_or_folder, const ModelOptions& options = {}) {
-  const auto [folder, config] = detail::find_model(id_or_folder, options);
-  return load_weights<T>(backend, folder, config);
-}
-
-/// The same, split over `ranks`.
-template <class T = float, Backend B, Communicator C>
-Model<T> load_model(B& backend, const C& ranks, const std::string& id_or_folder,
-                    const ModelOptions& options = {}) {
-  const auto [folder, config] = detail::find_model(id_or_folder, options);
-  return load_weights<T>(backend, ranks, folder, config);
+  return load_model<T>(backend, AnyCommunicator<>(), id_or_folder, options);
 }
 
 }  // namespace cohort

@@ -53,11 +53,7 @@ inline ModelConfig read_model_config(const std::filesystem::path& folder) {
   config.name = folder.string();
   config.commit = detail::commit_in(folder);
   config.end_tokens = detail::read_end_tokens(folder);
-  try {
-    detail::check_config(config);
-  } catch (const InputError& error) {
-    fail(what, ": ", error.what());
-  }
+  detail::with_place([&] { detail::check_config(config); }, what, ": ");
   return config;
 }
 

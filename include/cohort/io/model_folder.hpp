@@ -4,7 +4,6 @@
 #include <filesystem>
 #include <set>
 #include <string>
-#include <system_error>
 
 #include "cohort/dist/tensor_parallel.hpp"
 #include "cohort/io/identity.hpp"
@@ -17,8 +16,7 @@ namespace detail {
 /// The weights of a folder, which must be those that its config describes and no others.
 inline Safetensors open_weights(const std::filesystem::path& folder, const ModelConfig& config) {
   Safetensors file = Safetensors::open_folder(folder);
-  std::error_code ignored;
-  require(!std::filesystem::exists(folder / "adapter_config.json", ignored), folder.string(),
+  require(!is_there(folder / "adapter_config.json"), folder.string(),
           " also holds an adapter, which transformers would apply; move adapter_config.json and "
           "its weights to a folder of their own");
   std::set<std::string> known;
@@ -40,39 +38,30 @@ inline Safetensors open_weights(const std::filesystem::path& folder, const Model
   return file;
 }
 
-inline ModelConfig with_fingerprint(const std::filesystem::path& folder, ModelConfig config) {
+}  // namespace detail
+
+/// Loads the weights in `folder` for its config, as `read_model_config` gives it, split over
+/// `ranks` as `split_model` describes. If `config` has its fingerprint, each reads only its share
+/// of the files. In the default `config.mode`, weights stay in bf16, f16 or f32 as stored, and
+/// arithmetic is in `T`.
+template <class T = float, Backend B, Communicator C>
+Model<T> load_weights(B& backend, const C& ranks, const std::filesystem::path& folder,
+                      ModelConfig config) {
+  detail::check_config(config);
+  const Safetensors file = detail::open_weights(folder, config);
   if (config.fingerprint.empty()) {
     config.fingerprint = weights_fingerprint(folder, config);
   }
-  return config;
+  return detail::read_shard<T>(backend, ranks, config,
+                               [&](const auto& name, const auto& shape, detail::TensorPart part) {
+                                 return detail::read_tensor(file, name, shape, part);
+                               });
 }
 
-}  // namespace detail
-
-/// Loads the weights in `folder` for its config, as `read_model_config` gives it. In the default
-/// `config.mode`, weights stay in bf16, f16 or f32 as stored, and arithmetic is in `T`.
+/// The same in one process.
 template <class T = float, Backend B>
 Model<T> load_weights(B& backend, const std::filesystem::path& folder, const ModelConfig& config) {
-  detail::check_config(config);
-  const Safetensors file = detail::open_weights(folder, config);
-  return {backend, detail::with_fingerprint(folder, config),
-          [&](const std::string& name, const std::vector<Index>& shape) {
-            return detail::read_tensor(file, name, shape);
-          }};
-}
-
-/// The same, split over `ranks` as `split_model` describes. If `config` has its fingerprint, each
-/// reads only its share of the files.
-template <class T = float, Backend B, Communicator C>
-Model<T> load_weights(B& backend, const C& ranks, const std::filesystem::path& folder,
-                      const ModelConfig& config) {
-  detail::check_config(config);
-  const Safetensors file = detail::open_weights(folder, config);
-  return detail::read_shard<T>(
-      backend, ranks, detail::with_fingerprint(folder, config),
-      [&](const std::string& name, const std::vector<Index>& shape, detail::TensorPart part) {
-        return detail::read_tensor(file, name, shape, part);
-      });
+  return load_weights<T>(backend, AnyCommunicator<>(), folder, config);
 }
 
 }  // namespace cohort

@@ -1,7 +1,6 @@
 // Reads and writes adapters in PEFT's format.
 #pragma once
 
-#include <algorithm>
 #include <filesystem>
 #include <memory>
 #include <numeric>

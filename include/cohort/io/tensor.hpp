@@ -12,21 +12,11 @@
 
 namespace cohort::detail {
 
-inline std::string shape_text(const std::vector<Index>& shape) {
-  std::string text;
-  for (const Index size : shape) {
-    text += concat(text.empty() ? "" : ", ", size);
-  }
-  return "[" + text + "]";
-}
-
 inline void check_tensor_shape(const Safetensors& file, const std::string& name,
                                const std::vector<Index>& shape) {
   const TensorInfo& info = file.info(name);
-  if (info.shape != shape) {
-    fail(info.file.string(), ": tensor '", name, "' has shape ", shape_text(info.shape),
-         ", but the config needs ", shape_text(shape));
-  }
+  require(info.shape == shape, info.file.string(), ": tensor '", name, "' has shape [",
+          join_names(info.shape), "], but the config needs [", join_names(shape), "]");
 }
 
 template <class W>

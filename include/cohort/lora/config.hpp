@@ -73,9 +73,8 @@ struct LoraLayout {
   Index size = 0;
 
   LoraLayout(const ModelConfig& model, const LoraConfig& lora) : rank(lora.rank) {
-    require(rank >= 1 && rank <= 4096, "LoRA: rank is ", rank, "; it must be 1 to 4096");
-    require(std::isfinite(lora.alpha) && lora.alpha > 0, "LoRA: alpha is ", lora.alpha,
-            "; it must be positive");
+    check_range("LoRA: rank", rank, 1, 4096);
+    check_positive("LoRA: alpha", lora.alpha);
     require(!lora.targets.empty(), "LoRA: there are no targets");
     std::vector<bool> used(lora.targets.size());
     for (const Site& site : sites_of(model)) {

@@ -27,9 +27,7 @@ class AnyLoss {
       : type_(typeid(L)),
         traits_(loss_traits(held)),
         forms_(form<float>(held), form<double>(held)) {
-    if constexpr (requires { held.check(); }) {
-      held.check();
-    }
+    detail::check_options(held);
     if constexpr (requires { L::name; }) {
       name_ = L::name;
       spec_ = spec_of(held);

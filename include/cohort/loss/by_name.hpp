@@ -3,7 +3,6 @@
 
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "cohort/core/registry.hpp"
 #include "cohort/loss/any_loss.hpp"
@@ -20,10 +19,6 @@ inline Registry<AnyLoss> losses() {
   add(ClippedPolicy{}, Gspo{}, Gmpo{}, Cispo{}, Sapo{}, Topr{}, Dro{}, ImportanceSampling{},
       PolicyGradient{}, StableReinforce{}, Sft{}, Dpo{});
   return known;
-}
-
-inline std::vector<std::string> loss_names() {
-  return losses().names();
 }
 
 /// From `name` or `name:key=value,…`, such as `ppo:low=0.2,high=0.28`. An unknown name or key is an

@@ -21,11 +21,6 @@ COHORT_HOST_DEVICE TokenLoss<T> pessimistic(T advantage, TokenLoss<T> ratio, T l
   return {bounded > plain ? bounded : plain, slope, clipped};
 }
 
-inline void check_clip_range(const char* owner, double low, double high) {
-  check_not_negative(owner, "low", low);
-  check_not_negative(owner, "high", high);
-}
-
 }  // namespace detail
 
 /// PPO (Schulman et al., 2017): max(−A·ρ, −A·clip(ρ, 1 − low, 1 + high)).
@@ -45,7 +40,8 @@ struct ClippedPolicy {
   static LossTraits traits() { return {.zero_without_advantage = true}; }
 
   void check() const {
-    detail::check_clip_range("ppo", low, high);
+    detail::check_at_least("ppo: low", low, 0);
+    detail::check_at_least("ppo: high", high, 0);
     require(dual_clip > 1, "ppo: dual_clip is ", dual_clip, "; it must be above 1");
   }
 
@@ -75,7 +71,10 @@ struct Gspo {
     return {.aggregation = Aggregation::seq_mean_token_mean, .zero_without_advantage = true};
   }
 
-  void check() const { detail::check_clip_range("gspo", low, high); }
+  void check() const {
+    detail::check_at_least("gspo: low", low, 0);
+    detail::check_at_least("gspo: high", high, 0);
+  }
 
   template <class T>
   COHORT_HOST_DEVICE T row_term(const PolicyToken<T>& token) const {
@@ -107,7 +106,10 @@ struct Gmpo {
     return {.aggregation = Aggregation::seq_mean_token_mean, .zero_without_advantage = true};
   }
 
-  void check() const { detail::check_clip_range("gmpo", low, high); }
+  void check() const {
+    detail::check_at_least("gmpo: low", low, 0);
+    detail::check_at_least("gmpo: high", high, 0);
+  }
 
   template <class T>
   COHORT_HOST_DEVICE T row_term(const PolicyToken<T>& token) const {

@@ -31,7 +31,7 @@ struct RolloutCorrection {
 
   void check() const {
     detail::check_band("correction", low, high);
-    detail::check_positive("correction", "divisor", divisor);
+    detail::check_positive("correction: divisor", divisor);
   }
 
   template <class T>

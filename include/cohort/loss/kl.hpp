@@ -62,9 +62,8 @@ struct KlPenalty {
   }
 
   void check() const {
-    require(coefficient >= 0 && std::isfinite(coefficient), "kl: coefficient is ", coefficient,
-            "; it must be 0 or more");
-    detail::check_not_negative("kl", "max_ratio", max_ratio);
+    detail::check_not_negative("kl: coefficient", coefficient);
+    detail::check_at_least("kl: max_ratio", max_ratio, 0);
   }
 
   /// One token's term, before the coefficient.
@@ -90,9 +89,9 @@ struct KlController {
 
   /// `kl` is the mean over `rows` rows that took part in the step.
   void update(double kl, Index rows) {
-    detail::check_not_negative("KlController", "target", target);
+    detail::check_at_least("KlController: target", target, 0);
     if (target > 0 && rows > 0) {
-      require(std::isfinite(kl), "KlController: kl is ", kl, "; it must be finite");
+      detail::check_finite("KlController: kl", kl);
       require(horizon > 0.2 * static_cast<double>(rows), "KlController: horizon is ", horizon,
               "; with ", rows, " rows a step it must be above a fifth of that");
       const double error = detail::clamp(kl / target - 1, -0.2, 0.2);

@@ -1,7 +1,6 @@
 // From log-probs to a loss and its gradient.
 #pragma once
 
-#include <cmath>
 #include <type_traits>
 #include <utility>
 
@@ -31,8 +30,7 @@ LossResult<T> finish_loss(B& backend, LossFrame& frame, Buffer<T> gradient, View
   const Index tokens = logprobs.size();
   const LossRows rows = frame.rows();
   options.kl.check();
-  require(std::isfinite(options.entropy), "loss: entropy is ", options.entropy,
-          "; it must be finite");
+  check_finite("loss: entropy", options.entropy);
   if (options.kl.coefficient != 0 || !reference_logprobs.empty()) {
     frame.need("reference_logprobs", reference_logprobs, tokens);
     for_each_row(
@@ -97,9 +95,7 @@ template <Backend B, class T, Loss<B, T> L>
 LossResult<T> loss(B& backend, const L& objective, std::type_identity_t<View<const T>> logprobs,
                    const BatchView<T>& batch, const LossOptions& options = {},
                    std::type_identity_t<View<const T>> entropies = {}) {
-  if constexpr (requires { objective.check(); }) {
-    objective.check();
-  }
+  detail::check_options(objective);
   if constexpr (BatchLoss<L, B, T>) {
     return objective.evaluate(backend, logprobs, batch, options, entropies);
   } else {

@@ -98,7 +98,7 @@ struct StableReinforce {
   }
 
   void check() const {
-    detail::check_not_negative("stable_reinforce", "kl_coefficient", kl_coefficient);
+    detail::check_at_least("stable_reinforce: kl_coefficient", kl_coefficient, 0);
     require(kl_estimator == KlEstimator::k1 || kl_estimator == KlEstimator::k3,
             "stable_reinforce: kl_estimator must be k1 or k3");
   }

@@ -100,7 +100,7 @@ struct Dpo {
   }
 
   void check() const {
-    detail::check_positive("dpo", "beta", beta);
+    detail::check_positive("dpo: beta", beta);
     require(label_smoothing >= 0 && label_smoothing < 0.5, "dpo: label_smoothing is ",
             label_smoothing, "; it must be at least 0 and below 0.5");
   }

@@ -1,7 +1,6 @@
 // The passes over tokens that make up a loss. Each handles one row, and adds to its LossStats.
 #pragma once
 
-#include <cmath>
 #include <cstdint>
 #include <string_view>
 #include <vector>
@@ -45,7 +44,7 @@ class LossFrame {
     require((mode != normed && entropy_mode != normed) || options.max_length > 0,
             "loss: max_length is ", options.max_length,
             "; seq_mean_token_sum_norm needs the constant length that it divides by");
-    require(std::isfinite(options.scale), "loss: scale is ", options.scale, "; it must be finite");
+    check_finite("loss: scale", options.scale);
     counts_ = download(backend, count_trained(backend, layout));
     for (const Index count : counts_) {
       own_ += {count, count > 0 ? 1 : 0};

@@ -46,15 +46,6 @@ COHORT_HOST_DEVICE T clamp(T value, T low, T high) {
   return raised > high ? high : raised;
 }
 
-inline void check_not_negative(const char* owner, const char* option, double value) {
-  require(value >= 0, owner, ": ", option, " is ", value, "; it must be 0 or more");
-}
-
-inline void check_positive(const char* owner, const char* option, double value) {
-  require(value > 0 && std::isfinite(value), owner, ": ", option, " is ", value,
-          "; it must be finite and above 0");
-}
-
 inline void check_band(const char* owner, double low, double high) {
   require(low >= 0 && low <= high, owner, ": low is ", low, " and high is ", high,
           "; set 0 <= low <= high");

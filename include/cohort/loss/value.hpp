@@ -32,7 +32,7 @@ struct ClippedValue {
 
   static LossTraits traits() { return {.uses_advantages = false, .uses_ratio = false}; }
 
-  void check() const { detail::check_not_negative("value", "clip", clip); }
+  void check() const { detail::check_at_least("value: clip", clip, 0); }
 
   template <Backend B, class T>
   LossResult<T> evaluate(B& backend, View<const T> predictions, const BatchView<T>& batch,

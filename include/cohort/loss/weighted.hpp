@@ -57,7 +57,7 @@ struct Cispo {
   static LossTraits traits() { return {.zero_without_advantage = true}; }
 
   void check() const {
-    detail::check_not_negative("cispo", "low", low);
+    detail::check_at_least("cispo: low", low, 0);
     require(high >= -low, "cispo: high is ", high, "; 1 + high must not be below 1 - low");
   }
 
@@ -102,8 +102,8 @@ struct Sapo {
   }
 
   void check() const {
-    detail::check_positive("sapo", "tau_positive", tau_positive);
-    detail::check_positive("sapo", "tau_negative", tau_negative);
+    detail::check_positive("sapo: tau_positive", tau_positive);
+    detail::check_positive("sapo: tau_negative", tau_negative);
   }
 
   template <class T>
@@ -123,7 +123,7 @@ struct Dro {
 
   void fields(auto& visit) { visit("beta", beta); }
 
-  void check() const { detail::check_positive("dro", "beta", beta); }
+  void check() const { detail::check_positive("dro: beta", beta); }
 
   template <class T>
   COHORT_HOST_DEVICE TokenLoss<T> operator()(const PolicyToken<T>& token) const {

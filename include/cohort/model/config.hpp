@@ -145,12 +145,12 @@ inline void check_tokens(const ModelConfig& config, std::string_view what,
 inline constexpr Index kMostLayers = 1 << 12;
 
 inline void check_config(const ModelConfig& config) {
-  check_extent("vocabulary", config.vocabulary, 1 << 24);
-  check_extent("hidden", config.hidden, 1 << 20);
-  check_extent("layers", std::ssize(config.layers), kMostLayers);
-  check_extent("context", config.context, 1 << 30);
-  check_positive("norm_epsilon", config.norm_epsilon);
-  check_not_negative("logit_softcap", config.logit_softcap);
+  check_range("model config: vocabulary", config.vocabulary, 1, 1 << 24);
+  check_range("model config: hidden", config.hidden, 1, 1 << 20);
+  check_range("model config: layers", std::ssize(config.layers), 1, kMostLayers);
+  check_range("model config: context", config.context, 1, 1 << 30);
+  check_positive("model config: norm_epsilon", config.norm_epsilon);
+  check_not_negative("model config: logit_softcap", config.logit_softcap);
   const auto check = [](const auto& spec) { check_part(spec); };
   for (const LayerSpec& layer : config.layers) {
     std::visit(check, layer.mixer);

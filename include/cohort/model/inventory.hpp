@@ -1,7 +1,6 @@
 // What a part of a layer tells the library: its tensors, and the values that it holds of a token.
 #pragma once
 
-#include <cmath>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -74,21 +73,6 @@ inline std::string name_in_layer(Index layer, std::string_view module, std::stri
 inline std::string module_name(const Site& site) {
   return site.is_head() ? std::string(site.name)
                         : name_in_layer(site.layer, site.module, site.name);
-}
-
-inline void check_extent(std::string_view name, Index value, Index most) {
-  require(value > 0 && value <= most, "model config: ", name, " is ", value, "; it must be 1 to ",
-          most);
-}
-
-inline void check_positive(std::string_view name, double value) {
-  require(std::isfinite(value) && value > 0, "model config: ", name, " is ", value,
-          "; it must be positive");
-}
-
-inline void check_not_negative(std::string_view name, double value) {
-  require(std::isfinite(value) && value >= 0, "model config: ", name, " is ", value,
-          "; it must be 0 or more");
 }
 
 }  // namespace cohort::detail

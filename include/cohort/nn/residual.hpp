@@ -2,7 +2,6 @@
 // over ranks adds up their shares once in each direction.
 #pragma once
 
-#include <utility>
 #include <variant>
 
 #include "cohort/nn/attention.hpp"

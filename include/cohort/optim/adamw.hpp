@@ -101,13 +101,10 @@ struct AdamW {
 
  private:
   void check() const {
-    for (const auto& [name, value] : {std::pair{"learning_rate", options.learning_rate},
-                                      {"epsilon", options.epsilon},
-                                      {"weight_decay", options.weight_decay},
-                                      {"max_gradient_norm", options.max_gradient_norm}}) {
-      require(std::isfinite(value) && value >= 0, "AdamW: ", name, " is ", value,
-              "; it must be finite and not negative");
-    }
+    detail::check_not_negative("AdamW: learning_rate", options.learning_rate);
+    detail::check_not_negative("AdamW: epsilon", options.epsilon);
+    detail::check_not_negative("AdamW: weight_decay", options.weight_decay);
+    detail::check_not_negative("AdamW: max_gradient_norm", options.max_gradient_norm);
     for (const auto& [name, value] :
          {std::pair{"beta1", options.beta1}, {"beta2", options.beta2}}) {
       require(value >= 0 && value < 1, "AdamW: ", name, " is ", value,

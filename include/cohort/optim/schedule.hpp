@@ -28,10 +28,10 @@ struct Schedule {
   }
 
   void check() const {
-    require(warmup >= 0, "schedule: warmup is ", warmup, "; it must not be negative");
+    detail::check_at_least("schedule: warmup", warmup, 0);
     require(shape == Shape::constant || steps > warmup, "schedule: steps is ", steps,
             "; give the step at which the fall ends, after the warmup of ", warmup);
-    require(floor >= 0 && floor <= 1, "schedule: floor is ", floor, "; it must be 0 to 1");
+    detail::check_range("schedule: floor", floor, 0, 1);
   }
 
   /// The factor for the update that follows `done` steps. The first is above 0.

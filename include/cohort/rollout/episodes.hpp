@@ -2,7 +2,6 @@
 #pragma once
 
 #include <chrono>
-#include <cmath>
 #include <map>
 #include <utility>
 #include <vector>
@@ -15,22 +14,17 @@ namespace cohort {
 namespace detail {
 
 inline void check_episode_options(const EpisodeOptions& options) {
-  for (const auto& [name, value] : {std::pair{"context", options.context},
-                                    {"runs", options.runs},
-                                    {"max_tokens", options.sampling.max_tokens},
-                                    {"max_turns", options.max_turns.value_or(1)},
-                                    {"max_calls", options.max_calls},
-                                    {"max_tool_bytes", options.max_tool_bytes},
-                                    {"max_active", options.max_active},
-                                    {"workers", options.workers}}) {
-    require(value >= 1, "episodes: ", name, " is ", value, "; it must be at least 1");
-  }
-  require(options.runs <= 1 << 20, "episodes: runs is ", options.runs, "; it must be at most ",
-          1 << 20);
+  check_at_least("episodes: context", options.context, 1);
+  check_range("episodes: runs", options.runs, 1, 1 << 20);
+  check_at_least("episodes: max_tokens", options.sampling.max_tokens, 1);
+  check_at_least("episodes: max_turns", options.max_turns.value_or(1), 1);
+  check_at_least("episodes: max_calls", options.max_calls, 1);
+  check_at_least("episodes: max_tool_bytes", options.max_tool_bytes, 1);
+  check_at_least("episodes: max_active", options.max_active, 1);
+  check_at_least("episodes: workers", options.workers, 1);
   require(options.timeout_seconds > 0, "episodes: timeout_seconds is ", options.timeout_seconds,
           "; it must be above 0");
-  require(std::isfinite(options.truncated_reward.value_or(0)), "episodes: truncated_reward is ",
-          options.truncated_reward.value_or(0), "; it must be finite");
+  check_finite("episodes: truncated_reward", options.truncated_reward.value_or(0));
 }
 
 template <Sampler S>

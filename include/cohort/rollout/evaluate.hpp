@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <cmath>
 #include <map>
 #include <optional>
 #include <utility>
@@ -88,12 +87,10 @@ template <Sampler S>
 Evaluation evaluate(S& sampler, const Adapter<typename S::scalar>* adapter,
                     const Tokenizer& tokenizer, const std::vector<EnvironmentGroup>& problems,
                     EpisodeOptions episodes, const EvaluationOptions& options = {}) {
-  require(options.samples >= 1, "evaluate: samples is ", options.samples,
-          "; it must be at least 1");
+  detail::check_at_least("evaluate: samples", options.samples, 1);
   require(options.samples == 1 || options.temperature != 0, "evaluate: ", options.samples,
           " greedy samples would all be the same; set a temperature above 0");
-  require(std::isfinite(options.threshold.value_or(0)), "evaluate: threshold is ",
-          options.threshold.value_or(0), "; it must be finite");
+  detail::check_finite("evaluate: threshold", options.threshold.value_or(0));
   episodes.runs = options.samples;
   episodes.sampling.temperature = options.temperature;
   episodes.sampling.for_training = false;

@@ -36,7 +36,7 @@ class RunAhead {
   /// called about ten times a second meanwhile, and may throw.
   template <class Plan>
   Result next(Index ahead, const Plan& plan, const std::function<void()>& waiting = {}) {
-    require(ahead >= 0, "run ahead: ahead is ", ahead, "; it must be at least 0");
+    detail::check_at_least("run ahead: ahead", ahead, 0);
     while (pending() <= ahead) {
       start(plan());
     }

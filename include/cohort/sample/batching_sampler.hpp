@@ -7,7 +7,6 @@
 #include <deque>
 #include <memory>
 #include <set>
-#include <string_view>
 #include <tuple>
 #include <utility>
 #include <vector>
@@ -30,13 +29,10 @@ class BatchingSampler {
         options_(std::move(options)),
         store_(std::make_unique<detail::TokenStore<T>>(std::move(model), options_.cache_tokens,
                                                        options_.kept_bytes)) {
-    require(options_.kept_bytes >= 0, "sampler: kept_bytes is ", options_.kept_bytes,
-            "; it must not be negative");
-    for (const auto& [name, value] : {std::pair{"max_sequences", options_.max_sequences},
-                                      {"cache_tokens", options_.cache_tokens},
-                                      {"prefill_tokens", options_.prefill_tokens}}) {
-      require(value >= 1, "sampler: ", name, " is ", value, "; it must be at least 1");
-    }
+    detail::check_at_least("sampler: kept_bytes", options_.kept_bytes, 0);
+    detail::check_at_least("sampler: max_sequences", options_.max_sequences, 1);
+    detail::check_at_least("sampler: cache_tokens", options_.cache_tokens, 1);
+    detail::check_at_least("sampler: prefill_tokens", options_.prefill_tokens, 1);
   }
 
   Index submit(Request<T> request) {

@@ -14,19 +14,14 @@ void check_request(const ModelConfig& config, const Request<T>& request) {
   const SamplingOptions& options = request.options;
   check_prompt(config, "sample: prompt", view(request.prompt));
   detail::check_tokens(config, "sample: stop_tokens", view(options.stop_tokens));
-  require(request.samples >= 1 && request.samples <= 1 << 20, "sample: samples is ",
-          request.samples, "; it must be 1 to ", 1 << 20);
-  require(options.max_tokens >= 1, "sample: max_tokens is ", options.max_tokens,
-          "; it must be at least 1");
+  detail::check_range("sample: samples", request.samples, 1, 1 << 20);
+  detail::check_at_least("sample: max_tokens", options.max_tokens, 1);
   check_temperature("sample", options.temperature);
   require(options.top_k >= 0, "sample: top_k is ", options.top_k, "; give 0 to keep every token");
   require(options.top_p > 0 && options.top_p <= 1, "sample: top_p is ", options.top_p,
           "; it must be above 0 and at most 1");
-  require(options.min_p >= 0 && options.min_p <= 1, "sample: min_p is ", options.min_p,
-          "; it must be 0 to 1");
-  require(options.top_logprobs >= 0 && options.top_logprobs <= config.vocabulary,
-          "sample: top_logprobs is ", options.top_logprobs, "; it must be 0 to ",
-          config.vocabulary);
+  detail::check_range("sample: min_p", options.min_p, 0, 1);
+  detail::check_range("sample: top_logprobs", options.top_logprobs, 0, config.vocabulary);
   if (request.prompt_scoring) {
     detail::check_prompt_scoring(config, request);
   }

@@ -15,10 +15,8 @@ void check_prompt_scoring(const ModelConfig& config, const Request<T>& request) 
   const Index length = std::ssize(request.prompt);
   require(scoring.from >= 1 && scoring.from <= length, "sample: prompt_scoring.from is ",
           scoring.from, "; the first token has no log-prob, so it must be 1 to ", length);
-  require(scoring.top >= 0 && scoring.top <= config.vocabulary, "sample: prompt_scoring.top is ",
-          scoring.top, "; it must be 0 to ", config.vocabulary);
-  require(scoring.draws >= 0, "sample: prompt_scoring.draws is ", scoring.draws,
-          "; it must not be negative");
+  check_range("sample: prompt_scoring.top", scoring.top, 0, config.vocabulary);
+  check_at_least("sample: prompt_scoring.draws", scoring.draws, 0);
   require(scoring.targets.rows() == 0 || scoring.targets.rows() == length - scoring.from,
           "sample: prompt_scoring.targets has ", scoring.targets.rows(), " rows, but ",
           length - scoring.from, " positions are scored");

@@ -28,11 +28,10 @@ inline std::string read_chat_template(const std::filesystem::path& folder,
                                       const std::string& name = "default") {
   const std::filesystem::path path =
       folder / (name == "default" ? kTemplateFile : "additional_chat_templates/" + name + ".jinja");
-  std::error_code ignored;
-  if (std::filesystem::exists(path, ignored)) {
+  if (is_there(path)) {
     return read_file(path);
   }
-  if (std::filesystem::exists(folder / kTemplateFile, ignored)) {
+  if (is_there(folder / kTemplateFile)) {
     return "";
   }
   Json chosen = read_tokenizer_config(folder).value("chat_template", Json());

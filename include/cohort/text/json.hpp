@@ -78,10 +78,15 @@ inline Json read_json(const std::filesystem::path& path) {
 
 namespace detail {
 
+/// A string as it is, and any other value as JSON.
+template <class Value>
+std::string plain_text(const Value& value) {
+  return value.is_string() ? value.template get<std::string>() : value.dump();
+}
+
 /// A file that holds a JSON object, or an empty object if there is no such file.
 inline Json read_optional_object(const std::filesystem::path& path) {
-  std::error_code ignored;
-  if (!std::filesystem::exists(path, ignored)) {
+  if (!is_there(path)) {
     return Json::object();
   }
   Json object = read_json(path);

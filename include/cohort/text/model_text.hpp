@@ -44,7 +44,7 @@ class ModelText {
     }
   }
 
-  bool has_tokenizer() const { return exists(tokenizer_folder() / "tokenizer.json"); }
+  bool has_tokenizer() const { return detail::is_there(tokenizer_folder() / "tokenizer.json"); }
 
   const Tokenizer& tokenizer() {
     if (!tokenizer_) {
@@ -126,21 +126,17 @@ class ModelText {
   }
 
  private:
-  static bool exists(const std::filesystem::path& path) {
-    std::error_code ignored;
-    return std::filesystem::exists(path, ignored);
-  }
-
   static void copy_files(const std::filesystem::path& from, const std::filesystem::path& to) {
     for (const char* name : detail::kTokenizerFiles) {
-      if (exists(from / name)) {
+      if (detail::is_there(from / name)) {
         write_file_atomically(to / name, read_file(from / name));
       }
     }
   }
 
   const std::filesystem::path& tokenizer_folder() const {
-    const bool own = !options_.adapter.empty() && exists(options_.adapter / "tokenizer.json");
+    const bool own =
+        !options_.adapter.empty() && detail::is_there(options_.adapter / "tokenizer.json");
     return own ? options_.adapter : folder_;
   }
 

@@ -119,14 +119,9 @@ template <Backend B, Communicator C, class T>
 UpdateStats update(B& backend, const C& ranks, const Model<T>& model, Adapter<T>& adapter,
                    AdamW<T>& optimizer, const AnyLoss& objective,
                    const std::vector<Experience>& rows, const UpdateOptions& options = {}) {
-  try {
-    return detail::finish_update(
-        backend, model, adapter, optimizer, objective, rows, options,
-        accumulate_gradient(backend, ranks, model, adapter, objective, rows, options));
-  } catch (...) {
-    adapter.clear_gradient();
-    throw;
-  }
+  return detail::update_with(backend, model, adapter, optimizer, objective, rows, options, [&] {
+    return accumulate_gradient(backend, ranks, model, adapter, objective, rows, options);
+  });
 }
 
 }  // namespace cohort

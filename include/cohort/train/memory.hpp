@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <tuple>
 
 #include "cohort/sample/batching_sampler.hpp"
 #include "cohort/train/update.hpp"
@@ -125,18 +124,13 @@ template <class T = float>
 MemoryPlan plan_memory(Index bytes, const ModelConfig& config, const MemoryJob& job = {}) {
   constexpr Index kMost = Index{1} << 24;
   detail::check_config(config);
-  for (const auto& [name, value, least, most] :
-       {std::tuple<const char*, Index, Index, Index>{"sequence_tokens", job.sequence_tokens, 0,
-                                                     config.context},
-        {"sequences", job.sequences, 0, kMost},
-        {"rollout_tokens", job.rollout_tokens, 0, kMost},
-        {"micro_batch_tokens", job.micro_batch_tokens, 0, kMost},
-        {"stored_bytes", job.stored_bytes, 1, 4},
-        {"tensor_parallel", job.tensor_parallel, 1, kMost},
-        {"other_bytes", job.other_bytes, 0, kMost * kMegabyte}}) {
-    require(value >= least && value <= most, "memory budget: ", name, " is ", value,
-            "; it must be ", least, " to ", most);
-  }
+  detail::check_range("memory budget: sequence_tokens", job.sequence_tokens, 0, config.context);
+  detail::check_range("memory budget: sequences", job.sequences, 0, kMost);
+  detail::check_range("memory budget: rollout_tokens", job.rollout_tokens, 0, kMost);
+  detail::check_range("memory budget: micro_batch_tokens", job.micro_batch_tokens, 0, kMost);
+  detail::check_range("memory budget: stored_bytes", job.stored_bytes, 1, 4);
+  detail::check_range("memory budget: tensor_parallel", job.tensor_parallel, 1, kMost);
+  detail::check_range("memory budget: other_bytes", job.other_bytes, 0, kMost * kMegabyte);
   const detail::MemoryUse<T> use{config, job};
   const bool samples = job.sequences > 0;
   Index micro_batch = std::max<Index>(job.micro_batch_tokens, 1);

@@ -1,7 +1,6 @@
 // Says in plain words when a run has nothing to learn from.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,7 +16,7 @@ namespace cohort {
 class SignalWatch {
  public:
   explicit SignalWatch(Index patience = 3) : patience_(patience) {
-    require(patience >= 1, "patience is ", patience, "; it must be at least 1");
+    detail::check_at_least("patience", patience, 1);
   }
 
   /// The warnings that this step brings.

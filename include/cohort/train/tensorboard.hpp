@@ -129,7 +129,7 @@ class TensorBoardWriter {
   static std::filesystem::path next_file(const std::filesystem::path& folder, Index first_step) {
     constexpr std::string_view kPrefix = "events.out.tfevents.";
     constexpr std::string_view kSuffix = ".cohort";
-    require(first_step >= 0, "first_step is ", first_step, "; it must be at least 0");
+    detail::check_at_least("first_step", first_step, 0);
     make_folders(folder);
     std::error_code error;
     const std::filesystem::directory_iterator listing(folder, error);

@@ -83,8 +83,7 @@ template <Backend B, class T>
 UpdateStats accumulate_gradient(B& backend, const Model<T>& model, Adapter<T>& adapter,
                                 const AnyLoss& objective, const std::vector<Experience>& rows,
                                 UpdateOptions options = {}) {
-  require(options.micro_batch_tokens >= 1, "update: micro_batch_tokens is ",
-          options.micro_batch_tokens, "; it must be at least 1");
+  detail::check_at_least("update: micro_batch_tokens", options.micro_batch_tokens, 1);
   check(rows);
   for (Index i = 0; i < std::ssize(rows); ++i) {  // before any row has added to the gradient
     if (takes_part(rows[i])) {
@@ -95,7 +94,7 @@ UpdateStats accumulate_gradient(B& backend, const Model<T>& model, Adapter<T>& a
   }
   options.loss.denominators = options.loss.denominators.value_or(count_denominators(rows));
 
-  auto* const store = detail::TokenStore<T>::of(options.activations);
+  auto* const store = dynamic_cast<detail::TokenStore<T>*>(options.activations);
   if (store != nullptr) {
     store->release_if_stale();
   }
@@ -147,20 +146,26 @@ std::vector<Index> find_faulty_rows(B& backend, const Model<T>& model, Adapter<T
   return faulty;
 }
 
-/// The optimiser's step after the gradient that `stats` describes, or else the search for faults.
+/// Calls `accumulate()`, then takes the optimiser's step or else searches for faults.
 template <Backend B, class T>
-UpdateStats finish_update(B& backend, const Model<T>& model, Adapter<T>& adapter,
-                          AdamW<T>& optimizer, const AnyLoss& objective,
-                          const std::vector<Experience>& rows, const UpdateOptions& options,
-                          UpdateStats stats) {
-  stats.optimizer = std::isfinite(stats.loss.loss)
-                        ? optimizer.step(backend, adapter)
-                        : OptimizerStep{.gradient_norm = cohort::norm(backend, adapter.gradient())};
-  stats.faulty = !std::isfinite(stats.loss.loss + stats.optimizer.gradient_norm);
-  if (stats.faulty) {
-    stats.faulty_rows = find_faulty_rows(backend, model, adapter, objective, rows, options);
+UpdateStats update_with(B& backend, const Model<T>& model, Adapter<T>& adapter, AdamW<T>& optimizer,
+                        const AnyLoss& objective, const std::vector<Experience>& rows,
+                        const UpdateOptions& options, const auto& accumulate) {
+  try {
+    UpdateStats stats = accumulate();
+    stats.optimizer =
+        std::isfinite(stats.loss.loss)
+            ? optimizer.step(backend, adapter)
+            : OptimizerStep{.gradient_norm = cohort::norm(backend, adapter.gradient())};
+    stats.faulty = !std::isfinite(stats.loss.loss + stats.optimizer.gradient_norm);
+    if (stats.faulty) {
+      stats.faulty_rows = find_faulty_rows(backend, model, adapter, objective, rows, options);
+    }
+    return stats;
+  } catch (...) {
+    adapter.clear_gradient();
+    throw;
   }
-  return stats;
 }
 
 }  // namespace detail
@@ -172,14 +177,9 @@ template <Backend B, class T>
 UpdateStats update(B& backend, const Model<T>& model, Adapter<T>& adapter, AdamW<T>& optimizer,
                    const AnyLoss& objective, const std::vector<Experience>& rows,
                    const UpdateOptions& options = {}) {
-  try {
-    return detail::finish_update(
-        backend, model, adapter, optimizer, objective, rows, options,
-        accumulate_gradient(backend, model, adapter, objective, rows, options));
-  } catch (...) {
-    adapter.clear_gradient();
-    throw;
-  }
+  return detail::update_with(backend, model, adapter, optimizer, objective, rows, options, [&] {
+    return accumulate_gradient(backend, model, adapter, objective, rows, options);
+  });
 }
 
 }  // namespace cohort

@@ -68,8 +68,7 @@ class TreePass {
         tree_(model_.config(), sequences),
         rows_(backend, model_, tree_.rows),
         ready_for_backward_(options.for_backward) {
-    require(options.activation_bytes >= 0, "forward: activation_bytes is ",
-            options.activation_bytes, "; it must not be negative");
+    check_at_least("forward: activation_bytes", options.activation_bytes, 0);
     for (const Sequence<T>& sequence : sequences) {
       if (sequence.adapter != nullptr && !sequence.placeholder) {
         const AdapterUse use{sequence.adapter, stamp_of(*sequence.adapter)};

@@ -23,7 +23,7 @@ struct QuestionChoices {
   bool holds_numbers = false;
 
   void add(const OrderedJson& value, std::string label = "") {
-    std::string text = value.is_string() ? value.get<std::string>() : value.dump();
+    std::string text = plain_text(value);
     holds_numbers |= value.is_number();
     if (label.empty()) {
       label =
@@ -51,9 +51,6 @@ struct QuestionChoices {
 /// A list of texts (MMLU), lists of labels and texts (ARC), a list of objects that have both, or an
 /// object from label to text (MedQA). It is empty for any other value.
 inline QuestionChoices choices_in(const Cell& cell, const OrderedJson& value) {
-  const auto label_of = [](const OrderedJson& label) {
-    return label.is_string() ? label.get<std::string>() : label.dump();
-  };
   QuestionChoices choices{{cell}};
   const bool parallel = value.contains("text") && value.contains("label") &&
                         value["text"].is_array() && value["label"].is_array() &&
@@ -61,13 +58,13 @@ inline QuestionChoices choices_in(const Cell& cell, const OrderedJson& value) {
   const OrderedJson& items = parallel ? value["text"] : value;
   for (auto item = items.begin(); items.is_structured() && item != items.end(); ++item) {
     if (item->contains("text") && item->contains("label")) {
-      choices.add(item->at("text"), label_of(item->at("label")));
+      choices.add(item->at("text"), plain_text(item->at("label")));
     } else if (item->contains("key") && item->contains("value")) {
-      choices.add(item->at("value"), label_of(item->at("key")));
+      choices.add(item->at("value"), plain_text(item->at("key")));
     } else if (item->is_structured() || (items.is_object() && item.key().size() > 2)) {
       return {{cell}};
     } else if (!item->is_null()) {
-      choices.add(*item, parallel            ? label_of(value["label"][item - items.begin()])
+      choices.add(*item, parallel            ? plain_text(value["label"][item - items.begin()])
                          : items.is_object() ? item.key()
                                              : "");
     }
@@ -109,8 +106,7 @@ inline bool shows_labelled(const Input& input, const Choice& choice) {
 /// of the first choice, as the user gave it.
 inline OrderedJson choice_answer(const Cells& cells, const QuestionChoices& choices,
                                  const Cell& answer, const std::string& first) {
-  const std::string text =
-      answer.value.is_string() ? answer.value.get<std::string>() : answer.value.dump();
+  const std::string text = plain_text(answer.value);
   Index number = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
   const std::string_view rest(end, text.data() + text.size());

@@ -22,7 +22,7 @@ struct Input {
     if (value.is_structured()) {
       return std::all_of(value.begin(), value.end(), [&](const auto& item) { return shows(item); });
     }
-    const std::string text = value.is_string() ? value.get<std::string>() : value.dump();
+    const std::string text = plain_text(value);
     return is_blank(value) || std::ranges::any_of(messages, [&](const Message& message) {
              return message.content.find(trim(text, is_space)) != std::string::npos;
            });

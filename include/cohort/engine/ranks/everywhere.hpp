@@ -6,7 +6,6 @@
 #include <map>
 #include <mutex>
 #include <new>
-#include <optional>
 #include <string>
 #include <tuple>
 #include <utility>

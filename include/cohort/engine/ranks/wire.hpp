@@ -3,13 +3,11 @@
 #pragma once
 
 #include <filesystem>
-#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <tuple>
 #include <type_traits>
-#include <vector>
 
 #include "cohort/core/members.hpp"
 #include "cohort/engine/engine.hpp"

@@ -128,8 +128,7 @@ inline ModelConfig read_dense(const ConfigFile& file, const DenseFamily& family)
                     .qk_norm = family.qk_norm},
       GatedMlpSpec{.intermediate = file.get<Index>("intermediate_size"), .bias = family.mlp_bias}};
   const auto layers = file.get<Index>("num_hidden_layers");
-  require(layers >= 1 && layers <= kMostLayers, file.what, ": num_hidden_layers is ", layers,
-          "; it must be 1 to ", kMostLayers);
+  check_range(file.what + ": num_hidden_layers", layers, 1, kMostLayers);
   config.layers.assign(layers, layer);
   return config;
 }

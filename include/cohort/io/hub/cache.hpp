@@ -127,8 +127,7 @@ class HubCache {
 
  private:
   static bool is_file(const std::filesystem::path& path) {
-    std::error_code ignored;
-    return is_regular_file(path, ignored);
+    return is_regular_file(status_of(path));
   }
 
   std::filesystem::path folder_;

@@ -6,7 +6,6 @@
 #include <string_view>
 #include <thread>
 #include <utility>
-#include <vector>
 
 #include "cohort/core/error.hpp"
 #include "cohort/core/file.hpp"

@@ -8,7 +8,6 @@
 #include <filesystem>
 #include <string>
 #include <thread>
-#include <utility>
 #include <vector>
 
 #include "cohort/io/gguf.hpp"

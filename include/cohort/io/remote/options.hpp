@@ -1,7 +1,6 @@
 // Which server a RemoteSampler talks to, and how patiently.
 #pragma once
 
-#include <cmath>
 #include <filesystem>
 #include <functional>
 #include <string>
@@ -48,12 +47,11 @@ struct RemoteOptions {
         "engine: url has a password and there is an API key, but only one can be sent; remove one");
     require(api_key.find_first_of("\r\n") == std::string::npos,
             "engine: the API key must be one line");
-    require(connections >= 1, "engine: connections is ", connections, "; it must be at least 1");
-    require(retries >= 0, "engine: retries is ", retries, "; it must be at least 0");
+    detail::check_at_least("engine: connections", connections, 1);
+    detail::check_at_least("engine: retries", retries, 0);
     require(timeout_seconds > 0 && timeout_seconds <= 1e6, "engine: timeout_seconds is ",
             timeout_seconds, "; it must be above 0 and at most 1000000");
-    require(retry_seconds >= 0 && retry_seconds <= 3600, "engine: retry_seconds is ", retry_seconds,
-            "; it must be 0 to 3600");
+    detail::check_range("engine: retry_seconds", retry_seconds, 0, 3600);
     require(!processed_logprobs || kind == "vllm", "engine: processed_logprobs is only for vllm");
   }
 };

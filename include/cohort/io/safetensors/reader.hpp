@@ -6,8 +6,6 @@
 #include <filesystem>
 #include <map>
 #include <string>
-#include <system_error>
-#include <utility>
 #include <vector>
 
 #include "cohort/core/error.hpp"
@@ -26,14 +24,13 @@ class Safetensors {
 
   /// Opens model.safetensors, or else the shards that model.safetensors.index.json lists.
   static Safetensors open_folder(const std::filesystem::path& folder) {
-    std::error_code ignored;
-    require(is_directory(folder, ignored), "there is no folder ", folder.string());
-    if (exists(folder / detail::kWeightsFile, ignored)) {
+    require(is_directory(detail::status_of(folder)), "there is no folder ", folder.string());
+    if (detail::is_there(folder / detail::kWeightsFile)) {
       return Safetensors(folder / detail::kWeightsFile);
     }
     const auto index = folder / detail::kShardIndexFile;
-    require(exists(index, ignored), folder.string(), " has neither ", detail::kWeightsFile, " nor ",
-            detail::kShardIndexFile, "; weights must be in safetensors format");
+    require(detail::is_there(index), folder.string(), " has neither ", detail::kWeightsFile,
+            " nor ", detail::kShardIndexFile, "; weights must be in safetensors format");
     Safetensors all;
     all.source_ = folder.string();
     for (const auto& [shard, names] : detail::read_shard_index(index)) {
@@ -129,21 +126,18 @@ class Safetensors {
 
   template <class T, class Stored>
   std::vector<T> widen(const std::string& name) const {
-    const TensorInfo& tensor = info(name);
-    const File& file = files_.at(tensor.file);
-    const std::size_t count = static_cast<std::size_t>(tensor.bytes) / sizeof(Stored);
+    const Index count = info(name).bytes / Index{sizeof(Stored)};
     if constexpr (std::is_same_v<T, Stored>) {
       std::vector<T> values(count);
-      file.read_at(tensor.offset, values.data(), tensor.bytes);
+      read_part(name, 0, view(values));
       return values;
     } else if constexpr (sizeof(T) > sizeof(Stored)) {
       std::vector<T> values(count);
-      std::vector<Stored> block(std::min(count, std::size_t{1} << 16));
-      for (std::size_t first = 0; first < count; first += block.size()) {
-        const std::size_t size = std::min(block.size(), count - first);
-        file.read_at(tensor.offset + static_cast<Index>(first * sizeof(Stored)), block.data(),
-                     static_cast<Index>(size * sizeof(Stored)));
-        std::copy_n(block.data(), size, values.data() + first);
+      std::vector<Stored> block;
+      for (Index first = 0; first < count; first += std::ssize(block)) {
+        block.resize(std::min(Index{1} << 16, count - first));
+        read_part(name, first, view(block));
+        std::copy(block.begin(), block.end(), values.begin() + first);
       }
       return values;
     } else {

@@ -28,25 +28,24 @@ struct AttentionSpec {
 namespace detail {
 
 inline void check_part(const AttentionSpec& spec) {
-  check_extent("heads", spec.heads, 1 << 12);
-  check_extent("key_heads", spec.key_heads, 1 << 12);
-  check_extent("head_size", spec.head_size, 1 << 12);
+  check_range("model config: heads", spec.heads, 1, 1 << 12);
+  check_range("model config: key_heads", spec.key_heads, 1, 1 << 12);
+  check_range("model config: head_size", spec.head_size, 1, 1 << 12);
   require(spec.heads % spec.key_heads == 0, "model config: ", spec.heads,
           " attention heads are not a multiple of ", spec.key_heads, " key-value heads");
-  require(spec.rope_fraction >= 0 && spec.rope_fraction <= 1, "model config: rope_fraction is ",
-          spec.rope_fraction, "; it must be 0 to 1");
+  check_range("model config: rope_fraction", spec.rope_fraction, 0, 1);
   require(spec.rotated() % 2 == 0, "model config: RoPE would rotate ", spec.rotated(),
           " values of a head of size ", spec.head_size, "; that must be even");
-  check_not_negative("window", static_cast<double>(spec.window));
-  check_not_negative("scale", spec.scale);
-  check_not_negative("softcap", spec.softcap);
+  check_at_least("model config: window", spec.window, 0);
+  check_not_negative("model config: scale", spec.scale);
+  check_not_negative("model config: softcap", spec.softcap);
   const RopeConfig& rope = spec.rope;
-  check_positive("RoPE theta", rope.theta);
-  check_positive("RoPE factor", rope.factor);
-  check_positive("RoPE low frequency factor", rope.low_frequency_factor);
-  check_positive("RoPE high less low frequency factor",
+  check_positive("model config: RoPE theta", rope.theta);
+  check_positive("model config: RoPE factor", rope.factor);
+  check_positive("model config: RoPE low frequency factor", rope.low_frequency_factor);
+  check_positive("model config: RoPE high less low frequency factor",
                  rope.high_frequency_factor - rope.low_frequency_factor);
-  check_positive("RoPE original context", static_cast<double>(rope.original_context));
+  check_at_least("model config: RoPE original context", rope.original_context, 1);
 }
 
 /// A rank's query heads and key heads. With more ranks than key heads, several hold the same one,

@@ -15,7 +15,7 @@ struct GatedMlpSpec {
 namespace detail {
 
 inline void check_part(const GatedMlpSpec& spec) {
-  check_extent("intermediate", spec.intermediate, 1 << 20);
+  check_range("model config: intermediate", spec.intermediate, 1, 1 << 20);
 }
 
 inline Inventory inventory(const GatedMlpSpec& spec, Index hidden, Shard shard) {

@@ -5,7 +5,6 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "cohort/rollout/maths/expression.hpp"
 #include "cohort/rollout/maths/scan.hpp"

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <cmath>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -28,9 +27,7 @@ struct CountdownReward {
 
   void fields(auto& visit) { visit("partial", partial); }
 
-  void check() const {
-    require(std::isfinite(partial), "countdown: partial is ", partial, "; it must be finite");
-  }
+  void check() const { detail::check_finite("countdown: partial", partial); }
 
   RewardResult operator()(const Json& row, std::string_view response) const {
     const bool nested = !row.contains("target") && row.contains("answer");

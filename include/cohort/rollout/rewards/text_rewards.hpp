@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <cmath>
 #include <set>
 #include <string>
 #include <string_view>
@@ -59,8 +58,7 @@ struct ExactMatchReward {
     }
     std::vector<std::string> texts;
     for (const Json& choice : choices) {
-      const std::string text = choice.is_string() ? choice.get<std::string>() : choice.dump();
-      texts.emplace_back(detail::after_thinking(text).value_or(""));
+      texts.emplace_back(detail::after_thinking(detail::plain_text(choice)).value_or(""));
     }
     if (std::ranges::all_of(texts, detail::is_placeholder)) {
       return {.failure = concat("the row's '", field, "' is ", excerpt(answer),
@@ -148,7 +146,7 @@ struct LengthReward {
   void check() const {
     require(0 <= min && min <= max, "length: min is ", min, " and max is ", max,
             "; they must satisfy 0 <= min <= max");
-    require(fade >= 0, "length: fade is ", fade, "; it must be at least 0");
+    detail::check_at_least("length: fade", fade, 0);
   }
 
   RewardResult operator()(const Json& /*row*/, std::string_view response) const {
@@ -170,9 +168,7 @@ struct RepetitionReward {
 
   void fields(auto& visit) { visit("words", words); }
 
-  void check() const {
-    require(words >= 1, "repetition: words is ", words, "; it must be at least 1");
-  }
+  void check() const { detail::check_at_least("repetition: words", words, 1); }
 
   RewardResult operator()(const Json& /*row*/, std::string_view response) const {
     check();

@@ -28,8 +28,7 @@ class WeightedSum {
     require(!terms_.empty(), "a weighted sum needs at least one reward");
     std::set<std::string_view> names;
     for (const Term& term : terms_) {
-      require(std::isfinite(term.weight), "the weight of '", term.name, "' is ", term.weight,
-              "; it must be finite");
+      detail::check_finite(concat("the weight of '", term.name, "'"), term.weight);
       require(static_cast<bool>(term.reward), "the term '", term.name, "' has no reward");
       require(names.insert(term.name).second, "the reward '", term.name,
               "' is given twice; add its weights up");

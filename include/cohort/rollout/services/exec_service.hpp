@@ -47,7 +47,7 @@ inline Service exec_service(std::string_view role, const std::string& command,
   require(!trim(command, is_space).empty(), "the exec ", role,
           " needs a command, as in 'exec:python3 ", role, ".py'");
   check_timeout(options.timeout_seconds);
-  require(options.processes >= 1, "processes is ", options.processes, "; it must be at least 1");
+  check_at_least("processes", options.processes, 1);
   const std::string name = concat("the ", role, " command ", excerpt(command));
   const auto program = std::make_shared<ExecProgram>(name, command, options.timeout_seconds);
   if (options.watch) {

@@ -116,8 +116,7 @@ inline Service http_service(std::string_view role, const std::string& url,
   require(is_valid_url(address.with_secrets()),
           "an endpoint's address must have the form http://HOST[:PORT]/PATH, or https://");
   check_timeout(options.timeout_seconds);
-  require(options.connections >= 1, "connections is ", options.connections,
-          "; it must be at least 1");
+  check_at_least("connections", options.connections, 1);
   for (const std::string& header : options.headers) {
     require(header.find(':') != header.npos && header.find_first_of("\r\n") == header.npos,
             "each of headers must be one line of the form 'Name: value'");

@@ -50,7 +50,7 @@ inline std::string call_service_tool(const Service& service, const std::string& 
     const bool refused = answer.contains("error") && !answer.at("error").is_null();
     require(refused || answer.contains("result"), what, ": expected 'result' or 'error'");
     const OrderedJson& value = answer.at(refused ? "error" : "result");
-    return Reply{refused, value.is_string() ? value.get<std::string>() : value.dump()};
+    return Reply{refused, plain_text(value)};
   };
   Reply reply = service.ask({{"name", name}, {"arguments", arguments}}, read);
   if (reply.refused) {

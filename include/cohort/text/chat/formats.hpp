@@ -3,7 +3,6 @@
 
 #include <array>
 #include <cstdint>
-#include <string>
 #include <string_view>
 #include <vector>
 
@@ -11,10 +10,8 @@
 
 namespace cohort::detail {
 
-/// Which of the assistant's earlier thinking stays in the conversation.
-enum class ThinkingHistory : std::uint8_t { as_written, since_last_question };
-
-/// How the generation prompt deals with thinking.
+/// How the generation prompt deals with thinking. A format that has any shows the assistant's
+/// earlier thinking only since the last question.
 enum class ThinkingPrompt : std::uint8_t { none, optional, always };
 
 /// How tools are described. `kBrief` is ours, for the templates that know of no tools.
@@ -27,7 +24,6 @@ struct ChatFormat {
   bool llama = false;  ///< Llama 3's headers in the place of ChatML's.
   bool dated = false;  ///< There is always a system turn, which opens with dates.
   std::string_view default_system{};
-  ThinkingHistory history = ThinkingHistory::as_written;
   ThinkingPrompt prompt = ThinkingPrompt::none;
   ToolStyle tools = ToolStyle::brief;
 };
@@ -60,13 +56,11 @@ inline constexpr ChatFormat kChatFormats[] = {
      .tools = ToolStyle::qwen},
     {.name = "qwen3",
      .fingerprints = {0x959A4551391A6549, 0x2BFDB7AA9754484E},
-     .history = ThinkingHistory::since_last_question,
      .prompt = ThinkingPrompt::optional,
      .tools = ToolStyle::qwen},
     {.name = "qwen3-instruct", .fingerprints = {0x3751FE8EA48448AB}, .tools = ToolStyle::qwen},
     {.name = "qwen3-thinking",
      .fingerprints = {0xCD0D41A64DFCE181},
-     .history = ThinkingHistory::since_last_question,
      .prompt = ThinkingPrompt::always,
      .tools = ToolStyle::qwen},
     {.name = "llama3", .fingerprints = {0x0E60067A5537498E}, .llama = true},

@@ -193,8 +193,7 @@ class ChatLayout {
         if (last || messages[i + 1].role != "tool") {
           turn("user", std::exchange(outputs, ""));
         }
-      } else if (message.role == "assistant" &&
-                 format_.history == ThinkingHistory::since_last_question) {
+      } else if (message.role == "assistant" && format_.prompt != ThinkingPrompt::none) {
         turn(message.role, with_thinking(message, i > question, last));
       } else {
         turn(message.role, body(message));

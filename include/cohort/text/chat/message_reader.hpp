@@ -3,7 +3,6 @@
 #pragma once
 
 #include <algorithm>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -173,7 +172,7 @@ class MessageReader {
     } else if (content.contains("type")) {
       read_part(message, content, what);
     } else {
-      message.content = content.is_string() ? content.get<std::string>() : content.dump();
+      message.content = plain_text(content);
     }
   }
 

@@ -1,13 +1,10 @@
 // Adds to a tokenizer.json the tokens that a model folder's other files name.
 #pragma once
 
-#include <algorithm>
 #include <charconv>
-#include <cstdint>
 #include <filesystem>
 #include <map>
 #include <string>
-#include <string_view>
 
 #include "cohort/core/error.hpp"
 #include "cohort/core/file.hpp"

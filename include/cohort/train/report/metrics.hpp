@@ -3,7 +3,6 @@
 #pragma once
 
 #include <cmath>
-#include <string>
 
 #include "cohort/core/config.hpp"
 #include "cohort/core/error.hpp"
@@ -14,8 +13,7 @@ namespace cohort::detail {
 inline Index step_of(const Json& record) {
   constexpr Index kLast = 1'000'000'000'000'000;  // a double holds it exactly
   const auto step = field<Index>(record, "step", "a record of metrics");
-  require(step >= 0 && step <= kLast, "a record of metrics: 'step' is ", step,
-          "; it must be from 0 to ", kLast);
+  check_range("a record of metrics: 'step'", step, 0, kLast);
   return step;
 }
 
