@@ -23,7 +23,7 @@ ROOT = Path(__file__).resolve().parents[1]
 INCLUDE_FOLDERS = [
     ROOT / name for name in ("include", "tests", "bench", "examples", "examples/server")
 ]
-NOT_FOR_PARSERS = re.compile(r"^(-Werror|-Wno-maybe-uninitialized|-O.)$")
+NOT_FOR_PARSERS = re.compile(r"^(-Werror|-Wno-maybe-uninitialized|-O.|-fno-(inline|tree)-.*)$")
 
 
 def build_flags(build: Path) -> dict[Path, list[str]]:

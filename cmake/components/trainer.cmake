@@ -6,6 +6,12 @@ if(TARGET yaml-cpp)  # its name before version 0.8
 endif()
 cohort_component(trainer LINK cohort::io ${cohort_yaml} NEEDS "yaml-cpp, and ${cohort_io_NEEDS}")
 
+# For code that takes little of the run time. The passes that are left out are a quarter of g++'s work.
+set(cohort_LIGHT -O1)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  list(APPEND cohort_LIGHT -fno-inline-functions-called-once -fno-tree-pta -fno-tree-dominator-opts)
+endif()
+
 set(cohort_compiled_NEEDS "${cohort_trainer_NEEDS}")
 if(TARGET cohort::trainer AND NOT TARGET cohort::compiled)
   # The project that links it builds it, with its own compiler. Only then is anything compiled.
@@ -15,10 +21,10 @@ if(TARGET cohort::trainer AND NOT TARGET cohort::compiled)
   target_link_libraries(cohort_compiled PUBLIC cohort::trainer)
   target_compile_definitions(cohort_compiled PUBLIC COHORT_COMPILED)
   # It is optimised whatever the build type. Nearly all the run time is in the kernels and the
-  # engine, so the rest takes the level that compiles quickest.
+  # engine.
   if(NOT COHORT_SANITIZE)
     target_compile_options(cohort_compiled PRIVATE -O3)
     list(FILTER cohort_sources INCLUDE REGEX "/trainer[^/]*$")
-    set_source_files_properties(${cohort_sources} PROPERTIES COMPILE_OPTIONS -O1)
+    set_source_files_properties(${cohort_sources} PROPERTIES COMPILE_OPTIONS "${cohort_LIGHT}")
   endif()
 endif()

@@ -4,7 +4,8 @@ option(COHORT_REFERENCE_ENGINES "Give the programs the slow backends serial and 
 add_library(example-backends STATIC backends.cpp)
 target_include_directories(example-backends PUBLIC ..)
 target_link_libraries(example-backends PUBLIC cohort::io cohort::compiled)
-target_compile_options(example-backends PRIVATE $<$<AND:$<CONFIG:Release>,$<COMPILE_LANGUAGE:CXX>>:-O1>)
+target_compile_options(example-backends PRIVATE
+                       "$<$<AND:$<CONFIG:Release>,$<COMPILE_LANGUAGE:CXX>>:${cohort_LIGHT}>")
 if(TARGET cohort::mpi)
   target_link_libraries(example-backends PRIVATE cohort::mpi)
   target_compile_definitions(example-backends PRIVATE COHORT_WITH_MPI)

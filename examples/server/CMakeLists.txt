@@ -32,6 +32,6 @@ target_link_libraries(server-generated PUBLIC cohort::io fmt::fmt ${yaml} ${libr
 file(GLOB sources CONFIGURE_DEPENDS *.cpp */*.cpp)
 add_executable(cohort-server ${sources})
 set_target_properties(cohort-server PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-target_compile_options(cohort-server PRIVATE $<$<CONFIG:Release>:-O1>)
+target_compile_options(cohort-server PRIVATE "$<$<CONFIG:Release>:${cohort_LIGHT}>")
 target_include_directories(cohort-server PRIVATE .)
 target_link_libraries(cohort-server PRIVATE server-generated example-backends CLI11::CLI11)
