@@ -1,8 +1,10 @@
 """Times builds from a fresh clone. Run it with nothing else running.
 
-python3 bench/build_time.py rebuild           the README's program with cohort::compiled, after an edit
-python3 bench/build_time.py whole [COMMIT]    everything that ./tests/run compiles
-python3 bench/build_time.py quickstart [COMMIT]    from the command to the start of training
+python3 bench/build_time.py rebuild|whole|quickstart [COMMIT]
+
+rebuild     the README's program with cohort::compiled, after an edit
+whole       everything that ./tests/run compiles
+quickstart  from the command to the start of training
 """
 
 import os

@@ -25,7 +25,9 @@ def measure(command: list[str | Path]) -> tuple[float, str]:
         subprocess.run([*command, out], check=True, capture_output=True)
         lines = (out / "metrics.jsonl").read_text().splitlines()
         weights = (out / "adapter/adapter_model.safetensors").read_bytes()
-    return sum(json.loads(line)["step_seconds"] for line in lines), hashlib.sha256(weights).hexdigest()
+    return sum(json.loads(line)["step_seconds"] for line in lines), hashlib.sha256(
+        weights
+    ).hexdigest()
 
 
 def main() -> None:
@@ -34,7 +36,8 @@ def main() -> None:
     flags: list[str | Path] = ["train", ROOT / "examples/recipes/arithmetic.yaml", "--data", data]
     flags += ["--set", "test_data=", "--steps", STEPS, "--out"]
     commands: dict[str, list[str | Path]] = {"Trainer": [BIN / "bench-trainer", data, STEPS]}
-    commands |= {str(program): [program, *flags] for program in [BIN / "cohort", *sys.argv[1:]]}
+    programs = [BIN / "cohort", *map(Path, sys.argv[1:])]
+    commands |= {str(program): [program, *flags] for program in programs}
     rounds = [{name: measure(command) for name, command in commands.items()} for _ in range(3)]
     for name in commands:
         seconds = statistics.median(results[name][0] for results in rounds)

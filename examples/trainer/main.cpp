@@ -252,6 +252,9 @@ int run_program(int argc, char** argv) {
     return app.exit(error);
   } catch (const OtherBaseError& error) {
     fail(error.what(), ", or pass --allow-other-base");
+  } catch (...) {
+    write_progress("");  // so that the error does not follow a bar
+    throw;
   }
   if (app.get_subcommands().empty()) {
     std::fputs(app.help().c_str(), stderr);

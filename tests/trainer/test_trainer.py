@@ -69,7 +69,9 @@ def test_the_readmes_program_is_short_and_trains_the_real_model(tmp_path):
     assert len(source.splitlines()) <= 15 and source.count("#include") == 1
     if os.environ.get("COHORT_SANITIZED"):
         pytest.skip("the real model is too slow under a sanitizer")
-    program.write_rows(tmp_path / "rows.jsonl", [{"prompt": "Say hello."}, {"prompt": "Name a dog."}])
+    program.write_rows(
+        tmp_path / "rows.jsonl", [{"prompt": "Say hello."}, {"prompt": "Name a dog."}]
+    )
     rewards = [float(line) for line in run("readme-program", tmp_path).splitlines()]
     assert len(rewards) == 5 and rewards[-1] > rewards[0]
     assert (tmp_path / "adapter/adapter_model.safetensors").exists()

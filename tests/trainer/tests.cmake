@@ -5,7 +5,6 @@ endif()
 add_executable(trainer-cases trainer/cases.cpp)
 target_link_libraries(trainer-cases PRIVATE test-support cohort::compiled)
 target_compile_options(trainer-cases PRIVATE -O0)
-target_compile_options(trainer-cases PRIVATE -O0)
 
 file(READ ${PROJECT_SOURCE_DIR}/README.md readme)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md)

@@ -34,7 +34,6 @@ class Run {
         folder_(pin_settings()),
         records_(open_records()) {
     note_state();
-    introduce();
   }
 
   bool begun() const { return stage_ != Stage::ready; }
@@ -43,6 +42,9 @@ class Run {
   const Step* next() {
     if (stage_ == Stage::ended) {
       return nullptr;
+    }
+    if (stage_ == Stage::ready) {
+      introduce();
     }
     stage_ = Stage::ended;  // unless a step comes of it
     try {

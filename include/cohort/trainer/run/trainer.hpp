@@ -1,11 +1,11 @@
 // The definitions of trainer/trainer.hpp.
 #pragma once
 
-#include <algorithm>
+#include <condition_variable>
 #include <cstdlib>
 #include <filesystem>
 #include <memory>
-#include <semaphore>
+#include <mutex>
 #include <string>
 #include <utility>
 
@@ -29,11 +29,24 @@ inline std::shared_ptr<const std::filesystem::path> temporary_folder() {
 
 /// Lets at most `calls` calls of the reward run at once.
 inline AnyReward limited(AnyReward reward, Index calls) {
-  using Places = std::counting_semaphore<>;
-  const auto places = std::make_shared<Places>(std::clamp<Index>(calls, 1, Places::max()));
+  struct Places {
+    Index free = 0;
+    std::mutex mutex;
+    std::condition_variable freed;
+  };
+  const auto places = std::make_shared<Places>();
+  places->free = calls;
   return [reward = std::move(reward), places](const Json& row, std::string_view response) {
-    places->acquire();
-    const std::shared_ptr<Places> held(places.get(), [](Places* taken) { taken->release(); });
+    std::unique_lock lock(places->mutex);
+    places->freed.wait(lock, [&] { return places->free > 0; });
+    --places->free;
+    lock.unlock();
+    const auto give_back = [](Places* own) {
+      const std::lock_guard again(own->mutex);
+      ++own->free;
+      own->freed.notify_one();
+    };
+    const std::unique_ptr<Places, decltype(give_back)> held(places.get(), give_back);
     return reward(row, response);
   };
 }
