@@ -20,6 +20,14 @@ if(COHORT_SANITIZE)
   add_link_options(-fsanitize=${COHORT_SANITIZE})
 endif()
 
+# A recipe starts sooner by turning off such options as COHORT_CUDA, with -DCOHORT_WITHOUT="CUDA;MPI".
+# That holds for one run of cmake, so the next plain one builds everything again.
+foreach(part IN LISTS COHORT_WITHOUT)
+  set(COHORT_${part} OFF)
+endforeach()
+set(cohort_LEFT_OUT "${COHORT_WITHOUT}" CACHE INTERNAL "")
+unset(COHORT_WITHOUT CACHE)
+
 include(${CMAKE_CURRENT_LIST_DIR}/Nvcc.cmake)
 
 # Ends the calling CMakeLists.txt unless each of the targets exists.

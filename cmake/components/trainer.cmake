@@ -6,7 +6,7 @@ if(TARGET yaml-cpp)  # its name before version 0.8
 endif()
 cohort_component(trainer LINK cohort::io ${cohort_yaml} NEEDS "yaml-cpp, and ${cohort_io_NEEDS}")
 
-# For code that takes little of the run time. The passes that are left out are a quarter of g++'s work.
+# For code that takes little of the run time. The passes that are left out are a tenth of g++'s work.
 set(cohort_LIGHT -O1)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   list(APPEND cohort_LIGHT -fno-inline-functions-called-once -fno-tree-pta -fno-tree-dominator-opts)

@@ -1,12 +1,13 @@
 # The engines that the trainer and the server share. Without MPI they run on one rank.
 option(COHORT_REFERENCE_ENGINES "Give the programs the slow backends serial and eigen" ON)
+option(COHORT_MPI "Let the programs run on many ranks, where MPI is installed" ON)
 
 add_library(example-backends STATIC backends.cpp)
 target_include_directories(example-backends PUBLIC ..)
 target_link_libraries(example-backends PUBLIC cohort::io cohort::compiled)
 target_compile_options(example-backends PRIVATE
                        "$<$<AND:$<CONFIG:Release>,$<COMPILE_LANGUAGE:CXX>>:${cohort_LIGHT}>")
-if(TARGET cohort::mpi)
+if(COHORT_MPI AND TARGET cohort::mpi)
   target_link_libraries(example-backends PRIVATE cohort::mpi)
   target_compile_definitions(example-backends PRIVATE COHORT_WITH_MPI)
 endif()

@@ -43,8 +43,8 @@ EngineMaker on_this_rank(const std::string& backend) {
     gpu_bytes();  // which says what is missing
     return [](const EngineOptions& options) { return make_cuda_engine(job.local_rank, options); };
 #else
-    fail("this program was built without CUDA; install the CUDA toolkit and build again with "
-"-DCOHORT_CUDA=ON");
+    fail(
+        "this program was built without CUDA; install the CUDA toolkit, run cmake and build again");
 #endif
   }
   require(backend == "serial" || backend == "eigen", "unknown backend '", backend,
@@ -53,7 +53,7 @@ EngineMaker on_this_rank(const std::string& backend) {
   return backend == "serial" ? make_serial_engine : make_eigen_engine;
 #else
   fail("this program was built without the slow reference backend ", backend,
-       "; build again with -DCOHORT_REFERENCE_ENGINES=ON");
+       "; run cmake with -DCOHORT_REFERENCE_ENGINES=ON and build again");
 #endif
 }
 
@@ -111,8 +111,8 @@ int run_on_ranks(int processes, [[maybe_unused]] const std::function<int()>& wor
   job.on_all_ranks = nullptr;
   return status;
 #else
-  fail(processes, " processes were started, but this program was built without MPI; install it ",
-       "and build again, or set ", kAlone, "=1 to run each alone");
+  fail(processes, " processes were started, but this program was built without MPI; install it, ",
+       "run cmake and build again, or set ", kAlone, "=1 to run each alone");
 #endif
 }
 

@@ -132,9 +132,10 @@ class RowEncoder {
     if (value.is_null()) {
       return {};
     }
-    return value.is_array() ? detail::at_row(row, [&] { return messages_from_json(value); })
-                            : std::vector<Message>{
-                                  {"assistant", field<std::string>(row.fields, key, row.where())}};
+    if (value.is_array()) {
+      return detail::at_row(row, [&] { return messages_from_json(value); });
+    }
+    return {{"assistant", field<std::string>(row.fields, key, row.where())}};
   }
 
  private:

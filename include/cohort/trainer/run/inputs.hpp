@@ -69,7 +69,7 @@ inline std::string rows_checksum(const Settings& settings, const Files& files,
   }
   std::string checksum;
   for (const std::string& name : files.names) {
-    if (std::error_code ignored; std::filesystem::is_regular_file(name, ignored)) {  // not a pipe
+    if (is_regular_file(status_of(name))) {  // not a pipe
       checksum += file_checksum(name);
     }
   }

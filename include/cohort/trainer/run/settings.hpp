@@ -88,10 +88,7 @@ struct Settings : RunConfig {
 
  private:
   static std::filesystem::path resolved(const std::filesystem::path& path) {
-    std::error_code ignored;
-    return std::filesystem::exists(path, ignored)
-               ? std::filesystem::absolute(path).lexically_normal()
-               : path;
+    return is_there(path) ? std::filesystem::absolute(path).lexically_normal() : path;
   }
 
   static void require_one_of(const char* key, const std::string& value,
@@ -113,15 +110,11 @@ struct Settings : RunConfig {
     require(!reference.empty(), "reference is empty; choose start, base or an adapter's folder");
     require(engine_max_gap >= 0, "engine.max_gap is ", engine_max_gap,
             "; it must be above 0, or 0 for no limit");
-    constexpr Index kMostMegabytes = 1'000'000'000;
-    require(memory_mb <= kMostMegabytes, "memory_mb is ", memory_mb, "; it must be at most ",
-            kMostMegabytes);
+    check_range("memory_mb", memory_mb, 0, 1'000'000'000);
     require(eval_temperature > 0 || (eval_temperature == 0 && eval_samples == 1),
             "eval_temperature is ", eval_temperature,
             "; it must be above 0, or 0 with one eval_samples");
-    constexpr Index kFurthestAhead = 64;
-    require(run_ahead <= kFurthestAhead, "run_ahead is ", run_ahead, "; it must be at most ",
-            kFurthestAhead);
+    check_range("run_ahead", run_ahead, 0, 64);
     require(lora.seed == 0 && sampling.seed == 0,
             "lora and sampling take the run's seed; set seed, and not theirs");
   }

@@ -137,7 +137,7 @@ class Workspace {
  private:
   // An adapter that was trained on this hub id knows which commit it was.
   std::string revision_to_fetch() const {
-    if (std::error_code ignored; std::filesystem::is_directory(settings_.model, ignored)) {
+    if (is_directory(status_of(settings_.model))) {
       require(settings_.revision.empty(), "the model ", settings_.model,
               " is a folder, which has no revisions; unset revision, or give a hub id");
     } else if (settings_.revision.empty() && !settings_.adapter.empty()) {
