@@ -16,6 +16,7 @@ set(cohort_compiled_NEEDS "${cohort_trainer_NEEDS}")
 if(TARGET cohort::trainer AND NOT TARGET cohort::compiled)
   # The project that links it builds it, with its own compiler. Only then is anything compiled.
   file(GLOB cohort_sources CONFIGURE_DEPENDS "${CMAKE_CURRENT_LIST_DIR}/../compiled/*.cpp")
+  list(REVERSE cohort_sources)  # trainer.cpp takes longest, so it starts first
   add_library(cohort_compiled STATIC EXCLUDE_FROM_ALL ${cohort_sources})
   add_library(cohort::compiled ALIAS cohort_compiled)
   target_link_libraries(cohort_compiled PUBLIC cohort::trainer)
