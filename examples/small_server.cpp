@@ -67,7 +67,8 @@ class Service {
     const auto is_plain = [](unsigned char c) { return std::isalnum(c) != 0 || c == '-'; };
     require(!name.empty() && name.size() <= 64 && std::ranges::all_of(name, is_plain),
             "an adapter's name becomes a folder's, so it must be 1 to 64 letters, digits or '-'");
-    require(!ids_.contains(name), "the adapter '", name, "' exists already");
+    require(!ids_.contains(name) && !exists(output_ / name), "the adapter '", name,
+            "' exists already, here or in the output folder");
     const AdapterId id = std::ssize(ids_) + 1;
     engine_->make_adapter(id, {.rank = given.get<Index>("rank", 16)});
     ids_[name] = id;

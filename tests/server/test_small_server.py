@@ -15,7 +15,9 @@ ROW = {"prompt_tokens": [5, 6], "tokens": [7], "logprobs": [-1.0], "advantage": 
 
 @pytest.fixture(scope="module")
 def url(tiny, tmp_path_factory):
-    command = [PROGRAM, tiny, tmp_path_factory.mktemp("adapters"), "0"]
+    output = tmp_path_factory.mktemp("adapters")
+    (output / "saved-earlier").mkdir()
+    command = [PROGRAM, tiny, output, "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             address = server.stdout.readline().strip()
@@ -71,6 +73,7 @@ def test_an_adapter_learns_alone_and_is_saved(url):
         ("/adapters", b"{", "the request"),
         ("/adapters", [], "must be a JSON object"),
         ("/adapters", {"adapter": "idle"}, "exists already"),
+        ("/adapters", {"adapter": "saved-earlier"}, "exists already"),
         ("/adapters", {"adapter": "a/b"}, "letters, digits"),
         ("/adapters", {"adapter": "a", "rank": 0}, "rank is 0"),
         ("/adapters", {"adapter": "a", "rnak": 2}, "unknown field 'rnak'"),
