@@ -64,16 +64,24 @@ def errors_of(sources, compiler, check_syntax):
         return "".join(pool.map(check_group, sorted(groups.values(), key=len, reverse=True)))
 
 
-def test_each_header_compiles_alone(compiler, check_syntax):
+@pytest.fixture(scope="module")
+def headers():
     headers = {str(path.relative_to(LIBRARY)) for path in LIBRARY.rglob("*.hpp")}
     headers.remove("cohort/data/parquet.hpp")  # peers/test_parquet.py has Arrow for it
     for name in ("mpi", "nccl"):  # dist/ compiles these, where their libraries are installed
         headers.remove(f"cohort/dist/{name}.hpp")
     for name in ("cuda", "cuda/cublas", "cuda/runtime", "cuda/status", "thrust"):  # as does gpu/
         headers.remove(f"cohort/backend/{name}.hpp")
-    sources = {
-        f'#include "{name}"\n': reached_by((LIBRARY / name).read_text()) for name in sorted(headers)
-    }
+    return sorted(headers)
+
+
+def test_no_two_headers_define_the_same_name(headers, check_syntax):
+    errors = check_syntax("".join(f'#include "{name}"\n' for name in headers))
+    assert not errors, errors
+
+
+def test_each_header_compiles_alone(headers, compiler, check_syntax):
+    sources = {f'#include "{name}"\n': reached_by((LIBRARY / name).read_text()) for name in headers}
     errors = errors_of(sources, compiler, check_syntax)
     assert not errors, errors
 

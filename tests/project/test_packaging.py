@@ -105,7 +105,8 @@ def test_add_subdirectory_leaves_the_project_alone(checkout, output, run, tmp_pa
     lines += "target_link_libraries(main PRIVATE cohort::eigen cohort::io)\n"
     assert output(lines, "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON") == ADVANTAGES
     commands = (tmp_path / "build/compile_commands.json").read_text()
-    assert commands.count('"file"') == 1 and "-Wall" not in commands and "NDEBUG" not in commands
+    assert "-Wall" not in commands and "NDEBUG" not in commands
+    assert [path.name for path in tmp_path.glob("build/**/*.cpp.o")] == ["grpo.cpp.o"]
     run("cmake", "--install", tmp_path / "build", "--prefix", tmp_path / "prefix")
     assert not (tmp_path / "prefix").exists()
 

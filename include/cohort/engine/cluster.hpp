@@ -34,7 +34,7 @@ class Cluster {
     const auto make_grid = [world](int width) {
       return Grid<>{world.split(world.rank() / width), world.split(world.rank() % width)};
     };
-    members_ = std::make_shared<detail::Members>(
+    members_ = std::make_shared<detail::AllMembers>(
         world, detail::Member(make_grid, std::move(options.maker), std::move(options.losses)),
         std::move(options.end_job));
   }
@@ -80,7 +80,7 @@ class Cluster {
  private:
   int rank_;
   int size_;
-  std::shared_ptr<detail::Members> members_;
+  std::shared_ptr<detail::AllMembers> members_;
   std::atomic<Index> engines_made_ = 0;
 };
 

@@ -174,11 +174,12 @@ class Member {
   bool has_pass_ = false;
 };
 
-using Members = Everywhere<Member, &Member::prepare, &Member::load, &Member::step,
-                           &Member::logprobs, &Member::find_loss, &Member::update, &Member::forward,
-                           &Member::backward, &Member::settle, &Engine::make_adapter,
-                           &Engine::copy_adapter, &Engine::drop_adapter, &Engine::restore,
-                           &Engine::begin_gradient, &Engine::end_gradient, &Engine::gradient_norm,
-                           &Engine::scale_gradient, &Engine::clear_gradient, &Engine::optimize>;
+using AllMembers =
+    Everywhere<Member, &Member::prepare, &Member::load, &Member::step, &Member::logprobs,
+               &Member::find_loss, &Member::update, &Member::forward, &Member::backward,
+               &Member::settle, &Engine::make_adapter, &Engine::copy_adapter, &Engine::drop_adapter,
+               &Engine::restore, &Engine::begin_gradient, &Engine::end_gradient,
+               &Engine::gradient_norm, &Engine::scale_gradient, &Engine::clear_gradient,
+               &Engine::optimize>;
 
 }  // namespace cohort::detail

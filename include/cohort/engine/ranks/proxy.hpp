@@ -17,7 +17,8 @@ namespace cohort::detail {
 class EngineProxy final : public Engine {
  public:
   /// The ranks have loaded their `object`.
-  EngineProxy(std::shared_ptr<Members> members, Index object, int replicas, Index tensor_parallel)
+  EngineProxy(std::shared_ptr<AllMembers> members, Index object, int replicas,
+              Index tensor_parallel)
       : members_(std::move(members)),
         object_(object),
         own_(members_->own(object)),
@@ -205,7 +206,7 @@ class EngineProxy final : public Engine {
     return dealt;
   }
 
-  std::shared_ptr<Members> members_;
+  std::shared_ptr<AllMembers> members_;
   Index object_;
   Engine& own_;
   int replicas_;
