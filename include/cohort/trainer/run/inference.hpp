@@ -61,6 +61,7 @@ inline Workspace workspace_with_adapter(const Settings& settings) {
 
 }  // namespace detail
 
+// NOLINTBEGIN(misc-definitions-in-headers): see COHORT_DEFINITION
 COHORT_DEFINITION void score_rows(const RunConfig& config, const ResultSink& sink) {
   const detail::Settings settings(config);
   constexpr std::size_t kRowsAtOnce = 32;
@@ -245,5 +246,6 @@ COHORT_DEFINITION void export_gguf(const RunConfig& config, const std::filesyste
   save_gguf_adapter(workspace.model(), workspace.load_engine()->snapshot(detail::kPolicy), file);
   settings.say("wrote ", file.string());
 }
+// NOLINTEND(misc-definitions-in-headers)
 
 }  // namespace cohort

@@ -53,6 +53,7 @@ inline AnyReward limited(AnyReward reward, Index calls) {
 
 }  // namespace detail
 
+// NOLINTBEGIN(misc-definitions-in-headers): see COHORT_DEFINITION
 COHORT_DEFINITION Steps::~Steps() noexcept(false) {
   try {
     run_->leave();
@@ -126,5 +127,6 @@ COHORT_DEFINITION void Trainer::keep_trained() {
     trained_ = std::filesystem::absolute(run_->files().adapter);
   }
 }
+// NOLINTEND(misc-definitions-in-headers)
 
 }  // namespace cohort

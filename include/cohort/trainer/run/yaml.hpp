@@ -142,6 +142,7 @@ inline std::string to_yaml(const RunConfig& config) {
 
 }  // namespace detail
 
+// NOLINTBEGIN(misc-definitions-in-headers): see COHORT_DEFINITION
 COHORT_DEFINITION void set_key(RunConfig& config, const std::string& key,
                                const std::string& value) {
   const detail::ConfigKey found = detail::find_key(config, key, "");
@@ -174,5 +175,6 @@ COHORT_DEFINITION void read_yaml(RunConfig& config, const std::filesystem::path&
          "; write one 'key: value' a line, indented by spaces and not tabs");
   }
 }
+// NOLINTEND(misc-definitions-in-headers)
 
 }  // namespace cohort
