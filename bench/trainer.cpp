@@ -11,6 +11,7 @@ int main(int count, char** arguments) try {
                                      .adamw = {.learning_rate = 4e-4},
                                      .schedule = "linear:steps=64,floor=0.1"};
   trainer.train(arguments[1], options).run();
+  return 0;
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;

@@ -46,6 +46,7 @@ int main(int argc, char** argv) try {
   } else {
     widen(words.at(1), words.at(2));
   }
+  return 0;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;

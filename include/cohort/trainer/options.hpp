@@ -75,7 +75,7 @@ struct TrainOptions {
   Index max_prompt_tokens = 0;
   std::string system{};
   bool shuffle = true;
-  DatasetOptions dataset{};
+  DatasetOptions dataset = DatasetOptions();  // with {}, g++ 12 warns falsely in the caller
 
   std::string reward = "math";
   std::vector<std::string> rewards{};
