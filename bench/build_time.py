@@ -39,9 +39,10 @@ def rebuild(clone: Path) -> None:
     project = clone.parent
     (project / "CMakeLists.txt").write_text(PROJECT)
     source = (clone / "README.md").read_text().split("```cpp\n")[1].split("```")[0]
+    (project / "main.cpp").write_text(source)
     core_seconds(project, "cmake", "-S", ".", "-B", "build", "-DCMAKE_BUILD_TYPE=Release")
     for label in ("first build", "after an edit", "after an edit"):
-        (project / "main.cpp").write_text(source)
+        (project / "main.cpp").touch()
         seconds = core_seconds(project, "cmake", "--build", "build", "-j", str(os.cpu_count()))
         print(f"{label}: {seconds:.1f} core-seconds", flush=True)
 
