@@ -20,6 +20,13 @@ if(COHORT_SANITIZE)
   add_link_options(-fsanitize=${COHORT_SANITIZE})
 endif()
 
+# cohort::compiled was defined before these settings, and here it must have them too.
+if(TARGET cohort_compiled)
+  get_directory_property(options COMPILE_OPTIONS)
+  target_compile_options(cohort_compiled PRIVATE ${options})
+  set_target_properties(cohort_compiled PROPERTIES CXX_EXTENSIONS OFF)
+endif()
+
 # A recipe starts sooner by turning off such options as COHORT_CUDA, with -DCOHORT_WITHOUT="CUDA;MPI".
 # That holds for one run of cmake, so the next plain one builds everything again.
 foreach(part IN LISTS COHORT_WITHOUT)

@@ -9,7 +9,8 @@ inline ModelConfig read_llama(const ConfigFile& file) {
   file.allow("sliding_window");
   const bool bias = file.get<bool>("attention_bias", false);
   return read_dense(file, {.architecture = "LlamaForCausalLM",
-                           .gguf = {.architecture = "llama", .interleaved = true},
+                           .gguf_architecture = "llama",
+                           .gguf_interleaved = true,
                            .context = 2048,
                            .qkv_bias = bias,
                            .output_bias = bias,

@@ -7,7 +7,7 @@ namespace cohort::detail {
 
 inline ModelConfig read_qwen2(const ConfigFile& file) {
   return read_dense(file, {.architecture = "Qwen2ForCausalLM",
-                           .gguf = {.architecture = "qwen2"},
+                           .gguf_architecture = "qwen2",
                            .context = 32768,
                            .key_heads = 32,
                            .qkv_bias = true});

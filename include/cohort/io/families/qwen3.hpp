@@ -8,7 +8,7 @@ namespace cohort::detail {
 inline ModelConfig read_qwen3(const ConfigFile& file) {
   const bool bias = file.get<bool>("attention_bias", false);
   return read_dense(file, {.architecture = "Qwen3ForCausalLM",
-                           .gguf = {.architecture = "qwen3"},
+                           .gguf_architecture = "qwen3",
                            .context = 32768,
                            .key_heads = 32,
                            .head_size = 128,

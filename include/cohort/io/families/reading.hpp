@@ -85,9 +85,10 @@ struct ConfigFile {
 
 /// What differs between the families whose layers are all full attention and a SiLU MLP.
 struct DenseFamily {
-  std::string architecture;  // the class in transformers
-  GgufSpec gguf;
-  Index context;  // this and the next two are defaults; at 0 those follow from the heads
+  const char* architecture;  // the class in transformers
+  const char* gguf_architecture;
+  bool gguf_interleaved = false;
+  Index context = 0;  // this and the next two are defaults; at 0 those follow from the heads
   Index key_heads = 0;
   Index head_size = 0;
   bool qkv_bias = false;
@@ -111,8 +112,8 @@ inline ModelConfig read_dense(const ConfigFile& file, const DenseFamily& family)
                      .hidden = file.get<Index>("hidden_size"),
                      .context = file.get<Index>("max_position_embeddings", family.context),
                      .norm_epsilon = file.get<double>("rms_norm_eps", 1e-6),
-                     .tied_head = file.get<bool>("tie_word_embeddings", false),
-                     .gguf = family.gguf};
+                     .tied_head = file.get<bool>("tie_word_embeddings", false)};
+  config.gguf = {family.gguf_architecture, family.gguf_interleaved};
   const auto heads = file.get<Index>("num_attention_heads");
   const bool own_key_heads = family.key_heads > 0 && !file.json.contains("num_key_value_heads");
   const Index head_size =
