@@ -13,12 +13,7 @@ target_compile_options(example-recipe_data PRIVATE -O0)  # it runs for less long
 
 find_package(CLI11 QUIET)
 find_package(fmt QUIET)
-find_package(yaml-cpp QUIET)
-set(yaml yaml-cpp::yaml-cpp)
-if(TARGET yaml-cpp)  # its name before version 0.8
-  set(yaml yaml-cpp)
-endif()
-cohort_return_without("the trainer and the server" CLI11::CLI11 fmt::fmt ${yaml})
+cohort_return_without("the trainer and the server" CLI11::CLI11 fmt::fmt ${cohort_yaml})
 
 add_subdirectory(backends)
 add_subdirectory(trainer)

@@ -25,7 +25,7 @@ add_library(server-generated STATIC ${generated}/wire.pb.cc ${generated}/api_yam
 target_compile_options(server-generated PRIVATE -w $<$<CONFIG:Release>:-O1>)
 target_include_directories(server-generated SYSTEM PUBLIC ${generated})
 target_compile_definitions(server-generated INTERFACE COHORT_VERSION="${PROJECT_VERSION}")
-target_link_libraries(server-generated PUBLIC cohort::io fmt::fmt ${yaml} ${libraries})
+target_link_libraries(server-generated PUBLIC cohort::io fmt::fmt ${cohort_yaml} ${libraries})
 
 # Nearly all the run time is in the engines. The rest is lightly optimised, and compiled as one file,
 # since its parts instantiate the same templates.

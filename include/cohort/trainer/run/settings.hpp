@@ -99,7 +99,7 @@ struct Settings : RunConfig {
 
   void check_ranges() {
     const auto check_least = [](const char* key, const auto& value, auto... least) {
-      (require(value >= least, key, " is ", value, "; it must be at least ", least), ...);
+      (check_at_least(key, value, least), ...);
       static_cast<void>(key);
     };
     fields(check_least);
