@@ -58,6 +58,7 @@ struct Inventory {
   std::vector<Site> sites;
   std::vector<Values> norms{};    // weights
   std::vector<Values> state{};    // of each token, for later tokens; the sampler caches it
+  Index window = 0;               // a token reads the state of so many, with its own; 0 for all
   std::vector<Values> saved{};    // of each token, for backward
   std::vector<Values> derived{};  // the same, but cheap to make again from the saved ones
   Index scratch = 0;              // further values of a token, while the part works

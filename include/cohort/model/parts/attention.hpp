@@ -86,6 +86,7 @@ inline Inventory inventory(const AttentionSpec& spec, Index hidden, Shard shard)
                 {"o_proj", hidden, all_queries, spec.output_bias, Split::inputs, queries,
                  "attn_output"}},
       .state = {{"keys", keys.count}, {"values", keys.count}},
+      .window = spec.window,
       .saved = {{"attended", queries.count}, {"log_sums", heads.count}},
       .scratch = 2 * size,
       .rope = spec.rope,
