@@ -24,11 +24,18 @@ struct EncodeOptions {
   bool special_as_text = false;
   /// Opens with the beginning token that the post-processor adds, unless the text has it already.
   bool begin_once = false;
+  /// The text follows other text, so it gets no leading space from a tokenizer that adds one.
+  bool continues = false;
+  /// With `continues`, the token just before the text, if it is known. Some tokenizers strip or add
+  /// a space after an added token such as <|assistant|>, and the text is then treated likewise.
+  std::optional<Token> after{};
 };
 
 struct DecodeOptions {
   bool skip_special = false;
   bool keep_tags = false;  ///< Even so, keeps the special tokens that `is_tag`.
+  /// The tokens follow others, so a leading space is kept even by a tokenizer that strips one.
+  bool continues = false;
 };
 
 /// A stretch of a longer text, for `Tokenizer::encode_parts`.
@@ -55,31 +62,20 @@ class Tokenizer {
 
   /// The ids of `text`, which must be UTF-8. It takes O(n log n) for n bytes.
   std::vector<Token> encode(std::string_view text, EncodeOptions options = {}) const {
-    std::vector<Token> tokens;
-    append_tokens(text, std::vector<bool>(text.size(), options.special_as_text), tokens);
-    const std::vector<Token>& prefix = stages_->prefix;
-    if (options.begin_once ? std::ranges::mismatch(prefix, tokens).in1 != prefix.end()
-                           : options.add_special) {
-      tokens.insert(tokens.begin(), prefix.begin(), prefix.end());
-    }
-    if (options.add_special) {
-      tokens.insert(tokens.end(), stages_->suffix.begin(), stages_->suffix.end());
-    }
-    return tokens;
+    return encode_marked(text, std::vector<bool>(text.size(), options.special_as_text), options);
   }
 
   /// The ids of the joined parts. Words and merges run across the joins, so this differs from
   /// encoding each part alone.
-  std::vector<Token> encode_parts(const std::vector<TextPart>& parts) const {
+  std::vector<Token> encode_parts(const std::vector<TextPart>& parts,
+                                  EncodeOptions options = {}) const {
     std::string text;
     std::vector<bool> plain;
     for (const TextPart& part : parts) {
       text += part.text;
-      plain.resize(text.size(), part.special_as_text);
+      plain.resize(text.size(), part.special_as_text || options.special_as_text);
     }
-    std::vector<Token> tokens;
-    append_tokens(text, plain, tokens);
-    return tokens;
+    return encode_marked(text, plain, options);
   }
 
   /// Valid UTF-8: a broken character becomes U+FFFD. An id without a token gives nothing.
@@ -152,6 +148,21 @@ class Tokenizer {
       : stages_(std::make_shared<const detail::TokenizerStages>(std::move(stages))) {}
 
   bool has(Token token) const { return token >= 0 && token < size(); }
+
+  std::vector<Token> encode_marked(std::string_view text, const std::vector<bool>& plain,
+                                   const EncodeOptions& options) const {
+    std::vector<Token> tokens;
+    append_tokens(text, plain, tokens);
+    const std::vector<Token>& prefix = stages_->prefix;
+    if (options.begin_once ? std::ranges::mismatch(prefix, tokens).in1 != prefix.end()
+                           : options.add_special) {
+      tokens.insert(tokens.begin(), prefix.begin(), prefix.end());
+    }
+    if (options.add_special) {
+      tokens.insert(tokens.end(), stages_->suffix.begin(), stages_->suffix.end());
+    }
+    return tokens;
+  }
 
   /// `plain` marks the bytes of `text` that may not be part of a special token.
   void append_tokens(std::string_view text, const std::vector<bool>& plain,
