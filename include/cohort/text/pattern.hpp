@@ -55,16 +55,20 @@ class Pattern {
     }
 
     /// Whether there is a match from `start` on. `text` must be valid UTF-8.
-    bool find(std::string_view text, std::size_t start = 0) {
+    bool find(std::string_view text, std::size_t start = 0, std::uint32_t options = 0,
+              pcre2_match_context_8* context = nullptr) {
       text_ = text;
-      status_ = pcre2_match_8(code_, bytes_of(text), text.size(), start, PCRE2_NO_UTF_CHECK,
-                              match_.get(), nullptr);
+      status_ = pcre2_match_8(code_, bytes_of(text), text.size(), start,
+                              PCRE2_NO_UTF_CHECK | options, match_.get(), context);
       return status_ > 0;
     }
 
+    /// With PCRE2_PARTIAL_HARD, whether more text could give a match that starts at `begin()`.
+    bool partial() const { return status_ == PCRE2_ERROR_PARTIAL; }
+
     /// Why the last search gave up, as it does when it backtracks too much.
     std::optional<std::string> failure() const {
-      const bool gave_up = status_ < 0 && status_ != PCRE2_ERROR_NOMATCH;
+      const bool gave_up = status_ < 0 && status_ != PCRE2_ERROR_NOMATCH && !partial();
       return gave_up ? std::optional(describe(status_)) : std::nullopt;
     }
 
