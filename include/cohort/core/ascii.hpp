@@ -24,6 +24,16 @@ inline std::string_view trim_blanks(std::string_view text) {
   return text.substr(0, text.find_last_not_of(" \t\r\n") + 1);
 }
 
+/// `text` with each `from`, which is not empty, as `to`.
+inline std::string replaced(std::string_view text, std::string_view from, std::string_view to) {
+  std::string result;
+  for (std::size_t at = text.find(from); at != std::string_view::npos; at = text.find(from)) {
+    result.append(text.substr(0, at)).append(to);
+    text.remove_prefix(at + from.size());
+  }
+  return result.append(text);
+}
+
 /// A count in decimal digits, or -1.
 inline Index parse_count(std::string_view text) {
   Index count = -1;

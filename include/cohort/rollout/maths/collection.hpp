@@ -7,24 +7,11 @@
 #include <string_view>
 #include <vector>
 
+#include "cohort/core/ascii.hpp"
 #include "cohort/rollout/maths/scan.hpp"
 #include "cohort/rollout/maths/units.hpp"
 
 namespace cohort::detail::maths {
-
-/// `text` with each `from` as `to`.
-inline std::string replaced(std::string_view text, std::string_view from, std::string_view to) {
-  std::string result;
-  while (!text.empty()) {
-    if (take(text, from)) {
-      result += to;
-    } else {
-      result += text[0];
-      text.remove_prefix(1);
-    }
-  }
-  return result;
-}
 
 inline bool is_set(std::string_view text) {
   return text.starts_with("\\{") && text.ends_with("\\}") &&
