@@ -8,6 +8,8 @@
 #include "cohort/rollout/rewards/countdown_reward.hpp"
 #include "cohort/rollout/rewards/text_rewards.hpp"
 #include "cohort/text/chat.hpp"
+#include "cohort/text/replies/built_in.hpp"
+#include "cohort/text/streaming.hpp"
 #include "fuzz/target.hpp"
 #include "support/scratch.hpp"
 #include "text/tiny_folder.hpp"
@@ -163,6 +165,39 @@ Seeds tool_call_seeds() {
           R"({"name": "f", "parameters": {"x": null}})"};
 }
 
+// A response template, and a reply.
+void replies(std::string_view bytes) {
+  static const Tokenizer kTokenizer = Tokenizer::from_json(test::tiny_file());
+  const auto [settings, text] = halves(bytes);
+  const std::vector<Token> tokens = kTokenizer.encode(text);
+  const View<const Token> reply = view(tokens);
+  const ReplyReader reader(ReplySyntax(parse_json(settings, "the template")), kTokenizer,
+                           reply.slice(0, reply.size() % 16), {.tools = detail::sample_tools()});
+  const TurnText turn = reader.text(reply);
+  expect(turn.owners.size() == turn.text.size(), "each byte of a turn has its token");
+  ReplyStream stream(reader);
+  std::string content = stream.next(reply.slice(0, reply.size() / 2), false).content;
+  content += stream.next(reply, true).content;
+  expect(content == ReplyStream(reader).next(reply, true).content, "a stream adds up");
+}
+
+Seeds reply_seeds() {
+  Seeds seeds;
+  for (const Json& settings : Json::parse(detail::kReplySyntaxes)) {
+    seeds.push_back(joined(
+        settings.dump(),
+        R"([THINK]a[/THINK]b<|tool_call>call:f{a:<|"|>é<|"|>}<tool_call|><function_calls>f(a='\'', )"
+        "b=[None])</function_calls><tool_call><function=look_up><parameter=count>2</parameter>"
+        R"(</tool_call>[TOOL_CALLS]f[ARGS]{"a":1}<|im_end|>)"));
+  }
+  seeds.push_back(joined(
+      R"({"start_anchor":"a","fields":{"content":{"close_pattern":"!|$"},"tool_calls":{"open":"@",)"
+      R"("content":"kv-lines","content_args":{"value_parser":{"name":"int"}},)"
+      R"("transform":[{"name":"f","arguments":"{content}"}]}}})",
+      "ab! c@d: 1\ne: 2"));
+  return seeds;
+}
+
 // A row's answer, and a reply.
 void answers(std::string_view bytes) {
   const auto [answer, reply] = halves(bytes);
@@ -194,6 +229,7 @@ std::vector<Target> library_targets() {
           {"experiences", experiences, experience_seeds},
           {"tables", tables, table_seeds},
           {"tool_calls", tool_calls, tool_call_seeds},
+          {"replies", replies, reply_seeds},
           {"answers", answers, answer_seeds},
           {"rows", rows, row_seeds}};
 }
