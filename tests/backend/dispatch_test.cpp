@@ -97,7 +97,7 @@ TEST_CASE("an override gets the features that it declares") {
   };
   CHECK((observe(Boastful(), {.window = 2}) != observe(Cpu(), {.window = 2})));
   CHECK((observe(Boastful(), {.window = 2, .softcap = 1}) ==
-         observe(Cpu(), {.window = 2, .softcap = 1})));
+         observe(Serial(), {.window = 2, .softcap = 1})));
 }
 
 TEST_CASE("a derived backend that declares one run keeps all of its base's") {

@@ -2,10 +2,8 @@
 #include <cmath>
 #include <functional>
 #include <numbers>
-#include <numeric>
 #include <vector>
 
-#include "cohort/backend/cpu.hpp"
 #include "cohort/backend/serial.hpp"
 #include "cohort/core/random.hpp"
 #include "cohort/ops/attention.hpp"
@@ -16,11 +14,10 @@
 namespace cohort::test {
 namespace {
 
-template <class T = double>
-std::vector<T> drawn(Index count, std::uint64_t seed) {
-  std::vector<T> values(count);
+std::vector<double> drawn(Index count, std::uint64_t seed) {
+  std::vector<double> values(count);
   for (Index i = 0; i < count; ++i) {
-    values[i] = static_cast<T>(4 * RandomStream(seed).uniform(i) - 2);
+    values[i] = 4 * RandomStream(seed).uniform(i) - 2;
   }
   return values;
 }
@@ -98,33 +95,6 @@ TEST_CASE("attention follows its scale, window and softcap, forward and backward
   check_near(d_q, differences(q, d_out, formula), 1e-7);
   check_near(d_k, differences(k, d_out, formula), 1e-7);
   check_near(d_v, differences(v, d_out, formula), 1e-7);
-}
-
-TEST_CASE("on Cpu, a row of windowed or capped attention has the same bits alone") {
-  constexpr Index kRows = 300;
-  const std::vector<float> q = drawn<float>(kRows * 16, 1);
-  const std::vector<float> kv = drawn<float>(kRows * 8, 2);
-  std::vector<Index> slots(kRows);
-  std::iota(slots.begin(), slots.end(), 0);
-  const std::vector<Index> row_spans(kRows);
-  const float cap = GENERATE(0.0F, 2.0F);
-  Cpu cpu({.threads = 2});
-  const auto attend = [&](Index first, Index count) {
-    const ops::AttentionSpan spans[] = {{0, count, first, 0}};
-    std::vector<float> out(count * 16), log_sums(count * 2);
-    run(cpu, ops::Attention<float>{{as_matrix(view(q), 16).slice_rows(first, count),
-                                    as_matrix(view(kv), 8), as_matrix(view(kv), 8), 8, view(spans),
-                                    view(row_spans).slice(0, count), view(slots), 137, 0.2F, cap},
-                                   as_matrix(view(out), 16),
-                                   as_matrix(view(log_sums), 2)});
-    return out;
-  };
-  std::vector<float> alone;
-  for (Index row = 0; row < kRows; ++row) {
-    const std::vector<float> own = attend(row, 1);
-    alone.insert(alone.end(), own.begin(), own.end());
-  }
-  CHECK((alone == attend(0, kRows)));
 }
 
 TEST_CASE("the gated MLP's GELU is the tanh form, forward and backward") {

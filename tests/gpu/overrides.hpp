@@ -23,6 +23,8 @@ constexpr bool has_every_kernel() {
   static_assert(overrides<B, ops::SoftmaxTiles<float>>);
   static_assert(overrides<B, ops::SoftmaxMerge<float>>);
   static_assert(overrides<B, ops::SoftmaxBackward<float>>);
+  static_assert(overrides<B, ops::Softcap<float>>);
+  static_assert(overrides<B, ops::SoftcapBackward<float>>);
   static_assert(overrides<B, ops::Sample<float>>);
   static_assert(overrides<B, ops::LoraDown<float>>);
   static_assert(overrides<B, ops::LoraUp<float>>);

@@ -66,11 +66,11 @@ class Cpu {
     }
   }
 
-  /// Attention with a softcap is left to the generic form.
   template <class Op>
   requires std::is_convertible_v<const Op*, detail::TunedOp>
-  auto run(const Op& op) -> Handles<kAttentionScale | kAttentionWindow | kGeluTanh | kLoraTerms |
-                                    kBf16Arithmetic | kWeightFormat> {
+  auto run(const Op& op)
+      -> Handles<kAttentionScale | kAttentionWindow | kAttentionSoftcap | kGeluTanh | kPartialRope |
+                 kLoraTerms | kBf16Arithmetic | kWeightFormat> {
     Code::run({*workers_, Code::kernels(instruction_set_)}, &op);
     return {};
   }

@@ -50,4 +50,8 @@ COHORT_HOST_DEVICE constexpr Index round_up(Index value, Index multiple) {
   return divide_up(value, multiple) * multiple;
 }
 
+COHORT_HOST_DEVICE constexpr Index round_down(Index value, Index multiple) {
+  return value / multiple * multiple;
+}
+
 }  // namespace cohort

@@ -20,15 +20,21 @@ COHORT_HOST_DEVICE To bit_cast(From from) {
   return to;
 }
 
+#if defined(__FMA__) || defined(__FP_FAST_FMAF) || defined(__aarch64__) || defined(__CUDA_ARCH__)
+inline constexpr bool kCompilerFuses = true;
+#else
+inline constexpr bool kCompilerFuses = false;
+#endif
+
 /// a·b + c. Fused wherever the compiler could fuse it, so that it has no choice to make and two
 /// copies of one loop cannot round differently.
 template <class T>
 COHORT_HOST_DEVICE T multiply_add(T a, T b, T c) {
-#if defined(__FMA__) || defined(__FP_FAST_FMAF) || defined(__aarch64__) || defined(__CUDA_ARCH__)
-  return std::fma(a, b, c);
-#else
-  return a * b + c;
-#endif
+  if constexpr (kCompilerFuses) {
+    return std::fma(a, b, c);
+  } else {
+    return a * b + c;
+  }
 }
 
 }  // namespace detail

@@ -18,7 +18,7 @@ struct AttentionSpan {
 
 /// The queries, keys and values, and which sees which. A query at position p sees the rows of
 /// `keys` and `values` that its sequence lists in `slots` for positions 0 to p, or for the last
-/// `window` of those.
+/// `window` of those. What lies before every window is never read, so a cache may drop it.
 template <class T>
 struct AttentionInput {
   MatrixView<const T> queries{};  ///< [rows, heads · head_size]
@@ -38,6 +38,13 @@ struct AttentionInput {
 
   COHORT_HOST_DEVICE T scale() const {
     return score_scale > 0 ? score_scale : 1 / std::sqrt(static_cast<T>(head_size));
+  }
+
+  COHORT_HOST_DEVICE Index position(Index row) const { return visible(row).size() - 1; }
+
+  /// Whether a query sees a key of its own sequence, by their positions.
+  COHORT_HOST_DEVICE bool sees(Index query, Index key) const {
+    return key <= query && (window == 0 || query - key < window);
   }
 
   /// The slots of a query row and of all the tokens before it, by position.
@@ -68,11 +75,19 @@ struct AttentionInput {
     return sum;
   }
 
+  COHORT_HOST_DEVICE T capped(T scaled) const {
+    return softcap > 0 ? detail::capped(scaled, softcap) : scaled;
+  }
+
+  /// The derivative of `capped`, from its result.
+  COHORT_HOST_DEVICE T cap_slope(T score) const {
+    return softcap > 0 ? detail::cap_slope(score, softcap) : 1;
+  }
+
   /// The scaled and capped score of a query head for the key in `slot`.
   COHORT_HOST_DEVICE T score(Index row, Index head, Index slot) const {
-    const T scaled =
-        scale() * dot(head_of(queries, row, head), head_of(keys, slot, head / group_size()));
-    return softcap > 0 ? detail::capped(scaled, softcap) : scaled;
+    return capped(scale() *
+                  dot(head_of(queries, row, head), head_of(keys, slot, head / group_size())));
   }
 
   COHORT_HOST_DEVICE void clear(T* sum) const {
@@ -193,7 +208,7 @@ struct AttentionBackward {
   COHORT_HOST_DEVICE Edge edge(Index row, Index head, Index slot) const {
     const T score = in.score(row, head, slot);
     const T probability = std::exp(score - log_sums(row, head));
-    const T slope = in.softcap > 0 ? in.scale() * detail::cap_slope(score, in.softcap) : in.scale();
+    const T slope = in.scale() * in.cap_slope(score);
     const T d_probability =
         in.dot(in.head_of(d_out, row, head), in.head_of(in.values, slot, head / in.group_size()));
     return {probability, probability * (d_probability - deltas(row, head)) * slope};
@@ -229,7 +244,7 @@ struct AttentionBackward {
       in.clear(d_key);
       in.clear(d_value);
       for (Index row = slot; row < in.spans[in.row_spans[slot]].subtree_end; ++row) {
-        if (in.visible(slot).size() <= in.before_window(row)) {
+        if (!in.sees(in.position(row), in.position(slot))) {
           continue;
         }
         for (Index member = 0; member < in.group_size(); ++member) {

@@ -31,13 +31,16 @@ struct Softcap {
 
   void check() const {
     require(cap > 0, name, ": cap is ", cap, "; it must be above 0");
-    detail::check_shape(name, "out", out, x.rows, x.columns);
+    detail::check_rows(name, "x", x, x.rows, x.columns);
+    detail::check_rows(name, "out", out, x.rows, x.columns);
   }
 
-  Index size() const { return x.rows * x.columns; }
+  Index size() const { return x.rows; }
+  COHORT_HOST_DEVICE Index width() const { return x.columns; }
+  COHORT_HOST_DEVICE void operator()(Index row) const { detail::each_cell(*this, row); }
 
-  COHORT_HOST_DEVICE void operator()(Index i) const {
-    out(i / x.columns, i % x.columns) = detail::capped(x(i / x.columns, i % x.columns), T(cap));
+  COHORT_HOST_DEVICE void cell(Index row, Index column) const {
+    out.row(row)[column] = detail::capped(x.row(row)[column], T(cap));
   }
 };
 
@@ -51,14 +54,16 @@ struct SoftcapBackward {
 
   void check() const {
     require(cap > 0, name, ": cap is ", cap, "; it must be above 0");
-    detail::check_shape(name, "gradient", gradient, out.rows, out.columns);
+    detail::check_rows(name, "out", out, out.rows, out.columns);
+    detail::check_rows(name, "gradient", gradient, out.rows, out.columns);
   }
 
-  Index size() const { return out.rows * out.columns; }
+  Index size() const { return out.rows; }
+  COHORT_HOST_DEVICE Index width() const { return out.columns; }
+  COHORT_HOST_DEVICE void operator()(Index row) const { detail::each_cell(*this, row); }
 
-  COHORT_HOST_DEVICE void operator()(Index i) const {
-    const Index row = i / out.columns;
-    gradient(row, i % out.columns) *= detail::cap_slope(out(row, i % out.columns), T(cap));
+  COHORT_HOST_DEVICE void cell(Index row, Index column) const {
+    gradient.row(row)[column] *= detail::cap_slope(out.row(row)[column], T(cap));
   }
 };
 

@@ -1,6 +1,7 @@
 // The cases of the conformance kit. Sizes fall on both sides of vector, tile and block edges.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <numeric>
 #include <string>
@@ -181,7 +182,7 @@ void row_cases(Rig<B, T>& rig, Index rows, Index width) {
 }
 
 /// A trunk with two branches, the first of which forks again; then a sequence of its own. `in`
-/// gives the window, the scale and the softcap.
+/// gives the window, the scale and the softcap. As in a cache, the slots before a window are −1.
 template <class B, class T>
 void attention_cases(Rig<B, T>& rig, Index heads, Index key_heads, Index head_size,
                      Index stretch = 1, ops::AttentionInput<T> in = {}) {
@@ -210,11 +211,21 @@ void attention_cases(Rig<B, T>& rig, Index heads, Index key_heads, Index head_si
   }
   const Index rows = std::ssize(row_spans);
   const auto queries = [&] { return rig.matrix(rows, heads * head_size, 2); };
-  const auto keys = [&] { return rig.matrix(rows, key_heads * head_size, 2); };
-  in = {queries(),        keys(),           keys(),
-        head_size,        rig.place(spans), rig.place(row_spans),
-        rig.place(slots), in.window,        in.score_scale,
-        in.softcap};
+  const auto keys = [&] { return rig.matrix_after_nans(rows, key_heads * head_size, 2); };
+  const auto windowed_slots = [&] {
+    for (const ops::AttentionSpan& span : spans) {
+      const Index dropped = in.window > 0 ? span.first_position + 1 - in.window : 0;
+      std::fill_n(slots.begin() + span.first_slot, std::max<Index>(dropped, 0), -1);
+    }
+    return rig.place(slots);
+  };
+  in.queries = queries();
+  in.keys = keys();
+  in.values = keys();
+  in.head_size = head_size;
+  in.spans = rig.place(spans);
+  in.row_spans = rig.place(row_spans);
+  in.slots = windowed_slots();
   const ops::Attention<T> attention{in, queries(), rig.matrix(rows, heads)};
   rig.run(attention);
   rig.record("out", attention.out);
@@ -227,7 +238,8 @@ void attention_cases(Rig<B, T>& rig, Index heads, Index key_heads, Index head_si
   rig.record("d_keys", back.d_keys);
   rig.record("d_values", back.d_values);
 
-  // As in decoding: only the last row of a branch asks, and the cache is in another order.
+  // As in decoding: only the last row of a branch asks, and the cache is in another order. Its keys
+  // are also its values.
   for (Index& slot : slots) {
     slot = rows - 1 - slot;
   }
@@ -239,7 +251,8 @@ void attention_cases(Rig<B, T>& rig, Index heads, Index key_heads, Index head_si
   in.queries = in.queries.slice_rows(0, asking);
   in.spans = rig.place(spans);
   in.row_spans = rig.place(row_spans).slice(0, asking);
-  in.slots = rig.place(slots);
+  in.slots = windowed_slots();
+  in.values = in.keys;
   const ops::Attention<T> cached{in, rig.matrix(asking, heads * head_size),
                                  rig.matrix(asking, heads)};
   rig.run(cached);
@@ -305,6 +318,8 @@ std::vector<Observation> observe_ops(B& backend) {
   attention_cases(rig, 2, 1, 8, 3, {.window = 41});
   attention_cases(rig, 4, 2, 6, 1, {.softcap = 1.5});
   attention_cases(rig, 4, 2, 6, 1, {.window = 19, .score_scale = 0.25, .softcap = 2});
+  attention_cases(rig, 2, 1, 96, 1, {.window = 30});
+  attention_cases(rig, 1, 1, 512, 1, {.window = 9, .softcap = 3});
   head_cases(rig, 37);
   head_cases(rig, 2 * ops::kVocabularyTile + 21);
   return std::move(rig.observations);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstring>
+#include <limits>
 #include <memory>
 #include <string>
 #include <utility>
@@ -63,6 +64,14 @@ class Rig {
   MatrixView<T> matrix(Index rows, Index columns, double reach = 1) {
     return as_matrix(vector(rows * (columns + 3), -reach, reach), columns + 3)
         .slice_columns(0, columns);
+  }
+
+  /// The same, with NaNs where row −1 would be.
+  MatrixView<T> matrix_after_nans(Index rows, Index columns, double reach = 1) {
+    const Index stride = columns + 3;
+    std::vector<T> values = draw(rows * stride, -reach, reach);
+    values.insert(values.begin(), stride, std::numeric_limits<T>::quiet_NaN());
+    return as_matrix(place(values), stride).slice_rows(1, rows).slice_columns(0, columns);
   }
 
   template <class W>

@@ -3,11 +3,12 @@
 // A tile holds a few consecutive rows, with a line for each query head that shares one key head.
 // Its rows may belong to several sequences, and then take their common prefix in one product. The
 // weights of the keys that a row does not see are zero, which leaves its chain as it would be
-// alone.
+// alone. Keys keep their positions in vectors and chains, so a window only leaves some out.
 #pragma once
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "cohort/backend/cpu/attention_tiles.hpp"
 
@@ -17,17 +18,18 @@ struct AttentionTile {
   static constexpr Index kLines = 24;
 
   Index end;     ///< one past its last row
-  Index shared;  ///< positions that all its sequences see; 0 for one sequence
+  Index shared;  ///< the position at which its sequences' keys begin to differ; 0 for one sequence
 };
 
-/// The tile that begins at row `first`. It takes in further sequences while they share at least a
-/// panel of keys.
+/// The tile that begins at row `first`. It takes in further sequences whose windows begin with at
+/// least a panel of that row's keys.
 inline AttentionTile tile_at(const ops::AttentionInput<float>& in, Index first, Index limit) {
   limit = std::min(limit, first + divide_up(AttentionTile::kLines, in.group_size()));
   AttentionTile tile{std::min(limit, span_end(in, first)), 0};
   while (tile.end < limit) {
-    const Index common = common_prefix(in.visible(first), in.visible(tile.end));
-    if (common < kLanes) {
+    const KeyRange next = seen_by(in, tile.end);
+    const Index common = first_missing(seen_by(in, first), next);
+    if (common - next.first < kLanes) {
       break;
     }
     tile = {std::min(limit, span_end(in, tile.end)),
@@ -69,18 +71,24 @@ class AttentionTask {
     const AttentionTile tile = tile_at(in_, first_, rows_.end);
     end_ = tile.end;
     shared_ = tile.shared;
+    origin_ = round_down(in_.before_window(first_), kLanes);
     const Index lines = (end_ - first_) * group_;
     lines_ = scratch_.matrix(2, lines, in_.head_size);
-    weights_ = scratch_.matrix(3, lines, round_up(most_visible(in_, first_, end_), kLanes));
+    weights_ = scratch_.matrix(3, lines, most_visible(in_, first_, end_) - origin_);
     sums_ = scratch_.matrix(4, 1, lines).data;
   }
 
-  // Calls `f(its first line, its lines, what its last row sees)` for each sequence of the tile.
+  // Every line's weights for the keys at these positions.
+  MatrixView<float> weights(Index first, Index end) const {
+    return weights_.slice_columns(first - origin_, end - first);
+  }
+
+  // Calls `f(its first line, its lines, what its rows see)` for each sequence of the tile.
   template <class F>
   void for_each_sequence(const F& f) const {
     for (Index row = first_, end = 0; row < end_; row = end) {
       end = std::min(end_, span_end(in_, row));
-      f((row - first_) * group_, (end - row) * group_, in_.visible(end - 1));
+      f((row - first_) * group_, (end - row) * group_, seen_by(in_, row, end - row));
     }
   }
 
@@ -100,55 +108,66 @@ class AttentionTask {
     if (row >= next_.end) {
       return {};
     }
-    const View<const Index> slots = in_.visible(row);
-    const Index seen = row == next_.first ? 0 : common_prefix(slots, in_.visible(row - 1));
-    return {cache, in_.head_size, first_head_ / group_, slots.slice(seen, slots.size() - seen)};
+    const KeyRange keys = seen_by(in_, row);
+    const KeyRange before = row == next_.first ? KeyRange{} : seen_by(in_, row - 1);
+    return {cache, in_.head_size, first_head_ / group_, keys.from(first_missing(before, keys))};
   }
 
   void score() {
     for_each_line(0, lines_.rows, [&](Index line, Index row, Index head) {
       std::copy_n(in_.head_of(in_.queries, row, head), in_.head_size, lines_.row(line));
     });
-    const Index shared = shared_ / kLanes * kLanes;
-    const float scale = in_.scale();
-    for_each_sequence([&](Index first_line, Index lines, View<const Index> slots) {
-      keys_.load(slots, lookahead(in_.keys, first_line));
-      if (first_line == 0 && shared > 0) {
-        keys_.multiply(lines_, weights_.slice_columns(0, shared));
+    const Index shared = round_down(shared_, kLanes);
+    for_each_sequence([&](Index first_line, Index lines, const KeyRange& keys) {
+      keys_.load(keys, lookahead(in_.keys, first_line));
+      if (first_line == 0 && shared > origin_) {
+        keys_.score(lines_, weights(origin_, shared), origin_);
       }
-      const Index width = round_up(slots.size(), kLanes);
-      keys_.multiply(lines_.slice_rows(first_line, lines),
-                     weights_.slice_rows(first_line, lines).slice_columns(shared, width - shared),
-                     shared);
-      for_each_line(first_line, lines, [&](Index line, Index row, Index head) {
-        // Whole vectors are faster than a ragged end, and −∞ adds nothing to any sum.
-        float* scores = weights_.row(line);
-        std::fill(scores + in_.visible(row).size(), scores + width, -INFINITY);
-        std::fill_n(scores, in_.before_window(row), -INFINITY);
-        const auto softmax = kernels_.softmax_sums(scores, width, scale, scores);
-        sums_[line] = softmax.sum;
-        op_.log_sums(row, head) = multiply_add(softmax.max, scale, std::log(softmax.sum));
-      });
+      const Index own = std::max(shared, round_down(keys.first, kLanes));
+      const Index end = round_up(keys.end, kLanes);
+      keys_.score(lines_.slice_rows(first_line, lines),
+                  weights(own, end).slice_rows(first_line, lines), own);
+      for_each_line(first_line, lines,
+                    [&](Index line, Index row, Index head) { exponentiate(line, row, head, end); });
     });
   }
 
+  // Turns a line's dot products into weights, which are 0 wherever its row does not see.
+  void exponentiate(Index line, Index row, Index head, Index end) const {
+    float* const scores = weights_.row(line);
+    const Index width = end - origin_;
+    float scale = in_.scale();
+    if (in_.softcap > 0) {
+      kernels_.softcap(scores, width, std::exchange(scale, 1), in_.softcap, scores);
+    }
+    // Whole vectors are faster than ragged ends, and −∞ adds nothing to any sum.
+    const KeyRange keys = seen_by(in_, row);
+    std::fill_n(scores, keys.first - origin_, -INFINITY);
+    std::fill(scores + (keys.end - origin_), scores + width, -INFINITY);
+    const auto softmax = kernels_.softmax_sums(scores, width, scale, scores);
+    sums_[line] = softmax.sum;
+    op_.log_sums(row, head) = multiply_add(softmax.max, scale, std::log(softmax.sum));
+  }
+
   void weigh() {
-    const Index shared = shared_ / kChain * kChain;  // a chain is never cut
-    for_each_sequence([&](Index first_line, Index lines, View<const Index> slots) {
-      values_.load(slots, lookahead(in_.values, first_line));
-      if (first_line == 0 && shared > 0) {
-        values_.multiply(weights_.slice_columns(0, shared), lines_);
+    const Index first = in_.before_window(first_);
+    const Index shared = round_down(shared_, kChain);  // a chain is never cut
+    for_each_sequence([&](Index first_line, Index lines, const KeyRange& keys) {
+      values_.load(keys, lookahead(in_.values, first_line));
+      if (first_line == 0 && shared > first) {
+        values_.weigh(weights(first, shared), lines_, first);
       }
-      values_.multiply(
-          weights_.slice_rows(first_line, lines).slice_columns(shared, slots.size() - shared),
-          lines_.slice_rows(first_line, lines), shared);
+      const Index own = std::max(shared, keys.first);
+      values_.weigh(weights(own, keys.end).slice_rows(first_line, lines),
+                    lines_.slice_rows(first_line, lines), own, shared > first);
       for_each_line(first_line, lines, [&](Index line, Index row, Index) {
-        const Index seen = in_.visible(row).size();
+        const KeyRange seen = seen_by(in_, row);
         const float* sum = lines_.row(line);
-        if (seen < slots.size() && !std::isfinite(kernels_.dot(sum, sum, in_.head_size))) {
-          // 0 · ∞ is NaN, so a later token's overflow may be the cause. Leave those tokens out.
-          values_.multiply(weights_.slice_rows(line, 1).slice_columns(0, seen),
-                           lines_.slice_rows(line, 1));
+        if (seen.size() < keys.end - first &&
+            !std::isfinite(kernels_.dot(sum, sum, in_.head_size))) {
+          // 0 · ∞ is NaN, so the cause may be the overflow of a token that the row does not see.
+          values_.weigh(weights(seen.first, seen.end).slice_rows(line, 1),
+                        lines_.slice_rows(line, 1), seen.first);
         }
       });
     });
@@ -156,9 +175,8 @@ class AttentionTask {
 
   void finish() const {
     for_each_line(0, lines_.rows, [&](Index line, Index row, Index head) {
-      std::transform(lines_.row(line), lines_.row(line) + in_.head_size,
-                     in_.head_of(op_.out, row, head),
-                     [inverse = 1 / sums_[line]](float value) { return value * inverse; });
+      kernels_.scale_row(lines_.row(line), in_.head_size, 1 / sums_[line],
+                         in_.head_of(op_.out, row, head));
     });
   }
 
@@ -176,7 +194,8 @@ class AttentionTask {
   // The tile.
   Index first_ = 0;
   Index end_ = 0;
-  Index shared_ = 0;         // positions that all its sequences see; 0 for one sequence
+  Index shared_ = 0;
+  Index origin_ = 0;         // the position of the first column of weights
   MatrixView<float> lines_;  // its queries, and then its outputs
   MatrixView<float> weights_;
   float* sums_ = nullptr;

@@ -5,7 +5,6 @@
 #pragma once
 
 #include <algorithm>
-#include <functional>
 #include <utility>
 #include <vector>
 
@@ -55,11 +54,10 @@ inline void attend_backward(const KernelTable& kernels, const ops::AttentionBack
 
   for (Index row = first, rows = 0; row < end; row += rows) {
     rows = std::min(kTileRows, span_end(in, row) - row);
-    const View<const Index> slots = in.visible(row + rows - 1);
-    const Index count = slots.size();
-    keys.load(slots);
-    values.load(slots);
-    key_rows.load(slots);
+    const KeyRange seen = seen_by(in, row, rows);
+    keys.load(seen);
+    values.load(seen);
+    key_rows.load(seen);
     const MatrixView<float> queries = scratch.matrix(3, rows, in.head_size);
     const MatrixView<float> d_out = scratch.matrix(4, rows, in.head_size);
     for (Index line = 0; line < rows; ++line) {
@@ -70,24 +68,29 @@ inline void attend_backward(const KernelTable& kernels, const ops::AttentionBack
     }
 
     // An odd number of vectors, since lines a power of two apart would fight over the cache.
-    const Index width = round_up(count, kLanes);
+    const Index origin = round_down(seen.first, kLanes);
+    const Index width = round_up(seen.end, kLanes) - origin;
     const auto probabilities = scratch.matrix(5, rows, width | kLanes).slice_columns(0, width);
     const auto d_dots = scratch.matrix(6, rows, width | kLanes).slice_columns(0, width);
-    keys.multiply(queries, probabilities);
-    values.multiply(d_out, d_dots);
+    keys.score(queries, probabilities, origin);
+    values.score(d_out, d_dots, origin);
     for (Index line = 0; line < rows; ++line) {
-      kernels.attention_edges(probabilities.row(line), d_dots.row(line), width, scale,
-                              op.log_sums(row + line, head), op.deltas(row + line, head));
-      const Index unseen = rows - 1 - line;
+      kernels.attention_edges(
+          probabilities.row(line), d_dots.row(line), width,
+          {scale, in.softcap, op.log_sums(row + line, head), op.deltas(row + line, head)});
+      const KeyRange own = seen_by(in, row + line);
       for (float* edges : {probabilities.row(line), d_dots.row(line)}) {
-        std::fill_n(edges, in.before_window(row + line), 0.0F);
-        std::fill_n(edges + count - unseen, unseen, 0.0F);
+        std::fill_n(edges, own.first - origin, 0.0F);
+        std::fill_n(edges + (own.end - origin), seen.end - own.end, 0.0F);
       }
     }
-    key_rows.multiply(d_dots.slice_columns(0, count),
-                      head_columns(in, op.d_queries, head).slice_rows(row, rows));
-    add_to_slots(kernels, d_dots, queries, slots, shares.keys);
-    add_to_slots(kernels, probabilities, d_out, slots, shares.values);
+    const auto seen_part = [&](MatrixView<const float> edges) {
+      return edges.slice_columns(seen.first - origin, seen.size());
+    };
+    key_rows.weigh(seen_part(d_dots), head_columns(in, op.d_queries, head).slice_rows(row, rows),
+                   seen.first);
+    add_to_slots(kernels, seen_part(d_dots), queries, seen.from(seen.first), shares.keys);
+    add_to_slots(kernels, seen_part(probabilities), d_out, seen.from(seen.first), shares.values);
   }
 }
 
@@ -121,7 +124,7 @@ inline void run_tuned(Tuned tuned, const ops::AttentionBackward<float>& op) {
         float* const sum = in.head_of(to, row, key_head);
         std::copy_n((shares_of(key_head * group).*member).row(row), size, sum);
         for (Index head = key_head * group + 1; head < (key_head + 1) * group; ++head) {
-          std::transform(sum, sum + size, (shares_of(head).*member).row(row), sum, std::plus<>());
+          tuned.kernels.add_row((shares_of(head).*member).row(row), size, sum);
         }
       }
     }

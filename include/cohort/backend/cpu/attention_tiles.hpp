@@ -8,11 +8,33 @@
 
 namespace cohort::detail {
 
-inline Index common_prefix(View<const Index> a, View<const Index> b) {
-  const Index most = std::min(a.size(), b.size());
-  return a.data() == b.data()
-             ? most
-             : std::mismatch(a.begin(), a.begin() + most, b.begin()).first - a.begin();
+/// The keys of a sequence from position `first` to `end`. No other of its slots may be read.
+struct KeyRange {
+  const Index* slots = nullptr;  ///< by position
+  Index first = 0;
+  Index end = 0;
+
+  Index size() const { return end - first; }
+  View<const Index> from(Index position) const { return {slots + position, end - position}; }
+};
+
+/// What some consecutive rows of one span see between them.
+inline KeyRange seen_by(const ops::AttentionInput<float>& in, Index row, Index rows = 1) {
+  const View<const Index> slots = in.visible(row + rows - 1);
+  return {slots.data(), in.before_window(row), slots.size()};
+}
+
+/// The first position of `wanted` whose key `held` does not have.
+inline Index first_missing(const KeyRange& held, const KeyRange& wanted) {
+  const Index end = std::min(held.end, wanted.end);
+  if (wanted.first < held.first || wanted.first >= end) {
+    return wanted.first;
+  }
+  const Index* const slots = wanted.slots;
+  return slots == held.slots
+             ? end
+             : std::mismatch(slots + wanted.first, slots + end, held.slots + wanted.first).first -
+                   slots;
 }
 
 /// Asks memory for the rows of a cache that come next. A key head is too short a piece to be read
@@ -60,43 +82,65 @@ class KeyOperand {
                   ? scratch.matrix(slot, capacity, head.columns)
                   : scratch.matrix(slot, divide_up(capacity, kLanes), head.columns * kLanes)) {}
 
-  /// Takes these slots. What they share with the last ones is not copied again.
-  void load(View<const Index> slots, Lookahead ahead = {}) {
-    const Index shared = common_prefix(slots, slots_);
-    slots_ = slots;
+  /// Takes these keys. What they share with the last ones is not copied again.
+  void load(const KeyRange& keys, Lookahead ahead = {}) {
+    const Index missing = first_missing(held_, keys);
+    held_ = keys;
     if (form_ == Form::rows) {
-      for (Index i = shared; i < slots.size(); ++i) {
+      for (Index i = missing; i < keys.end; ++i) {
         ahead.advance();
-        std::copy_n(head_.row(slots[i]), head_.columns, copy_.row(i));
+        std::copy_n(head_.row(keys.slots[i]), head_.columns, copy_.row(i));
       }
       return;
     }
-    for (Index panel = shared / kLanes; panel * kLanes < slots.size(); ++panel) {
-      const float* rows[kLanes];  // lanes past the end repeat the last key
+    for (Index panel = missing / kLanes; panel * kLanes < keys.end; ++panel) {
+      const float* rows[kLanes];  // lanes outside the range repeat its nearest key
       for (Index lane = 0; lane < kLanes; ++lane) {
         ahead.advance();
-        rows[lane] = head_.row(slots[std::min(panel * kLanes + lane, slots.size() - 1)]);
+        rows[lane] =
+            head_.row(keys.slots[std::clamp(panel * kLanes + lane, keys.first, keys.end - 1)]);
       }
       kernels_.transpose(rows, head_.columns, copy_.row(panel));
     }
   }
 
-  /// With the keys from position `first` on. Turned, out = a · keysᵀ, and `first` begins a panel.
-  /// By rows, out = a · keys, which is added to what the keys before `first` gave.
-  void multiply(MatrixView<const float> a, MatrixView<float> out, Index first = 0) const {
-    if (form_ == Form::rows) {
-      kernels_.multiply({a, {copy_.row(first), copy_.row_stride, kLanes}, out, first > 0});
-    } else {
-      kernels_.multiply({a, {copy_.row(first / kLanes), kLanes, copy_.row_stride}, out});
-    }
+  /// out = a · keysᵀ, turned, with the keys from position `first` on, which begins a panel.
+  void score(MatrixView<const float> a, MatrixView<float> out, Index first) const {
+    for_each_block(first, first + out.columns, [&](Index start, Index count) {
+      kernels_.multiply({a,
+                         {copy_.row(start / kLanes), kLanes, copy_.row_stride},
+                         out.slice_columns(start - first, count)});
+    });
+  }
+
+  /// out = a · keys, by rows, with the keys from position `first` on. With `accumulate` it is added
+  /// to what earlier keys gave.
+  void weigh(MatrixView<const float> a, MatrixView<float> out, Index first,
+             bool accumulate = false) const {
+    for_each_block(first, first + a.columns, [&](Index start, Index count) {
+      kernels_.multiply({a.slice_columns(start - first, count),
+                         {copy_.row(start), copy_.row_stride, kLanes},
+                         out,
+                         accumulate || start > first});
+    });
   }
 
  private:
+  // Calls `f(start, count)`. Blocks end at fixed positions, so a sum has the same chains wherever
+  // its tile begins. A block also stays in cache for all the lines, however large a head is.
+  template <class F>
+  static void for_each_block(Index first, Index end, const F& f) {
+    for (Index start = first, next = 0; start < end; start = next) {
+      next = std::min(end, round_up(start + 1, kChain));
+      f(start, next - start);
+    }
+  }
+
   const KernelTable& kernels_;
   MatrixView<const float> head_;
   Form form_;
   MatrixView<float> copy_;
-  View<const Index> slots_;
+  KeyRange held_;
 };
 
 /// One head's columns of a matrix.
@@ -111,7 +155,7 @@ inline Index span_end(const ops::AttentionInput<float>& in, Index row) {
   return span.first_row + span.rows;
 }
 
-/// The most keys that any of the rows sees.
+/// One past the last position of any of the rows.
 inline Index most_visible(const ops::AttentionInput<float>& in, Index first, Index end) {
   Index most = 0;
   for (Index row = first; row < end; ++row) {

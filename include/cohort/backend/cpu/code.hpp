@@ -25,14 +25,15 @@ using TunedOpFor =
     OneOf<ops::Matmul<float, Formats>..., ops::MatmulBackward<float, Formats>..., ops::Gemm<float>,
           ops::LoraDown<float>, ops::Attention<float>, ops::AttentionBackward<float>,
           ops::RmsNorm<float>, ops::RmsNormBackward<float>, ops::Swiglu<float>,
-          ops::SwigluBackward<float>, ops::SoftmaxTiles<float>, ops::SoftmaxBackward<float>>;
+          ops::SwigluBackward<float>, ops::SoftmaxTiles<float>, ops::SoftmaxBackward<float>,
+          ops::Softcap<float>, ops::SoftcapBackward<float>, ops::Scale<float>, ops::Add<float>,
+          ops::SumRows<float>, ops::Rope<float>>;
 using TunedOp = TunedOpFor<bf16, f16, float, Int8Blocks>;
 
 /// The generic forms that would take most of a step in a program that is not optimised.
 using BusyLoop = OneOf<ops::Pack<bf16>, ops::Pack<f16>, ops::Pack<float>, ops::Pack<std::int8_t>,
-                       ops::Fill<float>, ops::Scale<float>, ops::Add<float>, ops::Rope<float>,
-                       ops::GatherRows<float>, ops::ScatterRows<float>, ops::Sample<float>,
-                       ops::SumSquares<float>, ops::AdamWUpdate<float>>;
+                       ops::Fill<float>, ops::GatherRows<float>, ops::ScatterRows<float>,
+                       ops::Sample<float>, ops::SumSquares<float>, ops::AdamWUpdate<float>>;
 
 /// A template, so that a program either makes what it uses or links one explicit instantiation.
 template <class = void>

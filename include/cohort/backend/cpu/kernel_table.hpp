@@ -69,6 +69,14 @@ struct SoftmaxPull {
   float slope;
 };
 
+/// What the backward of attention knows of one query head.
+struct AttentionEdges {
+  float scale;
+  float cap;  ///< 0 for none
+  float log_sum;
+  float delta;  ///< d_out · out
+};
+
 struct KernelTable {
   void (*multiply)(const Product<float>&);
   void (*multiply_bf16)(const Product<bf16>&);
@@ -92,6 +100,12 @@ struct KernelTable {
   void (*transpose)(const float* const* rows, Index depth, float* out);
 
   float (*dot)(const float* a, const float* b, Index n);
+  void (*scale_row)(const float* x, Index n, float factor, float* out);  // `out` may be x
+  void (*add_row)(const float* addend, Index n, float* sum);
+
+  /// Turns `half` pairs of a head, forwards with `sign` 1 and backwards with −1.
+  void (*rope)(const float* rotations, Index half, float sign, float* head);
+
   void (*rms_norm)(const float* x, const float* weight, Index n, float epsilon, float* out);
   void (*rms_norm_backward)(const float* x, const float* weight, Index n, float epsilon,
                             float* gradient);
@@ -103,9 +117,12 @@ struct KernelTable {
                                           float* exponentials);
   void (*softmax_pull)(float* logits, Index n, const SoftmaxPull&);
 
+  /// out = cap · tanh(scale · x / cap). It may be x.
+  void (*softcap)(const float* x, Index n, float scale, float cap, float* out);
+  void (*softcap_backward)(const float* out, Index n, float cap, float* gradient);
+
   /// Turns q · k into probabilities, and d_out · v into the gradients of q · k.
-  void (*attention_edges)(float* dots, float* d_dots, Index n, float scale, float log_sum,
-                          float delta);
+  void (*attention_edges)(float* dots, float* d_dots, Index n, const AttentionEdges&);
 };
 
 }  // namespace cohort::detail

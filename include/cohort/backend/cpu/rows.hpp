@@ -1,8 +1,15 @@
-// The tuned ops that work a row at a time: norms, the activation, and the softmax of the head.
+// The tuned ops that work a row at a time: sums, RoPE, norms, the activation, and the head's
+// softmax.
 #pragma once
 
+#include <algorithm>
+
 #include "cohort/backend/cpu/workers.hpp"
+#include "cohort/ops/elementwise.hpp"
 #include "cohort/ops/rms_norm.hpp"
+#include "cohort/ops/rope.hpp"
+#include "cohort/ops/rows.hpp"
+#include "cohort/ops/softcap.hpp"
 #include "cohort/ops/softmax.hpp"
 #include "cohort/ops/swiglu.hpp"
 
@@ -16,6 +23,37 @@ void for_each_row(Tuned tuned, Index rows, Index columns, const F& f) {
   tuned.workers.share(rows, kGrain / std::max<Index>(columns, 1) + 1, [&](Share share) {
     for (Index row = share.first; row < share.end; ++row) {
       f(row);
+    }
+  });
+}
+
+inline void run_tuned(Tuned tuned, const ops::Scale<float>& op) {
+  tuned.workers.share(op.size(), kGrain, [&](Share share) {
+    float* const values = &op.values[share.first];
+    tuned.kernels.scale_row(values, share.size(), op.factor, values);
+  });
+}
+
+inline void run_tuned(Tuned tuned, const ops::Add<float>& op) {
+  for_each_row(tuned, op.size(), op.width(), [&](Index row) {
+    tuned.kernels.add_row(op.addend.row(row), op.width(), op.values.row(row));
+  });
+}
+
+inline void run_tuned(Tuned tuned, const ops::SumRows<float>& op) {
+  for_each_row(tuned, op.size(), op.width(), [&](Index row) {
+    std::fill_n(op.out.row(row), op.width(), 0.0F);
+    for (const Index source : op.sources[row]) {
+      tuned.kernels.add_row(op.from.row(source), op.width(), op.out.row(row));
+    }
+  });
+}
+
+inline void run_tuned(Tuned tuned, const ops::Rope<float>& op) {
+  for_each_row(tuned, op.x.rows, op.x.columns, [&](Index row) {
+    for (Index head = 0; head < op.x.columns; head += op.head_stride()) {
+      tuned.kernels.rope(op.rotations.row(row), op.rotations.columns / 2, op.inverse ? -1 : 1,
+                         op.x.row(row) + head);
     }
   });
 }
@@ -47,6 +85,20 @@ inline void run_tuned(Tuned tuned, const ops::SwigluBackward<float>& op) {
     const Index first = share.first;
     tuned.kernels.swiglu_backward(op.activation, &op.d_out[first], share.size(), &op.gate[first],
                                   &op.up[first]);
+  });
+}
+
+inline void run_tuned(Tuned tuned, const ops::Softcap<float>& op) {
+  for_each_row(tuned, op.size(), op.width(), [&](Index row) {
+    tuned.kernels.softcap(op.x.row(row), op.width(), 1, static_cast<float>(op.cap),
+                          op.out.row(row));
+  });
+}
+
+inline void run_tuned(Tuned tuned, const ops::SoftcapBackward<float>& op) {
+  for_each_row(tuned, op.size(), op.width(), [&](Index row) {
+    tuned.kernels.softcap_backward(op.out.row(row), op.width(), static_cast<float>(op.cap),
+                                   op.gradient.row(row));
   });
 }
 

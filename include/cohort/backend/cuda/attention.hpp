@@ -48,20 +48,38 @@ COHORT_DEVICE Heads slot_heads(const AttentionInput& in, MatrixView<const float>
           static_cast<int>(least(slots.size() - first, most)), static_cast<int>(in.head_size)};
 }
 
-/// A block's share of the work: one query head of one tile of rows.
+/// The most values of a head whose sums fit in a block's registers. A wider head is cut into
+/// slices, and the block of each slice computes the scores again.
+inline constexpr int kSlice = 2 * kTile;
+
+/// A block's share of the work: one slice of one query head of one tile of rows.
 struct HeadTile {
   ops::AttentionSpan span;
   Index head;
   Index key_head;
+  int first_value;
 
-  static Index blocks(const AttentionInput& in) { return tile_count(in) * in.heads(); }
+  COHORT_HOST_DEVICE static Index slices(const AttentionInput& in) {
+    return divide_up(in.head_size, kSlice);
+  }
+
+  static Index blocks(const AttentionInput& in) { return tile_count(in) * in.heads() * slices(in); }
 
   COHORT_DEVICE HeadTile(const AttentionInput& in, Index block)
-      : span(span_tile(in, block / in.heads())),
-        head(block % in.heads()),
-        key_head(head / in.group_size()) {}
+      : span(span_tile(in, block / slices(in) / in.heads())),
+        head(block / slices(in) % in.heads()),
+        key_head(head / in.group_size()),
+        first_value(static_cast<int>(block % slices(in)) * kSlice) {}
 
   COHORT_DEVICE Index end_row() const { return span.first_row + span.rows; }
+
+  /// Writes its part of a matrix that is as wide as the queries.
+  template <class Thread, int kHeadTiles>
+  COHORT_DEVICE void write(Thread thread, const AttentionInput& in,
+                           const HeadPatches<kHeadTiles>& sums, MatrixView<float> to) const {
+    store(thread, sums, in.head_of(to, span.first_row, head) + first_value, to.row_stride,
+          span.rows, in.head_size - first_value);
+  }
 };
 
 template <int kHeadTiles>
@@ -75,7 +93,7 @@ struct PrefillKernel {
   COHORT_DEVICE void operator()(Thread thread, Shared& shared) const {
     const AttentionInput& in = op.in;
     const HeadTile tile(in, thread.block());
-    const auto& [span, head, key_head] = tile;
+    const auto& [span, head, key_head, first_value] = tile;
     if (span.rows == 0) {
       return;
     }
@@ -86,16 +104,17 @@ struct PrefillKernel {
     HeadPatches<kHeadTiles> result;
     float max[kPatch] = {-INFINITY, -INFINITY, -INFINITY, -INFINITY};
     float sum[kPatch] = {};  // over this thread's columns
-    for (Index first = 0; first < slots.size(); first += kTile) {
+    // Every row sees one of the first 64 keys, so its `max` is finite from then on.
+    for (Index first = in.before_window(span.first_row); first < slots.size(); first += kTile) {
       Patch scores = dots(thread, shared, queries, slot_heads(in, in.keys, key_head, slots, first));
       COHORT_UNROLL
       for (int i = 0; i < kPatch; ++i) {
-        const Index last_seen = span.first_position + patch_row(thread, i) - first;
+        const Index position = span.first_position + patch_row(thread, i);
         float highest = max[i];
         COHORT_UNROLL
         for (int j = 0; j < kPatch; ++j) {
-          const bool seen = patch_column(thread, j) <= last_seen;
-          scores.at[i][j] = seen ? scale * scores.at[i][j] : -INFINITY;
+          const bool seen = in.sees(position, first + patch_column(thread, j));
+          scores.at[i][j] = seen ? in.capped(scale * scores.at[i][j]) : -INFINITY;
           highest = std::fmax(highest, scores.at[i][j]);
         }
         highest = lane_max<kGrid>(thread, highest);
@@ -109,19 +128,19 @@ struct PrefillKernel {
           sum[i] += scores.at[i][j];
         }
       }
-      mix(thread, shared, scores, slot_heads(in, in.values, key_head, slots, first), result);
+      const Heads values = slot_heads(in, in.values, key_head, slots, first);
+      mix(thread, shared, scores, values.from(first_value), result);
     }
 
     COHORT_UNROLL
     for (int i = 0; i < kPatch; ++i) {
       const float total = lane_sum<kGrid>(thread, sum[i]);
       scale_row(result, i, 1 / total);
-      if (patch_column(thread, 0) == 0 && patch_row(thread, i) < span.rows) {
+      if (first_value + patch_column(thread, 0) == 0 && patch_row(thread, i) < span.rows) {
         op.log_sums(span.first_row + patch_row(thread, i), head) = max[i] + std::log(total);
       }
     }
-    store(thread, result, in.head_of(op.out, span.first_row, head), op.out.row_stride, span.rows,
-          in.head_size);
+    tile.write(thread, in, result, op.out);
   }
 };
 

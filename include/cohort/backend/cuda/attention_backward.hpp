@@ -34,19 +34,28 @@ struct DeltaOfHead {
 struct QueryStatistics {
   float log_sums[kPatch];
   float deltas[kPatch];
+  int positions[kPatch];  // −1 from row `end` on, which then sees no key
+  float scale;
 
-  COHORT_DEVICE QueryStatistics(const AttentionBackward& op, Index head, Index first, Index end) {
+  COHORT_DEVICE QueryStatistics(const AttentionBackward& op, Index head, Index first, Index end)
+      : scale(op.in.scale()) {
     COHORT_UNROLL
     for (int i = 0; i < kPatch; ++i) {
-      log_sums[i] = op.log_sums.row(least(first + i, end - 1))[head];
-      deltas[i] = op.deltas.row(least(first + i, end - 1))[head];
+      const Index row = least(first + i, end - 1);
+      log_sums[i] = op.log_sums.row(row)[head];
+      deltas[i] = op.deltas.row(row)[head];
+      positions[i] = first + i < end ? static_cast<int>(op.in.position(row)) : -1;
     }
   }
 
-  /// Turns q · k into its probability, and d_out · v into the gradient of q · k.
-  COHORT_DEVICE void turn(int query, bool seen, float scale, float& score, float& slope) const {
-    score = std::exp(seen ? scale * score - log_sums[query] : -INFINITY);
-    slope = seen ? score * (slope - deltas[query]) * scale : 0;
+  /// Turns q · k into its probability, and d_out · v into the gradient of q · k. The key is at that
+  /// position of the query's sequence.
+  COHORT_DEVICE void turn(const AttentionInput& in, int query, Index key, float& dot,
+                          float& slope) const {
+    const bool seen = in.sees(positions[query], key);
+    const float score = in.capped(scale * dot);
+    dot = std::exp(seen ? score - log_sums[query] : -INFINITY);
+    slope = seen ? dot * (slope - deltas[query]) * scale * in.cap_slope(score) : 0;
   }
 };
 
@@ -61,7 +70,7 @@ struct QueryGradientKernel {
   COHORT_DEVICE void operator()(Thread thread, Shared& shared) const {
     const AttentionInput& in = op.in;
     const HeadTile tile(in, thread.block());
-    const auto& [span, head, key_head] = tile;
+    const auto& [span, head, key_head, first_value] = tile;
     if (span.rows == 0) {
       return;
     }
@@ -70,10 +79,9 @@ struct QueryGradientKernel {
     const Heads d_out = row_heads(in, op.d_out, head, span.first_row, tile.end_row());
     const QueryStatistics statistics(op, head, span.first_row + patch_row(thread, 0),
                                      tile.end_row());
-    const float scale = in.scale();
 
     HeadPatches<kHeadTiles> d_queries;
-    for (Index first = 0; first < slots.size(); first += kTile) {
+    for (Index first = in.before_window(span.first_row); first < slots.size(); first += kTile) {
       const Heads keys = slot_heads(in, in.keys, key_head, slots, first);
       Patch scores = dots(thread, shared, queries, keys);
       Patch slopes = dots(thread, shared, d_out, slot_heads(in, in.values, key_head, slots, first));
@@ -81,16 +89,12 @@ struct QueryGradientKernel {
       for (int i = 0; i < kPatch; ++i) {
         COHORT_UNROLL
         for (int j = 0; j < kPatch; ++j) {
-          const int query = patch_row(thread, i);
-          const bool seen =
-              query < span.rows && first + patch_column(thread, j) <= span.first_position + query;
-          statistics.turn(i, seen, scale, scores.at[i][j], slopes.at[i][j]);
+          statistics.turn(in, i, first + patch_column(thread, j), scores.at[i][j], slopes.at[i][j]);
         }
       }
-      mix(thread, shared, slopes, keys, d_queries);
+      mix(thread, shared, slopes, keys.from(first_value), d_queries);
     }
-    store(thread, d_queries, in.head_of(op.d_queries, span.first_row, head),
-          op.d_queries.row_stride, span.rows, in.head_size);
+    tile.write(thread, in, d_queries, op.d_queries);
   }
 };
 
@@ -108,17 +112,17 @@ struct KeyGradientKernel {
   COHORT_DEVICE void operator()(Thread thread, Shared& shared) const {
     const AttentionInput& in = op.in;
     const HeadTile tile(in, thread.block());
-    const auto& [span, head, key_head] = tile;
+    const auto& [span, head, key_head, first_value] = tile;
     if (span.rows == 0) {
       return;
     }
     const Heads keys = row_heads(in, in.keys, key_head, span.first_row, tile.end_row());
     const Heads values = row_heads(in, in.values, key_head, span.first_row, tile.end_row());
-    const float scale = in.scale();
 
     HeadPatches<kHeadTiles> d_keys;
     HeadPatches<kHeadTiles> d_values;
-    for (Index first = span.first_row; first < span.subtree_end; first += kTile) {
+    for (Index first = span.first_row; first < span.subtree_end;
+         first = next_to_see(span, first + kTile)) {
       const Heads queries = row_heads(in, in.queries, head, first, span.subtree_end);
       const Heads d_out = row_heads(in, op.d_out, head, first, span.subtree_end);
       const QueryStatistics statistics(op, head, first + patch_column(thread, 0), span.subtree_end);
@@ -128,18 +132,25 @@ struct KeyGradientKernel {
       for (int i = 0; i < kPatch; ++i) {
         COHORT_UNROLL
         for (int j = 0; j < kPatch; ++j) {
-          const Index row = first + patch_column(thread, j);
-          const bool seen = span.first_row + patch_row(thread, i) <= row && row < span.subtree_end;
-          statistics.turn(j, seen, scale, scores.at[i][j], slopes.at[i][j]);
+          statistics.turn(in, j, span.first_position + patch_row(thread, i), scores.at[i][j],
+                          slopes.at[i][j]);
         }
       }
-      mix(thread, shared, scores, d_out, d_values);
-      mix(thread, shared, slopes, queries, d_keys);
+      mix(thread, shared, scores, d_out.from(first_value), d_values);
+      mix(thread, shared, slopes, queries.from(first_value), d_keys);
     }
-    store(thread, d_keys, in.head_of(op.d_keys, span.first_row, head), op.d_keys.row_stride,
-          span.rows, in.head_size);
-    store(thread, d_values, in.head_of(op.d_values, span.first_row, head), op.d_values.row_stride,
-          span.rows, in.head_size);
+    tile.write(thread, in, d_keys, op.d_keys);
+    tile.write(thread, in, d_values, op.d_values);
+  }
+
+ private:
+  // The first row from `row` on that sees the tile. What descends from a row whose window has left
+  // the tile behind does not see it either.
+  COHORT_DEVICE Index next_to_see(const ops::AttentionSpan& tile, Index row) const {
+    while (row < tile.subtree_end && op.in.before_window(row) >= tile.first_position + tile.rows) {
+      row = op.in.spans[op.in.row_spans[row]].subtree_end;
+    }
+    return row;
   }
 };
 
@@ -162,10 +173,6 @@ struct SumOfGroup {
 template <class B>
 void run_kernels(B& backend, const AttentionBackward& op) {
   const AttentionInput& in = op.in;
-  if (in.head_size > kLargestHead) {
-    run_generic(backend, op);
-    return;
-  }
   launch_warps(backend, DeltaOfHead{op}, op.deltas.rows * op.deltas.columns);
   launch_for_heads<QueryGradientKernel>(backend, op);
 

@@ -6,9 +6,12 @@
 
 namespace cohort::detail::gpu {
 
-/// A block for each key head of each row, and for up to 8 query heads that share it, so that the
-/// cache is read once for a whole group. Each warp takes 16 of every 128 keys, straight from memory
-/// into registers. Between the two products, warp h takes the softmax of head h.
+/// The widest head whose queries fit in the shared memory of a DecodeKernel.
+inline constexpr int kWidestDecoded = 512;
+
+/// A block for each slice of each key head of each row, and for up to 8 query heads that share it,
+/// so that a whole group reads the cache together. Each warp takes 16 of every 128 keys, straight
+/// from memory into registers. Between the two products, warp h takes the softmax of head h.
 template <int kHeadTiles>
 struct DecodeKernel {
   static constexpr int kHeads = kWarps;
@@ -18,10 +21,12 @@ struct DecodeKernel {
   static constexpr int kEach = kWidth / kLanes;  // a lane's values of a head
 
   struct Shared {
-    float queries[kHeads][kWidth];
+    union {
+      float queries[kHeads][kWidestDecoded];
+      float parts[kWarps][kHeads][kWidth];  // once every key is scored
+    };
     Quad weights[kHeads][kKeys / 4 + 1];
     float shrinks[kHeads];
-    float parts[kWarps][kHeads][kWidth];
 
     COHORT_DEVICE float& weight(int head, int key) { return weights[head][key / 4].at[key % 4]; }
   };
@@ -32,21 +37,25 @@ struct DecodeKernel {
     return divide_up(op.in.group_size(), kHeads);
   }
 
-  Index blocks() const { return op.in.queries.rows * op.in.key_heads() * blocks_per_group(); }
+  Index blocks() const {
+    return op.in.queries.rows * op.in.key_heads() * blocks_per_group() * HeadTile::slices(op.in);
+  }
 
   template <class Thread>
   COHORT_DEVICE void operator()(Thread thread, Shared& shared) const {
     const AttentionInput& in = op.in;
     const int lane = lane_of(thread);
     const int warp = warp_of(thread);
-    const Index group = thread.block() / blocks_per_group();
+    const Index block = thread.block() / HeadTile::slices(in);
+    const int first_value = static_cast<int>(thread.block() % HeadTile::slices(in)) * kSlice;
+    const Index group = block / blocks_per_group();
     const Index row = group / in.key_heads();
     const Index key_head = group % in.key_heads();
-    const Index member = thread.block() % blocks_per_group() * kHeads + warp;
+    const Index member = block % blocks_per_group() * kHeads + warp;
     const Index head = key_head * in.group_size() + member;
     const Index size = member < in.group_size() ? in.head_size : 0;  // a spare head is zeros
-    const View<const Index> slots = in.visible(row);
-    for (int d = lane; d < kWidth; d += kLanes) {
+    const View<const Index> slots = in.in_window(row);
+    for (int d = lane; d < round_up(in.head_size, kWidth); d += kLanes) {
       shared.queries[warp][d] = d < size ? in.scale() * in.head_of(in.queries, row, head)[d] : 0;
     }
 
@@ -56,7 +65,8 @@ struct DecodeKernel {
     for (Index first = 0; first < slots.size(); first += kKeys) {
       thread.sync();
       score(thread, shared, slot_heads(in, in.keys, key_head, slots, first, kKeys));
-      const Heads values = slot_heads(in, in.values, key_head, slots, first, kKeys);
+      const Heads values =
+          slot_heads(in, in.values, key_head, slots, first, kKeys).from(first_value);
       float held[kWarpKeys][kEach];
       COHORT_UNROLL
       for (int i = 0; i < kWarpKeys * kEach; ++i) {
@@ -86,14 +96,14 @@ struct DecodeKernel {
     }
     sum = lane_sum(thread, sum);
     thread.sync();
-    for (int d = lane; d < size; d += kLanes) {
+    for (int d = lane; d < least(size - first_value, kWidth); d += kLanes) {
       float result = 0;
       for (int part = 0; part < kWarps; ++part) {
         result += shared.parts[part][warp][d];
       }
-      in.head_of(op.out, row, head)[d] = result / sum;
+      in.head_of(op.out, row, head)[first_value + d] = result / sum;
     }
-    if (lane == 0 && size > 0) {
+    if (first_value + lane == 0 && size > 0) {
       op.log_sums(row, head) = max + std::log(sum);
     }
   }
@@ -101,14 +111,15 @@ struct DecodeKernel {
  private:
   // Eight lanes share a key, and each ends with its score for one head.
   template <class Thread>
-  COHORT_DEVICE static void score(Thread thread, Shared& shared, const Heads& keys) {
+  COHORT_DEVICE void score(Thread thread, Shared& shared, const Heads& keys) const {
     constexpr int kAtOnce = kLanes / kHeads;
     constexpr int kRounds = kWarpKeys / kAtOnce;
     const int own = thread.id() % kHeads;
     const int first = warp_of(thread) * kWarpKeys + lane_of(thread) / kHeads;
     float sums[kRounds][kHeads] = {};
+    const int steps = static_cast<int>(round_up(keys.size, kWidth)) / kHeads;
     COHORT_UNROLL_8
-    for (int step = 0; step < kWidth / kHeads; ++step) {
+    for (int step = 0; step < steps; ++step) {
       const int d = step * kHeads + own;
       COHORT_UNROLL
       for (int round = 0; round < kRounds; ++round) {
@@ -123,7 +134,7 @@ struct DecodeKernel {
     for (int round = 0; round < kRounds; ++round) {
       const int key = first + round * kAtOnce;
       const float total = lane_sums(thread, sums[round]);
-      shared.weight(own, key) = key < keys.count ? total : -INFINITY;
+      shared.weight(own, key) = key < keys.count ? op.in.capped(total) : -INFINITY;
     }
   }
 
@@ -151,9 +162,8 @@ struct DecodeKernel {
 
 template <class B>
 void run_kernels(B& backend, ops::Attention<float> op) {
-  if (op.in.head_size > kLargestHead) {
-    run_generic(backend, op);
-  } else if (op.in.queries.rows < 8 * op.in.spans.size()) {  // tiles would be nearly empty
+  // With so few rows, tiles would be nearly empty.
+  if (op.in.queries.rows < 8 * op.in.spans.size() && op.in.head_size <= kWidestDecoded) {
     // The slots grow at each step. The kernel needs no count, and without one its launch repeats.
     op.in.slots = op.in.slots.slice(0, 0);
     launch_for_heads<DecodeKernel>(backend, op);

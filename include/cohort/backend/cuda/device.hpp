@@ -51,8 +51,8 @@ class DeviceBackend {
 
   template <class Op>
   requires requires(DeviceBackend& backend, const Op& op) { gpu::run_kernels(backend, op); }
-  auto run(const Op& op)
-      -> Handles<kAttentionScale | kPartialRope | kLoraTerms | kBf16Arithmetic | kWeightFormat> {
+  auto run(const Op& op) -> Handles<kAttentionScale | kAttentionWindow | kAttentionSoftcap |
+                                    kPartialRope | kLoraTerms | kBf16Arithmetic | kWeightFormat> {
     gpu::run_kernels(*this, op);
     return {};
   }

@@ -12,7 +12,6 @@ namespace cohort::detail::gpu {
 inline constexpr int kTile = 64;
 inline constexpr int kPatch = 4;
 inline constexpr int kGrid = kTile / kPatch;
-inline constexpr int kLargestHead = 2 * kTile;
 
 /// Both are indexed by the summed axis first. The spare column spreads a column over the banks.
 struct TilePair {
@@ -24,7 +23,7 @@ struct Patch {
   float at[kPatch][kPatch] = {};
 };
 
-/// A thread's share of 64 whole heads, of up to kHeadTiles · 64 values.
+/// A thread's share of kHeadTiles · 64 values of each of 64 heads.
 template <int kHeadTiles>
 struct HeadPatches {
   Patch tiles[kHeadTiles] = {};
@@ -55,6 +54,11 @@ struct Heads {
     const int row = slots != nullptr ? static_cast<int>(slots[nearest]) : nearest;
     const float value = (data + least(d, size - 1))[Index{row} * stride];
     return i < count && d < size ? value : 0;
+  }
+
+  /// Without the values before `first`.
+  COHORT_DEVICE Heads from(int first) const {
+    return {data + first, stride, slots, count, size - first};
   }
 };
 
@@ -95,7 +99,7 @@ COHORT_DEVICE Patch dots(Thread thread, TilePair& shared, const Heads& left, con
   return sums;
 }
 
-/// sums[i] += Σ weights[i][j] · heads[j].
+/// sums[i] += Σ weights[i][j] · heads[j], for as many values as `sums` holds.
 template <class Thread, int kHeadTiles>
 COHORT_DEVICE void mix(Thread thread, TilePair& shared, const Patch& weights, const Heads& heads,
                        HeadPatches<kHeadTiles>& sums) {

@@ -8,6 +8,38 @@ inline float dot(const float* a, const float* b, Index n) {
   return sum_lanes(sum);
 }
 
+inline void scale_row(const float* x, Index n, float factor, float* out) {
+  for (Index i = 0; i < n; i += kLanes) {
+    store_some(out + i, n - i, times(load_some(x + i, n - i), splat(factor)));
+  }
+}
+
+inline void add_row(const float* addend, Index n, float* sum) {
+  for (Index i = 0; i < n; i += kLanes) {
+    store_some(sum + i, n - i, add(load_some(sum + i, n - i), load_some(addend + i, n - i)));
+  }
+}
+
+// multiply_add(a, b, c · d), rounded as the generic ops round it.
+COHORT_KERNEL_INLINE Vector two_products(const Vector& a, const Vector& b, const Vector& c,
+                                         const Vector& d) {
+  const Vector addend = times_rounded(c, d);
+  return kCompilerFuses ? fused(a, b, addend) : add(times_rounded(a, b), addend);
+}
+
+inline void rope(const float* rotations, Index half, float sign, float* head) {
+  for (Index i = 0; i < half; i += kLanes) {
+    const Index left = half - i;
+    const Vector cosine = load_some(rotations + i, left);
+    const Vector sine = load_some(rotations + half + i, left);
+    const Vector first = load_some(head + i, left);
+    const Vector second = load_some(head + half + i, left);
+    store_some(head + i, left, two_products(first, cosine, second, times(sine, splat(-sign))));
+    store_some(head + half + i, left,
+               two_products(second, cosine, first, times(sine, splat(sign))));
+  }
+}
+
 inline float inverse_rms(const float* x, Index n, float epsilon) {
   return 1 / std::sqrt(dot(x, x, n) / static_cast<float>(n) + epsilon);
 }
@@ -106,13 +138,37 @@ inline void softmax_pull(float* logits, Index n, const SoftmaxPull& given) {
   }
 }
 
-inline void attention_edges(float* dots, float* d_dots, Index n, float scale, float log_sum,
-                            float delta) {
+inline void softcap(const float* x, Index n, float scale, float cap, float* out) {
+  for (Index i = 0; i < n; i += kLanes) {
+    store_some(out + i, n - i, times(splat(cap), tanh_of(scale / cap, load_some(x + i, n - i))));
+  }
+}
+
+COHORT_KERNEL_INLINE Vector tanh_slope(const Vector& tanh) {
+  return fused(subtract(splat(0), tanh), tanh, splat(1));
+}
+
+inline void softcap_backward(const float* out, Index n, float cap, float* gradient) {
+  for (Index i = 0; i < n; i += kLanes) {
+    const Vector slope = tanh_slope(divide(load_some(out + i, n - i), splat(cap)));
+    store_some(gradient + i, n - i, times(load_some(gradient + i, n - i), slope));
+  }
+}
+
+inline void attention_edges(float* dots, float* d_dots, Index n, const AttentionEdges& given) {
+  const AttentionEdges edges = given;  // a copy, which the stores below cannot alias
+  const float factor = edges.cap > 0 ? edges.cap : edges.scale;
   for (Index i = 0; i < n; i += kLanes) {
     const Index left = n - i;
-    const Vector p = exponential(fused(load_some(dots + i, left), splat(scale), splat(-log_sum)));
-    const Vector excess = subtract(load_some(d_dots + i, left), splat(delta));
+    Vector x = load_some(dots + i, left);  // the score is factor · x
+    Vector slope = splat(edges.scale);
+    if (edges.cap > 0) {
+      x = tanh_of(edges.scale / edges.cap, x);
+      slope = times(slope, tanh_slope(x));
+    }
+    const Vector p = exponential(fused(x, splat(factor), splat(-edges.log_sum)));
+    const Vector excess = subtract(load_some(d_dots + i, left), splat(edges.delta));
     store_some(dots + i, left, p);
-    store_some(d_dots + i, left, times(times(p, excess), splat(scale)));
+    store_some(d_dots + i, left, times(times(p, excess), slope));
   }
 }

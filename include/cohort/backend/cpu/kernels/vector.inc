@@ -38,6 +38,12 @@ COHORT_KERNEL_INLINE Register from_bits(Words bits) {
   return reinterpret_cast<Register>(bits);
 }
 
+// The compiler cannot see through this, so it cannot fuse a product into the sum that takes it.
+COHORT_KERNEL_INLINE Register settled(Register value) {
+  const volatile Register stored = value;
+  return stored;
+}
+
 COHORT_BY_PART(splat(float value), value - Register{})  // minus, so that −0 stays −0
 COHORT_BY_PART(load(const float* from), load_register(from + i * kWidth))
 COHORT_BY_PART(load(const f16* from), widen_register(from + i * kWidth))
@@ -52,6 +58,7 @@ COHORT_BY_PART(load_odd(const bf16* pairs, const std::uint32_t* mask),
 COHORT_BY_PART(add(const Vector& a, const Vector& b), a.part[i] + b.part[i])
 COHORT_BY_PART(subtract(const Vector& a, const Vector& b), a.part[i] - b.part[i])
 COHORT_BY_PART(times(const Vector& a, const Vector& b), a.part[i] * b.part[i])
+COHORT_BY_PART(times_rounded(const Vector& a, const Vector& b), settled(a.part[i] * b.part[i]))
 COHORT_BY_PART(divide(const Vector& a, const Vector& b), a.part[i] / b.part[i])
 COHORT_BY_PART(fused(const Vector& a, const Vector& b, const Vector& c),
                fused_register(a.part[i], b.part[i], c.part[i]))
@@ -115,9 +122,15 @@ COHORT_KERNEL_INLINE float max_lanes(const Vector& value) {
 // be subnormal, which some processors handle a hundred times slower.
 inline constexpr float kLowestExponent = -64;
 
-// eˣ = 2ⁿ · eʳ with |r| ≤ ln 2 / 2, by the Taylor series to r⁷. A NaN stays a NaN.
-COHORT_KERNEL_INLINE Vector exponential(const Vector& argument) {
-  const Vector x = if_less(splat(88), argument, splat(88), argument);
+// eˣ = power · (1 + r · series), with a power of two and |r| ≤ ln 2 / 2, by the Taylor series to
+// r⁷.
+struct Exponential {
+  Vector power;
+  Vector r;
+  Vector series;
+};
+
+COHORT_KERNEL_INLINE Exponential expand_exponential(const Vector& x) {
   const Vector rounder = splat(0x1.8p23F + 127);  // leaves n + 127 in the low bits
   const Vector shifted = fused(x, splat(1.44269504F), rounder);
   const Vector n = subtract(shifted, rounder);
@@ -127,7 +140,25 @@ COHORT_KERNEL_INLINE Vector exponential(const Vector& argument) {
   series = fused(series, r, splat(1.0F / 24));
   series = fused(series, r, splat(1.0F / 6));
   series = fused(series, r, splat(0.5F));
-  series = fused(series, r, splat(1));
-  series = fused(series, r, splat(1));
-  return if_less(x, splat(kLowestExponent), splat(0), times(series, low_bits_as_exponent(shifted)));
+  return {low_bits_as_exponent(shifted), r, fused(series, r, splat(1))};
+}
+
+// A NaN stays a NaN.
+COHORT_KERNEL_INLINE Vector exponential(const Vector& argument) {
+  const Vector x = if_less(splat(88), argument, splat(88), argument);
+  const Exponential e = expand_exponential(x);
+  const Vector value = times(fused(e.series, e.r, splat(1)), e.power);
+  return if_less(x, splat(kLowestExponent), splat(0), value);
+}
+
+// tanh(factor · x) = m / (m + 2), where m = exp(2 · factor · x) − 1 is formed without that
+// subtraction, which would cancel near 0. A NaN stays a NaN.
+COHORT_KERNEL_INLINE Vector tanh_of(float factor, const Vector& x) {
+  constexpr float kSaturated = 20;  // from here on the result rounds to ±1
+  Vector twice = times(splat(2 * factor), x);
+  twice = if_less(splat(kSaturated), twice, splat(kSaturated), twice);
+  twice = if_less(twice, splat(-kSaturated), splat(-kSaturated), twice);
+  const Exponential e = expand_exponential(twice);
+  const Vector m = fused(times(e.series, e.r), e.power, subtract(e.power, splat(1)));
+  return divide(m, add(m, splat(2)));
 }
