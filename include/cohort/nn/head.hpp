@@ -68,8 +68,8 @@ struct KnownPredictions {
 
 /// Whether one vector can stand for an adapter's row in backward (head_jacobian.hpp).
 template <class T>
-bool has_plain_head(const ModelConfig& config, const AdapterRows<T>& range) {
-  return config.logit_softcap == 0 && !layout_of(*range.adapter).adapts_head();
+bool has_plain_head(const AdapterRows<T>& range) {
+  return !layout_of(*range.adapter).adapts_head();
 }
 
 template <class T>
@@ -81,7 +81,7 @@ class HeadPass {
       : model_(&model),
         vocabulary_(model.config().vocabulary),
         plan_(plan),
-        plain_(plan.sources.size(), softcap() == 0),
+        plain_(plan.sources.size(), 1),
         inverse_temperatures_(upload(backend, plan.inverse_temperatures)),
         x_(std::move(x)),
         linear_(backend, weights_of(model).projections.back(), plan_.adapters, x_.view()),
@@ -90,7 +90,7 @@ class HeadPass {
         logprobs_(backend, plan.rows()),
         entropies_(backend, plan.rows()) {
     for (const AdapterRows<T>& range : plan.adapters) {
-      if (!has_plain_head(model.config(), range)) {
+      if (!has_plain_head(range)) {
         std::fill_n(plain_.begin() + range.first, range.rows, 0);
       }
     }
@@ -315,20 +315,13 @@ class HeadPass {
   void backward_by_tiles(B& backend, View<const T> d_logprobs, View<const T> d_entropies,
                          View<const T> d_listed, Matrix<T>& d_x) {
     for_each_tile(backend, [&](MatrixView<T> logits, Index first) {
-      Matrix<T> capped;  // a copy, since the logits become their own gradient
-      if (softcap() > 0) {
-        capped = Matrix<T>(backend, logits.rows, logits.columns);
-        run(backend, ops::Fill<T>{capped.flat(), 0});
-        run(backend, ops::Add<T>{capped.view(), logits});
-      }
-      run(backend, ops::SoftmaxBackward<T>{logits, first, view(targets_), inverses(),
-                                           view(softmax_), d_logprobs, d_entropies});
-      if (!d_listed.empty()) {
-        run(backend, ops::ListedBackward<T>{logits, first, list_view(), inverses(), d_listed});
-      }
-      if (softcap() > 0) {
-        run(backend, ops::SoftcapBackward<T>{capped.view(), softcap(), logits});
-      }
+      through_softcap(backend, softcap(), logits, [&] {
+        run(backend, ops::SoftmaxBackward<T>{logits, first, view(targets_), inverses(),
+                                             view(softmax_), d_logprobs, d_entropies});
+        if (!d_listed.empty()) {
+          run(backend, ops::ListedBackward<T>{logits, first, list_view(), inverses(), d_listed});
+        }
+      });
       linear_.backward(backend, logits, d_x.view(), first > 0, first);
     });
     linear_.finish_backward(backend, x_.view(), d_x.view());
@@ -380,7 +373,7 @@ class HeadPass {
   const Model<T>* model_;
   Index vocabulary_;
   HeadPlan<T> plan_;
-  std::vector<std::uint8_t> plain_;  // by row: whether it has no adapter here, and no softcap
+  std::vector<std::uint8_t> plain_;  // by row: whether it has no adapter here
   std::vector<Token> host_targets_;
   Buffer<T> inverse_temperatures_;
   Matrix<T> x_;  // [rows, hidden]

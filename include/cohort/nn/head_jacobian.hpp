@@ -4,7 +4,8 @@
 //     temperature
 //
 // It does not depend on the loss, so backward only scales it, and computes no logits. The target is
-// left out of the sum so that nothing cancels where the model is sure.
+// left out of the sum so that nothing cancels where the model is sure. Under a softcap, each W[v]
+// is also multiplied by the cap's slope at that logit.
 #pragma once
 
 #include <algorithm>
@@ -14,12 +15,28 @@
 #include <vector>
 
 #include "cohort/nn/linear.hpp"
+#include "cohort/ops/softcap.hpp"
 #include "cohort/ops/softmax.hpp"
 
 namespace cohort::detail {
 
-/// Raises a row's running maximum to cover a tile, rescales its sum so far to match, and lowers the
-/// target's logit until it weighs nothing.
+/// Calls `differentiate`, which replaces a tile of logits by their gradient, and takes that back
+/// through the softcap, if there is one.
+template <Backend B, class T, class F>
+void through_softcap(B& backend, double softcap, MatrixView<T> logits, const F& differentiate) {
+  if (softcap == 0) {
+    differentiate();
+    return;
+  }
+  Matrix<T> capped(backend, logits.rows, logits.columns);
+  run(backend, ops::Fill<T>{capped.flat(), 0});
+  run(backend, ops::Add<T>{capped.view(), logits});
+  differentiate();
+  run(backend, ops::SoftcapBackward<T>{capped.view(), softcap, logits});
+}
+
+/// Raises a row's running maximum to cover a tile, and rescales its sum so far to match. It keeps
+/// the target's logit, and lowers it in the tile until it weighs nothing.
 template <class T>
 struct JacobianTile {
   static constexpr const char* name = "JacobianTile";
@@ -29,6 +46,7 @@ struct JacobianTile {
   View<const Token> targets;
   View<const T> inverse_temperatures;
   View<ops::SoftmaxRow<T>> running;
+  View<T> target_logits;
   MatrixView<T> sums;
 
   COHORT_HOST_DEVICE void operator()(Index row) const {
@@ -46,6 +64,7 @@ struct JacobianTile {
     }
     const Index column = targets[row] - first_token;
     if (column >= 0 && column < logits.columns) {
+      target_logits[row] = logits(row, column);
       logits(row, column) = running[row].max - (std::fabs(running[row].max) + 1000 / inverse);
     }
   }
@@ -58,12 +77,15 @@ struct JacobianEnd {
   View<const ops::SoftmaxRow<T>> softmax;
   View<const T> logprobs;
   View<const T> inverse_temperatures;
+  View<const T> target_logits;
+  double softcap;
   MatrixView<const T> target_weights;
   MatrixView<T> sums;
 
   COHORT_HOST_DEVICE void operator()(Index row) const {
     const T others = std::exp(-softmax[row].log_sum);
-    const T own = -std::expm1(logprobs[row]) * inverse_temperatures[row];
+    const T slope = softcap > 0 ? cap_slope(target_logits[row], T(softcap)) : 1;
+    const T own = -std::expm1(logprobs[row]) * inverse_temperatures[row] * slope;
     for (Index column = 0; column < sums.columns; ++column) {
       sums(row, column) =
           multiply_add(own, target_weights(row, column), others * sums(row, column));
@@ -100,9 +122,11 @@ class JacobianSum {
               View<const T> inverse_temperatures)
       : weights_(&weights_of(model).projections.back().weight),
         vocabulary_(model.config().vocabulary),
+        softcap_(model.config().logit_softcap),
         inverses_(inverse_temperatures),
         ones_(upload(backend, std::vector<T>(targets.size(), 1))),
         running_(backend, ones_.size()),
+        target_logits_(backend, ones_.size()),
         sums_(backend, ones_.size(), model.config().hidden) {
     for (Token& target : targets) {
       target = std::max(target, 0);
@@ -114,11 +138,14 @@ class JacobianSum {
   template <Backend B>
   void add(B& backend, MatrixView<T> logits, Index first,
            MatrixView<const ops::SoftmaxSums<T>> tile) {
-    backend.for_each(sums_.rows(), JacobianTile<T>{logits, first, tile, view(targets_), inverses_,
-                                                   view(running_), sums_.view()});
-    // As columns past the vocabulary, none is a target: each becomes −eᶻ / temperature.
-    run(backend, ops::SoftmaxBackward<T>{logits, vocabulary_, view(targets_), inverses_,
-                                         view(running_), view(ones_)});
+    through_softcap(backend, softcap_, logits, [&] {
+      backend.for_each(sums_.rows(),
+                       JacobianTile<T>{logits, first, tile, view(targets_), inverses_,
+                                       view(running_), view(target_logits_), sums_.view()});
+      // As columns past the vocabulary, none is a target: each becomes −eᶻ / temperature.
+      run(backend, ops::SoftmaxBackward<T>{logits, vocabulary_, view(targets_), inverses_,
+                                           view(running_), view(ones_)});
+    });
     weights_->template multiply_backward<B, T>(backend, logits, sums_.view(), first, first > 0);
   }
 
@@ -127,18 +154,20 @@ class JacobianSum {
   Matrix<T> finish(B& backend, View<const ops::SoftmaxRow<T>> softmax, View<const T> logprobs) {
     Matrix<T> own(backend, sums_.rows(), sums_.columns());
     weights_->look_up(backend, view(std::as_const(targets_)), own.view());
-    backend.for_each(own.rows(),
-                     JacobianEnd<T>{softmax, logprobs, inverses_, own.view(), sums_.view()});
+    backend.for_each(own.rows(), JacobianEnd<T>{softmax, logprobs, inverses_, view(target_logits_),
+                                                softcap_, own.view(), sums_.view()});
     return std::move(sums_);
   }
 
  private:
   const Frozen* weights_;
   Index vocabulary_;
+  double softcap_;
   View<const T> inverses_;
   Buffer<T> ones_;
   Buffer<Token> targets_;
   Buffer<ops::SoftmaxRow<T>> running_;
+  Buffer<T> target_logits_;
   Matrix<T> sums_;
 };
 

@@ -80,7 +80,7 @@ struct MemoryUse {
 
   // The most values that a token needs while one block, or the head, works on it.
   Index widest_row() const {
-    const Index tiles = config.logit_softcap > 0 ? 2 : 1;
+    const Index tiles = config.logit_softcap > 0 ? 2 : 1;  // its slopes need a copy of the tile
     const Index head = 2 * config.hidden + tiles * ops::kVocabularyTile + config.vocabulary / 256;
     Index widest = 0;
     for (const LayerInventory& layer : inventories(config, {0, job.tensor_parallel})) {

@@ -78,9 +78,7 @@ class TreePass {
       }
     }
     const bool with_jacobians = options.for_backward && !options.entropy_gradient &&
-                                std::ranges::any_of(tree_.head.adapters, [&](const auto& range) {
-                                  return has_plain_head(model_.config(), range);
-                                });
+                                std::ranges::any_of(tree_.head.adapters, has_plain_head<T>);
     const std::optional<KeptPlaces> places = store != nullptr && tree_.lists.values().empty()
                                                  ? store->find(model_, tree_.rows)
                                                  : std::nullopt;
