@@ -69,6 +69,8 @@ std::vector<detail::Observation> observe_edges(B& backend) {
   detail::attention_cases(rig, 2, 1, 128);
   detail::attention_cases(rig, 1, 1, 70, 2);
   detail::attention_cases(rig, 1, 1, 130);
+  detail::attention_cases(rig, 1, 1, 4, 4, {.window = 20});
+  detail::attention_cases(rig, 1, 1, 4, 4, {.window = 150, .softcap = 2});
   detail::lora_cases(rig, 1, 900, 3);
   detail::row_cases(rig, 1, 515);
   tall_cases(rig);
@@ -81,7 +83,7 @@ std::vector<detail::Observation> observe_edges(B& backend) {
 struct Outcome {
   std::vector<float> logprobs;
   std::vector<float> entropies;
-  std::vector<float> gradients;  ///< of two adapters, one after the other
+  std::vector<float> gradients;  ///< of each adapter, one after the other
 };
 
 /// Forward and backward over a tree of sequences, under two adapters and the base model.
@@ -107,6 +109,33 @@ Outcome outcome_on(B& backend, const ModelConfig& config, Index longest) {
     const std::vector<float> gradient = download(backend, adapter.gradient());
     outcome.gradients.insert(outcome.gradients.end(), gradient.begin(), gradient.end());
   }
+  return outcome;
+}
+
+/// Replies with their log-probs from the sampler, and a gradient through the head's Jacobians.
+template <class B>
+Outcome rollout_on(B& backend, const ModelConfig& config) {
+  const Model<> model = random_model(backend, config);
+  Adapter<> adapter = random_adapter(backend, model, 1, {.rank = 3});
+  BatchingSampler sampler(backend, model, {.kept_bytes = 1 << 24});
+  const Request<> request{.prompt = random_tokens(RandomStream(1), 12, config.vocabulary),
+                          .samples = 4,
+                          .options = {.max_tokens = 5, .ignore_eos = true},
+                          .adapter = &adapter};
+  Outcome outcome;
+  std::vector<std::vector<Token>> replies(request.samples, request.prompt);
+  std::vector<Sequence<>> sequences;
+  for (const Completion& completion : sample(sampler, {request})) {
+    std::vector<Token>& tokens = replies[completion.sample];
+    tokens.insert(tokens.end(), completion.tokens.begin(), completion.tokens.end());
+    sequences.push_back({view(tokens), std::ssize(request.prompt), &adapter});
+    outcome.logprobs.insert(outcome.logprobs.end(), completion.logprobs.begin(),
+                            completion.logprobs.end());
+  }
+  Pass<> pass = forward(backend, model, sequences);
+  outcome.entropies = download(backend, pass.entropies());
+  backward(backend, pass, pass.logprobs());
+  outcome.gradients = download(backend, adapter.gradient());
   return outcome;
 }
 
@@ -159,6 +188,7 @@ Training train_on(B& backend, const ModelConfig& config, Index steps) {
 // The same on Serial, compiled once in reference.cpp.
 std::vector<detail::Observation> edges_on_serial();
 Outcome outcome_on_serial(const ModelConfig& config, Index longest);
+Outcome rollout_on_serial(const ModelConfig& config);
 Training train_on_serial(const ModelConfig& config, Index steps);
 
 /// A token that is one id off must fail, so the tolerance is tighter than the kit's.

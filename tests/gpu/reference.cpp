@@ -15,6 +15,11 @@ Outcome outcome_on_serial(const ModelConfig& config, Index longest) {
   return outcome_on(serial, config, longest);
 }
 
+Outcome rollout_on_serial(const ModelConfig& config) {
+  Serial serial;
+  return rollout_on(serial, config);
+}
+
 Training train_on_serial(const ModelConfig& config, Index steps) {
   Serial serial;
   return train_on(serial, config, steps);

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "cohort/backend/cuda/device.hpp"
+#include "gpu/generic_forms.hpp"
 #include "kernels/block.hpp"
 #include "kernels/device_memory.hpp"
 
@@ -26,6 +27,7 @@ class EmulatedRuntime {
   bool reversed = false;  ///< runs blocks, warps and lanes from the last to the first
   Index round_trips = 0;
   DeviceMemory memory;
+  GenericForms generic;
 
   explicit EmulatedRuntime(int) {}
 
@@ -63,6 +65,7 @@ class EmulatedRuntime {
     using Shared = typename Kernel::Shared;
     static_assert(sizeof(Kernel) <= 4096 && sizeof(Shared) <= 48 << 10);
     check_arguments(kernel);
+    note_generic(kernel);
     enqueue([this, kernel] {
       const auto shared = std::make_unique<Shared>();
       run_blocks(kernel.blocks(), shared.get(), sizeof(Shared),
@@ -89,6 +92,13 @@ class EmulatedRuntime {
     if (!holds) {
       fail<Error>("emulation: ", fault, kernel);
     }
+  }
+
+  void note_generic(const auto&) {}
+
+  template <class F>
+  void note_generic(const detail::gpu::EachThread<F>&) {
+    generic.note<F>();
   }
 
   void enqueue(std::function<void()> node) {

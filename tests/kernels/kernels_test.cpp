@@ -30,13 +30,29 @@ TEST_CASE("no result depends on the order of blocks, warps or lanes") {
   CHECK((observe_edges(forwards) == observe_edges(backwards)));
 }
 
-TEST_CASE("the model through the kernels agrees with Serial, forward and backward") {
-  const Outcome expected = outcome_on_serial(small_config(), 40);
-  Emulated gpu;
-  const Outcome found = outcome_on(gpu, small_config(), 40);
+void check_agreement(const Outcome& found, const Outcome& expected) {
   CHECK(relative_error(found.logprobs, expected.logprobs) < 2e-5);
   CHECK(relative_error(found.entropies, expected.entropies) < 2e-5);
   CHECK(relative_error(found.gradients, expected.gradients) < 1e-4);
+}
+
+TEST_CASE("with every option on, the model has its kernels and agrees with Serial") {
+  Emulated gpu;
+  for (const ModelConfig& config : {varied_config()}) {
+    check_agreement(outcome_on(gpu, config, 24), outcome_on_serial(config, 24));
+    check_agreement(rollout_on(gpu, config), rollout_on_serial(config));
+  }
+  // The generic forms of these already have a thread for each value.
+  const std::set<std::string> allowed{"Scale", "Swiglu", "SwigluBackward"};
+  const GenericForms& generic = runtime_of(gpu).generic;
+  CHECK(generic.without(allowed) == std::set<std::string>());
+  CHECK(generic.has("Swiglu"));
+}
+
+TEST_CASE("the model through the kernels agrees with Serial, forward and backward") {
+  const Outcome expected = outcome_on_serial(small_config(), 40);
+  Emulated gpu;
+  check_agreement(outcome_on(gpu, small_config(), 40), expected);
 
   Emulated rounding({.round_activations = true});
   const double error =
