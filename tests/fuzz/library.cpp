@@ -41,19 +41,26 @@ Seeds safetensors_seeds() {
   return {read_file(path)};
 }
 
-// Changes to a small tokenizer.json, as a JSON merge patch, and a text for the result.
+// Changes to a small tokenizer.json, as a JSON merge patch, and a text for the result. A key
+// "sentencepiece" chooses the file of that kind.
 void tokenizer(std::string_view bytes) {
   static const Json kFile = test::tiny_file();
+  static const Json kSentencePiece = test::tiny_sentencepiece_file();
   static const Tokenizer kPlain = Tokenizer::from_json(kFile);
   const auto [patch, text] = halves(bytes);
   const std::vector<Token> tokens = kPlain.encode(text);
   expect(kPlain.decode(view(tokens)) == text, "decoding undoes encoding");
   const Json changes = parse_json(patch, "the patch");
-  Json file = kFile;
+  Json file = changes.contains("sentencepiece") ? kSentencePiece : kFile;
   file.merge_patch(changes);
   const Tokenizer changed = Tokenizer::from_json(file);
   const std::vector<Token> others = changed.encode(text, {.add_special = true});
   changed.decode(view(others));
+  const std::vector<Token> rest =
+      changed.encode_parts({{"<s>"}, {std::string(text), true}},
+                           {.continues = true, .after = others.empty() ? 0 : others[0]});
+  const std::string decoded = changed.decode(view(rest), {.continues = true});
+  expect(detail::repair_utf8(decoded) == decoded, "decoding gives valid UTF-8");
 }
 
 Seeds tokenizer_seeds() {
@@ -71,6 +78,18 @@ Seeds tokenizer_seeds() {
                  text),
           joined(R"({"post_processor":{"type":"TemplateProcessing","single":[{"SpecialToken":
                      {"id":"s"}},{"Sequence":{"id":"A"}}],"special_tokens":{"s":{"ids":[267]}}}})",
+                 text),
+          joined(R"({"sentencepiece":1,"pre_tokenizer":null,"normalizer":{"type":"Sequence",
+                     "normalizers":[{"type":"NFKC"},{"type":"Prepend","prepend":"▁"},{"type":
+                     "Replace","pattern":{"Regex":"\\A +| "},"content":"▁"}]},"added_tokens":[{"id":257,
+                     "content":"<s>","special":true,"normalized":true,"rstrip":true}]})",
+                 text),
+          joined(R"({"sentencepiece":1,"pre_tokenizer":{"split":true,"prepend_scheme":"always"},
+                     "decoder":{"type":"Metaspace","replacement":"▁"},"model":{"byte_fallback":false,
+                     "unk_token":"<unk>","fuse_unk":false}})",
+                 text),
+          joined(R"({"sentencepiece":1,"pre_tokenizer":{"type":"Split","pattern":{"String":" "},
+                     "behavior":"MergedWithPrevious","invert":true}})",
                  text)};
 }
 

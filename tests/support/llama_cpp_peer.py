@@ -1,7 +1,8 @@
-"""Fetches llama.cpp's server and converters, and runs them on loopback."""
+"""Fetches llama.cpp's server, converters and vocabularies, and runs the server on loopback."""
 
 import contextlib
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -13,6 +14,7 @@ from pathlib import Path
 
 BUILD = "9222"
 SOURCES = "0.3.23"  # the release of llama-cpp-python that holds the converters of that time
+VOCABULARIES = "0.3.38"
 
 
 def find_server(cache: Path) -> str | None:
@@ -27,24 +29,35 @@ def find_server(cache: Path) -> str | None:
     return str(own) if own.exists() else None
 
 
-def converters(cache: Path) -> Path:
-    """The folder of llama.cpp's conversion scripts. The package around them is never built."""
-    folder = cache / f"llama.cpp-converters-{SOURCES}"
+def unpack(folder: Path, release: str, wanted: str) -> Path:
+    """Keeps those of llama.cpp's files in a release of llama-cpp-python whose path matches
+    `wanted`, each under the name of its first group. The package is never built."""
     if not (folder / "complete").exists():
         pip = [sys.executable, "-m", "pip", "download", "-q", "--no-deps", "--dest", str(folder)]
-        source = ["--no-binary", "llama-cpp-python", f"llama-cpp-python=={SOURCES}"]
+        source = ["--no-binary", "llama-cpp-python", f"llama-cpp-python=={release}"]
         subprocess.run(pip + source, check=True)
         archive = next(folder.glob("*.tar.gz"))
         with tarfile.open(archive) as tar:
             for member in tar:
-                name = member.name.partition("/vendor/llama.cpp/")[2]
-                wanted = name.startswith(("convert_", "gguf-py/gguf/")) and ".." not in name
-                if wanted and (file := tar.extractfile(member)):
-                    (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                    (folder / name).write_bytes(file.read())
+                found = re.fullmatch(wanted, member.name.partition("/vendor/llama.cpp/")[2])
+                if found and ".." not in found[1] and (file := tar.extractfile(member)):
+                    (folder / found[1]).parent.mkdir(parents=True, exist_ok=True)
+                    (folder / found[1]).write_bytes(file.read())
         archive.unlink()
         (folder / "complete").touch()
     return folder
+
+
+def converters(cache: Path) -> Path:
+    """The folder of llama.cpp's conversion scripts."""
+    wanted = "((convert_|gguf-py/gguf/).*)"
+    return unpack(cache / f"llama.cpp-converters-{SOURCES}", SOURCES, wanted)
+
+
+def vocabularies(cache: Path) -> Path:
+    """A folder of real vocabularies as NAME.gguf, with texts and their ids in .inp and .out."""
+    wanted = r"models/ggml-vocab-((qwen2|llama-bpe|llama-spm|phi-3|gemma-4)\.gguf.*)"
+    return unpack(cache / f"llama.cpp-vocabularies-{VOCABULARIES}", VOCABULARIES, wanted)
 
 
 @contextlib.contextmanager

@@ -43,6 +43,30 @@ inline Json tiny_file() {
   return file;
 }
 
+/// As Mistral's SentencePiece files are. Ids 0 to 255 are the bytes, as <0x00> and so on.
+inline Json tiny_sentencepiece_file() {
+  Json file = Json::parse(R"({
+    "added_tokens": [{"id": 257, "content": "<s>", "special": true},
+                     {"id": 258, "content": "</s>", "special": true}],
+    "pre_tokenizer": {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "first",
+                      "split": false},
+    "decoder": {"type": "Sequence", "decoders": [
+      {"type": "Replace", "pattern": {"String": "▁"}, "content": " "}, {"type": "ByteFallback"},
+      {"type": "Fuse"}, {"type": "Strip", "content": " ", "start": 1, "stop": 0}]},
+    "model": {
+      "type": "BPE", "byte_fallback": true, "unk_token": "<unk>", "fuse_unk": true,
+      "vocab": {"<unk>": 256, "<s>": 257, "</s>": 258, "▁": 259, "a": 260, "b": 261, "<": 262,
+                "s": 263, ">": 264, "ab": 265, "▁a": 266, "▁ab": 267, "b▁": 268, "<s": 269},
+      "merges": ["a b", "▁ ab", "▁ a", "b ▁", "< s", "<s >"]
+    }
+  })");
+  for (int byte = 0; byte < 256; ++byte) {
+    file["model"]["vocab"][concat("<0x", detail::hex(byte, 2, detail::kCapitalHexDigits), '>')] =
+        byte;
+  }
+  return file;
+}
+
 /// The tokens' bytes, with a slash between each two.
 inline std::string pieces(const Tokenizer& tokenizer, const std::vector<Token>& tokens) {
   std::string text;

@@ -54,7 +54,7 @@ TEST_CASE("a byte without a token is dropped, and its neighbours merge") {
   file["model"]["vocab"].erase("x");
   CHECK(cut(file, "axb") == "ab");
   file["model"]["unk_token"] = "a";
-  CHECK_THAT(error_of([&] { Tokenizer::from_json(file); }), contains("unk_token"));
+  CHECK(cut(file, "cxxc") == "c/aa/c");
 }
 
 TEST_CASE("pre-tokenizers keep merges inside words") {
@@ -66,6 +66,29 @@ TEST_CASE("pre-tokenizers keep merges inside words") {
   CHECK(cut(file_with_pattern(R"(\s+(?!\S))"), "  \u180e") == " / /\xE1/\xA0/\x8E");
 }
 
+TEST_CASE("a split removes, isolates or merges its matches, or what lies between them") {
+  const auto [behavior, matches, between] = GENERATE(table<std::string, std::string, std::string>({
+      {"Removed", " /b", "a/a"},
+      {"Isolated", " /a/a/b", " /a/a/b"},
+      {"MergedWithPrevious", " a/a/b", " /a/ab"},
+      {"MergedWithNext", " /a/ab", " a/a/b"},
+      {"Contiguous", " /aa/b", " /aa/b"},
+  }));
+  Json step = {{"type", "Split"}, {"pattern", {{"String", "a"}}}, {"behavior", behavior}};
+  CHECK(cut(file_split_by(step), " aab") == matches);
+  step["invert"] = true;
+  CHECK(cut(file_split_by(step), " aab") == between);
+  step["pattern"]["String"] = ".";  // A string is no expression.
+  CHECK(cut(file_split_by(step), "aa") == (behavior == "Removed" ? "" : "aa"));
+}
+
+TEST_CASE("ByteLevel's prefix space opens a text and follows added tokens") {
+  Json file = tiny_file();
+  file["pre_tokenizer"]["add_prefix_space"] = true;
+  CHECK(cut(file, "a<think>a<think> a") == " a/<think>/ a/<think>/ a");
+  CHECK(cut(file, "a<think>a", {.continues = true}) == "a/<think>/ a");
+}
+
 TEST_CASE("NFC composes, and orders marks") {
   Json file = tiny_file();
   const Tokenizer plain = Tokenizer::from_json(file);
@@ -75,6 +98,11 @@ TEST_CASE("NFC composes, and orders marks") {
   CHECK(nfc.encode("e\u0301 \u212b") == plain.encode("\u00e9 \u00c5"));
   CHECK(nfc.encode("d\u0307\u0323") == plain.encode("\u1e0d\u0307"));
   CHECK(nfc.encode("\u1100\u1161\u11a7") == plain.encode("\uac00\u11a7"));
+  for (const auto& [form, text] : {std::pair{"NFD", "e\u0301\ufb01"}, std::pair{"NFKC", "\u00e9fi"},
+                                   std::pair{"NFKD", "e\u0301fi"}}) {
+    file["normalizer"]["type"] = form;
+    CHECK(Tokenizer::from_json(file).encode("\u00e9\ufb01") == plain.encode(text));
+  }
 }
 
 TEST_CASE("added tokens are matched leftmost and longest, with their flags") {
@@ -107,6 +135,8 @@ TEST_CASE("a special token that is matched after NFC stays text where it must") 
   const Tokens tokens = tokenizer.encode_parts(
       {{"\u212a\u212a<n>", false}, {"<n>\u212a\u212a", true}, {"<n>", false}});
   CHECK(pieces(tokenizer, tokens) == "K/K/<n>/</n/>/K/K/<n>");
+  CHECK(tokenizer.encode_parts({{"e", false}, {"\u0301<n>", true}}) ==
+        tokenizer.encode("\u00e9<n>", {.special_as_text = true}));
 }
 
 TEST_CASE("a pattern that Oniguruma reads differently is refused") {
@@ -200,22 +230,21 @@ TEST_CASE("what we do not implement is refused by name") {
       {"/version", R"("2.0")", "version"},
       {"/model/type", R"("Unigram")", "Unigram"},
       {"/model/dropout", "0.1", "dropout"},
-      {"/model/byte_fallback", "true", "byte_fallback"},
       {"/model/continuing_subword_prefix", R"("##")", "continuing_subword_prefix"},
       {"/model/end_of_word_suffix", R"("</w>")", "end_of_word_suffix"},
-      {"/normalizer", R"({"type": "Sequence", "normalizers": [{"type": "NFKC"}]})", "NFKC"},
-      {"/pre_tokenizer", R"({"type": "Metaspace"})", "Metaspace"},
+      {"/normalizer", R"({"type": "Sequence", "normalizers": [{"type": "Nmt"}]})", "Nmt"},
+      {"/pre_tokenizer", R"({"type": "Whitespace"})", "Whitespace"},
       {"/pre_tokenizer", "null", "without ByteLevel"},
-      {"/pre_tokenizer/pretokenizers/0/behavior", R"("Removed")", "Removed"},
-      {"/pre_tokenizer/pretokenizers/0/invert", "true", "invert"},
-      {"/pre_tokenizer/pretokenizers/0/pattern", R"({"String": " "})", "String"},
+      {"/pre_tokenizer/pretokenizers/0/behavior", R"("Dropped")", "Dropped"},
+      {"/pre_tokenizer/pretokenizers/0/invert", "1", "invert"},
       {"/pre_tokenizer/pretokenizers/0/pattern/Regex", R"("a$")", "'$'"},
       {"/pre_tokenizer/pretokenizers/0/pattern/Regex", R"("\\w")", "'\\w'"},
       {"/pre_tokenizer/pretokenizers/0/pattern/Regex", R"("a{1,3}+")", "'}+'"},
       {"/pre_tokenizer/pretokenizers/0/pattern/Regex", R"("(a")", "not a regular expression"},
-      {"/pre_tokenizer/pretokenizers/1/add_prefix_space", "true", "add_prefix_space"},
       {"/post_processor", R"({"type": "BertProcessing"})", "BertProcessing"},
       {"/decoder/type", R"("WordPiece")", "WordPiece"},
+      {"/decoder/type", R"("Fuse")", "a decoder without ByteLevel"},
+      {"/decoder", "null", "without a decoder"},
       {"/added_tokens/0/single_word", "true", "single_word"},
       {"/added_tokens/0/id", "300", "its id is 300"},
       {"/model/vocab/ab", "5", "two tokens have the id 5"},
@@ -233,7 +262,7 @@ TEST_CASE("what we do not implement is refused by name") {
 
 TEST_CASE("a damaged file gives an error that names it, or a tokenizer that works") {
   const Scratch scratch;
-  const Json whole = file_with_pattern("a+");
+  const Json whole = GENERATE(file_with_pattern("a+"), tiny_sentencepiece_file());
   CHECK_THAT(error_of([&] { load_tokenizer(scratch.path()); }), contains("tokenizer.json"));
   scratch.write("tokenizer.json", whole.dump().substr(0, 900));
   CHECK_THAT(error_of([&] { load_tokenizer(scratch.path()); }),
@@ -302,6 +331,30 @@ TEST_CASE("the older files of tokens count only without added_tokens_decoder") {
   CHECK(load_tokenizer(folder.path()).encode("<a><b><p>") == Tokens{266, 265, 267});
   folder.write("tokenizer_config.json", R"({"added_tokens_decoder": {}})");
   CHECK(load_tokenizer(folder.path()).size() == 265);
+}
+
+TEST_CASE("added tokens may go on from the highest id of a vocabulary with gaps") {
+  Json file = tiny_file();
+  file["model"]["vocab"]["<z>"] = 300;
+  file["added_tokens"] =
+      Json::parse(R"([{"id": 300, "content": "<z>"}, {"id": 301, "content": "<y>"}])");
+  CHECK(Tokenizer::from_json(file).encode("<z><y>") == Tokens{300, 301});
+}
+
+TEST_CASE("a Tekken vocabulary gets its own pattern in the place of GPT-4's") {
+  const Scratch folder;
+  Json file = file_with_pattern(R"((?i:'s|'t)|\p{N}{1,3})");
+  folder.write("tokenizer.json", file.dump());
+  CHECK(load_tokenizer(folder.path()).encode("12").size() == 1);
+  file["added_tokens"].clear();
+  for (Json& id : file["model"]["vocab"]) {
+    id = id.get<int>() + 1000;
+  }
+  file["model"]["vocab"]["[INST]"] = 3;
+  folder.write("tokenizer.json", file.dump());
+  CHECK(load_tokenizer(folder.path()).encode("12").size() == 2);
+  folder.write("tokenizer_config.json", R"({"fix_mistral_regex": false})");
+  CHECK(load_tokenizer(folder.path()).encode("12").size() == 1);
 }
 
 TEST_CASE("an option of the configuration that would change ids is refused") {

@@ -1,4 +1,4 @@
-// Text to token ids and back, by the byte-level BPE that a tokenizer.json describes.
+// Text to token ids and back, by the BPE that a tokenizer.json describes.
 #pragma once
 
 #include <algorithm>
@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "cohort/core/error.hpp"
@@ -81,21 +82,29 @@ class Tokenizer {
   /// Valid UTF-8: a broken character becomes U+FFFD. An id without a token gives nothing.
   std::string decode(View<const Token> tokens, DecodeOptions options = {}) const {
     std::string text;
+    bool opening = !options.continues && !stages_->openings.empty();
     for (const Token token : tokens) {
-      if (!options.skip_special || !is_special(token) || (options.keep_tags && is_tag(token))) {
-        text += bytes(token);
+      const bool skipped =
+          options.skip_special && is_special(token) && !(options.keep_tags && is_tag(token));
+      if (!skipped && !bytes(token).empty()) {
+        text += std::exchange(opening, false) ? stages_->openings.at(token) : bytes(token);
       }
     }
-    return detail::repair_utf8(text);
+    text = detail::repair_utf8(text);
+    if (!options.continues) {
+      stages_->decoder.strip_start(text);
+    }
+    return text;
   }
 
-  /// A token's raw bytes, which may be part of a character. They are empty for an id without a
-  /// token, since models pad their vocabulary. They live as long as any copy of the tokenizer.
+  /// A token's raw bytes, which may be part of a character: " the" for ▁the, and a newline for
+  /// <0x0A>. They are empty for an id without a token, since models pad their vocabulary. They live
+  /// as long as any copy of the tokenizer.
   std::string_view bytes(Token token) const {
     return has(token) ? stages_->entries[token].bytes : std::string_view();
   }
 
-  bool is_special(Token token) const { return has(token) && stages_->entries[token].special; }
+  bool is_special(Token token) const { return added(token).value_or(detail::AddedToken{}).special; }
 
   /// Whether it is a special token of a pair that encloses part of a reply, as <think> and
   /// </think>, [THINK] and [/THINK], or <|begin_of_thought|> and <|end_of_thought|> do.
@@ -132,12 +141,18 @@ class Tokenizer {
 
   /// The one token whose text is exactly `text`, such as "<|im_end|>" or " the".
   std::optional<Token> find(std::string_view text) const {
-    for (const auto* added : {&stages_->raw_tokens, &stages_->normalized_tokens}) {
-      if (const auto token = added->find(text)) {
-        return token;
+    if (const auto found = stages_->added_by_text.find(text);
+        found != stages_->added_by_text.end()) {
+      return found->second;
+    }
+    const auto token = stages_->pairs.find(stages_->decoder.before_replacements(std::string(text)));
+    const Token byte = text.empty() ? detail::kNoToken : stages_->pairs.alphabet().of_byte(text[0]);
+    for (const Token candidate : {token.value_or(detail::kNoToken), byte}) {
+      if (has(candidate) && bytes(candidate) == text) {
+        return candidate;
       }
     }
-    return stages_->pairs.find(text);
+    return std::nullopt;
   }
 
   /// One more than the highest id.
@@ -149,10 +164,16 @@ class Tokenizer {
 
   bool has(Token token) const { return token >= 0 && token < size(); }
 
+  std::optional<detail::AddedToken> added(Token token) const {
+    return has(token) ? stages_->entries[token].added : std::nullopt;
+  }
+
+  /// `plain` marks the bytes of `text` that may not be part of a special token.
   std::vector<Token> encode_marked(std::string_view text, const std::vector<bool>& plain,
                                    const EncodeOptions& options) const {
-    std::vector<Token> tokens;
-    append_tokens(text, plain, tokens);
+    detail::require_utf8(text, "the text to encode");
+    const auto after = options.continues && options.after ? added(*options.after) : std::nullopt;
+    std::vector<Token> tokens = stages_->encode(text, plain, {options.continues, after});
     const std::vector<Token>& prefix = stages_->prefix;
     if (options.begin_once ? std::ranges::mismatch(prefix, tokens).in1 != prefix.end()
                            : options.add_special) {
@@ -162,52 +183,6 @@ class Tokenizer {
       tokens.insert(tokens.end(), stages_->suffix.begin(), stages_->suffix.end());
     }
     return tokens;
-  }
-
-  /// `plain` marks the bytes of `text` that may not be part of a special token.
-  void append_tokens(std::string_view text, const std::vector<bool>& plain,
-                     std::vector<Token>& tokens) const {
-    detail::require_utf8(text, "the text to encode");
-    const auto on_token = [&](Token token) { tokens.push_back(token); };
-    const auto on_raw_text = [&](std::size_t begin, std::size_t count) {
-      const std::string_view raw = text.substr(begin, count);
-      const std::string normalized = stages_->nfc ? detail::to_nfc(raw) : std::string(raw);
-      std::vector<bool> moved;  // Few tokenizers have a special token at this stage.
-      const auto is_plain = [&](std::size_t at) -> bool {
-        if (moved.empty()) {
-          moved = plain_after_normalizing(raw, plain, begin);
-        }
-        return moved[at];
-      };
-      const auto on_text = [&](std::size_t at, std::size_t length) {
-        append_words(std::string_view(normalized).substr(at, length), tokens);
-      };
-      stages_->normalized_tokens.split(normalized, is_plain, on_text, on_token);
-    };
-    const auto is_plain = [&](std::size_t at) { return plain[at]; };
-    stages_->raw_tokens.split(text, is_plain, on_raw_text, on_token);
-  }
-
-  /// The marks of `raw`, which start at `plain[begin]`, for the bytes of its normal form.
-  std::vector<bool> plain_after_normalizing(std::string_view raw, const std::vector<bool>& plain,
-                                            std::size_t begin) const {
-    std::vector<bool> moved;
-    for (std::size_t end = 0; end < raw.size();) {
-      const bool mark = plain[begin + end];
-      end += detail::character_at(raw, end).size;
-      if (end == raw.size() || plain[begin + end] != mark) {
-        moved.resize(stages_->nfc ? detail::to_nfc(raw.substr(0, end)).size() : end, mark);
-      }
-    }
-    return moved;
-  }
-
-  void append_words(std::string_view text, std::vector<Token>& tokens) const {
-    std::vector<std::string_view> words = {text};
-    for (const detail::Splitter& splitter : stages_->splitters) {
-      words = splitter.split(words);
-    }
-    stages_->pairs.encode(words, tokens);
   }
 
   std::shared_ptr<const detail::TokenizerStages> stages_;

@@ -45,6 +45,10 @@ inline Character character_at(std::string_view text, std::size_t at) {
   return {code, size};
 }
 
+inline bool is_one_character(std::string_view text) {
+  return !text.empty() && character_at(text, 0).size == text.size();
+}
+
 inline void append_character(std::string& text, std::int32_t code) {
   utf8proc_uint8_t bytes[4];
   text.append(bytes, bytes + utf8proc_encode_char(code, bytes));
@@ -111,16 +115,24 @@ std::string_view trim(std::string_view text, Predicate drop) {
   return trim_right(trim_left(text, drop), drop);
 }
 
-/// The canonical decomposition of valid UTF-8. The marks are ordered here because utf8proc's own
-/// sort is quadratic in a run of them.
-inline std::vector<utf8proc_int32_t> decompose(std::string_view text) {
-  constexpr int kLongestDecomposition = 4;
+/// NFC by default. The compatible forms are NFKC and NFKD.
+struct NormalForm {
+  bool composed = true;
+  bool compatible = false;
+};
+
+/// The decomposition of valid UTF-8. The marks are ordered here because utf8proc's own sort is
+/// quadratic in a run of them.
+inline std::vector<utf8proc_int32_t> decompose(std::string_view text, NormalForm form) {
+  constexpr int kLongestDecomposition = 18;
+  const auto options =
+      static_cast<utf8proc_option_t>(UTF8PROC_DECOMPOSE | (form.compatible ? UTF8PROC_COMPAT : 0));
   std::vector<utf8proc_int32_t> codes;
   for (std::size_t at = 0; at < text.size();) {
     const Character character = character_at(text, at);
     utf8proc_int32_t parts[kLongestDecomposition];
-    const auto count = utf8proc_decompose_char(character.code, parts, kLongestDecomposition,
-                                               UTF8PROC_DECOMPOSE, nullptr);
+    const auto count =
+        utf8proc_decompose_char(character.code, parts, kLongestDecomposition, options, nullptr);
     codes.insert(codes.end(), parts, parts + count);
     at += character.size;
   }
@@ -136,23 +148,24 @@ inline std::vector<utf8proc_int32_t> decompose(std::string_view text) {
   return codes;
 }
 
-/// Normalisation form C of valid UTF-8.
-inline std::string to_nfc(std::string_view text) {
+/// A normal form of valid UTF-8.
+inline std::string to_normal_form(std::string_view text, NormalForm form = {}) {
   if (std::all_of(text.begin(), text.end(), [](char byte) { return (byte & 0x80) == 0; })) {
     return std::string(text);
   }
   // Nothing composes with this letter, but utf8proc 2.8 swallows it after a Hangul syllable.
   constexpr utf8proc_int32_t kJungseongOYae = 0x11A7;
   const auto options = static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE | UTF8PROC_STABLE);
-  std::vector<utf8proc_int32_t> codes = decompose(text);
-  std::string composed;
+  std::vector<utf8proc_int32_t> codes = decompose(text, form);
+  std::string normal;
   for (auto begin = codes.begin(); begin != codes.end();) {
     const auto end = std::find(begin + 1, codes.end(), kJungseongOYae);
-    const auto count = utf8proc_normalize_utf32(&*begin, end - begin, options);
-    std::for_each(begin, begin + count, [&](auto code) { append_character(composed, code); });
+    const auto count =
+        form.composed ? utf8proc_normalize_utf32(&*begin, end - begin, options) : end - begin;
+    std::for_each(begin, begin + count, [&](auto code) { append_character(normal, code); });
     begin = end;
   }
-  return composed;
+  return normal;
 }
 
 }  // namespace cohort::detail

@@ -72,7 +72,7 @@ struct ExactMatchReward {
  private:
   std::string canonical(std::string_view bytes) const {
     const std::string whole =
-        detail::to_nfc(detail::repair_utf8(detail::narrowed(bytes, '0', '9')));
+        detail::to_normal_form(detail::repair_utf8(detail::narrowed(bytes, '0', '9')));
     const std::string_view text = detail::trim(whole, detail::is_space);
     std::string result;
     for (std::size_t at = 0; at < text.size();) {

@@ -15,6 +15,7 @@ namespace cohort::detail {
 struct AddedToken {
   Token id = 0;
   bool special = false;
+  bool normalized = false;   ///< It is matched after the normalizers, and not before.
   bool strip_left = false;   ///< It takes the white space before it.
   bool strip_right = false;  ///< It takes the white space after it.
 };
@@ -32,18 +33,15 @@ class AddedTokens {
     trie_[node].token = token;
   }
 
-  std::optional<Token> find(std::string_view text) const {
-    const auto [token, size] = longest_prefix(text);
-    return token != nullptr && size == text.size() ? std::optional(token->id) : std::nullopt;
-  }
-
   /// Goes through `text`, calling `on_token(id)` for each leftmost, longest added token and
   /// `on_text(offset, size)` for what lies between. A special token stays text if
-  /// `is_plain(offset)` holds for any of its bytes.
+  /// `is_plain(offset)` holds for any of its bytes. With `stripping`, a token before the text takes
+  /// its leading white space.
   template <class IsPlain, class OnText, class OnToken>
-  void split(std::string_view text, IsPlain is_plain, OnText on_text, OnToken on_token) const {
-    std::size_t done = 0;
-    std::size_t stripped = 0;  // so that no white space is read twice
+  void split(std::string_view text, bool stripping, IsPlain is_plain, OnText on_text,
+             OnToken on_token) const {
+    std::size_t done = stripping ? text.size() - trim_left(text, is_space).size() : 0;
+    std::size_t stripped = done;  // so that no white space is read twice
     for (std::size_t at = 0; at < text.size();) {
       const auto [token, size] = longest_prefix(text.substr(at));
       if (token == nullptr) {

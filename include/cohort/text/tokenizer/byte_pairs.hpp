@@ -1,8 +1,7 @@
-// Byte-pair encoding of one word (Sennrich et al., 2016), over bytes as in GPT-2.
+// Byte-pair encoding of words (Sennrich et al., 2016).
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -12,49 +11,28 @@
 #include <vector>
 
 #include "cohort/core/config.hpp"
-#include "cohort/text/unicode.hpp"
+#include "cohort/text/tokenizer/alphabet.hpp"
 
 namespace cohort::detail {
-
-constexpr Token kNoToken = -1;
-
-/// A tokenizer file spells each byte as one visible character: the byte's own where it has one,
-/// and otherwise the next from U+0100 on. This undoes that, unless another character occurs.
-inline std::optional<std::string> bytes_of_spelling(std::string_view spelling) {
-  static constexpr auto kBytes = [] {
-    std::array<int, 256 + 68> bytes{};
-    bytes.fill(-1);
-    int next = 256;
-    for (int byte = 0; byte < 256; ++byte) {
-      const bool visible = (byte > ' ' && byte < 0x7F) || (byte > 0xA0 && byte != 0xAD);
-      bytes[visible ? byte : next++] = byte;
-    }
-    return bytes;
-  }();
-  std::string bytes;
-  for (std::size_t at = 0; at < spelling.size();) {
-    const auto [code, size] = character_at(spelling, at);
-    if (code < 0 || code >= std::ssize(kBytes) || kBytes[code] < 0) {
-      return std::nullopt;
-    }
-    bytes += static_cast<char>(kBytes[code]);
-    at += size;
-  }
-  return bytes;
-}
 
 class BytePairs {
  public:
   /// With `whole_words`, a word that is in the vocabulary is one token whatever the merges say.
-  explicit BytePairs(bool whole_words = false) : whole_words_(whole_words) {
-    byte_tokens_.fill(kNoToken);
+  explicit BytePairs(AlphabetOptions letters = {}, bool whole_words = false)
+      : alphabet_(letters), whole_words_(whole_words) {}
+
+  Alphabet& alphabet() { return alphabet_; }
+  const Alphabet& alphabet() const { return alphabet_; }
+
+  void reserve(std::size_t tokens, std::size_t merges) {
+    tokens_.reserve(tokens);
+    merges_.reserve(merges);
   }
 
-  void add_token(const std::string& bytes, Token token) {
-    tokens_[bytes] = token;
-    if (bytes.size() == 1) {
-      byte_tokens_[static_cast<unsigned char>(bytes[0])] = token;
-    }
+  /// `text` is what the token matches in a word.
+  void add_token(const std::string& text, Token token) {
+    tokens_[text] = token;
+    alphabet_.offer(text, token);
   }
 
   /// Merges are added in the order in which they apply.
@@ -62,36 +40,34 @@ class BytePairs {
     merges_[key(left, right)] = {merge_count_++, merged};
   }
 
-  bool has_every_byte() const {
-    return std::find(byte_tokens_.begin(), byte_tokens_.end(), kNoToken) == byte_tokens_.end();
+  /// Keeps words from giving a special token that the vocabulary lists too. They give its letters.
+  void withhold(std::string_view text, Token token) {
+    withheld_.resize(std::max<std::size_t>(withheld_.size(), token + 1));
+    withheld_[token] = true;
+    alphabet_.prefer_bytes(text);
   }
 
-  std::optional<Token> find(std::string_view bytes) const {
-    const auto found = tokens_.find(std::string(bytes));
+  std::optional<Token> find(std::string_view text) const {
+    const auto found = tokens_.find(std::string(text));
     return found == tokens_.end() ? std::nullopt : std::optional(found->second);
   }
 
-  /// Appends the tokens of each word. A word of n bytes takes O(n log n). A byte without a token
-  /// is dropped, as in the tokenizers library.
+  /// Appends the tokens of each word. A word of n bytes takes O(n log n).
   void encode(const std::vector<std::string_view>& words, std::vector<Token>& tokens) const {
     std::vector<Symbol> symbols;
     std::vector<Candidate> heap;
     for (const std::string_view word : words) {
-      if (const auto whole = whole_words_ ? find(word) : std::nullopt) {
+      const auto whole = whole_words_ ? find(word) : std::nullopt;
+      if (whole && !is_withheld(*whole)) {
         tokens.push_back(*whole);
         continue;
       }
       symbols.clear();
-      for (const char byte : word) {
-        const Token token = byte_tokens_[static_cast<unsigned char>(byte)];
-        if (token != kNoToken) {
-          symbols.push_back({token, std::ssize(symbols) - 1, std::ssize(symbols) + 1});
-        }
-      }
+      alphabet_.spell(word, [&](Token letter) {
+        symbols.push_back({letter, letter, std::ssize(symbols) - 1, std::ssize(symbols) + 1});
+      });
       merge_all(symbols, heap);
-      for (Index at = 0; at < std::ssize(symbols); at = symbols[at].next) {
-        tokens.push_back(symbols[at].token);
-      }
+      append_merged(symbols, tokens);
     }
   }
 
@@ -104,6 +80,7 @@ class BytePairs {
   /// A link in the list of a word's tokens.
   struct Symbol {
     Token token = kNoToken;
+    Token letter = kNoToken;  ///< What it was before any merge.
     Index previous = 0;
     Index next = 0;
   };
@@ -154,9 +131,24 @@ class BytePairs {
     }
   }
 
+  bool is_withheld(Token token) const { return token < std::ssize(withheld_) && withheld_[token]; }
+
+  void append_merged(const std::vector<Symbol>& symbols, std::vector<Token>& tokens) const {
+    for (Index at = 0; at < std::ssize(symbols); at = symbols[at].next) {
+      if (!is_withheld(symbols[at].token)) {
+        tokens.push_back(symbols[at].token);
+        continue;
+      }
+      for (Index part = at; part < symbols[at].next; ++part) {
+        tokens.push_back(symbols[part].letter);
+      }
+    }
+  }
+
+  Alphabet alphabet_;
   bool whole_words_;
   std::int32_t merge_count_ = 0;
-  std::array<Token, 256> byte_tokens_{};
+  std::vector<bool> withheld_;  ///< By id.
   std::unordered_map<std::string, Token> tokens_;
   std::unordered_map<std::uint64_t, Merge> merges_;
 };

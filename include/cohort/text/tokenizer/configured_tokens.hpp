@@ -9,7 +9,7 @@
 #include "cohort/core/error.hpp"
 #include "cohort/core/file.hpp"
 #include "cohort/text/json.hpp"
-#include "cohort/text/tokenizer.hpp"
+#include "cohort/text/tokenizer/configured_steps.hpp"
 
 namespace cohort::detail {
 
@@ -28,7 +28,6 @@ class ConfiguredTokens {
     }
     ConfiguredTokens tokens(folder, file.at(vocabulary), file["added_tokens"]);
     const Json config = read_tokenizer_config(folder);
-    tokens.refuse_options(config);
     if (config.contains("added_tokens_decoder")) {
       tokens.add_numbered(config.at("added_tokens_decoder"));
       tokens.add_named(config, Json::object());
@@ -36,6 +35,7 @@ class ConfiguredTokens {
       tokens.add_older(folder / "added_tokens.json");
       tokens.add_named(config, read_optional_object(folder / "special_tokens_map.json"));
     }
+    ConfiguredSteps::apply(config, tokens.config_, file);
   }
 
  private:
@@ -63,22 +63,6 @@ class ConfiguredTokens {
   void append(const Json& token) {
     record(token.at("content").get<std::string>(), added_.size());
     added_.push_back(token);
-  }
-
-  void refuse_options(const Json& config) const {
-    const auto refuse = [&](const char* key) {
-      const Json* value = find_field(config, key, config_);
-      if (value != nullptr && *value != false) {
-        fail(config_, ": ", key, " = ", excerpt(*value), " is not supported");
-      }
-    };
-    refuse("split_special_tokens");
-    refuse("fast_tokenizer_files");
-    // A model's own class builds its pre-tokenizer from this option. These two follow the file.
-    const auto kind = field<std::string>(config, "tokenizer_class", config_, "");
-    if (kind != "PreTrainedTokenizerFast" && kind != "TokenizersBackend") {
-      refuse("add_prefix_space");
-    }
   }
 
   /// These flags replace those of tokenizer.json, except that a special token stays special.

@@ -1,4 +1,4 @@
-// Cuts text into words by one of a tokenizer's regular expressions.
+// Finds the matches of a tokenizer's string or regular expression, as the tokenizers library does.
 #pragma once
 
 #include <algorithm>
@@ -50,7 +50,7 @@ inline std::string to_pcre2_syntax(std::string_view pattern) {
       differs = !is_general_category(unit);
     } else if (unit.size() == 2) {
       const bool is_letter = (unit[1] | 0x20) >= 'a' && (unit[1] | 0x20) <= 'z';
-      const std::string_view shared = in_class ? "sdrntf" : "sSdrntf";
+      const std::string_view shared = in_class ? "sdrntf" : "sSdrntfAz";
       differs = is_letter && shared.find(unit[1]) == std::string_view::npos;
     } else if (in_class) {
       differs = unit == "[" || rest.starts_with("&&");
@@ -70,13 +70,15 @@ inline std::string to_pcre2_syntax(std::string_view pattern) {
       }
     }
     differs = differs || (caseless.back() && folds_differently(rest));
-    require(!differs, "the pre_tokenizer pattern syntax '",
+    require(!differs, "the pattern syntax '",
             repair_utf8(rest.substr(0, std::max<std::size_t>(unit.size(), 4))),
             "' is not supported");
     if (unit == "\\s") {
       result += in_class ? spaces : concat('[', spaces, ']');
     } else if (unit == "\\S") {
       result += concat("[^", spaces, ']');
+    } else if (unit == "\\A") {
+      result += '^';  // the same to PCRE2, except that a search can turn it off
     } else {
       result += unit;
     }
@@ -85,39 +87,65 @@ inline std::string to_pcre2_syntax(std::string_view pattern) {
   return result;
 }
 
-class Splitter {
+class TextMatcher {
  public:
-  explicit Splitter(std::string_view pattern)
-      : pattern_(to_pcre2_syntax(pattern), "the pre_tokenizer pattern") {
+  static TextMatcher of_expression(std::string_view pattern) {
+    return TextMatcher(to_pcre2_syntax(pattern));
+  }
+
+  static TextMatcher of_string(std::string_view text) {
+    std::string pattern;
+    for (const char byte : text) {
+      const bool ascii = (byte & 0x80) == 0;
+      pattern += ascii ? concat("\\x", hex(byte, 2)) : std::string(1, byte);
+    }
+    return TextMatcher(pattern);
+  }
+
+  /// One thread's searches. The matcher must outlive it.
+  class Scan {
+   public:
+    explicit Scan(const TextMatcher& matcher) : search_(matcher.pattern_) {}
+
+    /// Calls `on_stretch(begin, end, matched)` for each match in `text`, which is valid UTF-8, and
+    /// for what lies between. Only a match can be empty. \A matches only if `opens`.
+    template <class OnStretch>
+    void operator()(std::string_view text, bool opens, OnStretch on_stretch) {
+      std::size_t done = 0;
+      bool after_match = false;
+      for (std::size_t from = 0; search_.find(text, from, opens ? 0 : PCRE2_NOTBOL);) {
+        const std::size_t begin = search_.begin();
+        const std::size_t end = search_.end();
+        if (begin > done) {
+          on_stretch(done, begin, false);
+        }
+        if (end > done || !after_match) {  // An empty match does not count just after another.
+          on_stretch(begin, end, true);
+        }
+        done = end;
+        after_match = true;
+        if (end == text.size()) {
+          break;
+        }
+        from = end > begin ? end : end + character_at(text, end).size;
+      }
+      if (const auto cause = search_.failure()) {
+        fail("the tokenizer's pattern cannot search this text: ", *cause);
+      }
+      if (done < text.size()) {
+        on_stretch(done, text.size(), false);
+      }
+    }
+
+   private:
+    Pattern::Search search_;
+  };
+
+ private:
+  explicit TextMatcher(std::string_view pattern) : pattern_(pattern, "the pattern") {
     pattern_.compile_to_machine_code();
   }
 
-  /// Cuts each piece, which is valid UTF-8, into its matches and the text between them.
-  std::vector<std::string_view> split(const std::vector<std::string_view>& pieces) const {
-    Pattern::Search search(pattern_);
-    std::vector<std::string_view> words;
-    for (const std::string_view piece : pieces) {
-      std::size_t done = 0;
-      const auto cut_at = [&](std::size_t end) {
-        if (end > done) {
-          words.push_back(piece.substr(done, end - done));
-          done = end;
-        }
-      };
-      for (std::size_t from = 0; from < piece.size() && search.find(piece, from);) {
-        cut_at(search.begin());
-        cut_at(search.end());
-        from = search.end() > from ? search.end() : from + character_at(piece, from).size;
-      }
-      if (const auto cause = search.failure()) {
-        fail("the tokenizer's pattern cannot split this text: ", *cause);
-      }
-      cut_at(piece.size());
-    }
-    return words;
-  }
-
- private:
   Pattern pattern_;
 };
 
