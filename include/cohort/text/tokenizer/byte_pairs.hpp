@@ -12,6 +12,7 @@
 
 #include "cohort/core/config.hpp"
 #include "cohort/text/tokenizer/alphabet.hpp"
+#include "cohort/text/tokenizer/merge_table.hpp"
 
 namespace cohort::detail {
 
@@ -24,9 +25,10 @@ class BytePairs {
   Alphabet& alphabet() { return alphabet_; }
   const Alphabet& alphabet() const { return alphabet_; }
 
+  /// Comes before any token or merge is added.
   void reserve(std::size_t tokens, std::size_t merges) {
     tokens_.reserve(tokens);
-    merges_.reserve(merges);
+    merges_ = MergeTable(merges);
   }
 
   /// `text` is what the token matches in a word.
@@ -35,10 +37,7 @@ class BytePairs {
     alphabet_.offer(text, token);
   }
 
-  /// Merges are added in the order in which they apply.
-  void add_merge(Token left, Token right, Token merged) {
-    merges_[key(left, right)] = {merge_count_++, merged};
-  }
+  void add_merge(Token left, Token right, Token merged) { merges_.add(left, right, merged); }
 
   /// Keeps words from giving a special token that the vocabulary lists too. They give its letters.
   void withhold(std::string_view text, Token token) {
@@ -72,10 +71,7 @@ class BytePairs {
   }
 
  private:
-  struct Merge {
-    std::int32_t rank = 0;
-    Token token = kNoToken;
-  };
+  using Merge = MergeTable::Merge;
 
   /// A link in the list of a word's tokens.
   struct Symbol {
@@ -88,16 +84,11 @@ class BytePairs {
   /// A merge's rank and the place of its left symbol. The least goes first.
   using Candidate = std::pair<std::int32_t, Index>;
 
-  static std::uint64_t key(Token left, Token right) {
-    return (static_cast<std::uint64_t>(left) << 32) | static_cast<std::uint32_t>(right);
-  }
-
   const Merge* merge_at(const std::vector<Symbol>& symbols, Index at) const {
     if (at < 0 || symbols[at].next == std::ssize(symbols)) {
       return nullptr;
     }
-    const auto found = merges_.find(key(symbols[at].token, symbols[symbols[at].next].token));
-    return found == merges_.end() ? nullptr : &found->second;
+    return merges_.find(symbols[at].token, symbols[symbols[at].next].token);
   }
 
   void merge_all(std::vector<Symbol>& symbols, std::vector<Candidate>& heap) const {
@@ -120,7 +111,7 @@ class BytePairs {
       }
       Symbol& left = symbols[at];
       Symbol& right = symbols[left.next];
-      left.token = merge->token;
+      left.token = merge->merged;
       left.next = right.next;
       right.token = kNoToken;
       if (left.next < std::ssize(symbols)) {
@@ -147,10 +138,9 @@ class BytePairs {
 
   Alphabet alphabet_;
   bool whole_words_;
-  std::int32_t merge_count_ = 0;
   std::vector<bool> withheld_;  ///< By id.
   std::unordered_map<std::string, Token> tokens_;
-  std::unordered_map<std::uint64_t, Merge> merges_;
+  MergeTable merges_;
 };
 
 }  // namespace cohort::detail
