@@ -86,10 +86,11 @@ class Service {
                                     .adapter = engine_->adapter(id)};
     Json replies = Json::array();
     for (const cohort::Completion& reply : cohort::sample(*engine_, {request})) {
-      replies.push_back({{"text", tokenizer_.decode(cohort::view(reply.tokens))},
-                         {"prompt_tokens", request.prompt},
-                         {"tokens", reply.tokens},
-                         {"logprobs", reply.logprobs}});
+      replies.push_back(
+          {{"text", tokenizer_.decode(cohort::view(reply.tokens), {.continues = true})},
+           {"prompt_tokens", request.prompt},
+           {"tokens", reply.tokens},
+           {"logprobs", reply.logprobs}});
     }
     return {{"replies", replies}};
   }

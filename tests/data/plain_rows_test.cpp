@@ -52,4 +52,16 @@ TEST_CASE("axolotl's segments are trained as they are labelled") {
         "<|begin_of_text|>w«x»y«z<|im_end|>»");
 }
 
+TEST_CASE("a tokenizer that opens a text with a space adds none to its response or its segments") {
+  const Scratch scratch;
+  scratch.write("tokenizer.json", tiny_sentencepiece_file().dump());
+  scratch.write("tokenizer_config.json", R"({"eos_token": "</s>"})");
+  RowEncoder encoder(scratch.path());
+  const auto ids = [&](const std::string& row) { return encoder.example(loaded(row)).tokens; };
+  const std::vector<Token> whole = encoder.tokenizer().encode("a:b</s>");
+  CHECK(ids("{'text': 'a:', 'completion': 'b'}") == whole);
+  CHECK(ids("{'segments': [{'label': false, 'text': ''}, {'label': false, 'text': 'a:'}, "
+            "{'label': true, 'text': 'b</s>'}]}") == whole);
+}
+
 }  // namespace cohort::test

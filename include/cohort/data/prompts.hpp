@@ -227,12 +227,20 @@ class RowEncoder {
       masked.tokens.insert(masked.tokens.end(), tokens.begin(), tokens.end());
       masked.mask.resize(masked.tokens.size(), trained);
     };
+    const auto append_text = [&](const std::string& text, bool continues, bool trained) {
+      EncodeOptions options{.begin_once = masked.tokens.empty(), .continues = continues};
+      if (!masked.tokens.empty()) {
+        options.after = masked.tokens.back();
+      }
+      append(tokenizer().encode(text, options), trained);
+    };
     const bool is_text = row.fields.contains("text");
     if (is_text && reply.empty() && row.fields.contains("segments")) {  // they write their own end
+      bool begun = false;
       for (const Json& segment : field<std::vector<Json>>(row.fields, "segments", row.where())) {
-        append(tokenizer().encode(field<std::string>(segment, "text", row.where()),
-                                  {.begin_once = masked.tokens.empty()}),
-               field<bool>(segment, "label", row.where()));
+        const auto text = field<std::string>(segment, "text", row.where());
+        append_text(text, begun, field<bool>(segment, "label", row.where()));
+        begun = begun || !text.empty();
       }
       return masked;
     }
@@ -246,11 +254,12 @@ class RowEncoder {
     }
     std::string last = is_text ? field<std::string>(row.fields, "text", row.where()) : "";
     if (!reply.empty()) {
+      const bool continues = !is_text || !last.empty();
       last = reply[0].content;
       require(reply.size() == 1 && reply[0] == Message{"assistant", last}, row.where(),
               ": a reply with tool calls or several messages needs a prompt or messages before it");
       require(!masked.tokens.empty(), row.where(), ": a reply needs a token before it");
-      append(tokenizer().encode(last), true);
+      append_text(last, continues, true);
     }
     const Token end = text_.end_of_text();
     const std::string_view text = detail::trim_right(last, detail::is_space);

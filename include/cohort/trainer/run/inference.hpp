@@ -92,16 +92,20 @@ COHORT_DEFINITION void sample_rows(const RunConfig& config, Index samples, const
   require(!settings.has_tools(), "sample runs no tools; eval --rows gives whole episodes");
   detail::Workspace workspace(settings);
   std::vector<std::vector<Token>> prompts;
+  std::vector<bool> continued;  // whether the reply goes on with a text, and opens no turn
   detail::Preview preview;
   for (const Row& row : all_rows(settings)) {
     prompts.push_back(workspace.encoder().prompt(row));
+    const std::vector<Message> messages = workspace.encoder().messages(row);
+    continued.push_back(messages.empty() || messages.back().prefix);
     check_prompt(workspace.model(), row.where(), view(prompts.back()));
     preview.add(row, prompts.back(), workspace);
   }
-  const auto text_of = [&](const std::vector<Token>& tokens) {
+  const auto text_of = [&](const std::vector<Token>& tokens, bool continues) {
     return workspace.encoder().text().has_tokenizer()
                ? OrderedJson(workspace.encoder().tokenizer().decode(
-                     view(tokens), {.skip_special = true, .keep_tags = true}))
+                     view(tokens),
+                     {.skip_special = true, .keep_tags = true, .continues = continues}))
                : OrderedJson();
   };
   const detail::ChosenSampler chosen(workspace);
@@ -128,7 +132,7 @@ COHORT_DEFINITION void sample_rows(const RunConfig& config, Index samples, const
             {"prompt_tokens", prompts[printed / samples]},
             {"tokens", one.tokens},
             {"logprobs", one.logprobs},
-            {"text", text_of(one.tokens)},
+            {"text", text_of(one.tokens, continued[printed / samples])},
             {"stop_reason", name_of(one.stop_reason)}});
     }
     settings.show_progress("sampling", printed + std::ssize(ended), std::ssize(prompts) * samples);

@@ -66,7 +66,7 @@ class Preview {
                     shown_tokens(tokens.slice(tokens.size() - kEach, kEach), tokenizer));
     }
     if (tokenizer != nullptr) {
-      return tokenizer->decode(tokens);
+      return tokenizer->decode(tokens, {.continues = true});
     }
     std::string ids = " ";
     for (const Token token : tokens) {

@@ -34,7 +34,8 @@ inline Teacher load_teacher(const Settings& run, Workspace& student) {
   const Tokenizer& theirs = teacher.encoder().tokenizer();
   if (const std::optional<Token> token = ours.first_difference(theirs)) {
     fail("the teacher ", run.teacher, " has other token ids than the model: id ", *token, " is '",
-         theirs.decode({&*token, 1}), "', and not '", ours.decode({&*token, 1}),
+         theirs.decode({&*token, 1}, {.continues = true}), "', and not '",
+         ours.decode({&*token, 1}, {.continues = true}),
          "'; choose a teacher with the same tokenizer");
   }
   std::unique_ptr<Engine> engine = teacher.load_engine();
