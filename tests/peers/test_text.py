@@ -8,10 +8,9 @@ import re
 import runpy
 import shutil
 import subprocess
-import sys
-import tarfile
 from pathlib import Path
 
+import llama_cpp_peer
 import pytest
 from gguf import GGUFReader, TokenType
 from huggingface_hub import snapshot_download
@@ -23,7 +22,6 @@ CORPUS = runpy.run_path(str(Path(__file__).parents[1] / "reference" / "text_corp
 STRINGS = CORPUS["strings"](4000)
 CONVERSATIONS = CORPUS["conversations"](300)
 TEMPLATES = Path(importlib.util.find_spec("trl").origin).parent / "chat_templates"
-LLAMA_CPP = "0.3.38"
 FAMILIES = ["smollm2_135m", "smollm2_360m", "qwen2", "llama3"]
 
 
@@ -53,20 +51,7 @@ def assert_same_ids(folder, peer, texts, add_special=False, special_as_text=Fals
 
 @pytest.fixture(scope="module")
 def vocabularies():
-    """A folder with llama.cpp's copies of two vocabularies. The package is never built."""
-    folder = Path(os.environ["COHORT_CACHE"]) / f"vocabularies-{LLAMA_CPP}"
-    if not (folder / "complete").exists():
-        pip = [sys.executable, "-m", "pip", "download", "--no-deps", "--dest", folder]
-        source = ["--no-binary", "llama-cpp-python", f"llama-cpp-python=={LLAMA_CPP}"]
-        subprocess.run(pip + source, check=True)
-        archive = next(folder.glob("*.tar.gz"))
-        with tarfile.open(archive) as tar:
-            for member in tar:
-                if found := re.search(r"/ggml-vocab-((qwen2|llama-bpe)\.gguf[.\w]*)$", member.name):
-                    (folder / found[1]).write_bytes(tar.extractfile(member).read())
-        archive.unlink()
-        (folder / "complete").touch()
-    return folder
+    return llama_cpp_peer.vocabularies(Path(os.environ["COHORT_CACHE"]))
 
 
 def read_vocabulary(path):
