@@ -171,6 +171,15 @@ TEST_CASE("steps in an order or a form that we do not implement are refused by n
   CHECK_THAT(error_of([&] { Tokenizer::from_json(file); }), contains(cause));
 }
 
+TEST_CASE("a stage has at most 32 steps") {
+  Json file = tiny_sentencepiece_file();
+  Json& steps = file["decoder"]["decoders"];
+  steps.insert(steps.end(), 28, Json{{"type", "Fuse"}});
+  CHECK(shown(file, "a") == " a");
+  steps.push_back({{"type", "Fuse"}});
+  CHECK_THAT(error_of([&] { Tokenizer::from_json(file); }), contains("more than 32 decoders"));
+}
+
 TEST_CASE("a class and its options leave the file's steps, but may add the beginning token") {
   const Scratch folder;
   folder.write("tokenizer.json", older_file().dump());
