@@ -3,12 +3,14 @@
 import json
 import os
 import re
+import shutil
 import signal
 import struct
 import subprocess
 
 import program
 import pytest
+import tiny_families
 import tiny_models
 from launch import mpirun, needs_mpi, rank_processes, two_machines
 from program import error, read_rows, results, weights
@@ -73,6 +75,17 @@ def test_many_ranks_train_as_one_does(tmp_path, train, settings, ranks, tensor):
     (together,) = results_on(mpirun(ranks), *train, tmp_path / "many", *flags)
     assert_same_run(tmp_path / "many", tmp_path / "one")
     assert together["after"]["accuracy"] == alone["after"]["accuracy"]
+
+
+@needs_mpi
+@pytest.mark.parametrize("family", ["granite4", "phi4-mini", "olmo3", "gemma4-multimodal"])
+def test_a_family_is_split_over_ranks(tmp_path, train, settings, family):
+    shutil.rmtree(tmp_path / "model")
+    tiny_families.write_model(tmp_path / "model", family)
+    tiny_families.write_adapter(tmp_path / "start", family)
+    results(*train, tmp_path / "one", *settings)
+    results_on(mpirun(3), *train, tmp_path / "many", *settings, "--tensor-parallel", 3)
+    assert_same_run(tmp_path / "many", tmp_path / "one")
 
 
 @needs_mpi

@@ -96,7 +96,8 @@ void check_shards() {
       Index column = 0;
       for (Index rank = 0; rank < ranks; ++rank) {
         const auto [queries, keys] = detail::own_heads(attention, {rank, ranks});
-        const detail::Stretch columns = detail::inventory(mlp, 8, {rank, ranks}).sites[0].own;
+        const detail::Stretch columns =
+            detail::inventory(mlp, {.hidden = 8, .shard = {rank, ranks}}).sites[0].own;
         expect(queries.first == head && queries.count > 0 && columns.first == column &&
                    columns.count > 0 && keys.first == head / group &&
                    keys.end() == divide_up(queries.end(), group),
@@ -145,6 +146,7 @@ Figures small(const Mpi& ranks) {
   check_refusals(cpu, ranks, model);
   double gap = check_tensor_parallel(cpu, ranks, small_config(), 1e-5);
   gap = std::max(gap, check_tensor_parallel(cpu, ranks, varied_config(), 1e-5));
+  gap = std::max(gap, check_tensor_parallel(cpu, ranks, family_config(), 1e-5));
 
   // Both at once: pairs of ranks share a model.
   if (ranks.size() % 2 == 0) {

@@ -78,8 +78,10 @@ void check_random_rollouts(std::uint64_t seeds) {
     const RandomStream stream = RandomStream(seed).fork(9);
     const Index budget = seed % 3 == 0 ? kAmple : 10000 + stream.below(120000, 0);
     const LoraConfig lora = lora_for(seed);
-    ModelConfig config =
-        seed % 7 == 2 ? varied_config() : small_config(3, small_layer(stream.below(2, 3) == 0));
+    ModelConfig config = seed % 7 == 2 ? varied_config()
+                         : seed % 7 == 4 || seed % 7 == 5
+                             ? family_config()
+                             : small_config(3, small_layer(stream.below(2, 3) == 0));
     config.mode = static_cast<ModelMode>(stream.below(3, 5));
     Keeper<B> run({.max_sequences = 2 + static_cast<Index>(stream.below(12, 1)),
                    .prefill_tokens = 3 + static_cast<Index>(stream.below(40, 2)),

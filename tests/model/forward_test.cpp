@@ -14,10 +14,14 @@ TEMPLATE_TEST_CASE("a log-prob has the same bits alone, in any batch and in a tr
                    Strict) {
   TestType backend;
   const std::uint64_t seed = GENERATE(1, 2, 3);
-  const auto model = random_model(backend, seed == 3 ? varied_config() : small_config(), seed);
+  const auto model = random_model(backend,
+                                  seed == 3   ? varied_config()
+                                  : seed == 2 ? family_config()
+                                              : small_config(),
+                                  seed);
   Adapter<> first = random_adapter(backend, model, 1);
   Adapter<> second =
-      random_adapter(backend, model, 2, {.rank = 17, .targets = {"v_proj", "up_proj"}});
+      random_adapter(backend, model, 2, {.rank = 17, .targets = {"o_proj", "down_proj"}});
   const auto tokens = branching_tokens(seed, 14, std::is_same_v<TestType, Cpu> ? 90 : 16);
   std::vector<Sequence<>> sequences;
   for (Index i = 0; i < std::ssize(tokens); ++i) {
@@ -57,8 +61,9 @@ TEST_CASE("a token that overflows spoils no token before it") {
     detail::RowPlan<float> plan;
     plan.add_span(nullptr, view(tokens), view(slots));
     const detail::TokenRows<float> rows(cpu, model, plan);
-    const auto out =
-        detail::BlockPass<float>(model, rows, 0, detail::embed(cpu, model, rows)).forward(cpu);
+    const auto out = detail::BlockPass<float>(
+                         model, rows, 0, detail::embed(cpu, weights_of(model), view(rows.tokens)))
+                         .forward(cpu);
     CHECK(std::isnan(out.view()(2, 0)) == (tokens[2] == 9));
     return download(cpu, out.flat().slice(0, 2 * out.columns()));
   };
@@ -134,7 +139,8 @@ struct WeightedRows {
 TEST_CASE("gradients match finite differences in double, and float agrees") {
   ModelConfig untied = small_config(2, small_layer(false));
   untied.tied_head = false;
-  const ModelConfig config = GENERATE_COPY(small_config(), untied, varied_config());
+  const ModelConfig config =
+      GENERATE_COPY(small_config(), untied, varied_config(), family_config());
   EigenBackend eigen;
   const auto model = random_model<double>(eigen, config);
   // With neither an adapter on the head nor entropies in the loss, backward computes no logits.
@@ -192,7 +198,7 @@ TEST_CASE("a backend that rounds by batch samples as it scores, but keeps no act
 
 TEST_CASE("recomputing, threads, placeholders and other adapters change no bit of a gradient") {
   Cpu cpu({.threads = 1});
-  const auto model = random_model(cpu, GENERATE(small_config(), varied_config()));
+  const auto model = random_model(cpu, GENERATE(small_config(), varied_config(), family_config()));
   Adapter<> adapter = random_adapter(cpu, model, 3);
   WeightedRows<float> rows(adapter);
   const std::vector<float> expected = rows.gradient(cpu, model);

@@ -25,7 +25,8 @@ std::vector<double> rescore(B& backend, const Model<>& model, const Request<>& r
 TEMPLATE_TEST_CASE("a completion depends only on its request, and has the trainer's log-probs", "",
                    Cpu, Strict) {
   TestType backend;
-  const auto model = random_model(backend, GENERATE(small_config(), varied_config()));
+  const auto model =
+      random_model(backend, GENERATE(small_config(), varied_config(), family_config()));
   std::array adapters{random_adapter(backend, model, 1),
                       random_adapter(backend, model, 2, with_head(16))};
   const auto adapter_of = [&](Index i) { return i % 3 == 2 ? nullptr : &adapters[i % 3]; };

@@ -34,7 +34,9 @@ def adapted(model, **options):
     return wrapped.eval()
 
 
-@pytest.mark.parametrize("model", [REAL, "HuggingFaceTB/SmolLM2-360M-Instruct"])
+@pytest.mark.parametrize(
+    "model", [REAL, "HuggingFaceTB/SmolLM2-360M-Instruct", "ibm-granite/granite-4.0-350m"]
+)
 def test_real_models_match_transformers(tmp_path, model):
     rows = [
         {"text": (Path(__file__).parents[2] / "LICENSE").read_text()[:6000]},

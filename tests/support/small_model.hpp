@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 #include <vector>
 
 #include "cohort/model/random.hpp"
@@ -50,16 +51,65 @@ inline ModelConfig varied_config() {
   return config;
 }
 
+/// The options that the families add to those: joined modules, norms after a part, multipliers,
+/// layers that read another's keys, and per-layer embeddings.
+inline ModelConfig family_config() {
+  const AttentionSpec local{.heads = 4,
+                            .key_heads = 2,
+                            .head_size = 6,
+                            .rope = {.scaling = RopeConfig::Scaling::yarn,
+                                     .factor = 4,
+                                     .original_context = 8,
+                                     .amplitude = 1.1,
+                                     .query_growth = 0.2},
+                            .qkv_bias = true,
+                            .qk_norm = true,
+                            .window = 5,
+                            .heads_together = true,
+                            .joined = "qkv_proj"};
+  const AttentionSpec global{.heads = 4,
+                             .key_heads = 1,
+                             .head_size = 8,
+                             .rope = {.turning = 0.5},
+                             .qk_norm = true,
+                             .value_norm = true,
+                             .values_from_keys = true};
+  ModelConfig config = small_config();
+  config.layers.assign(5, {.mixer = global,
+                           .mlp = GatedMlpSpec{.intermediate = 20, .joined = "gate_up_proj"},
+                           .mlp_norm = "",
+                           .mixer_output_norm = "after_mixer_norm",
+                           .residual_scale = 0.6,
+                           .extra = LayerEmbeddingSpec{.width = 7},
+                           .extra_output_norm = "after_extra_norm",
+                           .scalar = "layer_scalar"});
+  config.layers[0].mixer = config.layers[2].mixer = local;
+  config.layers[1].mlp_output_norm = config.layers[4].mlp_output_norm = "after_mlp_norm";
+  for (const auto& [layer, source] : {std::pair{2, 0}, {3, 1}, {4, 1}}) {
+    std::get<AttentionSpec>(config.layers[layer].mixer).keys_from = source;
+  }
+  std::get<AttentionSpec>(config.layers[2].mixer).joined = "";
+  config.embedding_scale = 2;
+  config.logit_scale = 0.5;
+  config.norm_offset = 0.25;
+  return config;
+}
+
 inline LoraConfig with_head(Index rank) {
   LoraConfig config{.rank = rank, .alpha = 4};
   config.targets.emplace_back("lm_head");
   return config;
 }
 
-/// An adapter whose A and B are both far from zero.
+/// An adapter whose A and B are both far from zero. The default targets stand for all modules.
 template <class B, class T>
 Adapter<T> random_adapter(B& backend, const Model<T>& model, std::uint64_t seed,
-                          const LoraConfig& config = with_head(3)) {
+                          LoraConfig config = with_head(3)) {
+  const bool head = config.targets == with_head(1).targets;
+  if (head || config.targets == LoraConfig().targets) {
+    config.targets = linear_names(model.config());
+    config.targets.resize(config.targets.size() + (head ? 1 : 0), "lm_head");
+  }
   Adapter<T> adapter = make_lora(backend, model, config);
   std::vector<T> values(adapter.parameters().size());
   for (std::size_t i = 0; i < values.size(); ++i) {

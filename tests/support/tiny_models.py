@@ -1,6 +1,7 @@
 """Small checkpoints and adapters from seeds, written with the standard library alone."""
 
 import json
+import math
 import random
 import struct
 from pathlib import Path
@@ -66,8 +67,8 @@ def random_tensors(shapes: dict[str, list[int]]) -> Tensors:
     tensors = {}
     for name, shape in shapes.items():
         draw = random.Random(name).random
-        count, reach = (shape[0] * shape[1], 2 / shape[1] ** 0.5) if shape[1:] else (shape[0], 0.3)
-        centre = 1 if name.endswith("norm.weight") else 0
+        count, reach = math.prod(shape), 2 / shape[1] ** 0.5 if shape[1:] else 0.3
+        centre = 1 if name.endswith(("norm.weight", "scalar")) else 0
         tensors[name] = (shape, [centre + reach * (2 * draw() - 1) for _ in range(count)])
     return tensors
 

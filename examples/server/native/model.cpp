@@ -33,6 +33,8 @@ Json add_adapter(const Call& call) {
   if (config["target_modules"].is_array()) {
     lora.targets = config["target_modules"];
     require(lora.targets.size() <= 4096, "there may be at most 4096 target_modules");
+  } else {
+    lora.targets = linear_names(call.model().config());
   }
   const NewTrainee wanted{concat(call.session->id, ':', random_id().substr(0, 12)),
                           call.model().names()[0],

@@ -82,9 +82,7 @@ ModelPlan find_model(const ServedModel& served, Database& state) {
                          ? std::filesystem::absolute(served.model).lexically_normal().string()
                          : served.model;
   plan.config.mode = mode_by_name(served.model_mode);
-  require(served.context <= plan.config.context, served.model, ": context is ", served.context,
-          ", but the model's is ", plan.config.context);
-  plan.config.context = served.context > 0 ? served.context : plan.config.context;
+  set_context(plan.config, served.context);
   if (!served.name.empty()) {
     check_name(served.name, plan);
   }
@@ -99,23 +97,10 @@ Index machine_bytes() {
                                                                : physical;
 }
 
-// Here and below, sizes are those on one rank.
-Index weight_bytes(const ModelPlan& plan, Index tensor_parallel) {
-  if (plan.config.mode != ModelMode::fp32) {  // whatever the files' type
-    return cohort::weight_bytes(plan.config, sizeof(bf16), tensor_parallel);
-  }
-  const Safetensors file = Safetensors::open_folder(plan.folder);
-  Index bytes = 0;
-  for (const std::string& name : file.names()) {
-    bytes += file.info(name).bytes / (name.starts_with("model.layers.") ? tensor_parallel : 1);
-  }
-  return bytes;
-}
-
 }  // namespace
 
 // What the weights leave is shared equally among the models. Of a share, the KV cache and the
-// activations each take up to a quarter, and adapters the rest.
+// activations each take up to a quarter, and adapters the rest. Sizes are those on one rank.
 std::vector<ModelPlan> plan_models(const Config& config, Database& state) {
   require(!config.models.empty(), "no model was given; pass --model a hub id or a folder");
   const Index device = examples::device_bytes(config.backend);
@@ -131,7 +116,7 @@ std::vector<ModelPlan> plan_models(const Config& config, Database& state) {
     for (const std::string& name : plan.names) {
       require(names.insert(name).second, "the name ", quote(name), " is served twice");
     }
-    weights += weight_bytes(plan, config.tensor_parallel);
+    weights += weight_bytes(plan.config, stored_weight_bytes(plan.folder), config.tensor_parallel);
     least_share = std::max(least_share, 4 * kLeastCacheTokens *
                                             cache_token_bytes(plan.config, config.tensor_parallel));
   }

@@ -58,9 +58,10 @@ class KvCache {
   void compute(B& backend, const Model<T>& model, const RowPlan<T>& plan, KeptRows<T>& kept,
                View<const Record> records) {
     const TokenRows<T> rows(backend, model, plan);
-    Matrix<T> hidden = embed(backend, model, rows);
+    Matrix<T> hidden = embed(backend, weights_of(model), view(rows.tokens));
     for (Index layer = 0; layer < std::ssize(states_); ++layer) {
-      BlockPass<T> block(model, rows, layer, std::move(hidden), &states_[layer]);
+      const Index from = weights_of(model).layers[layer].mixer.inventory.state_from;
+      BlockPass<T> block(model, rows, layer, std::move(hidden), &states_[from < 0 ? layer : from]);
       hidden = block.forward(backend);
       if (!records.empty()) {
         kept.keep(backend, layer, block, records);

@@ -1,7 +1,9 @@
 // An adapter's parameters at one moment, in host memory.
 #pragma once
 
+#include <algorithm>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "cohort/lora/adapter.hpp"
@@ -32,11 +34,33 @@ inline LoraLayout layout_in(const ModelConfig& model, const AdapterSnapshot& ada
   return layout;
 }
 
-/// The same adapter for readers that always scale by alpha / rank.
-inline LoraConfig without_rslora(LoraConfig config) {
-  config.alpha = config.rslora ? config.scale() * static_cast<double>(config.rank) : config.alpha;
-  config.rslora = false;
-  return config;
+/// The same adapter for readers that know one rank, and scale by alpha / rank. Lower ranks are
+/// padded with zeros, and a module's own scale goes into its B.
+inline AdapterSnapshot with_one_scale(const ModelConfig& model, const AdapterSnapshot& adapter) {
+  const LoraLayout from = layout_in(model, adapter);
+  const Index rank = std::ranges::max(from.places, {}, &LoraPlace::rank).rank;
+  const double scale = adapter.config.scale();
+  const bool keeps_alpha = !adapter.config.rslora && rank == adapter.config.rank;
+  const LoraConfig config{
+      .rank = rank,
+      .alpha = keeps_alpha ? adapter.config.alpha : scale * static_cast<double>(rank),
+      .targets = adapter.config.targets};
+  const LoraLayout to(model, config);
+  std::vector<float> values(to.size);
+  const auto put = [](MatrixView<float> into, MatrixView<const float> given, double factor) {
+    for (Index i = 0; i < given.rows * given.columns; ++i) {
+      const Index row = i / given.columns;
+      into(row, i % given.columns) = static_cast<float>(factor * given(row, i % given.columns));
+    }
+  };
+  for (const LoraPlace& place : from.places) {
+    if (place.opens_pair()) {
+      const auto [a, b] = from.pair(view(adapter.parameters), place.site);
+      put(to.pair(view(values), place.site).a, a, 1);
+      put(to.pair(view(values), place.site).b, b, place.scale / scale);
+    }
+  }
+  return {config, std::move(values), adapter.version, adapter.stamp};
 }
 
 }  // namespace detail

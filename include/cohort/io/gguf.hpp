@@ -15,8 +15,11 @@
 namespace cohort {
 namespace detail {
 
-inline std::string gguf_name(const Site& site) {
-  return concat(site.is_head() ? "" : concat("blk.", site.layer, '.'), site.gguf, ".weight");
+inline std::string gguf_name(const Site& site, bool whole) {
+  require(!site.gguf.empty(), "llama.cpp cannot adapt ", site.name,
+          "; leave it out of the targets, or merge the adapter and convert the merged model");
+  return concat(site.is_head() ? "" : concat("blk.", site.layer, '.'),
+                whole ? site.whole_gguf : site.gguf, ".weight");
 }
 
 struct GgufTensor {
@@ -94,24 +97,27 @@ inline std::string gguf_header(std::string_view architecture, float alpha,
 }  // namespace detail
 
 /// Replaces `file` atomically, in f32. It fits a base that llama.cpp's own converter made.
-inline void save_gguf_adapter(const ModelConfig& model, const AdapterSnapshot& adapter,
+inline void save_gguf_adapter(const ModelConfig& model, const AdapterSnapshot& given,
                               const std::filesystem::path& file) {
   require(!model.gguf.architecture.empty(), "GGUF: the model's config names no architecture");
+  const AdapterSnapshot adapter = detail::with_one_scale(model, given);
   const detail::LoraLayout layout = detail::layout_in(model, adapter);
   require(!model.tied_head || !layout.adapts_head(),
           "llama.cpp cannot adapt lm_head where it is tied to the embeddings; leave it out "
           "of the targets, or merge the adapter and convert the merged model");
   std::vector<detail::GgufTensor> tensors;
   for (const detail::Site& site : detail::sites_of(model)) {
-    if (layout.adapts(site)) {
+    const bool whole = site.piece.count > 0 && model.gguf.joined;
+    if (layout.adapts(site) && (site.opens_module() || !whole)) {
       const auto [a, b] = layout.pair(view(adapter.parameters), site);
-      const std::string name = detail::gguf_name(site);
+      const detail::Stretch rows = whole ? detail::Stretch{0, site.outputs} : site.part().rows;
+      const std::string name = detail::gguf_name(site, whole);
       tensors.push_back({name + ".lora_a", a.transposed(), 0});
-      tensors.push_back(
-          {name + ".lora_b", b.transposed(), model.gguf.interleaved ? site.rotated_head : 0});
+      tensors.push_back({name + ".lora_b", b.slice_columns(rows.first, rows.count).transposed(),
+                         model.gguf.interleaved ? site.rotated_head : 0});
     }
   }
-  const auto alpha = static_cast<float>(detail::without_rslora(adapter.config).alpha);
+  const auto alpha = static_cast<float>(adapter.config.alpha);
   AtomicWriter writer(file);
   writer.write(detail::gguf_header(model.gguf.architecture, alpha, tensors));
   for (const detail::GgufTensor& tensor : tensors) {

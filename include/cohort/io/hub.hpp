@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "cohort/core/error.hpp"
+#include "cohort/io/families/config_file.hpp"
 #include "cohort/io/hub/cache.hpp"
 #include "cohort/io/hub/client.hpp"
 #include "cohort/io/hub/options.hpp"
@@ -39,6 +40,11 @@ std::string first_missing_file(const std::filesystem::path& folder, bool weights
   }
   for (const char* optional : kCompanionFiles) {
     get(optional);
+  }
+  if (read_file(folder / "config.json").find("text_config") != std::string::npos) {
+    for (const char* optional : kProcessorFiles) {
+      get(optional);
+    }
   }
   if (!weights || get(std::string(kWeightsFile))) {
     return {};

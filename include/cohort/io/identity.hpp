@@ -56,7 +56,7 @@ inline std::string weights_fingerprint(const std::filesystem::path& folder,
 
   detail::Digest digest;
   for (const auto& [name, shape] : detail::tensors_of(config)) {
-    const std::string stored = config.tied_head ? detail::stored_name(file, name) : name;
+    const std::string stored = detail::stored_name(file, config, name);
     const DType type = file.info(stored).dtype;
     const auto add = type == DType::bf16  ? detail::add_rounded<bf16>
                      : type == DType::f16 ? detail::add_rounded<f16>

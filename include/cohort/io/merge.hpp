@@ -45,8 +45,9 @@ void write_merged(const std::filesystem::path& base, const Adapter<T>& adapter,
   const ModelConfig config = read_model_config(base);
   const ModelConfig merged = merged_config(config, adapter);
   const Safetensors file = detail::open_weights(base, config);
-  const TensorSource source = merge(
-      [&](const auto& name, const auto& shape) { return detail::read_tensor(file, name, shape); });
+  const TensorSource source = merge([&](const auto& name, const auto& shape) {
+    return detail::read_tensor(file, detail::stored_name(file, config, name), shape);
+  });
 
   const auto entry = dtype == DType::bf16  ? detail::entry_as<bf16>
                      : dtype == DType::f16 ? detail::entry_as<f16>
@@ -54,9 +55,21 @@ void write_merged(const std::filesystem::path& base, const Adapter<T>& adapter,
   std::vector<SafetensorsEntry> entries;
   for (const auto& [name, shape] : detail::tensors_of(merged)) {
     entries.push_back(entry(source, name, shape));
+    entries.back().name = detail::stored_name(file, name);
+  }
+  for (const std::string& name : file.names()) {
+    if (detail::is_idle(config, name)) {
+      entries.push_back({name, file.info(name).dtype, file.info(name).shape,
+                         [&file, name] { return file.read_bytes(name); }});
+    }
   }
   write_safetensors(out / detail::kWeightsFile, std::move(entries), {{"format", "pt"}});
   text.save_with_model(out);
+  for (const char* name : detail::kProcessorFiles) {
+    if (detail::is_there(base / name)) {
+      write_file_atomically(out / name, read_file(base / name));
+    }
+  }
   const std::vector<Token> ends = text.end_tokens();
   Json generation = detail::read_optional_object(base / "generation_config.json");
   if (ends != config.end_tokens) {
@@ -68,11 +81,15 @@ void write_merged(const std::filesystem::path& base, const Adapter<T>& adapter,
 
   // The config goes last, so that an interrupted merge leaves no model.
   Json written = read_json(base / "config.json");
-  written["tie_word_embeddings"] = merged.tied_head;
-  written["dtype"] = dtype == DType::bf16  ? "bfloat16"
+  const char* type = dtype == DType::bf16  ? "bfloat16"
                      : dtype == DType::f16 ? "float16"
                                            : "float32";
-  written["torch_dtype"] = written["dtype"];
+  const Json changes{
+      {"tie_word_embeddings", merged.tied_head}, {"dtype", type}, {"torch_dtype", type}};
+  written.update(changes);
+  if (config.multimodal) {
+    written["text_config"].update(changes);
+  }
   write_file_atomically(out / "config.json", written.dump(2) + "\n");
 }
 

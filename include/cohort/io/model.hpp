@@ -12,9 +12,10 @@ namespace cohort {
 struct ModelOptions {
   ModelMode mode = ModelMode::fp32;
   HubOptions hub{};
+  Index context = 0;  ///< the most tokens in a sequence; 0 for the model's own
 };
 
-/// Loads a Llama, Qwen2 or Qwen3 model from a folder, or by hub id, split over `ranks`.
+/// Loads a model from a folder, or by hub id, split over `ranks`.
 template <class T = float, Backend B, Communicator C>
 Model<T> load_model(B& backend, const C& ranks, const std::string& id_or_folder,
                     const ModelOptions& options = {}) {
@@ -22,6 +23,7 @@ Model<T> load_model(B& backend, const C& ranks, const std::string& id_or_folder,
   ModelConfig config = read_model_config(folder);
   config.name = id_or_folder;
   config.mode = options.mode;
+  set_context(config, options.context);
   return load_weights<T>(backend, ranks, folder, config);
 }
 

@@ -1,6 +1,7 @@
 // Loads a model from a local Hugging Face folder, with no network and no libcurl.
 #pragma once
 
+#include <algorithm>
 #include <filesystem>
 #include <set>
 #include <string>
@@ -21,17 +22,18 @@ inline Safetensors open_weights(const std::filesystem::path& folder, const Model
           "its weights to a folder of their own");
   std::set<std::string> known;
   for (const auto& [name, shape] : tensors_of(config)) {
-    const std::string stored = config.tied_head ? stored_name(file, name) : name;
+    const std::string stored = stored_name(file, config, name);
     check_tensor_shape(file, stored, shape);
     known.insert(stored);
   }
   for (const std::string& name : file.names()) {
-    if (known.contains(name) || name.ends_with("rotary_emb.inv_freq")) {
+    if (known.contains(name) || name.ends_with("rotary_emb.inv_freq") || is_idle(config, name)) {
       continue;
     }
-    require(name == "lm_head.weight", file.info(name).file.string(), ": tensor '", name,
+    require(name == stored_name(file, kHeadName), file.info(name).file.string(), ": tensor '", name,
             "' is no part of the model that config.json describes");
-    require(file.read<float>(name) == file.read<float>(kEmbeddingName), folder.string(),
+    const std::string embedding = stored_name(file, embedding_name(config));
+    require(file.read<float>(name) == file.read<float>(embedding), folder.string(),
             ": tie_word_embeddings is true, but lm_head.weight differs from the embeddings; set it "
             "to false to use that head");
   }
@@ -39,6 +41,19 @@ inline Safetensors open_weights(const std::filesystem::path& folder, const Model
 }
 
 }  // namespace detail
+
+/// The bytes of one value of the widest matrix in a model's files, for `weight_bytes`.
+inline Index stored_weight_bytes(const std::filesystem::path& folder) {
+  const Safetensors file = Safetensors::open_folder(folder);
+  Index widest = 1;
+  for (const std::string& name : file.names()) {
+    const auto& info = file.info(name);
+    if (info.shape.size() == 2 && info.bytes > 0) {
+      widest = std::max(widest, info.bytes / (info.shape[0] * info.shape[1]));
+    }
+  }
+  return widest;
+}
 
 /// Loads the weights in `folder` for its config, as `read_model_config` gives it, split over
 /// `ranks` as `split_model` describes. If `config` has its fingerprint, each reads only its share
@@ -52,10 +67,10 @@ Model<T> load_weights(B& backend, const C& ranks, const std::filesystem::path& f
   if (config.fingerprint.empty()) {
     config.fingerprint = weights_fingerprint(folder, config);
   }
-  return detail::read_shard<T>(backend, ranks, config,
-                               [&](const auto& name, const auto& shape, detail::TensorPart part) {
-                                 return detail::read_tensor(file, name, shape, part);
-                               });
+  return detail::read_shard<T>(
+      backend, ranks, config, [&](const auto& name, const auto& shape, detail::TensorPart part) {
+        return detail::read_tensor(file, detail::stored_name(file, config, name), shape, part);
+      });
 }
 
 /// The same in one process.

@@ -1,6 +1,7 @@
 // Reads and writes adapters in PEFT's format.
 #pragma once
 
+#include <algorithm>
 #include <filesystem>
 #include <memory>
 #include <numeric>
@@ -28,7 +29,7 @@ template <class T, class F>
 void for_each_peft_tensor(std::string_view prefix, const LoraLayout& layout, View<T> values,
                           const F& f) {
   for (const LoraPlace& place : layout.places) {
-    if (place.offset >= 0) {
+    if (place.opens_pair()) {
       const std::string stem = concat(prefix, module_name(place.site));
       const LoraPair<T> pair = layout.pair(values, place.site);
       f(stem + ".lora_A.weight", pair.a.transposed());
@@ -58,7 +59,7 @@ void add_peft_tensors(std::vector<SafetensorsEntry>& entries, std::string_view p
 template <class T>
 void write_peft_folder(const std::filesystem::path& folder, const LoraConfig& lora,
                        const BaseRecord& base, const LoraLayout& layout, std::vector<T> values) {
-  const Json config = write_peft_config(lora, base);
+  const Json config = write_peft_config(lora, layout, base);
   std::vector<SafetensorsEntry> entries;
   add_peft_tensors(entries, kPeftPrefix, layout, std::move(values));
   write_with_checksum(folder / kPeftWeights, std::move(entries),
@@ -103,6 +104,15 @@ void check_saved_head(B& backend, const Model<T>& model, const Safetensors& file
           "' differs from this model's head; the adapter was made for another base");
 }
 
+/// PEFT also adapts modules that text never passes through, if their names fit. Training on text
+/// leaves their B at zero, and then nothing is lost by leaving them out.
+inline void check_untrained(const Safetensors& file, const std::string& name) {
+  require(name.ends_with(".lora_A.weight") ||
+              std::ranges::all_of(file.read<double>(name), [](double value) { return value == 0; }),
+          file.info(name).file.string(), ": tensor '", name,
+          "' was trained, but is no part of the text model; merge this adapter with PEFT");
+}
+
 }  // namespace detail
 
 /// Writes adapter_config.json and adapter_model.safetensors, each atomically. They record the base.
@@ -118,7 +128,7 @@ void save_adapter(B& backend, const Model<T>& model, const Adapter<T>& adapter,
 inline LoraConfig read_adapter_config(const ModelConfig& model,
                                       const std::filesystem::path& folder) {
   const std::string what = (folder / detail::kPeftConfig).string();
-  return detail::read_peft_config(read_json(what), what, model);
+  return detail::read_peft_config(read_json<OrderedJson>(what), what, model);
 }
 
 /// What a PEFT LoRA folder says of its base.
@@ -147,6 +157,9 @@ Adapter<T> load_adapter(B& backend, const Model<T>& model, const std::filesystem
   for (const std::string& name : file.names()) {
     if (name == concat(detail::kPeftPrefix, "lm_head.base_layer.weight")) {
       detail::check_saved_head(backend, model, file, name);
+    } else if (name.starts_with(detail::kPeftPrefix) &&
+               detail::is_idle(model.config(), name.substr(detail::kPeftPrefix.size()))) {
+      detail::check_untrained(file, name);
     } else {
       require(expected.contains(name), file.info(name).file.string(), ": tensor '", name,
               "' matches no target of this model, whose names are like '", *expected.begin(), "'");

@@ -2,13 +2,13 @@
 #pragma once
 
 #include <algorithm>
-#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
-#include "cohort/io/families/reading.hpp"
+#include "cohort/io/families/config_file.hpp"
 #include "cohort/io/identity.hpp"
 #include "cohort/lora/config.hpp"
 #include "cohort/text/pattern.hpp"
@@ -28,8 +28,11 @@ inline void refuse_other_adapters(const Json& file, const std::string& what) {
 
   // Any other option that is turned on is refused, and so are those that PEFT has yet to add.
   constexpr std::string_view kHandled[] = {
-      "peft_type",  "task_type",  "bias",           "layers_pattern",  "init_lora_weights",  "r",
-      "lora_alpha", "use_rslora", "target_modules", "exclude_modules", "layers_to_transform"};
+      "peft_type",       "task_type",           "bias",
+      "layers_pattern",  "init_lora_weights",   "r",
+      "lora_alpha",      "use_rslora",          "target_modules",
+      "exclude_modules", "layers_to_transform", "rank_pattern",
+      "alpha_pattern"};
   constexpr std::string_view kInert[] = {"auto_mapping",  "base_model_name_or_path",
                                          "revision",      "inference_mode",
                                          "peft_version",  "lora_dropout",
@@ -44,32 +47,14 @@ inline void refuse_other_adapters(const Json& file, const std::string& what) {
   }
 }
 
-/// PEFT's way to name modules: a list of endings, or one regular expression for the whole name.
-class ModulePattern {
+/// A regular expression for a module's whole name.
+class ModuleExpression {
  public:
-  ModulePattern(const Json& file, const char* key, const std::string& what,
-                const ModelConfig& model, const std::vector<std::string>& fallback)
-      : what_(concat(what, ": ", key)) {
-    const Json* value = find_field(file, key, what);
-    if (value == nullptr || !value->is_string()) {
-      endings_ = field<std::vector<std::string>>(file, key, what, fallback);
-    } else if (*value == "all-linear") {
-      endings_ = site_names(model.layers);
-    } else {
-      const auto text = value->get<std::string>();
-      require(text.size() <= 1024, what_, " is longer than 1024 characters");
-      expression_.emplace(text, what_, Pattern::kWholeText);
-    }
-  }
-
-  const std::vector<std::string>& endings() const { return endings_; }
+  ModuleExpression(const std::string& text, const std::string& what)
+      : what_(what), pattern_(checked(text, what), what, Pattern::kWholeText) {}
 
   bool matches(const std::string& module) const {
-    if (!expression_) {
-      return std::ranges::any_of(
-          endings_, [&](const std::string& ending) { return names_module(ending, module); });
-    }
-    Pattern::Search search(*expression_);
+    Pattern::Search search(pattern_);
     const bool found = search.find(module);
     if (const auto cause = search.failure()) {
       fail(what_, " takes too long to match: ", *cause);
@@ -78,24 +63,50 @@ class ModulePattern {
   }
 
  private:
+  static const std::string& checked(const std::string& text, const std::string& what) {
+    require(text.size() <= 1024, what, " is longer than 1024 characters");
+    return text;
+  }
+
   std::string what_;
+  Pattern pattern_;
+};
+
+/// PEFT's way to name modules: a list of endings, or one regular expression.
+class ModulePattern {
+ public:
+  ModulePattern(const Json& file, const char* key, const std::string& what,
+                const ModelConfig& model, const std::vector<std::string>& fallback) {
+    const Json* value = find_field(file, key, what);
+    if (value == nullptr || !value->is_string()) {
+      endings_ = field<std::vector<std::string>>(file, key, what, fallback);
+    } else if (*value == "all-linear") {
+      endings_ = linear_names(model);
+    } else {
+      expression_.emplace(value->get<std::string>(), concat(what, ": ", key));
+    }
+  }
+
+  const std::vector<std::string>& endings() const { return endings_; }
+
+  bool matches(const std::string& module) const {
+    return expression_ ? expression_->matches(module)
+                       : std::ranges::any_of(endings_, [&](const std::string& ending) {
+                           return names_module(ending, module);
+                         });
+  }
+
+ private:
   std::vector<std::string> endings_;
-  std::optional<Pattern> expression_;
+  std::optional<ModuleExpression> expression_;
 };
 
 /// Short names for what is adapted in every layer, and full names for the rest.
-inline std::vector<std::string> shortest_targets(const ModelConfig& model,
-                                                 const std::vector<Site>& sites) {
-  std::map<std::string_view, Index> left_out;
-  for (const Site& site : sites_of(model)) {
-    ++left_out[site.name];
-  }
-  for (const Site& site : sites) {
-    --left_out[site.name];
-  }
+inline std::vector<std::string> shortest_targets(const std::vector<Site>& adapted,
+                                                 const std::vector<Site>& others) {
   std::vector<std::string> targets;
-  for (const Site& site : sites) {
-    if (left_out[site.name] > 0) {
+  for (const Site& site : adapted) {
+    if (std::ranges::find(others, site.name, &Site::name) != others.end()) {
       targets.push_back(module_name(site));
     } else if (std::ranges::count(targets, site.name) == 0) {
       targets.emplace_back(site.name);
@@ -104,12 +115,42 @@ inline std::vector<std::string> shortest_targets(const ModelConfig& model,
   return targets;
 }
 
-inline LoraConfig read_peft_config(const Json& file, const std::string& what,
+/// The value of each module that `rank_pattern` or `alpha_pattern` names, under its full name. A
+/// key is an expression for the ending of a name, and the first in the file that fits counts.
+template <class Value>
+std::vector<std::pair<std::string, Value>> read_pattern(const OrderedJson& file, const char* key,
+                                                        const std::string& source,
+                                                        std::vector<Site> sites) {
+  constexpr std::size_t kMostKeys = 4096;
+  const std::string what = concat(source, ": ", key);
+  const OrderedJson given = file.value(key, OrderedJson());
+  require(given.is_null() || (given.is_object() && given.size() <= kMostKeys), what,
+          " must be an object of at most ", kMostKeys, " keys");
+  std::vector<std::pair<std::string, Value>> values;
+  for (const auto& item : given.items()) {
+    const std::string place = concat(what, ": ", excerpt(item.key()));
+    const auto value = convert_json<Value>(Json(item.value()), [&] { return place; });
+    require(value > 0, place, " must be positive");
+    const ModuleExpression expression(concat("(.*\\.)?(", item.key(), ")"), place);
+    std::erase_if(sites, [&](const Site& site) {
+      const bool fits = expression.matches(module_name(site));
+      if (fits) {
+        values.emplace_back(module_name(site), value);
+      }
+      return fits;
+    });
+  }
+  return values;
+}
+
+inline LoraConfig read_peft_config(const OrderedJson& in_order, const std::string& what,
                                    const ModelConfig& model) {
+  const Json file = in_order;
   refuse_other_adapters(file, what);
   const ModulePattern included(file, "target_modules", what, model, {"q_proj", "v_proj"});
   const ModulePattern excluded(file, "exclude_modules", what, model, {});
-  require(!included.matches("model.embed_tokens") || excluded.matches("model.embed_tokens"), what,
+  const std::string embedding = root_of(model) + "embed_tokens";
+  require(!included.matches(embedding) || excluded.matches(embedding), what,
           ": target_modules has embed_tokens, which is not supported");
   const Json* given_layers = find_field(file, "layers_to_transform", what);
   const auto layers = given_layers != nullptr && given_layers->is_number()
@@ -117,12 +158,15 @@ inline LoraConfig read_peft_config(const Json& file, const std::string& what,
                           : field<std::vector<Index>>(file, "layers_to_transform", what, {});
 
   std::vector<Site> sites;
+  std::vector<Site> others;
   for (const Site& site : sites_of(model)) {
     const std::string name = module_name(site);
     const bool in_layers = layers.empty() || std::ranges::count(included.endings(), name) > 0 ||
-                           (!site.is_head() && std::ranges::count(layers, site.layer) > 0);
-    if (included.matches(name) && !excluded.matches(name) && in_layers) {
-      sites.push_back(site);
+                           (!site.is_head() && site.owner == Owner::part &&
+                            std::ranges::count(layers, site.layer) > 0);
+    if (site.opens_module()) {
+      (included.matches(name) && !excluded.matches(name) && in_layers ? sites : others)
+          .push_back(site);
     }
   }
   require(!sites.empty(), what, ": target_modules names no linear layer of this model");
@@ -130,7 +174,9 @@ inline LoraConfig read_peft_config(const Json& file, const std::string& what,
       .rank = file.contains("r") ? field<Index>(file, "r", what) : 8,
       .alpha = file.contains("lora_alpha") ? field<double>(file, "lora_alpha", what) : 8,
       .rslora = field<bool>(file, "use_rslora", what, false),
-      .targets = shortest_targets(model, sites)};
+      .targets = shortest_targets(sites, others),
+      .rank_pattern = read_pattern<Index>(in_order, "rank_pattern", what, sites),
+      .alpha_pattern = read_pattern<double>(in_order, "alpha_pattern", what, sites)};
   require(config.rank > 0 && config.alpha > 0, what, ": r and lora_alpha must be positive");
   return config;
 }
@@ -143,16 +189,42 @@ inline BaseRecord read_base(const Json& config, const Safetensors& file, const s
           found == file.metadata().end() ? "" : found->second};
 }
 
-inline Json write_peft_config(const LoraConfig& config, const BaseRecord& base) {
-  const bool whole = config.alpha == std::floor(config.alpha) && config.alpha < 1e15;
+/// In a multimodal checkpoint the targets have their full names, since short ones would also name
+/// the modules for images.
+inline Json write_peft_config(const LoraConfig& config, const LoraLayout& layout,
+                              const BaseRecord& base) {
+  const auto number = [](double alpha) {
+    return alpha == std::floor(alpha) && alpha < 1e15 ? Json(static_cast<Index>(alpha))
+                                                      : Json(alpha);
+  };
+  std::vector<Site> sites;
+  std::vector<Site> others;
+  Json ranks = Json::object();
+  Json alphas = Json::object();
+  for (const LoraPlace& place : layout.places) {
+    if (place.offset < 0 || place.site.parent.starts_with(kMultimodalRoot)) {
+      others.push_back(place.site);
+    }
+    if (place.opens_pair()) {
+      sites.push_back(place.site);
+      if (place.rank != config.rank) {
+        ranks[module_name(place.site)] = place.rank;
+      }
+      if (place.alpha != config.alpha) {
+        alphas[module_name(place.site)] = number(place.alpha);
+      }
+    }
+  }
   return {{"peft_type", "LORA"},
           {"task_type", "CAUSAL_LM"},
           {"base_model_name_or_path", base.name},
           {"revision", base.commit.empty() ? Json() : Json(base.commit)},
           {"r", config.rank},
-          {"lora_alpha", whole ? Json(static_cast<Index>(config.alpha)) : Json(config.alpha)},
+          {"lora_alpha", number(config.alpha)},
+          {"rank_pattern", ranks},
+          {"alpha_pattern", alphas},
           {"use_rslora", config.rslora},
-          {"target_modules", config.targets},
+          {"target_modules", shortest_targets(sites, others)},
           {"lora_dropout", 0.0},
           {"bias", "none"},
           {"inference_mode", true}};

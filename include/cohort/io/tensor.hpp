@@ -57,16 +57,28 @@ std::vector<W> read_finite(const Safetensors& file, const std::string& name, Ind
   return finite(file, name, std::move(values));
 }
 
-/// Of tied embeddings and head, a file may keep either one.
+inline const std::string kHeadName = "lm_head.weight";
+
+/// The file's name for a tensor. Some multimodal checkpoints nest their text model the other way.
 inline std::string stored_name(const Safetensors& file, const std::string& name) {
-  const std::string head = "lm_head.weight";
-  return name == kEmbeddingName && !file.contains(name) && file.contains(head) ? head : name;
+  const std::string other =
+      "language_model." +
+      (name.starts_with(kMultimodalRoot) ? "model." + name.substr(kMultimodalRoot.size()) : name);
+  return !file.contains(name) && file.contains(other) ? other : name;
 }
 
-inline HostTensor read_tensor(const Safetensors& file, const std::string& wanted,
+/// The same, but of tied embeddings and head a file may keep either one.
+inline std::string stored_name(const Safetensors& file, const ModelConfig& config,
+                               const std::string& name) {
+  const std::string own = stored_name(file, name);
+  const std::string head = stored_name(file, kHeadName);
+  const bool as_head = config.tied_head && name == embedding_name(config) && !file.contains(own);
+  return as_head && file.contains(head) ? head : own;
+}
+
+inline HostTensor read_tensor(const Safetensors& file, const std::string& name,
                               const std::vector<Index>& shape,
                               std::optional<TensorPart> part = {}) {
-  const std::string name = stored_name(file, wanted);
   check_tensor_shape(file, name, shape);
   const auto read = [&]<class W>(W) -> HostTensor {
     return part && file.info(name).dtype == dtype_of<W>

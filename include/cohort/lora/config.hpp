@@ -6,9 +6,10 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
-#include "cohort/model/config.hpp"
+#include "cohort/model/listing.hpp"
 
 namespace cohort {
 
@@ -19,9 +20,14 @@ struct LoraConfig {
 
   /// Module names, or their endings after a dot, as in PEFT: "q_proj" is in every layer,
   /// "layers.0.mlp.up_proj" is one, and "lm_head" is the head. The default is every linear layer of
-  /// attention and of the gated MLP.
-  std::vector<std::string> targets = detail::site_names({LayerSpec{}});
+  /// attention and of the gated MLP. Its names also stand for modules that a family calls otherwise
+  /// or has joined, such as Phi's "qkv_proj".
+  std::vector<std::string> targets = linear_names(ModelConfig{.layers = {LayerSpec{}}});
   std::uint64_t seed = 0;  ///< of A's starting values
+
+  /// Other ranks and alphas for the modules with these endings. The first that fits counts.
+  std::vector<std::pair<std::string, Index>> rank_pattern{};
+  std::vector<std::pair<std::string, double>> alpha_pattern{};
 
   void fields(auto& visit) {
     visit("rank", rank);
@@ -29,10 +35,15 @@ struct LoraConfig {
     visit("rslora", rslora);
     visit("targets", targets);
     visit("seed", seed);
+    visit("rank_pattern", rank_pattern);
+    visit("alpha_pattern", alpha_pattern);
   }
 
-  double scale() const {
-    return alpha / (rslora ? std::sqrt(static_cast<double>(rank)) : static_cast<double>(rank));
+  double scale() const { return scale(rank, alpha); }
+
+  double scale(Index own_rank, double own_alpha) const {
+    const auto divisor = static_cast<double>(own_rank);
+    return own_alpha / (rslora ? std::sqrt(divisor) : divisor);
   }
 };
 
@@ -58,7 +69,13 @@ inline bool names_module(std::string_view target, std::string_view module) {
 /// Both are the transposes of PEFT's, so that the forward products read them in place.
 struct LoraPlace {
   Site site;
-  Index offset;  // negative where the site is not adapted
+  Index offset = -1;  // negative where the site is not adapted
+  Index rank = 0;
+  double alpha = 0;
+  double scale = 0;
+
+  /// Whether it is adapted, and the first piece of its module, whose matrices the others share.
+  bool opens_pair() const { return offset >= 0 && site.opens_module(); }
 };
 
 template <class T>
@@ -67,43 +84,56 @@ struct LoraPair {
   MatrixView<T> b;
 };
 
+template <class Value>
+Value pattern_value(const std::vector<std::pair<std::string, Value>>& pattern,
+                    std::string_view module, Value otherwise) {
+  const auto found = std::ranges::find_if(
+      pattern, [&](const auto& entry) { return names_module(entry.first, module); });
+  return found == pattern.end() ? otherwise : found->second;
+}
+
 struct LoraLayout {
   std::vector<LoraPlace> places;  // by Site::index
-  Index rank = 0;
   Index size = 0;
 
-  LoraLayout(const ModelConfig& model, const LoraConfig& lora) : rank(lora.rank) {
-    check_range("LoRA: rank", rank, 1, 4096);
-    check_positive("LoRA: alpha", lora.alpha);
+  LoraLayout(const ModelConfig& model, const LoraConfig& lora) {
     require(!lora.targets.empty(), "LoRA: there are no targets");
-    std::vector<bool> used(lora.targets.size());
     for (const Site& site : sites_of(model)) {
       const std::string module = module_name(site);
-      bool adapted = false;
-      for (std::size_t i = 0; i < used.size(); ++i) {
-        if (names_module(lora.targets[i], module)) {
-          adapted = true;
-          used[i] = true;
-        }
-      }
-      places.push_back({site, adapted ? size : -1});
-      size += adapted ? rank * (site.inputs + site.outputs) : 0;
+      const bool named = std::ranges::any_of(lora.targets, [&](const std::string& target) {
+        return target == site.role || names_module(target, module);
+      });
+      places.push_back(site.opens_module() ? opening(lora, site, named) : piece(site, named));
     }
-    const std::vector<std::string> names = site_names(model.layers);
-    for (std::size_t i = 0; i < used.size(); ++i) {
-      require(used[i], "LoRA: target \"", lora.targets[i],
-              "\" is no linear layer of this model; choose from ", join_names(names),
-              " and lm_head");
+    const auto check_name = [&](std::string_view what, const std::string& name, bool roles) {
+      const bool known = std::ranges::any_of(places, [&](const LoraPlace& place) {
+        return (roles && name == place.site.role) || names_module(name, module_name(place.site));
+      });
+      if (!known) {
+        fail("LoRA: ", what, " \"", name, "\" is no linear layer of this model; choose from ",
+             join_names(linear_names(model)), " and lm_head");
+      }
+    };
+    for (const std::string& target : lora.targets) {
+      check_name("target", target, true);
+    }
+    for (const auto& [name, rank] : lora.rank_pattern) {
+      check_name("rank_pattern's", name, false);
+    }
+    for (const auto& [name, alpha] : lora.alpha_pattern) {
+      check_name("alpha_pattern's", name, false);
     }
   }
 
   bool adapts(const Site& site) const { return places[site.index].offset >= 0; }
   bool adapts_head() const { return places.back().offset >= 0; }
 
-  /// An adapted site's matrices, within the parameters or within their gradient.
+  /// The matrices of an adapted site's whole module, within the parameters or within their
+  /// gradient.
   template <class T>
   LoraPair<T> pair(View<T> values, const Site& site) const {
     const Index offset = places[site.index].offset;
+    const Index rank = places[site.index].rank;
     const Index a_size = site.inputs * rank;
     return {as_matrix(values.slice(offset, a_size), rank),
             as_matrix(values.slice(offset + a_size, rank * site.outputs), site.outputs)};
@@ -118,6 +148,29 @@ struct LoraLayout {
                                           place.site.outputs == site.outputs;
                                  });
     require(fits, "the adapter was made for a model of another shape");
+  }
+
+ private:
+  LoraPlace opening(const LoraConfig& lora, const Site& site, bool adapted) {
+    if (!adapted) {
+      return {site};
+    }
+    const Index rank = pattern_value(lora.rank_pattern, module_name(site), lora.rank);
+    const double alpha = pattern_value(lora.alpha_pattern, module_name(site), lora.alpha);
+    check_range("LoRA: rank", rank, 1, 4096);
+    check_positive("LoRA: alpha", alpha);
+    const Index offset = std::exchange(size, size + rank * (site.inputs + site.outputs));
+    return {site, offset, rank, alpha, lora.scale(rank, alpha)};
+  }
+
+  LoraPlace piece(const Site& site, bool adapted) const {
+    LoraPlace place = *std::find_if(places.rbegin(), places.rend(), [&](const LoraPlace& before) {
+      return before.site.name == site.name;
+    });
+    require(adapted == (place.offset >= 0), "LoRA: this model has ", place.site.role, " and ",
+            site.role, " in one matrix, so both or neither are targets; its name is ", site.name);
+    place.site = site;
+    return place;
   }
 };
 

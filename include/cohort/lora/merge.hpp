@@ -25,8 +25,9 @@ template <Backend B, class T>
 TensorSource merged_tensors(B& backend, const ModelConfig& base, TensorSource source,
                             const Adapter<T>& adapter) {
   layout_of(adapter).check_fits(base);
-  return [&backend, &adapter, tied = base.tied_head, source = std::move(source)](
-             const std::string& name, const std::vector<Index>& shape) -> HostTensor {
+  return [&backend, &adapter, tied = base.tied_head, embedding = detail::embedding_name(base),
+          source = std::move(source)](const std::string& name,
+                                      const std::vector<Index>& shape) -> HostTensor {
     for (const detail::LoraPlace& place : layout_of(adapter).places) {
       if (place.offset < 0 || name != detail::module_name(place.site) + ".weight") {
         continue;
@@ -35,13 +36,12 @@ TensorSource merged_tensors(B& backend, const ModelConfig& base, TensorSource so
       detail::Matrix<T> product(backend, place.site.outputs, place.site.inputs);
       run(backend, ops::Gemm<T>{b.transposed(), a.transposed(), product.view()});
       const std::vector<T> change = download(backend, product.flat());
-      const bool embedding = tied && place.site.is_head();
-      auto merged = detail::widen<float>(source(embedding ? detail::kEmbeddingName : name, shape));
+      const bool untied = tied && place.site.is_head();
+      auto merged = detail::widen<float>(source(untied ? embedding : name, shape));
       require(merged.size() == change.size(), "tensor ", name, " has ", merged.size(),
               " values, but the adapter needs ", change.size());
-      const double scale = adapter.config().scale();
       for (std::size_t i = 0; i < merged.size(); ++i) {
-        merged[i] = static_cast<float>(merged[i] + scale * change[i]);
+        merged[i] = static_cast<float>(merged[i] + place.scale * change[i]);
       }
       return merged;
     }

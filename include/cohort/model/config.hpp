@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -10,24 +11,34 @@
 #include "cohort/core/view.hpp"
 #include "cohort/model/parts/attention.hpp"
 #include "cohort/model/parts/gated_mlp.hpp"
+#include "cohort/model/parts/layer_embedding.hpp"
 
 namespace cohort {
 
 using MixerSpec = std::variant<AttentionSpec>;  ///< a part that mixes tokens
-using MlpSpec = std::variant<GatedMlpSpec>;     ///< a part that takes each token alone
+using MlpSpec =
+    std::variant<GatedMlpSpec, LayerEmbeddingSpec>;  ///< a part that takes each token alone
 
-/// x += mixer(norm(x)), and then x += mlp(norm(x)).
+/// For the mixer, the MLP and any extra part in turn, x += residual_scale · norm(part(norm(x))).
+/// The norms have transformers' names, and one with no name is left out.
 struct LayerSpec {
   MixerSpec mixer{};
   MlpSpec mlp{};
-  std::string mixer_norm = "input_layernorm";  ///< transformers' names for the two norms
+  std::string mixer_norm = "input_layernorm";
   std::string mlp_norm = "post_attention_layernorm";
+  std::string mixer_output_norm{};
+  std::string mlp_output_norm{};
+  double residual_scale = 1;
+  std::optional<MlpSpec> extra{};
+  std::string extra_output_norm{};
+  std::string scalar{};  ///< names a tensor of one value, which multiplies the layer's output
 };
 
 /// How llama.cpp holds a model of the family.
 struct GgufSpec {
   std::string architecture{};  ///< empty if it has none
   bool interleaved = false;    ///< its RoPE rotates neighbours, and not the halves of a head
+  bool joined = false;         ///< it keeps joined modules whole
 };
 
 /// How a model keeps and multiplies its frozen weights. Sampler and trainer share the mode, so they
@@ -61,6 +72,11 @@ struct ModelConfig {
   double norm_epsilon = 1e-6;
   bool tied_head = false;
   double logit_softcap = 0;  ///< a logit z becomes softcap · tanh(z / softcap); 0 for none
+  double logit_scale = 1;    ///< multiplies the logits, before the softcap
+  double embedding_scale = 1;
+  double norm_offset = 0;     ///< is added to every norm's weights
+  Index longest_context = 0;  ///< the most that `set_context` takes, if that is over `context`
+  bool multimodal = false;    ///< it is the `language_model` of a checkpoint that holds more
   GgufSpec gguf{};
   std::vector<Token> end_tokens{};  ///< any of these ends a reply
   std::string name{};               ///< the hub id or folder, which a saved adapter records
@@ -82,57 +98,6 @@ inline BaseRecord base_of(const ModelConfig& model) {
   return {model.name, model.commit, model.fingerprint};
 }
 
-struct LayerInventory {
-  Inventory mixer;
-  Inventory mlp;
-};
-
-/// What each layer lists on this rank, with the sites numbered.
-inline std::vector<LayerInventory> inventories(const ModelConfig& config, Shard shard = {}) {
-  std::vector<LayerInventory> layers;
-  Index index = 0;
-  const auto list = [&](const auto& spec) {
-    Inventory part = inventory(spec, config.hidden, shard);
-    for (Site& site : part.sites) {
-      site.module = part.module;
-      site.layer = std::ssize(layers);
-      site.index = index++;
-    }
-    return part;
-  };
-  for (const LayerSpec& layer : config.layers) {
-    layers.push_back({std::visit(list, layer.mixer), std::visit(list, layer.mlp)});
-  }
-  return layers;
-}
-
-/// Every site, in order of `index`. The last is the head.
-inline std::vector<Site> sites_of(const ModelConfig& config, Shard shard = {}) {
-  std::vector<Site> sites;
-  for (const LayerInventory& layer : inventories(config, shard)) {
-    for (const Inventory* part : {&layer.mixer, &layer.mlp}) {
-      sites.insert(sites.end(), part->sites.begin(), part->sites.end());
-    }
-  }
-  sites.push_back({.name = "lm_head",
-                   .outputs = config.vocabulary,
-                   .inputs = config.hidden,
-                   .gguf = "output",
-                   .index = std::ssize(sites)});
-  return sites;
-}
-
-/// The name of each kind of linear map in these layers, once.
-inline std::vector<std::string> site_names(const std::vector<LayerSpec>& layers) {
-  std::vector<std::string> names;
-  for (const Site& site : sites_of({.layers = layers})) {
-    if (!site.is_head() && std::ranges::count(names, site.name) == 0) {
-      names.emplace_back(site.name);
-    }
-  }
-  return names;
-}
-
 inline void check_tokens(const ModelConfig& config, std::string_view what,
                          View<const Token> tokens) {
   for (Index i = 0; i < tokens.size(); ++i) {
@@ -144,6 +109,28 @@ inline void check_tokens(const ModelConfig& config, std::string_view what,
 
 inline constexpr Index kMostLayers = 1 << 12;
 
+/// What a layer shares with others must fit them.
+inline void check_sharing(const ModelConfig& config, Index layer) {
+  const auto* own = std::get_if<AttentionSpec>(&config.layers[layer].mixer);
+  if (own != nullptr && own->keys_from >= 0) {
+    const auto* source = own->keys_from < layer
+                             ? std::get_if<AttentionSpec>(&config.layers[own->keys_from].mixer)
+                             : nullptr;
+    require(source != nullptr && source->keys_from < 0 && source->heads == own->heads &&
+                source->key_heads == own->key_heads && source->head_size == own->head_size &&
+                source->window == own->window,
+            "model config: layer ", layer, " reads the keys of layer ", own->keys_from,
+            ", which must be an earlier one with keys of its own, and the same heads and window");
+  }
+  const auto embedding_width = [](const LayerSpec& spec) {
+    const auto* part = spec.extra ? std::get_if<LayerEmbeddingSpec>(&*spec.extra) : nullptr;
+    return part == nullptr ? 0 : part->width;
+  };
+  require(embedding_width(config.layers[layer]) == embedding_width(config.layers[0]) &&
+              !std::holds_alternative<LayerEmbeddingSpec>(config.layers[layer].mlp),
+          "model config: per-layer embeddings must be every layer's extra part, with one width");
+}
+
 inline void check_config(const ModelConfig& config) {
   check_range("model config: vocabulary", config.vocabulary, 1, 1 << 24);
   check_range("model config: hidden", config.hidden, 1, 1 << 20);
@@ -151,24 +138,30 @@ inline void check_config(const ModelConfig& config) {
   check_range("model config: context", config.context, 1, 1 << 30);
   check_positive("model config: norm_epsilon", config.norm_epsilon);
   check_not_negative("model config: logit_softcap", config.logit_softcap);
+  check_positive("model config: logit_scale", config.logit_scale);
+  check_positive("model config: embedding_scale", config.embedding_scale);
+  check_not_negative("model config: norm_offset", config.norm_offset);
   const auto check = [](const auto& spec) { check_part(spec); };
   for (const LayerSpec& layer : config.layers) {
     std::visit(check, layer.mixer);
     std::visit(check, layer.mlp);
+    if (layer.extra) {
+      std::visit(check, *layer.extra);
+    }
+    check_positive("model config: residual_scale", layer.residual_scale);
+    check_sharing(config, &layer - config.layers.data());
   }
   check_tokens(config, "model config: end tokens", view(config.end_tokens));
 }
 
 }  // namespace detail
 
-/// The names of a part's linear layers, for `LoraConfig::targets`.
-template <class Spec>
-std::vector<std::string> linear_names(const Spec& part) {
-  std::vector<std::string> names;
-  for (const detail::Site& site : detail::inventory(part, 0, {}).sites) {
-    names.emplace_back(site.name);
-  }
-  return names;
+/// Sets the most tokens in a sequence, before the weights are loaded. 0 keeps the model's own.
+inline void set_context(ModelConfig& config, Index context) {
+  const Index longest = std::max(config.context, config.longest_context);
+  detail::check_at_least("context", context, 0);
+  require(context <= longest, "context is ", context, ", but the model's is ", longest);
+  config.context = context > 0 ? context : config.context;
 }
 
 /// Checks that the model can score these tokens. An error starts with `what`.

@@ -1,8 +1,11 @@
 // What a part of a layer tells the library: its tensors, and the values that it holds of a token.
 #pragma once
 
+#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "cohort/core/error.hpp"
@@ -11,30 +14,73 @@
 
 namespace cohort::detail {
 
+/// Where a part stands, and on which rank.
+struct Placement {
+  Index hidden = 0;
+  Index vocabulary = 0;
+  Index layer = 0;
+  Index layers = 1;
+  Shard shard{};
+};
+
 /// The axis of a linear map that ranks share out.
 enum class Split { none, outputs, inputs };
 
-/// One linear map of a model, which an adapter may adapt.
+/// Whose tensor it is in transformers. A norm of nobody's has no weights.
+enum class Owner { part, model, nobody };
+
+/// One linear map of a model, which an adapter may adapt. It is a module of transformers, or a
+/// piece of one's outputs. The pieces of a module share an adapter's A, and each has some of its B.
 struct Site {
-  std::string_view name;  // the ending of its module's name
-  Index outputs;
+  std::string_view role;  // what its part calls it
+  Index outputs;          // of the whole module
   Index inputs;
   bool bias = false;
   Split split = Split::none;
-  Stretch own{};              // this rank's stretch of that axis
-  std::string_view gguf{};    // llama.cpp's name
-  Index rotated_head = 0;     // the size of a head, if RoPE rotates the outputs
-  std::string_view module{};  // its part's; with the two below, `inventories` fills it in
-  Index layer = -1;           // negative for the head
-  Index index = 0;            // among the model's sites; it orders an adapter's parameters
+  Stretch own{};            // this rank's stretch of that axis
+  std::string_view gguf{};  // llama.cpp's name, if it can adapt it
+  Index rotated_head = 0;   // the size of a head, if RoPE rotates the outputs
+  Stretch piece{};          // its outputs, unless it has them all
+  std::string_view whole_gguf{};
+  Owner owner = Owner::part;
+  std::string_view name{};  // the ending of its module's name, by default the role
+  std::string parent{};     // the rest of it; `inventories` fills in this and what follows
+  Index layer = -1;         // negative for the head
+  Index index = 0;          // among the model's sites; it orders an adapter's parameters
 
   bool is_head() const { return layer < 0; }
+  bool opens_module() const { return piece.first == 0; }
 
   /// This rank's part of the weight matrix, whose rows are its outputs.
   TensorPart part() const {
     return {split == Split::outputs ? own : Stretch{0, outputs},
             split == Split::inputs ? own : Stretch{0, inputs}};
   }
+};
+
+inline std::string module_name(const Site& site) {
+  return site.parent + std::string(site.name);
+}
+
+/// Makes sites that split their outputs the pieces of one module.
+inline void join(std::span<Site> pieces, std::string_view name, std::string_view gguf) {
+  Index outputs = 0;
+  for (Site& site : pieces) {
+    site.piece = {outputs, site.outputs};
+    site.own.first += std::exchange(outputs, site.piece.end());
+  }
+  for (Site& site : pieces) {
+    site.name = name;
+    site.whole_gguf = gguf;
+    site.outputs = outputs;
+  }
+}
+
+struct NormSite {
+  std::string_view name;
+  Index width;
+  Owner owner = Owner::part;
+  std::string tensor{};  // `inventories` fills it in
 };
 
 /// So many values under a name.
@@ -54,26 +100,23 @@ inline Index width_of(const std::vector<Values>& list) {
 /// Loading, adapters, sharding, the caches and the memory plan know a part only by this. Widths
 /// are those on one rank.
 struct Inventory {
-  std::string_view module;  // transformers' name for the part, within its layer
+  std::string_view module;  // transformers' name for the part within its layer, if it has one
   std::vector<Site> sites;
-  std::vector<Values> norms{};    // weights
+  std::optional<Site> table{};  // with a row for each token id
+  std::vector<NormSite> norms{};
   std::vector<Values> state{};    // of each token, for later tokens; the sampler caches it
   Index window = 0;               // a token reads the state of so many, with its own; 0 for all
+  Index state_from = -1;          // the earlier layer whose state it reads, if it has none
   std::vector<Values> saved{};    // of each token, for backward
   std::vector<Values> derived{};  // the same, but cheap to make again from the saved ones
   Index scratch = 0;              // further values of a token, while the part works
   RopeConfig rope{};
   Index rotated = 0;  // how many values of a head `rope` rotates
+
+  // What its layer does around it. `inventories` fills these in.
+  std::string input_norm{};  // a tensor's name, or empty
+  std::string output_norm{};
+  double output_scale = 1;
 };
-
-/// The name that transformers gives something in a layer.
-inline std::string name_in_layer(Index layer, std::string_view module, std::string_view name) {
-  return concat("model.layers.", layer, '.', module, '.', name);
-}
-
-inline std::string module_name(const Site& site) {
-  return site.is_head() ? std::string(site.name)
-                        : name_in_layer(site.layer, site.module, site.name);
-}
 
 }  // namespace cohort::detail

@@ -11,8 +11,8 @@
 #include <variant>
 #include <vector>
 
-#include "cohort/model/config.hpp"
 #include "cohort/model/frozen.hpp"
+#include "cohort/model/listing.hpp"
 #include "cohort/model/norm.hpp"
 
 namespace cohort {
@@ -26,9 +26,6 @@ using TensorSource =
 
 namespace detail {
 
-inline const std::string kEmbeddingName = "model.embed_tokens.weight";
-inline const std::string kFinalNormName = "model.norm.weight";
-
 template <class T>
 struct Projection {
   Site site;
@@ -39,16 +36,20 @@ struct Projection {
 template <class T>
 struct PartWeights {
   Inventory inventory;
-  FrozenNorm<T> input_norm;
+  FrozenNorm<T> input_norm;  // this and the next may be empty
+  FrozenNorm<T> output_norm;
+  Frozen table{};
   std::map<std::string_view, FrozenNorm<T>> norms{};
   std::map<std::string_view, Index> sites{};  // their places among the model's projections
   Index rotations = 0;                        // the place of its table among the model's
+  Index query_rotations = 0;
 };
 
 template <class T>
 struct LayerWeights {
   PartWeights<T> mixer;
-  PartWeights<T> mlp;
+  std::vector<PartWeights<T>> mlps{};
+  T scalar = 1;
 };
 
 template <class T>
@@ -69,39 +70,6 @@ template <class T>
 std::vector<T> widen(const HostTensor& tensor) {
   return std::visit([](const auto& values) { return std::vector<T>(values.begin(), values.end()); },
                     tensor);
-}
-
-inline std::string norm_name(Index layer, std::string_view norm) {
-  return name_in_layer(layer, norm, "weight");
-}
-
-inline std::string norm_name(Index layer, const Inventory& part, std::string_view norm) {
-  return name_in_layer(layer, part.module, norm) + ".weight";
-}
-
-/// The name and shape of each tensor of the model, as transformers saves it.
-inline std::map<std::string, std::vector<Index>> tensors_of(const ModelConfig& config) {
-  std::map<std::string, std::vector<Index>> tensors{
-      {kEmbeddingName, {config.vocabulary, config.hidden}}, {kFinalNormName, {config.hidden}}};
-  for (const Site& site : sites_of(config)) {
-    if (!site.is_head() || !config.tied_head) {
-      tensors[module_name(site) + ".weight"] = {site.outputs, site.inputs};
-    }
-    if (site.bias) {
-      tensors[module_name(site) + ".bias"] = {site.outputs};
-    }
-  }
-  const std::vector<LayerInventory> layers = inventories(config);
-  for (Index layer = 0; layer < std::ssize(layers); ++layer) {
-    tensors[norm_name(layer, config.layers[layer].mixer_norm)] = {config.hidden};
-    tensors[norm_name(layer, config.layers[layer].mlp_norm)] = {config.hidden};
-    for (const Inventory* part : {&layers[layer].mixer, &layers[layer].mlp}) {
-      for (const Values& norm : part->norms) {
-        tensors[norm_name(layer, *part, norm.name)] = {norm.width};
-      }
-    }
-  }
-  return tensors;
 }
 
 /// Gives a part of the tensor that has this name and this whole shape.
@@ -130,14 +98,15 @@ inline PartSource parts_of(const TensorSource& source) {
   };
 }
 
-/// The place of the part's angles among the tables, which gain them if they are new.
+/// The place of the part's angles among the model's tables, which gain them if they are new.
 template <class T>
-Index share_rotations(std::vector<RotationTable<T>>& tables, const Inventory& part) {
-  const std::vector<float> frequencies = rope_frequencies(part.rope, part.rotated);
+Index share_rotations(ModelWeights<T>& model, const Inventory& part, bool of_queries) {
+  std::vector<RotationTable<T>>& tables = model.rotations;
+  const Rotation rotation = rotation_of(part.rope, part.rotated, model.config.context, of_queries);
   const Index place =
-      std::ranges::find(tables, frequencies, &RotationTable<T>::frequencies) - tables.begin();
+      std::ranges::find(tables, rotation, &RotationTable<T>::rotation) - tables.begin();
   if (place == std::ssize(tables) && part.rotated > 0) {
-    tables.emplace_back(frequencies);
+    tables.emplace_back(rotation);
   }
   return place;
 }
@@ -153,38 +122,59 @@ ModelWeights<T> read_weights(B& backend, const ModelConfig& config, const PartSo
         source(name, {site.outputs, site.inputs}, site.part()));
   };
   const auto vector = [&](const std::string& name, Index size, Stretch own) {
-    return upload(backend, widen<T>(source(name, {size}, {own, {0, 1}})));
+    return widen<T>(source(name, {size}, {own, {0, 1}}));
   };
-  const auto norm = [&](const std::string& name, Index size) {
-    return FrozenNorm<T>{vector(name, size, {0, size}), static_cast<T>(config.norm_epsilon)};
+  const auto epsilon = static_cast<T>(config.norm_epsilon);
+  const auto norm = [&](const std::string& name, Index size, double factor = 1) {
+    std::vector<T> values = name.empty() ? std::vector<T>() : vector(name, size, {0, size});
+    for (T& value : values) {
+      value = static_cast<T>((value + config.norm_offset) * factor);
+    }
+    return FrozenNorm<T>{upload(backend, values), epsilon};
   };
 
+  // The head is linear, so the last norm can scale the logits at no cost.
   const std::vector<Site> sites = sites_of(config, shard);
-  ModelWeights<T> weights{config, shard, matrix(kEmbeddingName, sites.back()),
-                          norm(kFinalNormName, config.hidden)};
+  ModelWeights<T> weights{config, shard, matrix(embedding_name(config), sites.back()),
+                          norm(final_norm_name(config), config.hidden, config.logit_scale)};
   for (const Site& site : sites) {
     const std::string name = module_name(site);
     const bool tied = site.is_head() && config.tied_head;
     const bool adds_bias = site.bias && (shard.rank == 0 || site.split != Split::inputs);  // once
     weights.projections.push_back(
         {site, tied ? weights.embedding : matrix(name + ".weight", site),
-         adds_bias ? vector(name + ".bias", site.outputs, site.part().rows) : Buffer<T>()});
+         adds_bias ? upload(backend, vector(name + ".bias", site.outputs, site.part().rows))
+                   : Buffer<T>()});
   }
+  const auto read_part = [&](const Inventory& listed) {
+    PartWeights<T> part{listed, norm(listed.input_norm, config.hidden),
+                        norm(listed.output_norm, config.hidden)};
+    for (const NormSite& own : listed.norms) {
+      part.norms[own.name] =
+          own.owner == Owner::nobody
+              ? FrozenNorm<T>{upload(backend, std::vector<T>(own.width, 1)), epsilon}
+              : norm(own.tensor, own.width);
+    }
+    for (const Site& site : listed.sites) {
+      part.sites[site.role] = site.index;
+    }
+    if (listed.table) {
+      part.table = matrix(module_name(*listed.table) + ".weight", *listed.table);
+    }
+    part.rotations = share_rotations(weights, listed, false);
+    part.query_rotations = share_rotations(weights, listed, true);
+    return part;
+  };
   for (const LayerInventory& parts : inventories(config, shard)) {
-    const Index layer = std::ssize(weights.layers);
-    const auto read_part = [&](const Inventory& listed, const std::string& input_norm) {
-      PartWeights<T> part{listed, norm(norm_name(layer, input_norm), config.hidden)};
-      for (const Values& own : listed.norms) {
-        part.norms[own.name] = norm(norm_name(layer, listed, own.name), own.width);
-      }
-      for (const Site& site : listed.sites) {
-        part.sites[site.name] = site.index;
-      }
-      part.rotations = share_rotations(weights.rotations, listed);
-      return part;
-    };
-    weights.layers.push_back({read_part(parts.mixer, config.layers[layer].mixer_norm),
-                              read_part(parts.mlp, config.layers[layer].mlp_norm)});
+    const Index index = std::ssize(weights.layers);
+    LayerWeights<T> layer{read_part(parts.mixer)};
+    for (const Inventory& mlp : parts.mlps) {
+      layer.mlps.push_back(read_part(mlp));
+    }
+    if (const std::string& scalar = config.layers[index].scalar; !scalar.empty()) {
+      layer.scalar = vector(layer_path(config, index) + scalar, 1, {0, 1})[0];
+    }
+    weights.layers.push_back(std::move(layer));
   }
   return weights;
 }

@@ -12,6 +12,8 @@ struct FrozenNorm {
   Buffer<T> weight;
   T epsilon = 0;
 
+  bool empty() const { return weight.empty(); }
+
   template <Backend B>
   Matrix<T> forward(B& backend, const Matrix<T>& x) const {
     Matrix<T> out(backend, x.rows(), x.columns());

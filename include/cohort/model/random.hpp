@@ -19,7 +19,7 @@ inline TensorSource random_tensors(std::uint64_t seed = 0) {
       stream = stream.fork(static_cast<unsigned char>(letter));
     }
     const bool matrix = shape.size() == 2;
-    const double centre = name.ends_with("norm.weight") ? 1 : 0;
+    const double centre = name.ends_with("norm.weight") || name.ends_with("scalar") ? 1 : 0;
     const double reach = matrix ? std::sqrt(3 / static_cast<double>(shape[1])) : 0.3;
     std::vector<bf16> values(static_cast<std::size_t>(shape[0] * (matrix ? shape[1] : 1)));
     for (std::size_t i = 0; i < values.size(); ++i) {

@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-#include "cohort/core/config.hpp"
+#include "cohort/core/error.hpp"
 
 namespace cohort::detail {
 
@@ -28,6 +28,15 @@ inline Stretch even_piece(Index total, Index pieces, Index index) {
   const Index size = total / pieces;
   const Index longer = total % pieces;
   return {index * size + std::min(index, longer), size + (index < longer ? 1 : 0)};
+}
+
+/// A rank's share of an MLP's columns. Kernels like whole vectors, so it is those if it can be.
+inline Stretch own_columns(Index all, Shard shard) {
+  require(shard.ranks == 1 || shard.ranks <= all, "tensor parallel: a model with ", all,
+          " MLP columns cannot be split over ", shard.ranks, " ranks");
+  constexpr Index kAligned = 16;
+  const Index unit = all % kAligned == 0 && all >= kAligned * shard.ranks ? kAligned : 1;
+  return even_piece(all / unit, shard.ranks, shard.rank) * unit;
 }
 
 /// Some rows and columns of a tensor. A vector is one column.

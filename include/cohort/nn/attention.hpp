@@ -1,6 +1,7 @@
 // Attention, forward and backward: output(attend(rope(query(x)), rope(key(x)), value(x))).
 #pragma once
 
+#include <string_view>
 #include <utility>
 
 #include "cohort/nn/part.hpp"
@@ -8,11 +9,45 @@
 
 namespace cohort::detail {
 
+/// The queries or the keys, which go the same way from their projection to attention.
+struct HeadsKind {
+  std::string_view raw;
+  std::string_view norm;
+  bool queries;
+
+  Stretch own_columns(const AttentionSpec& spec, Shard shard) const {
+    const auto [heads, key_heads] = own_heads(spec, shard);
+    return (queries ? heads : key_heads) * spec.head_size;
+  }
+};
+
+inline constexpr HeadsKind kQueryHeads{"raw_queries", "q_norm", true};
+inline constexpr HeadsKind kKeyHeads{"raw_keys", "k_norm", false};
+
 template <Backend B, class T>
-void rotate_heads(B& backend, const AttentionSpec& spec, PartPass<T>& part, Matrix<T>& x,
-                  bool inverse = false) {
+Matrix<T> norm_and_rotate(B& backend, const AttentionSpec& spec, PartPass<T>& part,
+                          const HeadsKind& kind, Matrix<T> x) {
+  if (spec.qk_norm) {
+    part[kind.raw] = std::move(x);
+    x = narrowed(backend, part.norm(kind.norm).forward(backend, part[kind.raw]),
+                 kind.own_columns(spec, part.model().shard));
+  }
   if (spec.rotated() > 0) {
-    run(backend, ops::Rope<T>{x.view(), part.rotations(), inverse, spec.head_size});
+    run(backend, ops::Rope<T>{x.view(), part.rotations(kind.queries), false, spec.head_size});
+  }
+  return x;
+}
+
+template <Backend B, class T>
+void norm_and_rotate_back(B& backend, const AttentionSpec& spec, PartPass<T>& part,
+                          const HeadsKind& kind, Matrix<T>& gradient) {
+  if (spec.rotated() > 0) {
+    run(backend, ops::Rope<T>{gradient.view(), part.rotations(kind.queries), true, spec.head_size});
+  }
+  if (spec.qk_norm) {
+    gradient = widened(backend, std::move(gradient), kind.own_columns(spec, part.model().shard),
+                       part[kind.raw].columns());
+    part.norm(kind.norm).backward(backend, part[kind.raw], gradient);
   }
 }
 
@@ -33,17 +68,17 @@ ops::AttentionInput<T> attention_input(const AttentionSpec& spec, PartPass<T>& p
 template <Backend B, class T>
 void prepare_part(B& backend, const AttentionSpec& spec, PartPass<T>& part, const Matrix<T>& x) {
   Matrix<T>& queries = part["queries"];  // [rows, heads · head size]
-  Matrix<T>& keys = part["keys"];        // [rows, key heads · head size]
-  queries = part.project(backend, "q_proj", x);
-  keys = part.project(backend, "k_proj", x);
-  part["values"] = part.project(backend, "v_proj", x);
-  if (spec.qk_norm) {
-    part["raw_queries"] = std::exchange(queries, part.norm("q_norm").forward(backend, queries));
-    part["raw_keys"] = std::exchange(keys, part.norm("k_norm").forward(backend, keys));
+  queries = norm_and_rotate(backend, spec, part, kQueryHeads, part.project(backend, "q_proj", x));
+  if (spec.keys_from < 0) {
+    Matrix<T> keys = part.project(backend, "k_proj", x);  // [rows, key heads · head size]
+    Matrix<T>& values = part["values"];
+    values = spec.values_from_keys ? copy_of(backend, keys) : part.project(backend, "v_proj", x);
+    if (spec.value_norm) {
+      part["raw_values"] = std::exchange(values, part.norm("v_norm").forward(backend, values));
+    }
+    part["keys"] = norm_and_rotate(backend, spec, part, kKeyHeads, std::move(keys));
+    part.cache_state(backend);
   }
-  rotate_heads(backend, spec, part, queries);
-  rotate_heads(backend, spec, part, keys);
-  part.cache_state(backend);
   part["attended"] = shaped_like(backend, queries);
   part["log_sums"] = Matrix<T>(backend, x.rows(), queries.columns() / spec.head_size);
   run(backend, ops::Attention<T>{attention_input(spec, part), part["attended"].view(),
@@ -53,8 +88,8 @@ void prepare_part(B& backend, const AttentionSpec& spec, PartPass<T>& part, cons
 template <Backend B, class T>
 void restore_part(B& backend, const AttentionSpec& spec, PartPass<T>& part) {
   if (spec.qk_norm) {
-    part["queries"] = part.norm("q_norm").forward(backend, part["raw_queries"]);
-    rotate_heads(backend, spec, part, part["queries"]);
+    part["queries"] =
+        norm_and_rotate(backend, spec, part, kQueryHeads, std::move(part[kQueryHeads.raw]));
   }
 }
 
@@ -71,20 +106,29 @@ void backward_part(B& backend, const AttentionSpec& spec, PartPass<T>& part, con
 
   Matrix<T> deltas = shaped_like(backend, part["log_sums"]);
   Matrix<T> d_queries = shaped_like(backend, part["queries"]);
-  Matrix<T> d_keys = shaped_like(backend, part["keys"]);
-  Matrix<T> d_values = shaped_like(backend, part["values"]);
+  Matrix<T> d_keys = shaped_like(backend, part.state("keys"));
+  Matrix<T> d_values = shaped_like(backend, part.state("values"));
   run(backend, ops::AttentionBackward<T>{attention_input(spec, part), part["attended"].view(),
                                          part["log_sums"].view(), d_attended.view(), deltas.view(),
                                          d_queries.view(), d_keys.view(), d_values.view()});
-  rotate_heads(backend, spec, part, d_queries, true);
-  rotate_heads(backend, spec, part, d_keys, true);
-  if (spec.qk_norm) {
-    part.norm("q_norm").backward(backend, part["raw_queries"], d_queries);
-    part.norm("k_norm").backward(backend, part["raw_keys"], d_keys);
-  }
+  norm_and_rotate_back(backend, spec, part, kQueryHeads, d_queries);
   part.project_back(backend, "q_proj", x, d_queries, d_x, false);
+  part.gather_gradient(backend, "keys", d_keys);
+  part.gather_gradient(backend, "values", d_values);
+  if (spec.keys_from >= 0) {
+    return;
+  }
+  norm_and_rotate_back(backend, spec, part, kKeyHeads, d_keys);
+  if (spec.value_norm) {
+    part.norm("v_norm").backward(backend, part["raw_values"], d_values);
+  }
+  if (spec.values_from_keys) {
+    run(backend, ops::Add<T>{d_keys.view(), d_values.view()});
+  }
   part.project_back(backend, "k_proj", x, d_keys, d_x, true);
-  part.project_back(backend, "v_proj", x, d_values, d_x, true);
+  if (!spec.values_from_keys) {
+    part.project_back(backend, "v_proj", x, d_values, d_x, true);
+  }
 }
 
 }  // namespace cohort::detail

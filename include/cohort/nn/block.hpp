@@ -8,14 +8,14 @@
 
 #include <utility>
 
-#include "cohort/nn/residual.hpp"
+#include "cohort/nn/mlp_pass.hpp"
 
 namespace cohort::detail {
 
 /// How many values a block's pass holds for each row, besides its input, adapters aside.
 inline Index block_values(const ModelConfig& config, const LayerInventory& layer) {
-  Index width = config.hidden;
-  for (const Inventory* part : {&layer.mixer, &layer.mlp}) {
+  Index width = config.hidden * std::ssize(layer.mlps);
+  for (const Inventory* part : layer.parts()) {
     width += width_of(part->state) + width_of(part->saved) + width_of(part->derived);
   }
   return width;
@@ -31,19 +31,19 @@ class BlockPass {
             NamedMatrices<T>* cache = nullptr)
       : model_(&model),
         layer_(layer),
-        mixer_{
-            &model.config().layers[layer].mixer,
-            {weights_of(model), weights_of(model).layers[layer].mixer, rows.adapters, &rows, cache},
-            std::move(input)},
-        mlp_(mlp_pass(model, layer, rows.adapters)) {}
+        mixer_{&model.config().layers[layer].mixer,
+               {weights_of(model), weights_of(model).layers[layer].mixer, rows.adapters,
+                view(rows.tokens), &rows, cache},
+               std::move(input)},
+        mlp_(model, layer, rows.adapters, view(rows.tokens)) {}
 
   const Matrix<T>& input() const { return mixer_.input; }
+  PartPass<T>& mixer() { return mixer_.part; }
 
   /// How many values of a row `for_each_saved` meets.
   static Index saved_width(const Model<T>& model, Index layer) {
-    const LayerWeights<T>& parts = weights_of(model).layers[layer];
-    const Index mlp = model.config().hidden + width_of(parts.mlp.inventory.saved);
-    return width_of(parts.mixer.inventory.saved) + (is_last(model, layer) ? 0 : mlp);
+    return width_of(weights_of(model).layers[layer].mixer.inventory.saved) +
+           (is_last(model, layer) ? 0 : saved_mlp_width(model, layer));
   }
 
   /// Calls `f(matrix, width)` for all that backward needs, besides the input and the state.
@@ -53,10 +53,7 @@ class BlockPass {
       f(mixer_.part[saved.name], saved.width);
     }
     if (!is_last(*model_, layer_)) {
-      f(mlp_.input, model_->config().hidden);
-      for (const Values& saved : mlp_.part.inventory().saved) {
-        f(mlp_.part[saved.name], saved.width);
-      }
+      mlp_.for_each_saved(f);
     }
   }
 
@@ -105,8 +102,7 @@ class BlockPass {
   void prepare(B& backend) {
     mixer_.prepare(backend);
     if (!is_last(*model_, layer_)) {
-      mlp_.input = mixer_.finish(backend);
-      mlp_.prepare(backend);
+      mlp_.prepare(backend, mixer_.finish(backend));
     }
     prepared_ = true;
   }
@@ -114,16 +110,8 @@ class BlockPass {
   const Model<T>* model_;
   Index layer_;
   ResidualPass<T, MixerSpec> mixer_;
-  ResidualPass<T, MlpSpec> mlp_;
+  MlpPass<T> mlp_;
   bool prepared_ = false;
 };
-
-/// The first block's input.
-template <Backend B, class T>
-Matrix<T> embed(B& backend, const Model<T>& model, const TokenRows<T>& rows) {
-  Matrix<T> out(backend, rows.size(), model.config().hidden);
-  weights_of(model).embedding.look_up(backend, view(rows.tokens), out.view());
-  return out;
-}
 
 }  // namespace cohort::detail

@@ -49,7 +49,7 @@ class LinearPass {
     std::vector<ops::LoraSegment<T>> segments;
     for (const AdapterRows<T>& range : adapters) {
       if (layout_of(*range.adapter).adapts(projection.site)) {
-        Branch branch{&range, Matrix<T>(backend, range.rows, range.adapter->config().rank), {}};
+        Branch branch{&range, Matrix<T>(backend, range.rows, place(range).rank), {}};
         segments.push_back({range.of(x), parameters(branch).a, branch.inner.view(), scale(branch)});
         branches_.push_back(std::move(branch));
       }
@@ -115,9 +115,11 @@ class LinearPass {
     Matrix<T> d_inner;
   };
 
-  static T scale(const Branch& branch) {
-    return static_cast<T>(branch.range->adapter->config().scale());
+  const LoraPlace& place(const AdapterRows<T>& range) const {
+    return layout_of(*range.adapter).places[projection_->site.index];
   }
+
+  T scale(const Branch& branch) const { return static_cast<T>(place(*branch.range).scale); }
 
   template <class U>
   LoraPair<U> own_part(const Branch& branch, View<U> values) const {

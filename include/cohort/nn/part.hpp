@@ -9,6 +9,7 @@
 
 #include <map>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "cohort/nn/token_rows.hpp"
@@ -29,18 +30,78 @@ Matrix<T> gather(B& backend, MatrixView<const T> from, const Buffer<Index>& rows
   return out;
 }
 
+template <Backend B, class T>
+Matrix<T> copy_of(B& backend, const Matrix<T>& other) {
+  Matrix<T> out = shaped_like(backend, other);
+  cohort::copy(backend, out.flat(), other.flat(), Direction::within_backend);
+  return out;
+}
+
+template <Backend B, class T>
+void scale_values(B& backend, Matrix<T>& values, double factor) {
+  if (factor != 1) {
+    run(backend, ops::Scale<T>{values.flat(), static_cast<T>(factor)});
+  }
+}
+
+/// A rank's own columns of a matrix, unless it has only those.
+template <Backend B, class T>
+Matrix<T> narrowed(B& backend, Matrix<T> whole, Stretch own) {
+  if (whole.columns() == own.count) {
+    return whole;
+  }
+  Matrix<T> out(backend, whole.rows(), own.count);
+  run(backend, ops::Fill<T>{out.flat(), 0});
+  run(backend, ops::Add<T>{out.view(), whole.view().slice_columns(own.first, own.count)});
+  return out;
+}
+
+/// Its backward, with zeros for the other ranks' columns. All that follows is linear in the
+/// gradient, so the ranks' results add up to the whole.
+template <Backend B, class T>
+Matrix<T> widened(B& backend, Matrix<T> gradient, Stretch own, Index columns) {
+  if (columns == own.count) {
+    return gradient;
+  }
+  Matrix<T> out(backend, gradient.rows(), columns);
+  run(backend, ops::Fill<T>{out.flat(), 0});
+  run(backend, ops::Add<T>{out.view().slice_columns(own.first, own.count), gradient.view()});
+  return out;
+}
+
+/// The first block's input.
+template <Backend B, class T>
+Matrix<T> embed(B& backend, const ModelWeights<T>& model, View<const Token> tokens) {
+  Matrix<T> out(backend, tokens.size(), model.config.hidden);
+  model.embedding.look_up(backend, tokens, out.view());
+  scale_values(backend, out, model.config.embedding_scale);
+  return out;
+}
+
 template <class T>
 using NamedMatrices = std::map<std::string_view, Matrix<T>>;
+
+/// In a tree's pass, a layer's state that later layers read, and the sum of their gradients.
+template <class T>
+struct SharedState {
+  NamedMatrices<T> values;
+  NamedMatrices<T> gradients;
+};
 
 template <class T>
 class PartPass {
  public:
   /// All that it is given must outlive it. A part that mixes tokens needs their `rows`, and in the
-  /// sampler a `cache` of its state, by slot.
+  /// sampler a `cache` of the state that it reads, by slot.
   PartPass(const ModelWeights<T>& model, const PartWeights<T>& weights,
-           const std::vector<AdapterRows<T>>& adapters, const TokenRows<T>* rows = nullptr,
-           NamedMatrices<T>* cache = nullptr)
-      : model_(&model), weights_(&weights), adapters_(&adapters), rows_(rows), cache_(cache) {
+           const std::vector<AdapterRows<T>>& adapters, View<const Token> tokens,
+           const TokenRows<T>* rows = nullptr, NamedMatrices<T>* cache = nullptr)
+      : model_(&model),
+        weights_(&weights),
+        adapters_(&adapters),
+        tokens_(tokens),
+        rows_(rows),
+        cache_(cache) {
     for (const auto* list : {&inventory().state, &inventory().saved, &inventory().derived}) {
       for (const Values& values : *list) {
         held_.try_emplace(values.name);
@@ -49,17 +110,20 @@ class PartPass {
   }
 
   const Inventory& inventory() const { return weights_->inventory; }
+  const ModelWeights<T>& model() const { return *model_; }
+  const PartWeights<T>& weights() const { return *weights_; }
+  View<const Token> tokens() const { return tokens_; }
   const TokenRows<T>& rows() const { return *rows_; }
   const FrozenNorm<T>& norm(std::string_view name) const { return weights_->norms.at(name); }
-  const FrozenNorm<T>& input_norm() const { return weights_->input_norm; }
   void sum_shards(Matrix<T>& share) const { model_->sum_shards(share.flat()); }
 
   /// These rows' values of that name.
   Matrix<T>& operator[](std::string_view name) { return held_.at(name); }
 
-  /// The state that the rows see, by slot: the cache's if there is one, and otherwise their own.
+  /// The state that the rows see, by slot: the cache's if there is one, and otherwise their own or
+  /// the earlier layer's.
   const Matrix<T>& state(std::string_view name) const {
-    return (cache_ != nullptr ? *cache_ : held_).at(name);
+    return (cache_ != nullptr ? *cache_ : borrows() ? shared_->values : held_).at(name);
   }
 
   /// Adds the rows' state to the cache, if there is one.
@@ -73,9 +137,26 @@ class PartPass {
     }
   }
 
+  /// For a part of a tree's pass that reads an earlier layer's state, or whose own is read.
+  void share(SharedState<T>* shared) { shared_ = shared; }
+
+  /// Adds what later layers found for the state's gradient. Where the state is an earlier layer's,
+  /// the sum goes on to that, and nothing is left here.
+  template <Backend B>
+  void gather_gradient(B& backend, std::string_view name, Matrix<T>& gradient) {
+    if (shared_ != nullptr) {
+      Matrix<T>& later = shared_->gradients[name];
+      if (!later.empty()) {
+        run(backend, ops::Add<T>{gradient.view(), later.view()});
+      }
+      later = borrows() ? std::exchange(gradient, {}) : Matrix<T>();
+    }
+  }
+
   /// Each row's cosines, then its sines.
-  MatrixView<const T> rotations() const {
-    return as_matrix(view(rows_->rotations[weights_->rotations]), inventory().rotated);
+  MatrixView<const T> rotations(bool of_queries) const {
+    const Index table = of_queries ? weights_->query_rotations : weights_->rotations;
+    return as_matrix(view(rows_->rotations[table]), inventory().rotated);
   }
 
   template <Backend B>
@@ -96,6 +177,8 @@ class PartPass {
   }
 
  private:
+  bool borrows() const { return inventory().state_from >= 0; }
+
   template <Backend B>
   LinearPass<T>& pass_of(B& backend, std::string_view site, const Matrix<T>& x) {
     const Projection<T>& projection = model_->projections[weights_->sites.at(site)];
@@ -105,8 +188,10 @@ class PartPass {
   const ModelWeights<T>* model_;
   const PartWeights<T>* weights_;
   const std::vector<AdapterRows<T>>* adapters_;
+  View<const Token> tokens_;
   const TokenRows<T>* rows_;
   NamedMatrices<T>* cache_;
+  SharedState<T>* shared_ = nullptr;
   NamedMatrices<T> held_;
   std::map<std::string_view, LinearPass<T>> linears_;
 };

@@ -2,23 +2,26 @@
 // rows that predict a token.
 #pragma once
 
+#include <vector>
+
 #include "cohort/nn/head.hpp"
-#include "cohort/nn/residual.hpp"
+#include "cohort/nn/mlp_pass.hpp"
 
 namespace cohort::detail {
 
 template <class T>
 class ReadoutPass {
  public:
-  /// The plan's sources are rows of `hidden`. The model and the plan must outlive this.
+  /// The plan's sources are rows of `hidden`, and were computed from `tokens`, one for each. The
+  /// model and the plan must outlive this.
   template <Backend B>
   ReadoutPass(B& backend, const Model<T>& model, const HeadPlan<T>& plan,
-              MatrixView<const T> hidden)
+              MatrixView<const T> hidden, const std::vector<Token>& tokens)
       : model_(&model),
         plan_(&plan),
-        mlp_(mlp_pass(model, std::ssize(model.config().layers) - 1, plan.adapters)) {
-    mlp_.input = gather(backend, hidden, upload(backend, plan.sources));
-    mlp_.prepare(backend);
+        tokens_(model.config().layers.back().extra ? upload(backend, tokens) : Buffer<Token>()),
+        mlp_(model, std::ssize(model.config().layers) - 1, plan.adapters, view(tokens_)) {
+    mlp_.prepare(backend, gather(backend, hidden, upload(backend, plan.sources)));
     output_ = mlp_.finish(backend);
   }
 
@@ -37,7 +40,8 @@ class ReadoutPass {
  private:
   const Model<T>* model_;
   const HeadPlan<T>* plan_;
-  ResidualPass<T, MlpSpec> mlp_;
+  Buffer<Token> tokens_;
+  MlpPass<T> mlp_;
   Matrix<T> output_;
 };
 

@@ -1,11 +1,16 @@
-// Half of a block, forward and backward: output = input + part(norm(input)). A model that is split
-// over ranks adds up their shares once in each direction.
+// One part on the residual stream, forward and backward. Either norm may be absent.
+//
+//     output = input + scale · output_norm(part(input_norm(input)))
+//
+// A model that is split over ranks adds up their shares once in each direction.
 #pragma once
 
+#include <utility>
 #include <variant>
 
 #include "cohort/nn/attention.hpp"
 #include "cohort/nn/gated_mlp.hpp"
+#include "cohort/nn/layer_embedding.hpp"
 
 namespace cohort::detail {
 
@@ -16,11 +21,12 @@ struct ResidualPass {
   PartPass<T> part;
   Matrix<T> input{};  // [rows, hidden]
 
-  /// From the input to all that backward needs.
+  /// From the input to all that the part's own backward needs.
   template <Backend B>
   void prepare(B& backend) {
-    const Matrix<T> normed = part.input_norm().forward(backend, input);
-    std::visit([&](const auto& own) { prepare_part(backend, own, part, normed); }, *spec);
+    Matrix<T> room;
+    const Matrix<T>& x = normed(backend, room);
+    std::visit([&](const auto& own) { prepare_part(backend, own, part, x); }, *spec);
   }
 
   /// Stands for `prepare`, once the part has its state and its saved values.
@@ -32,9 +38,11 @@ struct ResidualPass {
   /// The output, after `prepare`.
   template <Backend B>
   Matrix<T> finish(B& backend) {
-    Matrix<T> output =
-        std::visit([&](const auto& own) { return finish_part(backend, own, part); }, *spec);
-    part.sum_shards(output);
+    Matrix<T> output = parts_output(backend);
+    if (const FrozenNorm<T>& norm = part.weights().output_norm; !norm.empty()) {
+      part["output"] = std::exchange(output, norm.forward(backend, output));
+    }
+    scale_values(backend, output, part.inventory().output_scale);
     run(backend, ops::Add<T>{output.view(), input.view()});
     return output;
   }
@@ -43,25 +51,52 @@ struct ResidualPass {
   /// input's.
   template <Backend B>
   void backward(B& backend, Matrix<T>& gradient, bool to_input = true) {
-    const Matrix<T> normed = part.input_norm().forward(backend, input);
-    Matrix<T> d_normed = to_input ? shaped_like(backend, normed) : Matrix<T>();
-    std::visit(
-        [&](const auto& own) { backward_part(backend, own, part, normed, gradient, d_normed); },
-        *spec);
+    Matrix<T> room;
+    Matrix<T> gradient_room;
+    const Matrix<T>& x = normed(backend, room);
+    const Matrix<T>& d_out = parts_gradient(backend, gradient, gradient_room);
+    Matrix<T> d_x = to_input ? shaped_like(backend, x) : Matrix<T>();
+    std::visit([&](const auto& own) { backward_part(backend, own, part, x, d_out, d_x); }, *spec);
     if (to_input) {
-      part.sum_shards(d_normed);
-      part.input_norm().backward(backend, input, d_normed);
-      run(backend, ops::Add<T>{gradient.view(), d_normed.view()});
+      part.sum_shards(d_x);
+      if (const FrozenNorm<T>& norm = part.weights().input_norm; !norm.empty()) {
+        norm.backward(backend, input, d_x);
+      }
+      run(backend, ops::Add<T>{gradient.view(), d_x.view()});
     }
   }
-};
 
-/// A layer's second half, over rows with these adapters.
-template <class T>
-ResidualPass<T, MlpSpec> mlp_pass(const Model<T>& model, Index layer,
-                                  const std::vector<AdapterRows<T>>& adapters) {
-  const ModelWeights<T>& weights = weights_of(model);
-  return {&model.config().layers[layer].mlp, {weights, weights.layers[layer].mlp, adapters}};
-}
+ private:
+  template <Backend B>
+  const Matrix<T>& normed(B& backend, Matrix<T>& room) const {
+    const FrozenNorm<T>& norm = part.weights().input_norm;
+    return norm.empty() ? input : room = norm.forward(backend, input);
+  }
+
+  template <Backend B>
+  Matrix<T> parts_output(B& backend) {
+    Matrix<T> output =
+        std::visit([&](const auto& own) { return finish_part(backend, own, part); }, *spec);
+    part.sum_shards(output);
+    return output;
+  }
+
+  template <Backend B>
+  const Matrix<T>& parts_gradient(B& backend, const Matrix<T>& gradient, Matrix<T>& room) {
+    const FrozenNorm<T>& norm = part.weights().output_norm;
+    if (norm.empty() && part.inventory().output_scale == 1) {
+      return gradient;
+    }
+    room = copy_of(backend, gradient);
+    scale_values(backend, room, part.inventory().output_scale);
+    if (!norm.empty()) {
+      if (part["output"].empty()) {  // the pass was computed again, and only prepared
+        part["output"] = parts_output(backend);
+      }
+      norm.backward(backend, part["output"], room);
+    }
+    return room;
+  }
+};
 
 }  // namespace cohort::detail

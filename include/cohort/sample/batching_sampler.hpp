@@ -201,11 +201,13 @@ class BatchingSampler {
     std::vector<Generation*> ready;
     std::vector<ops::Draw> draws;
     std::vector<Index> top_counts;
+    std::vector<Token> inputs;
     detail::HeadPlan<T> plan;
     for (Generation& generation : active_) {
       if (generation.path.size() == generation.tokens.size()) {
         const Request<T>& request = *generation.request;
         ready.push_back(&generation);
+        inputs.push_back(generation.tokens.back());
         draws.push_back(generation.next_draw());
         top_counts.push_back(request.options.top_logprobs);
         plan.add(request.adapter, generation.path.back(),
@@ -216,7 +218,8 @@ class BatchingSampler {
       return;
     }
     detail::HeadPass<T> head =
-        detail::ReadoutPass<T>(*backend_, model(), plan, store_->cache.hidden()).head(*backend_);
+        detail::ReadoutPass<T>(*backend_, model(), plan, store_->cache.hidden(), inputs)
+            .head(*backend_);
     head.hold_logits(*backend_);
     head.draw(*backend_, draws);
     const std::vector<Token> tokens = download(*backend_, head.targets());

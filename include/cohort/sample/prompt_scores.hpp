@@ -42,7 +42,8 @@ void score_positions(B& backend, const Model<T>& model, const Request<T>& reques
   for (Index position = first; position < end; ++position) {
     plan.add(request.adapter, path[position - 1], 1);
   }
-  HeadPass<T> head = ReadoutPass<T>(backend, model, plan, hidden).head(backend);
+  const std::vector<Token> inputs(&request.prompt[first - 1], &request.prompt[end - 1]);
+  HeadPass<T> head = ReadoutPass<T>(backend, model, plan, hidden, inputs).head(backend);
   head.hold_logits(backend);
   const Ragged<Token> top = head.top(backend, std::vector<Index>(rows, scoring.top));
 

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <string>
 #include <vector>
 
 #include "cohort/core/config.hpp"
@@ -18,15 +19,18 @@ inline void add_tokens(std::vector<Token>& tokens, const std::vector<Token>& mor
   }
 }
 
-/// Those of generation_config.json, and then of config.json.
+/// Those of generation_config.json, then of config.json, and then of its `text_config`.
 inline std::vector<Token> read_end_tokens(const std::filesystem::path& folder) {
   std::vector<Token> tokens;
   for (const auto& path : {folder / "generation_config.json", folder / "config.json"}) {
+    const std::string what = path.string();
     const Json file = read_optional_object(path);
-    if (const Json* value = find_field(file, "eos_token_id", path.string())) {
-      add_tokens(tokens, value->is_array()
-                             ? field<std::vector<Token>>(file, "eos_token_id", path.string())
-                             : std::vector{field<Token>(file, "eos_token_id", path.string())});
+    for (const Json& part : {file, field<Json>(file, "text_config", what, Json::object())}) {
+      if (const Json* value = find_field(part, "eos_token_id", what)) {
+        add_tokens(tokens, value->is_array()
+                               ? field<std::vector<Token>>(part, "eos_token_id", what)
+                               : std::vector{field<Token>(part, "eos_token_id", what)});
+      }
     }
   }
   return tokens;

@@ -71,9 +71,10 @@ Value parse_json(std::string_view text, std::string_view what) {
 }
 
 /// A file of up to 256 MB that holds one JSON value.
-inline Json read_json(const std::filesystem::path& path) {
+template <class Value = Json>
+Value read_json(const std::filesystem::path& path) {
   constexpr Index kLargest = 256 * kMegabyte;  // a tokenizer.json has tens
-  return parse_json(read_file(path, kLargest), path.string());
+  return parse_json<Value>(read_file(path, kLargest), path.string());
 }
 
 namespace detail {

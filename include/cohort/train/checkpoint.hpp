@@ -45,11 +45,12 @@ template <Backend B, class T>
 void save_checkpoint(B& backend, const std::filesystem::path& path, const Adapter<T>& adapter,
                      const AdamWState<T>& optimizer, const Json& state = {}) {
   const BaseRecord& base = adapter.base();
-  const Json header = {{"format", detail::kCheckpointFormat},
-                       {"lora", detail::write_peft_config(adapter.config(), base)},
-                       {"adapter_version", adapter.version()},
-                       {"optimizer_steps", optimizer.steps},
-                       {"state", state}};
+  const Json header = {
+      {"format", detail::kCheckpointFormat},
+      {"lora", detail::write_peft_config(adapter.config(), layout_of(adapter), base)},
+      {"adapter_version", adapter.version()},
+      {"optimizer_steps", optimizer.steps},
+      {"state", state}};
   std::vector<SafetensorsEntry> entries;
   const auto add = [&](const char* prefix, View<const T> values) {
     detail::check_size("save_checkpoint", prefix, values, adapter.parameters().size());

@@ -39,8 +39,16 @@ Index cache_token_bytes(const ModelConfig& config, Index tensor_parallel = 1) {
 inline Index weight_bytes(const ModelConfig& config, Index stored_bytes = 2,
                           Index tensor_parallel = 1) {
   Index count = config.tied_head ? 0 : config.vocabulary * config.hidden;
-  for (const detail::Site& site : detail::sites_of(config, {0, tensor_parallel})) {
+  const auto add = [&](const detail::Site& site) {
     count += site.part().rows.count * site.part().columns.count;
+  };
+  std::ranges::for_each(detail::sites_of(config, {0, tensor_parallel}), add);
+  for (const detail::LayerInventory& layer : detail::inventories(config, {0, tensor_parallel})) {
+    for (const detail::Inventory* part : layer.parts()) {
+      if (part->table) {
+        add(*part->table);
+      }
+    }
   }
   constexpr Index kBlock = Int8Blocks::kBlock;
   return config.mode == ModelMode::int8   ? count * (kBlock + Index{sizeof(f16)}) / kBlock
@@ -74,9 +82,22 @@ struct MemoryUse {
   Index token_bytes = cache_token_bytes<T>(config, job.tensor_parallel);
   Index row = widest_row();
 
-  // Each block's input and its adapters' inner values.
-  Index row_inputs = std::ssize(config.layers) * config.hidden +
-                     (std::ssize(sites_of(config)) - 1) * job.lora.rank;
+  Index row_inputs = lasting_row();
+
+  // Each block's input, its adapters' inner values, and any state that later blocks read.
+  Index lasting_row() const {
+    Index width = std::ssize(config.layers) * config.hidden;
+    for (const LoraPlace& place : LoraLayout(config, job.lora).places) {
+      width += place.rank;
+    }
+    const std::vector<LayerInventory> layers = inventories(config, {0, job.tensor_parallel});
+    for (Index layer = 0; layer < std::ssize(layers); ++layer) {
+      const bool is_read = std::ranges::any_of(
+          layers, [&](const LayerInventory& later) { return later.mixer.state_from == layer; });
+      width += is_read ? 2 * width_of(layers[layer].mixer.state) : 0;  // and its gradient
+    }
+    return width;
+  }
 
   // The most values that a token needs while one block, or the head, works on it.
   Index widest_row() const {
@@ -84,8 +105,11 @@ struct MemoryUse {
     const Index head = 2 * config.hidden + tiles * ops::kVocabularyTile + config.vocabulary / 256;
     Index widest = 0;
     for (const LayerInventory& layer : inventories(config, {0, job.tensor_parallel})) {
-      widest = std::max(widest, block_values(config, layer) + layer.mixer.scratch +
-                                    std::max(layer.mlp.scratch, head));
+      for (const Inventory& mlp : layer.mlps) {
+        const Index gradient = mlp.output_norm.empty() && mlp.output_scale == 1 ? 0 : config.hidden;
+        widest = std::max(widest, block_values(config, layer) + layer.mixer.scratch + gradient +
+                                      std::max(mlp.scratch, head));
+      }
     }
     return widest + 4 * config.hidden;
   }

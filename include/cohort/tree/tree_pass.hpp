@@ -77,6 +77,11 @@ class TreePass {
         }
       }
     }
+    for (const LayerWeights<T>& layer : weights_of(model_).layers) {
+      if (layer.mixer.inventory.state_from >= 0) {
+        shared_.try_emplace(layer.mixer.inventory.state_from);
+      }
+    }
     const bool with_jacobians = options.for_backward && !options.entropy_gradient &&
                                 std::ranges::any_of(tree_.head.adapters, has_plain_head<T>);
     const std::optional<KeptPlaces> places = store != nullptr && tree_.lists.values().empty()
@@ -150,8 +155,11 @@ class TreePass {
     readout_.reset();
     gradient = ungather(backend, std::as_const(gradient).view(), tree_.head.sources, rows_.size());
     for (Index layer = std::ssize(model_.config().layers); layer-- > 0;) {
-      take_block(backend, layer).backward(backend, gradient);
+      BlockPass<T> block = take_block(backend, layer);
+      block.mixer().share(shared_by(layer));
+      block.backward(backend, gradient);
     }
+    shared_.clear();
     for (Adapter<T>* adapter : in_order_) {
       if (!adapter->gradient().empty()) {
         weights_of(model_).sum_shards(adapter->edit_gradient(backend));
@@ -165,6 +173,13 @@ class TreePass {
     std::weak_ptr<const void> stamp;
   };
 
+  // The state that a layer reads, if it is not the only one to.
+  SharedState<T>* shared_by(Index layer) {
+    const Index from = weights_of(model_).layers[layer].mixer.inventory.state_from;
+    const auto found = shared_.find(from < 0 ? layer : from);
+    return found == shared_.end() ? nullptr : &found->second;
+  }
+
   template <Backend B>
   Matrix<T> decode(B& backend, const ForwardOptions& options) {
     const ModelConfig& config = model_.config();
@@ -175,10 +190,16 @@ class TreePass {
       const Index row_bytes = block_values(config, layers[layer]) * Index{sizeof(T)};
       bytes_from[layer] = bytes_from[layer + 1] + rows_.size() * row_bytes;
     }
-    Matrix<T> hidden = embed(backend, model_, rows_);
+    Matrix<T> hidden = embed(backend, weights_of(model_), view(rows_.tokens));
     for (Index layer = 0; layer < std::ssize(config.layers) && rows_.size() > 0; ++layer) {
       BlockPass<T> block(model_, rows_, layer, std::move(hidden));
+      block.mixer().share(shared_by(layer));
       hidden = block.forward(backend);
+      if (shared_.contains(layer)) {
+        for (const Values& state : block.mixer().inventory().state) {
+          shared_[layer].values[state.name] = copy_of(backend, block.mixer()[state.name]);
+        }
+      }
       if (options.for_backward) {
         // The last blocks are the ones to keep: backward frees them before it recomputes any.
         if (bytes_from[layer] > options.activation_bytes) {
@@ -192,7 +213,11 @@ class TreePass {
 
   template <Backend B>
   void read_out(B& backend, MatrixView<const T> hidden) {
-    readout_.emplace(backend, model_, tree_.head, hidden);
+    std::vector<Token> tokens;
+    for (const Index source : tree_.head.sources) {
+      tokens.push_back(tree_.rows.tokens[source]);
+    }
+    readout_.emplace(backend, model_, tree_.head, hidden, tokens);
     head_.emplace(readout_->head(backend));
     if (!ready_for_backward_) {
       readout_.reset();
@@ -218,6 +243,11 @@ class TreePass {
     }
     slots_ = upload(backend, places.slots);
     records_ = upload(backend, places.records);
+    for (auto& [layer, shared] : shared_) {
+      for (const auto& [name, cached] : store_->cache.state(layer)) {
+        shared.values[name] = gather(backend, cached.view(), slots_);
+      }
+    }
     read_out(backend, gather(backend, store_->cache.hidden(), slots_).view());
     head_->complete(backend, tree_.targets, std::move(known));
     publish(backend, head_->logprobs(), head_->entropies());
@@ -257,8 +287,9 @@ class TreePass {
   std::map<const Adapter<T>*, AdapterUse> adapters_;
   std::vector<Adapter<T>*> in_order_;  // of their first rows, which is the same on every rank
   std::vector<BlockPass<T>> blocks_;
-  const TokenStore<T>* store_ = nullptr;  // stands for the blocks where it has the rows
-  Buffer<Slot> slots_;                    // each row's there
+  std::map<Index, SharedState<T>> shared_;  // by the layer whose state it is
+  const TokenStore<T>* store_ = nullptr;    // stands for the blocks where it has the rows
+  Buffer<Slot> slots_;                      // each row's there
   Buffer<Record> records_;
   std::optional<ReadoutPass<T>> readout_;
   std::optional<HeadPass<T>> head_;

@@ -121,6 +121,12 @@ class Wire {
     std::apply([&](auto&... part) { (this->carry(part), ...); }, parts);
   }
 
+  template <class T, class U>
+  void carry(std::pair<T, U>& pair) {
+    carry(pair.first);
+    carry(pair.second);
+  }
+
   template <class T>
   void carry(std::optional<T>& value) {
     if (carried(value.has_value())) {

@@ -5,16 +5,12 @@
 
 namespace cohort::detail {
 
-inline ModelConfig read_llama(const ConfigFile& file) {
-  file.allow("sliding_window");
-  const bool bias = file.get<bool>("attention_bias", false);
-  return read_dense(file, {.architecture = "LlamaForCausalLM",
-                           .gguf_architecture = "llama",
-                           .gguf_interleaved = true,
-                           .context = 2048,
-                           .qkv_bias = bias,
-                           .output_bias = bias,
-                           .mlp_bias = file.get<bool>("mlp_bias", false)});
+inline ModelConfig read_llama(ConfigFile file) {
+  file.assume({{"max_position_embeddings", 2048}});
+  const LayerSpec layer{read_biased_attention(file, read_rope(file)),
+                        read_mlp(file, file.get<bool>("mlp_bias", false))};
+  return read_model(file, layer, {.architecture = "llama", .interleaved = true},
+                    none_sliding(file));
 }
 
 }  // namespace cohort::detail

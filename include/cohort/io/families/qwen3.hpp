@@ -1,20 +1,15 @@
 // Qwen3 without experts: Llama with a norm on each head of the queries and keys.
 #pragma once
 
-#include "cohort/io/families/reading.hpp"
+#include "cohort/io/families/qwen2.hpp"
 
 namespace cohort::detail {
 
-inline ModelConfig read_qwen3(const ConfigFile& file) {
-  const bool bias = file.get<bool>("attention_bias", false);
-  return read_dense(file, {.architecture = "Qwen3ForCausalLM",
-                           .gguf_architecture = "qwen3",
-                           .context = 32768,
-                           .key_heads = 32,
-                           .head_size = 128,
-                           .qkv_bias = bias,
-                           .output_bias = bias,
-                           .qk_norm = true});
+inline ModelConfig read_qwen3(ConfigFile file) {
+  file.assume({{"max_position_embeddings", 32768}, {"num_key_value_heads", 32}, {"head_dim", 128}});
+  AttentionSpec attention = read_biased_attention(file, read_rope(file));
+  attention.qk_norm = true;
+  return read_qwen(file, attention, "qwen3");
 }
 
 }  // namespace cohort::detail

@@ -1,137 +1,105 @@
-// What the families share in reading a config.json. Absent fields take the defaults of
-// transformers, and whatever the decoder would compute wrongly is refused.
+// What the families share in reading a config.json.
 #pragma once
 
 #include <algorithm>
+#include <functional>
 #include <string>
-#include <string_view>
+#include <utility>
 #include <vector>
 
+#include "cohort/io/families/rope.hpp"
 #include "cohort/model/config.hpp"
-#include "cohort/text/json.hpp"
 
 namespace cohort::detail {
 
-/// Refuses a field that is set to anything but one of `allowed`.
-inline void allow_only(const Json& object, std::string_view key, std::string_view what,
-                       const std::vector<Json>& allowed = {}) {
-  const Json* value = find_field(object, key, what);
-  if (value == nullptr || std::find(allowed.begin(), allowed.end(), *value) != allowed.end()) {
-    return;
-  }
-  std::string choices;
-  for (const Json& choice : allowed) {
-    choices += concat(choices.empty() ? "; it must be " : " or ", excerpt(choice));
-  }
-  fail(what, ": ", key, " = ", excerpt(*value), " is not supported", choices);
-}
-
-/// transformers 4 wrote `rope_theta` and `rope_scaling`; 5 writes `rope_parameters`.
-inline RopeConfig read_rope(const Json& file, const std::string& source, Index context) {
-  const char* key =
-      field<Json>(file, "rope_scaling", source, {}).empty() ? "rope_parameters" : "rope_scaling";
-  Json given = field<Json>(file, key, source, Json::object());
-  const std::string what = concat(source, ": ", key);
-  const auto type = field<std::string>(given, "rope_type", what,
-                                       field<std::string>(given, "type", what, "default"));
-  given["rope_type"] = type;
-  allow_only(given, "rope_type", what, {"default", "linear", "llama3"});
-  allow_only(given, "partial_rotary_factor", what, {1});
-  constexpr std::string_view kKnown[] = {"rope_type",
-                                         "type",
-                                         "rope_theta",
-                                         "factor",
-                                         "low_freq_factor",
-                                         "high_freq_factor",
-                                         "partial_rotary_factor",
-                                         "original_max_position_embeddings"};
-  for (const auto& item : given.items()) {
-    if (std::ranges::find(kKnown, item.key()) == std::end(kKnown)) {
-      allow_only(given, item.key(), what);
-    }
-  }
-
-  RopeConfig rope;
-  rope.theta =
-      field<double>(given, "rope_theta", what, field<double>(file, "rope_theta", source, 1e4));
-  if (type != "default") {
-    rope.scaling = type == "linear" ? RopeConfig::Scaling::linear : RopeConfig::Scaling::llama3;
-    rope.factor = field<double>(given, "factor", what);
-  }
-  if (type == "llama3") {
-    rope.low_frequency_factor = field<double>(given, "low_freq_factor", what);
-    rope.high_frequency_factor = field<double>(given, "high_freq_factor", what);
-    const char* original = "original_max_position_embeddings";
-    rope.original_context =
-        field<Index>(file, original, source, field<Index>(given, original, what, context));
-  }
-  return rope;
-}
-
-/// A config.json, with its name for errors.
-struct ConfigFile {
-  Json json;
-  std::string what;
-
-  template <class T, class... Fallback>
-  T get(std::string_view key, const Fallback&... fallback) const {
-    return field<T>(json, key, what, fallback...);
-  }
-
-  void allow(std::string_view key, const std::vector<Json>& allowed = {}) const {
-    allow_only(json, key, what, allowed);
-  }
-};
-
-/// What differs between the families whose layers are all full attention and a SiLU MLP.
-struct DenseFamily {
-  const char* architecture;  // the class in transformers
-  const char* gguf_architecture;
-  bool gguf_interleaved = false;
-  Index context = 0;  // this and the next two are defaults; at 0 those follow from the heads
-  Index key_heads = 0;
-  Index head_size = 0;
-  bool qkv_bias = false;
-  bool output_bias = false;
-  bool mlp_bias = false;
-  bool qk_norm = false;
-};
-
-inline ModelConfig read_dense(const ConfigFile& file, const DenseFamily& family) {
-  file.allow("architectures", {Json::array({family.architecture})});
-  file.allow("hidden_act", {"silu", "swish"});
-  file.allow("partial_rotary_factor", {1});
-  file.allow("use_sliding_window", {false});
-  for (const auto& type :
-       file.get<std::vector<std::string>>("layer_types", std::vector<std::string>())) {
-    require(type == "full_attention", file.what, ": layer_types has ", type,
-            ", which is not supported; it must be full_attention");
-  }
-
-  ModelConfig config{.vocabulary = file.get<Index>("vocab_size"),
-                     .hidden = file.get<Index>("hidden_size"),
-                     .context = file.get<Index>("max_position_embeddings", family.context),
-                     .norm_epsilon = file.get<double>("rms_norm_eps", 1e-6),
-                     .tied_head = file.get<bool>("tie_word_embeddings", false)};
-  config.gguf = {family.gguf_architecture, family.gguf_interleaved};
+/// The heads and their RoPE.
+inline AttentionSpec read_attention(const ConfigFile& file, RopeConfig rope) {
   const auto heads = file.get<Index>("num_attention_heads");
-  const bool own_key_heads = family.key_heads > 0 && !file.json.contains("num_key_value_heads");
-  const Index head_size =
-      family.head_size > 0 ? family.head_size : config.hidden / std::max<Index>(heads, 1);
-  const LayerSpec layer{
-      AttentionSpec{.heads = heads,
-                    .key_heads = own_key_heads ? family.key_heads
-                                               : file.get<Index>("num_key_value_heads", heads),
-                    .head_size = file.get<Index>("head_dim", head_size),
-                    .rope = read_rope(file.json, file.what, config.context),
-                    .qkv_bias = family.qkv_bias,
-                    .output_bias = family.output_bias,
-                    .qk_norm = family.qk_norm},
-      GatedMlpSpec{.intermediate = file.get<Index>("intermediate_size"), .bias = family.mlp_bias}};
+  const Index share = file.get<Index>("hidden_size") / std::max<Index>(heads, 1);
+  return {.heads = heads,
+          .key_heads = file.get<Index>("num_key_value_heads", heads),
+          .head_size = file.get<Index>("head_dim", share),
+          .rope = std::move(rope)};
+}
+
+/// The same for a family that reads `attention_bias`.
+inline AttentionSpec read_biased_attention(const ConfigFile& file, RopeConfig rope) {
+  AttentionSpec attention = read_attention(file, std::move(rope));
+  attention.qkv_bias = attention.output_bias = file.get<bool>("attention_bias", false);
+  return attention;
+}
+
+inline ops::Activation read_activation(const ConfigFile& file, const char* key) {
+  file.allow(key, {"silu", "swish", "gelu_pytorch_tanh", "gelu_new"});
+  return file.get<std::string>(key, "silu").starts_with("gelu") ? ops::Activation::gelu_tanh
+                                                                : ops::Activation::silu;
+}
+
+inline GatedMlpSpec read_mlp(const ConfigFile& file, bool bias = false) {
+  return {file.get<Index>("intermediate_size"), bias, read_activation(file, "hidden_act")};
+}
+
+inline Index read_layer_count(const ConfigFile& file) {
   const auto layers = file.get<Index>("num_hidden_layers");
   check_range(file.what + ": num_hidden_layers", layers, 1, kMostLayers);
-  config.layers.assign(layers, layer);
+  return layers;
+}
+
+/// Which layers have a window: those that `layer_types` says, or else those that `by_default` does.
+/// Without that function, the family has no such layers.
+inline std::vector<bool> read_sliding(const ConfigFile& file,
+                                      const std::function<bool(Index)>& by_default) {
+  std::vector<bool> sliding(read_layer_count(file));
+  const auto types = file.get<std::vector<std::string>>("layer_types", std::vector<std::string>());
+  for (const std::string& type : types) {
+    require(type == "full_attention" || type == "attention" ||
+                (type == "sliding_attention" && by_default),
+            file.what, ": layer_types has ", type,
+            ", which is not supported; it must be full_attention",
+            by_default ? " or sliding_attention" : "");
+  }
+  require(types.empty() || types.size() == sliding.size(), file.what, ": layer_types has ",
+          types.size(), " entries, but there are ", sliding.size(), " layers");
+  for (Index i = 0; i < std::ssize(sliding); ++i) {
+    sliding[i] = types.empty() ? by_default && by_default(i) : types[i] == "sliding_attention";
+  }
+  return sliding;
+}
+
+inline AttentionSpec& attention_of(ModelConfig& config, Index layer) {
+  return std::get<AttentionSpec>(config.layers[layer].mixer);
+}
+
+/// A model of such layers, with windows on those that are `sliding`.
+inline ModelConfig read_model(const ConfigFile& file, const LayerSpec& layer, GgufSpec gguf,
+                              const std::vector<bool>& sliding) {
+  ModelConfig config{.vocabulary = file.get<Index>("vocab_size"),
+                     .hidden = file.get<Index>("hidden_size"),
+                     .layers = std::vector(sliding.size(), layer),
+                     .context = file.get<Index>("max_position_embeddings"),
+                     .norm_epsilon = file.get<double>("rms_norm_eps", 1e-6),
+                     .tied_head = file.get<bool>("tie_word_embeddings", false),
+                     .gguf = std::move(gguf)};
+  for (Index i = 0; i < std::ssize(sliding); ++i) {
+    if (sliding[i]) {
+      const auto window = file.get<Index>("sliding_window");
+      check_at_least(file.what + ": sliding_window", window, 1);
+      attention_of(config, i).window = window < config.context ? window : 0;
+    }
+  }
   return config;
+}
+
+/// For a family whose layers all have the window, if there is one.
+inline std::vector<bool> all_sliding(const ConfigFile& file) {
+  return std::vector(read_layer_count(file), file.has("sliding_window"));
+}
+
+/// For a family that has no windows.
+inline std::vector<bool> none_sliding(const ConfigFile& file) {
+  file.allow("sliding_window");
+  file.allow("use_sliding_window", {false});
+  return read_sliding(file, nullptr);
 }
 
 }  // namespace cohort::detail

@@ -31,16 +31,16 @@ class PeftProtocol : public RemoteProtocol {
   }
 
   void load(const AdapterSnapshot& adapter) override {
-    const LoraLayout layout = layout_in(model(), adapter);
+    // SGLang does not read use_rslora, and neither it nor vLLM reads the patterns.
+    const AdapterSnapshot plain = with_one_scale(model(), adapter);
     if (!adapter_.empty()) {
       send(unload_call(), {"cannot be found", "does not exist"});
       remove_files();
     }
     std::random_device entropy;
     adapter_ = folder() / concat("cohort-", entropy(), entropy(), "-v", adapter.version);
-    // SGLang does not read use_rslora.
-    write_peft_folder(adapter_, without_rslora(adapter.config), base_of(model()), layout,
-                      adapter.parameters);
+    write_peft_folder(adapter_, plain.config, base_of(model()), layout_in(model(), plain),
+                      plain.parameters);
     load_again();
   }
 

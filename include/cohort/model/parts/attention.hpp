@@ -1,6 +1,8 @@
 // Causal grouped-query attention with RoPE, as a part of a layer. nn/attention.hpp computes it.
 #pragma once
 
+#include <span>
+#include <string_view>
 #include <utility>
 
 #include "cohort/model/inventory.hpp"
@@ -14,11 +16,16 @@ struct AttentionSpec {
   RopeConfig rope{};
   bool qkv_bias = false;
   bool output_bias = false;
-  bool qk_norm = false;      ///< normalise each head of the queries and the keys
-  double rope_fraction = 1;  ///< RoPE rotates this much of each head; at 0, none
-  Index window = 0;          ///< how many keys a query sees, its own included; 0 for all
-  double scale = 0;          ///< multiplies q · k; 0 for 1 / √head_size
-  double softcap = 0;        ///< a score s becomes softcap · tanh(s / softcap); 0 for none
+  bool qk_norm = false;           ///< normalise each head of the queries and the keys
+  double rope_fraction = 1;       ///< RoPE rotates this much of each head; at 0, none
+  Index window = 0;               ///< how many keys a query sees, its own included; 0 for all
+  double scale = 0;               ///< multiplies q · k; 0 for 1 / √head_size
+  double softcap = 0;             ///< a score s becomes softcap · tanh(s / softcap); 0 for none
+  bool heads_together = false;    ///< `qk_norm` takes all the heads as one vector
+  bool value_norm = false;        ///< normalise each head of the values, with no weights
+  bool values_from_keys = false;  ///< there is no `v_proj`, and `k_proj` gives the values too
+  Index keys_from = -1;           ///< an earlier layer, whose keys and values this one reads
+  std::string_view joined{};      ///< a literal: the one module with the queries, keys and values
 
   Index rotated() const {
     return static_cast<Index>(static_cast<double>(head_size) * rope_fraction);
@@ -39,13 +46,11 @@ inline void check_part(const AttentionSpec& spec) {
   check_at_least("model config: window", spec.window, 0);
   check_not_negative("model config: scale", spec.scale);
   check_not_negative("model config: softcap", spec.softcap);
-  const RopeConfig& rope = spec.rope;
-  check_positive("model config: RoPE theta", rope.theta);
-  check_positive("model config: RoPE factor", rope.factor);
-  check_positive("model config: RoPE low frequency factor", rope.low_frequency_factor);
-  check_positive("model config: RoPE high less low frequency factor",
-                 rope.high_frequency_factor - rope.low_frequency_factor);
-  check_at_least("model config: RoPE original context", rope.original_context, 1);
+  check_rope(spec.rope, spec.rotated());
+  require(spec.rope.query_growth == 0 || spec.rope_fraction == 1,
+          "model config: query_growth needs RoPE on the whole head");
+  require(!spec.values_from_keys || !spec.heads_together,
+          "model config: values_from_keys does not go with heads_together");
 }
 
 /// A rank's query heads and key heads. With more ranks than key heads, several hold the same one,
@@ -70,33 +75,57 @@ inline std::pair<Stretch, Stretch> own_heads(const AttentionSpec& spec, Shard sh
   return {{key_head * group + heads.first, heads.count}, {key_head, 1}};
 }
 
-inline Inventory inventory(const AttentionSpec& spec, Index hidden, Shard shard) {
-  const auto [heads, key_heads] = own_heads(spec, shard);
+inline Inventory inventory(const AttentionSpec& spec, const Placement& at) {
+  const auto [heads, key_heads] = own_heads(spec, at.shard);
   const Index size = spec.head_size;
   const Index all_queries = spec.heads * size;
   const Index all_keys = spec.key_heads * size;
   const Stretch queries = heads * size;
   const Stretch keys = key_heads * size;
-  Inventory part{
-      .module = "self_attn",
-      .sites = {{"q_proj", all_queries, hidden, spec.qkv_bias, Split::outputs, queries, "attn_q",
-                 size},
-                {"k_proj", all_keys, hidden, spec.qkv_bias, Split::outputs, keys, "attn_k", size},
-                {"v_proj", all_keys, hidden, spec.qkv_bias, Split::outputs, keys, "attn_v"},
-                {"o_proj", hidden, all_queries, spec.output_bias, Split::inputs, queries,
-                 "attn_output"}},
-      .state = {{"keys", keys.count}, {"values", keys.count}},
-      .window = spec.window,
-      .saved = {{"attended", queries.count}, {"log_sums", heads.count}},
-      .scratch = 2 * size,
-      .rope = spec.rope,
-      .rotated = spec.rotated()};
-  if (spec.qk_norm) {
-    part.norms = {{"q_norm", size}, {"k_norm", size}};
-    part.saved.push_back({"raw_queries", queries.count});
-    part.saved.push_back({"raw_keys", keys.count});
-  }
+  Inventory part{.module = "self_attn",
+                 .sites = {},
+                 .window = spec.window,
+                 .state_from = spec.keys_from,
+                 .saved = {{"attended", queries.count}, {"log_sums", heads.count}},
+                 .scratch = 2 * size,
+                 .rope = spec.rope,
+                 .rotated = spec.rotated()};
+  const auto add_site = [&](std::string_view role, Index all, Stretch own, std::string_view gguf,
+                            Index rotated_head) {
+    part.sites.push_back(
+        {role, all, at.hidden, spec.qkv_bias, Split::outputs, own, gguf, rotated_head});
+  };
+  // A norm over all heads needs them all on every rank.
+  const bool together = spec.qk_norm && spec.heads_together;
+  const auto add_norm = [&](std::string_view name, std::string_view raw) {
+    if (spec.qk_norm) {
+      part.norms.push_back({name, together ? part.sites.back().outputs : size});
+      part.saved.push_back({raw, part.sites.back().own.count});
+    }
+  };
+
+  add_site("q_proj", all_queries, together ? Stretch{0, all_queries} : queries, "attn_q", size);
+  add_norm("q_norm", "raw_queries");
   (spec.qk_norm ? part.derived : part.saved).push_back({"queries", queries.count});
+  if (spec.keys_from < 0) {
+    part.state = {{"keys", keys.count}, {"values", keys.count}};
+    add_site("k_proj", all_keys, together ? Stretch{0, all_keys} : keys, "attn_k", size);
+    add_norm("k_norm", "raw_keys");
+    if (!spec.values_from_keys) {
+      add_site("v_proj", all_keys, keys, "attn_v", 0);
+    }
+    if (spec.value_norm) {
+      part.norms.push_back({"v_norm", size, Owner::nobody});
+      part.saved.push_back({"raw_values", keys.count});
+    }
+  } else {
+    part.scratch += 2 * keys.count;  // their gradients
+  }
+  if (!spec.joined.empty()) {
+    join(part.sites, spec.joined, "attn_qkv");
+  }
+  part.sites.push_back(
+      {"o_proj", at.hidden, all_queries, spec.output_bias, Split::inputs, queries, "attn_output"});
   return part;
 }
 

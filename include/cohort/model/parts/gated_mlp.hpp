@@ -1,6 +1,9 @@
 // The gated MLP (Shazeer, 2020), as a part of a layer. nn/gated_mlp.hpp computes it.
 #pragma once
 
+#include <span>
+#include <string_view>
+
 #include "cohort/model/inventory.hpp"
 #include "cohort/ops/swiglu.hpp"
 
@@ -10,6 +13,12 @@ struct GatedMlpSpec {
   Index intermediate = 0;
   bool bias = false;
   ops::Activation activation = ops::Activation::silu;
+
+  /// Literals: transformers' names for the MLP, for its last module, and for the one module that
+  /// has the gate and up, if they are joined.
+  std::string_view module = "mlp";
+  std::string_view down = "down_proj";
+  std::string_view joined{};
 };
 
 namespace detail {
@@ -18,19 +27,21 @@ inline void check_part(const GatedMlpSpec& spec) {
   check_range("model config: intermediate", spec.intermediate, 1, 1 << 20);
 }
 
-inline Inventory inventory(const GatedMlpSpec& spec, Index hidden, Shard shard) {
+inline Inventory inventory(const GatedMlpSpec& spec, const Placement& at) {
   const Index all = spec.intermediate;
-  require(shard.ranks == 1 || shard.ranks <= all, "tensor parallel: a model with ", all,
-          " MLP columns cannot be split over ", shard.ranks, " ranks");
-  constexpr Index kAligned = 16;  // kernels like whole vectors
-  const Index unit = all % kAligned == 0 && all >= kAligned * shard.ranks ? kAligned : 1;
-  const Stretch own = even_piece(all / unit, shard.ranks, shard.rank) * unit;
-  return {.module = "mlp",
-          .sites = {{"gate_proj", all, hidden, spec.bias, Split::outputs, own, "ffn_gate"},
-                    {"up_proj", all, hidden, spec.bias, Split::outputs, own, "ffn_up"},
-                    {"down_proj", hidden, all, spec.bias, Split::inputs, own, "ffn_down"}},
-          .saved = {{"gate", own.count}, {"up", own.count}},
-          .scratch = 2 * own.count};
+  const Stretch own = own_columns(all, at.shard);
+  Inventory part{
+      .module = spec.module,
+      .sites = {{"gate_proj", all, at.hidden, spec.bias, Split::outputs, own, "ffn_gate"},
+                {"up_proj", all, at.hidden, spec.bias, Split::outputs, own, "ffn_up"},
+                {"down_proj", at.hidden, all, spec.bias, Split::inputs, own, "ffn_down"}},
+      .saved = {{"gate", own.count}, {"up", own.count}},
+      .scratch = 2 * own.count};
+  part.sites.back().name = spec.down;
+  if (!spec.joined.empty()) {
+    join(std::span(part.sites).first(2), spec.joined, "ffn_up");
+  }
+  return part;
 }
 
 }  // namespace detail

@@ -5,23 +5,12 @@
 #include <filesystem>
 #include <string>
 
+#include "cohort/io/model_folder.hpp"
 #include "cohort/trainer/run/workspace.hpp"
 
 namespace cohort::detail {
 
 inline constexpr Index kUnbudgetedKeptBytes = Index{1} << 30;
-
-inline Index widest_weight(const std::filesystem::path& folder) {
-  const Safetensors file = Safetensors::open_folder(folder);
-  Index widest = 1;
-  for (const std::string& name : file.names()) {
-    const auto& info = file.info(name);
-    if (info.shape.size() == 2 && info.bytes > 0) {
-      widest = std::max(widest, info.bytes / (info.shape[0] * info.shape[1]));
-    }
-  }
-  return widest;
-}
 
 inline MemoryJob job_of(const Settings& settings, const Workspace& workspace) {
   const ModelConfig& model = workspace.model();
@@ -30,7 +19,7 @@ inline MemoryJob job_of(const Settings& settings, const Workspace& workspace) {
                 .rollout_tokens = 0,
                 .lora = settings.lora,
                 .pairs = settings.mode == "dpo",
-                .stored_bytes = widest_weight(workspace.folder()),
+                .stored_bytes = stored_weight_bytes(workspace.folder()),
                 .tensor_parallel = settings.tensor_parallel};
   if (!settings.adapter.empty()) {
     job.lora = read_adapter_config(model, settings.adapter);

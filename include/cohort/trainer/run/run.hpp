@@ -170,7 +170,9 @@ class Run {
     } else {
       start();
     }
-    stored_.lora = engine_->adapter(kPolicy)->config();
+    if (!settings_.adapter.empty()) {
+      stored_.lora = engine_->adapter(kPolicy)->config();
+    }
     return {folder_, stored_, saved_step_, other_tests};
   }
 

@@ -63,9 +63,7 @@ class Workspace {
                  {.enable_thinking = settings_.thinking, .tools = std::move(tools)}) {
     model_.name = settings_.model;
     model_.mode = mode_by_name(settings_.model_mode);
-    require(settings_.context <= model_.context, "context is ", settings_.context,
-            ", but the model's is ", model_.context);
-    model_.context = settings_.context > 0 ? settings_.context : model_.context;
+    set_context(model_, settings_.context);
   }
 
   const ModelConfig& model() const { return model_; }
