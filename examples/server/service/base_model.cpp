@@ -33,8 +33,7 @@ EngineOptions engine_options(const ModelPlan& plan, const Config& config,
   EngineOptions options{.config = plan.config,
                         .folder = plan.folder,
                         .threads = static_cast<int>(config.threads),
-                        .sampler = {.max_sequences = 2 * plan.batching.sequences,
-                                    .cache_tokens = plan.batching.cache_tokens},
+                        .sampler = plan.sampler,
                         .tensor_parallel = config.tensor_parallel,
                         .budgeted = true,
                         .activation_bytes = plan.activation_bytes};
@@ -107,7 +106,7 @@ BaseModel::BaseModel(ModelPlan plan, const Config& config, const State& state, M
       description_(engine_->description()),
       pool_(*engine_, plan_.config, state, plan_.adapter_bytes),
       training_(*engine_, plan_.batching),
-      sampling_(*engine_, pool_, plan_.batching, plan_.config.context),
+      sampling_(*engine_, pool_, plan_.batching, CacheRoom(plan_.config, plan_.sampler)),
       thread_([this] { work(); }) {}
 
 BaseModel::~BaseModel() {

@@ -9,7 +9,7 @@
 #include "cohort/io/hub.hpp"
 #include "cohort/io/identity.hpp"
 #include "cohort/io/model_config.hpp"
-#include "cohort/io/safetensors.hpp"
+#include "cohort/io/model_folder.hpp"
 #include "cohort/train/memory.hpp"
 #include "service/common.hpp"
 
@@ -107,6 +107,7 @@ std::vector<ModelPlan> plan_models(const Config& config, Database& state) {
   const Index memory = device > 0 ? device : machine_bytes() / examples::local_ranks();
   constexpr Index kMostActivations = Index{2} << 30;
   constexpr Index kLeastCacheTokens = 64;
+  constexpr Index kLeastWindowSequences = 4;  // a long context may not crowd these out
   std::vector<ModelPlan> plans;
   std::set<std::string> names;
   Index weights = 0;
@@ -117,8 +118,8 @@ std::vector<ModelPlan> plan_models(const Config& config, Database& state) {
       require(names.insert(name).second, "the name ", quote(name), " is served twice");
     }
     weights += weight_bytes(plan.config, stored_weight_bytes(plan.folder), config.tensor_parallel);
-    least_share = std::max(least_share, 4 * kLeastCacheTokens *
-                                            cache_token_bytes(plan.config, config.tensor_parallel));
+    const CacheSize cache(plan.config, config.tensor_parallel);
+    least_share = std::max(least_share, 4 * cache.bytes({.cache_tokens = kLeastCacheTokens}));
   }
   const Index budget = config.memory_mb > 0 ? config.memory_mb * kMegabyte : memory / 4 * 3;
   const Index least = weights + least_share * std::ssize(plans);
@@ -128,17 +129,20 @@ std::vector<ModelPlan> plan_models(const Config& config, Database& state) {
   const Index share = (budget - weights) / std::ssize(plans);
   for (std::size_t i = 0; i < plans.size(); ++i) {
     ModelPlan& plan = plans[i];
-    const Index token_bytes = cache_token_bytes(plan.config, config.tensor_parallel);
-    const Index room = share / 4 / token_bytes;
+    const CacheSize cache(plan.config, config.tensor_parallel);
+    const Index room = cache.longest(
+        share / 4, {.max_sequences = std::min(config.batching.sequences, kLeastWindowSequences)});
     require(config.models[i].context <= room, plan.names[0], ": context is ",
             config.models[i].context, ", but the memory budget has room for ", room,
             "; lower it, or raise memory_mb");
     plan.batching = config.batching;
-    plan.batching.cache_tokens = std::min(config.batching.cache_tokens, room);
-    plan.config.context = std::min(plan.config.context, room);
+    plan.config.context = room;
+    plan.sampler = cache.fit(share / 4,
+                             {.max_sequences = 2 * config.batching.sequences,
+                              .cache_tokens = config.batching.cache_tokens},
+                             room);
     plan.activation_bytes = std::min(kMostActivations, share / 4);
-    plan.adapter_bytes = share - plan.activation_bytes -
-                         token_bytes * std::max(plan.batching.cache_tokens, plan.config.context);
+    plan.adapter_bytes = share - plan.activation_bytes - cache.bytes(plan.sampler, room);
     plan.config.fingerprint = weights_fingerprint(plan.folder, plan.config);  // for all ranks
   }
   return plans;

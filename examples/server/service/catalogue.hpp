@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "cohort/model/config.hpp"
+#include "cohort/sample/sampler.hpp"
 #include "config.hpp"
 #include "service/checkpoints.hpp"
 
@@ -18,6 +19,7 @@ struct ModelPlan {
 
   // Its shares of the memory budget.
   Batching batching{};
+  SamplerOptions sampler{};
   Index activation_bytes = 0;
   Index adapter_bytes = 0;
 };

@@ -33,17 +33,18 @@ Index SamplingQueue::step() {
 // The engine's own queue is first come, first served. So it gets only what it can start at once.
 void SamplingQueue::admit() {
   std::map<const Tenant*, Index> running;
-  Index promised = 0;
+  CacheRoom room = room_;
   for (const Entry& entry : entries_) {
     running[entry.job.tenant] += entry.running;
-    promised += promised_tokens(entry, entry.running);
+    for (Index sample = 0; sample < entry.running; ++sample) {
+      room.promise(entry.job.request, sample == 0);
+    }
   }
   while (Entry* entry = next_entry(running)) {
     const SampleJob& job = entry->job;
-    promised +=
-        promised_tokens(*entry, entry->running + 1) - promised_tokens(*entry, entry->running);
+    room.promise(job.request, entry->running == 0);
     const Index most = batching_.sequences * (running[job.tenant] == 0 ? 2 : 1);
-    if (!places_.empty() && (std::ssize(places_) >= most || promised > batching_.cache_tokens ||
+    if (!places_.empty() && (std::ssize(places_) >= most || room.overdrawn() ||
                              (job.weights && !pool_.has_room(*job.weights)))) {
       return;
     }
@@ -136,14 +137,6 @@ void SamplingQueue::conclude() {
     }
     entry = entries_.erase(entry);
   }
-}
-
-Index SamplingQueue::promised_tokens(const Entry& entry, Index sequences) const {
-  const Request<>& request = entry.job.request;
-  const Index prompt = std::ssize(request.prompt);
-  return sequences == 0
-             ? 0
-             : prompt + sequences * std::min(request.options.max_tokens, context_ - prompt);
 }
 
 }  // namespace cohort::server

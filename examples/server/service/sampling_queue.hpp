@@ -4,6 +4,7 @@
 #include <list>
 #include <map>
 
+#include "cohort/sample/cache_room.hpp"
 #include "service/adapter_pool.hpp"
 
 namespace cohort::server {
@@ -26,8 +27,8 @@ struct SampleJob {
 /// the batch's size, so the engine must have room for twice as many.
 class SamplingQueue {
  public:
-  SamplingQueue(Engine& engine, AdapterPool& pool, const Batching& batching, Index context)
-      : engine_(engine), pool_(pool), batching_(batching), context_(context) {}
+  SamplingQueue(Engine& engine, AdapterPool& pool, const Batching& batching, CacheRoom room)
+      : engine_(engine), pool_(pool), batching_(batching), room_(std::move(room)) {}
 
   void push(SampleJob job) { entries_.push_back({std::move(job)}); }
   Index size() const { return std::ssize(entries_); }
@@ -55,12 +56,11 @@ class SamplingQueue {
   void start_sample(Entry&);
   void advance();
   void conclude();
-  Index promised_tokens(const Entry&, Index sequences) const;
 
   Engine& engine_;
   AdapterPool& pool_;
   const Batching batching_;
-  const Index context_;
+  const CacheRoom room_;  // with nothing promised
   std::list<Entry> entries_;
   std::map<Index, Place> places_;  // by ticket
   std::map<const Tenant*, Index> turns_;

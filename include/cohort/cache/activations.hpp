@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "cohort/cache/kv_cache.hpp"
-#include "cohort/cache/slot_trie.hpp"
 
 namespace cohort {
 
@@ -37,12 +36,12 @@ template <class T>
 class TokenStore final : public Activations {
  public:
   Model<T> model;
-  SlotTrie trie;
+  CacheIndex index;
   KvCache<T> cache;
   KeptRows<T> kept;
 
-  TokenStore(Model<T> given, Index cache_tokens, Index kept_bytes)
-      : model(std::move(given)), trie(cache_tokens), kept(model, kept_bytes) {}
+  TokenStore(Model<T> given, CacheIndex empty, Index kept_bytes)
+      : model(std::move(given)), index(std::move(empty)), kept(model, kept_bytes) {}
 
   Index bytes() const override { return kept.bytes(); }
 
@@ -61,7 +60,7 @@ class TokenStore final : public Activations {
   void drop_expired() {
     const auto drop = [&](const auto& entry) {
       if (entry.first.expired()) {
-        trie.drop(entry.second);
+        index.drop(entry.second);
       }
       return entry.first.expired();
     };
@@ -89,7 +88,7 @@ class TokenStore final : public Activations {
       }
       for (Index row = range.first; row < range.first + range.rows; ++row) {
         const Slot before = tree.positions[row] == 0 ? -1 : places.slots[tree.slot_before(row)];
-        const Slot slot = trie.find(root->second, before, tree.tokens[row]);
+        const Slot slot = index.trie().find(root->second, before, tree.tokens[row]);
         if (slot < 0 || kept.record_of(slot) < 0) {
           return std::nullopt;
         }

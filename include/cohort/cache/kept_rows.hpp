@@ -1,13 +1,16 @@
 // What backward needs of the tokens that a sampler has computed, within a budget of bytes.
 //
-// Each kept token has a record, which is its row in every block's pages. Keys and values are not
-// here, since the KV cache has them. As the budget fills, blocks from the first on give up all but
-// their input; when none is left to do so, later tokens get no record.
+// Each kept token has a record, which is its row in every block's pages. Keys and values are here
+// only for layers with a window, since the KV cache has all the others. As the budget fills, blocks
+// from the first on give up all but their input and any state that later blocks read; when none is
+// left to do so, later tokens get no record.
 #pragma once
 
 #include <algorithm>
 #include <cstdint>
+#include <map>
 #include <optional>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -21,6 +24,13 @@ namespace cohort::detail {
 /// A kept token's row in the pages, or −1.
 using Record = Index;
 
+/// What becomes of a slot's record when its token is computed.
+enum class Keeping : std::uint8_t {
+  nothing,
+  record,
+  as_before,  // the slot had this token already
+};
+
 template <class T>
 class KeptRows {
  public:
@@ -29,6 +39,15 @@ class KeptRows {
     for (Index layer = 0; layer < std::ssize(model.config().layers); ++layer) {
       layers_.push_back(
           {PagedRows<T>(hidden_), PagedRows<T>(BlockPass<T>::saved_width(model, layer))});
+      const Inventory& mixer = weights_of(model).layers[layer].mixer.inventory;
+      for (const Values& state : mixer.state) {
+        if (mixer.window > 0) {
+          layers_[layer].state.emplace(state.name, state.width);
+        }
+      }
+      if (mixer.state_from >= 0) {
+        layers_[mixer.state_from].is_read = true;
+      }
     }
   }
 
@@ -40,6 +59,7 @@ class KeptRows {
     for (Layer& layer : layers_) {
       layer.inputs.clear();
       layer.rest.clear();
+      layer.clear_state();
     }
     jacobians_.clear();
     records_.clear();
@@ -56,17 +76,20 @@ class KeptRows {
     }
   }
 
-  /// These slots get new tokens. Returns their records, or nothing if none has one.
+  /// These slots' tokens are to be computed. Returns the records to fill, or nothing if none is
+  /// new.
   template <Backend B>
   Buffer<Record> renew(B& backend, const std::vector<Slot>& slots,
-                       const std::vector<std::uint8_t>& wanted) {
-    const Index count = std::ranges::count(wanted, 1);
+                       const std::vector<Keeping>& wanted) {
+    const Index count = std::ranges::count(wanted, Keeping::record);
     const bool fits = count > 0 && make_room(backend, std::ssize(latest_) + count, jacobian_rows_);
     std::vector<Record> records;
     for (std::size_t i = 0; i < slots.size(); ++i) {
       records_.resize(std::max(std::ssize(records_), slots[i] + 1), -1);
-      records_[slots[i]] = fits && wanted[i] != 0 ? std::ssize(latest_) : -1;
-      records.push_back(records_[slots[i]]);
+      records.push_back(fits && wanted[i] == Keeping::record ? std::ssize(latest_) : -1);
+      if (wanted[i] != Keeping::as_before) {
+        records_[slots[i]] = records.back();
+      }
       if (records.back() >= 0) {
         latest_.push_back(-1);
       }
@@ -77,6 +100,11 @@ class KeptRows {
   template <Backend B>
   void keep(B& backend, Index layer, BlockPass<T>& block, View<const Record> records) {
     layers_[layer].inputs.write(backend, records, block.input());
+    if (has_state(layer, first_whole_)) {
+      for (auto& [name, pages] : layers_[layer].state) {
+        pages.write(backend, records, block.mixer()[name]);
+      }
+    }
     if (layer >= first_whole_) {
       Index first = 0;
       block.for_each_saved([&](const Matrix<T>& saved, Index width) {
@@ -85,7 +113,20 @@ class KeptRows {
     }
   }
 
-  /// A block's pass over these records, ready for backward. `slots` are their rows in `cache`.
+  /// A layer's state for these records. `slots` are their rows in `cache`, if it has no window.
+  template <Backend B>
+  NamedMatrices<T> state(B& backend, Index layer, View<const Record> records,
+                         const NamedMatrices<T>& cache, const Buffer<Slot>& slots) const {
+    const auto& kept = layers_[layer].state;
+    NamedMatrices<T> state;
+    for (const auto& [name, cached] : cache) {
+      state[name] = kept.empty() ? gather(backend, cached.view(), slots)
+                                 : kept.at(name).read(backend, records, cached.columns());
+    }
+    return state;
+  }
+
+  /// A block's pass over these records, ready for backward.
   template <Backend B>
   BlockPass<T> restore(B& backend, const Model<T>& model, const TokenRows<T>& rows, Index layer,
                        View<const Record> records, const NamedMatrices<T>& cache,
@@ -97,7 +138,7 @@ class KeptRows {
       block.for_each_saved([&](Matrix<T>& saved, Index width) {
         saved = kept.rest.read(backend, records, width, std::exchange(first, first + width));
       });
-      block.restore(backend, cache, slots);
+      block.restore(backend, state(backend, layer, records, cache, slots));
     }
     return block;
   }
@@ -161,7 +202,15 @@ class KeptRows {
  private:
   struct Layer {
     PagedRows<T> inputs;
-    PagedRows<T> rest;  // empty before `first_whole_`
+    PagedRows<T> rest;                                 // empty before `first_whole_`
+    std::map<std::string_view, PagedRows<T>> state{};  // if it has a window
+    bool is_read = false;  // later layers read its state, before backward could make that again
+
+    void clear_state() {
+      for (auto& [name, pages] : state) {
+        pages.clear();
+      }
+    }
   };
 
   struct Drawn {
@@ -170,11 +219,18 @@ class KeptRows {
     Index earlier;   // the draw before it from the same record, or −1
   };
 
+  bool has_state(Index layer, Index first_whole) const {
+    return layer >= first_whole || layers_[layer].is_read;
+  }
+
   Index bytes(Index records, Index jacobians, Index first_whole) const {
     Index total = jacobians_.bytes(jacobians);
     for (Index layer = 0; layer < std::ssize(layers_); ++layer) {
       total += layers_[layer].inputs.bytes(records);
       total += layer >= first_whole ? layers_[layer].rest.bytes(records) : 0;
+      for (const auto& [name, pages] : layers_[layer].state) {
+        total += has_state(layer, first_whole) ? pages.bytes(records) : 0;
+      }
     }
     return total;
   }
@@ -184,7 +240,11 @@ class KeptRows {
       return false;
     }
     while (bytes(records, jacobians, first_whole_) > most) {
-      layers_[first_whole_++].rest.clear();
+      Layer& layer = layers_[first_whole_++];
+      layer.rest.clear();
+      if (!layer.is_read) {
+        layer.clear_state();
+      }
     }
     return true;
   }
@@ -197,6 +257,9 @@ class KeptRows {
     for (Index layer = 0; layer < std::ssize(layers_); ++layer) {
       layers_[layer].inputs.reserve(backend, records);
       layers_[layer].rest.reserve(backend, layer >= first_whole_ ? records : 0);
+      for (auto& [name, pages] : layers_[layer].state) {
+        pages.reserve(backend, has_state(layer, first_whole_) ? records : 0);
+      }
     }
     jacobians_.reserve(backend, jacobians);
     return true;

@@ -1,23 +1,15 @@
-// What the sampler holds of each token that it has computed, by slot: the state of each layer's
-// mixer, such as keys and values, and the last hidden state.
+// What the sampler holds of each token that it has computed: the state of each layer's mixer, such
+// as keys and values, and the last hidden state. A CacheIndex says in which rows.
 #pragma once
 
 #include <algorithm>
 #include <utility>
 #include <vector>
 
+#include "cohort/cache/cache_index.hpp"
 #include "cohort/cache/kept_rows.hpp"
 
 namespace cohort::detail {
-
-/// How many values the cache holds of a token.
-inline Index cached_values(const ModelConfig& config, Shard shard) {
-  Index width = config.hidden;
-  for (const LayerInventory& layer : inventories(config, shard)) {
-    width += width_of(layer.mixer.state);
-  }
-  return width;
-}
 
 template <class T>
 class KvCache {
@@ -27,15 +19,13 @@ class KvCache {
 
   const NamedMatrices<T>& state(Index layer) const { return states_[layer]; }
 
-  /// Makes room for `slots`, and a quarter more as far as `budget`.
+  /// Makes room for what the index lists, and a quarter more as far as its budgets.
   template <Backend B>
-  void reserve(B& backend, const Model<T>& model, Index slots, Index budget) {
-    if (slots <= hidden_.rows()) {
-      return;
-    }
-    const Index rows = std::clamp(budget, slots, slots + slots / 4 + 64);
-    const auto grow = [&](Matrix<T>& matrix, Index columns) {
-      if (matrix.rows() < rows) {
+  void reserve(B& backend, const Model<T>& model, const CacheIndex& index) {
+    const auto grow = [&](Matrix<T>& matrix, Index columns, Index window) {
+      const auto [needed, budget] = index.extent(window);
+      if (matrix.rows() < needed) {
+        const Index rows = std::clamp(budget, needed, needed + needed / 4 + 64);
         Matrix<T> larger(backend, rows, columns);
         cohort::copy(backend, larger.flat().slice(0, matrix.flat().size()), matrix.flat(),
                      Direction::within_backend);
@@ -45,11 +35,12 @@ class KvCache {
     const std::vector<LayerWeights<T>>& layers = weights_of(model).layers;
     states_.resize(layers.size());
     for (std::size_t layer = 0; layer < layers.size(); ++layer) {
-      for (const Values& state : layers[layer].mixer.inventory.state) {
-        grow(states_[layer][state.name], state.width);
+      const Inventory& mixer = layers[layer].mixer.inventory;
+      for (const Values& state : mixer.state) {
+        grow(states_[layer][state.name], state.width, mixer.window);
       }
     }
-    grow(hidden_, model.config().hidden);
+    grow(hidden_, model.config().hidden, 0);
   }
 
   /// Runs the plan's tokens through the decoder, and fills their slots, and their records if

@@ -23,6 +23,7 @@ class SlotTrie {
   explicit SlotTrie(Index budget) : budget_(budget) {}
 
   Index slots() const { return std::ssize(nodes_); }
+  Index budget() const { return budget_; }
 
   /// The slot of `token` after the slot `before`, or at the start where that is −1. Or else −1.
   Slot find(Root root, Slot before, Token token) const {
@@ -70,11 +71,13 @@ class SlotTrie {
     }
   }
 
-  /// Frees all under a root that no sequence uses any more.
-  void drop(Root root) {
+  /// Frees all under a root that no sequence uses any more, and returns those slots.
+  std::vector<Slot> drop(Root root) {
+    const Index before = std::ssize(free_);
     for (auto place = unused_.begin(); place != unused_.end();) {
       place = nodes_[*place].root == root ? evict(place) : std::next(place);
     }
+    return {free_.begin() + before, free_.end()};
   }
 
  private:

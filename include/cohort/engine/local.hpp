@@ -216,10 +216,11 @@ class LocalEngine final : public Engine {
     SamplerOptions sized = options_.sampler;
     if constexpr (requires { backend_.device_bytes(); }) {
       if (!options_.budgeted) {
-        const Index room = backend_.device_bytes() / 4 / cache_token_bytes(options_.config);
         sized.max_sequences = kGpuSequences;
         sized.prefill_tokens = 4096;
-        sized.cache_tokens = std::clamp<Index>(room, 1, 1 << 18);
+        sized.cache_tokens = 1 << 18;
+        sized.cache_tokens =
+            CacheSize(options_.config).fit(backend_.device_bytes() / 4, sized, 0).cache_tokens;
         // The ranks of a replica step together, whatever their GPUs.
         options_.grid.tensor.broadcast(raw_bytes(View<Index>(&sized.cache_tokens, 1)));
       }

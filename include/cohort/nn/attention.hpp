@@ -59,7 +59,7 @@ ops::AttentionInput<T> attention_input(const AttentionSpec& spec, PartPass<T>& p
           .head_size = spec.head_size,
           .spans = view(part.rows().spans),
           .row_spans = view(part.rows().row_spans),
-          .slots = view(part.rows().slots),
+          .slots = part.rows().slots_in(spec.window).slots,
           .window = spec.window,
           .score_scale = static_cast<T>(spec.scale),
           .softcap = static_cast<T>(spec.softcap)};

@@ -57,12 +57,11 @@ class BlockPass {
     }
   }
 
-  /// Stands for `forward`, once the caller has filled in what is saved. The rows' state is in these
-  /// slots of the cache.
+  /// Stands for `forward`, once the caller has filled in what is saved.
   template <Backend B>
-  void restore(B& backend, const NamedMatrices<T>& cache, const Buffer<Index>& slots) {
-    for (const auto& [name, cached] : cache) {
-      mixer_.part[name] = gather(backend, cached.view(), slots);
+  void restore(B& backend, NamedMatrices<T> state) {
+    for (auto& [name, values] : state) {
+      mixer_.part[name] = std::move(values);
     }
     mixer_.restore(backend);
     if (!is_last(*model_, layer_)) {

@@ -130,9 +130,9 @@ class PartPass {
   template <Backend B>
   void cache_state(B& backend) {
     if (cache_ != nullptr) {
+      const View<const Index> own = rows_->slots_in(inventory().window).own_slots;
       for (auto& [name, cached] : *cache_) {
-        run(backend,
-            ops::ScatterRows<T>{held_.at(name).view(), view(rows_->own_slots), cached.view()});
+        run(backend, ops::ScatterRows<T>{held_.at(name).view(), own, cached.view()});
       }
     }
   }

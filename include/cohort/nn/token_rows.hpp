@@ -1,12 +1,20 @@
 // The tokens that one pass through the decoder computes, and what each of them attends to.
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "cohort/nn/linear.hpp"
 #include "cohort/ops/attention.hpp"
 
 namespace cohort::detail {
+
+/// What stands for `own_slots` and `slots` in layers whose window has its own rows in the cache.
+template <class List>
+struct WindowSlots {
+  List own_slots;
+  List slots;  // −1 may stand before a row's window
+};
 
 /// Built on the host, by the sampler for a step and by the trainer for a tree.
 template <class T>
@@ -17,6 +25,7 @@ struct RowPlan {
   std::vector<Index> row_spans;
   std::vector<ops::AttentionSpan> spans;
   std::vector<Index> slots;
+  std::map<Index, WindowSlots<std::vector<Index>>> windows;  // none in a tree
   std::vector<AdapterRows<T>> adapters;
 
   Index rows() const { return std::ssize(tokens); }
@@ -40,6 +49,13 @@ struct RowPlan {
       row_spans.push_back(std::ssize(spans) - 1);
     }
   }
+
+  /// Gives the last span's `path` in the layers with this window. Every span needs one, or none.
+  void add_window(Index window, View<const Index> path) {
+    auto& [own, all] = windows[window];
+    own.insert(own.end(), path.end() - spans.back().rows, path.end());
+    all.insert(all.end(), path.begin(), path.end());
+  }
 };
 
 /// A plan in the backend's memory.
@@ -50,6 +66,7 @@ struct TokenRows {
   Buffer<Index> row_spans;
   Buffer<ops::AttentionSpan> spans;
   Buffer<Index> slots;
+  std::map<Index, WindowSlots<Buffer<Index>>> windows;
   std::vector<AdapterRows<T>> adapters;
   std::vector<Buffer<T>> rotations;  // from each of the model's tables
 
@@ -61,12 +78,24 @@ struct TokenRows {
         spans(upload(backend, plan.spans)),
         slots(upload(backend, plan.slots)),
         adapters(plan.adapters) {
+    for (const auto& [window, lists] : plan.windows) {
+      windows[window] = {upload(backend, lists.own_slots), upload(backend, lists.slots)};
+    }
     for (const RotationTable<T>& table : weights_of(model).rotations) {
       rotations.push_back(upload(backend, table.at(plan.positions)));
     }
   }
 
   Index size() const { return tokens.size(); }
+
+  /// The slots of a layer with this window, or with none at 0.
+  WindowSlots<View<const Index>> slots_in(Index window) const {
+    const auto found = windows.find(window);
+    if (found == windows.end()) {
+      return {view(own_slots), view(slots)};
+    }
+    return {view(found->second.own_slots), view(found->second.slots)};
+  }
 };
 
 }  // namespace cohort::detail

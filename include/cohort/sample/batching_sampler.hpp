@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdint>
 #include <deque>
 #include <memory>
 #include <set>
@@ -12,6 +11,7 @@
 #include <vector>
 
 #include "cohort/cache/activations.hpp"
+#include "cohort/sample/cache_room.hpp"
 #include "cohort/sample/generation.hpp"
 
 namespace cohort {
@@ -24,15 +24,17 @@ class BatchingSampler {
  public:
   using scalar = T;
 
-  BatchingSampler(B& backend, Model<T> model, SamplerOptions options = {})
+  BatchingSampler(B& backend, const Model<T>& model, SamplerOptions options = {})
       : backend_(&backend),
         options_(std::move(options)),
-        store_(std::make_unique<detail::TokenStore<T>>(std::move(model), options_.cache_tokens,
+        room_(model.config(), options_),
+        store_(std::make_unique<detail::TokenStore<T>>(model, empty_index(model.config()),
                                                        options_.kept_bytes)) {
     detail::check_at_least("sampler: kept_bytes", options_.kept_bytes, 0);
     detail::check_at_least("sampler: max_sequences", options_.max_sequences, 1);
     detail::check_at_least("sampler: cache_tokens", options_.cache_tokens, 1);
     detail::check_at_least("sampler: prefill_tokens", options_.prefill_tokens, 1);
+    detail::check_at_least("sampler: window_sequences", options_.window_sequences, 0);
   }
 
   Index submit(Request<T> request) {
@@ -48,7 +50,7 @@ class BatchingSampler {
     std::erase_if(waiting_, [&](const Waiting& waiting) { return waiting.ticket == ticket; });
     for (Generation& generation : active_) {
       if (generation.completion.ticket == ticket) {
-        store_->trie.release(generation.path);
+        store_->index.release(generation.path);
       }
     }
     std::erase_if(active_, [&](const Generation& one) { return one.completion.ticket == ticket; });
@@ -71,7 +73,7 @@ class BatchingSampler {
     std::vector<Completion> ended;
     for (Generation& generation : active_) {
       if (generation.finished) {
-        store_->trie.release(generation.path);
+        store_->index.release(generation.path);
         ended.push_back(std::move(generation.completion));
       }
     }
@@ -99,6 +101,10 @@ class BatchingSampler {
 
   const Model<T>& model() const { return store_->model; }
 
+  detail::CacheIndex empty_index(const ModelConfig& config) const {
+    return {options_.cache_tokens, detail::window_rows(options_, config)};
+  }
+
   struct Waiting {
     std::shared_ptr<const Request<T>> request;
     Index ticket;
@@ -111,11 +117,9 @@ class BatchingSampler {
       return;
     }
     std::set<std::tuple<const Adapter<T>* const&, const std::vector<Token>&>> prompts;
-    Index promised = 0;
+    CacheRoom room = room_;
     const auto promise = [&](const Request<T>& request) {
-      const Index prompt = std::ssize(request.prompt);
-      promised += std::min(request.options.max_tokens, model().config().context - prompt);
-      promised += prompts.emplace(request.adapter, request.prompt).second ? prompt : 0;
+      room.promise(request, prompts.emplace(request.adapter, request.prompt).second);
     };
     for (const Generation& generation : active_) {
       promise(*generation.request);
@@ -123,7 +127,7 @@ class BatchingSampler {
     while (!waiting_.empty() && std::ssize(active_) < options_.max_sequences) {
       Waiting& next = waiting_.front();
       promise(*next.request);
-      if (promised > options_.cache_tokens && !active_.empty()) {
+      if (room.overdrawn() && !active_.empty()) {
         break;
       }
       active_.emplace_back(next.request, next.ticket, next.next_sample);
@@ -142,13 +146,13 @@ class BatchingSampler {
     for (Generation& generation : active_) {
       const Request<T>& request = *generation.request;
       const detail::Root root = store_->root_for(request.adapter, keeps(request));
-      if (std::exchange(generation.root, root) != root) {
-        store_->trie.release(generation.path);
+      if (std::exchange(generation.path.root, root) != root) {
+        store_->index.release(generation.path);
       }
     }
     store_->drop_expired();
     std::ranges::sort(active_, {}, [](const Generation& one) {
-      return std::tuple(one.root, one.completion.ticket, one.completion.sample);
+      return std::tuple(one.path.root, one.completion.ticket, one.completion.sample);
     });
   }
 
@@ -156,34 +160,25 @@ class BatchingSampler {
   // keys before it attends.
   void extend_paths() {
     detail::RowPlan<T> plan;
-    std::vector<std::uint8_t> kept;
+    std::vector<detail::Keeping> kept;
     Index prefill = options_.prefill_tokens;
     for (Generation& generation : active_) {
-      const std::vector<Token>& tokens = generation.tokens;
-      std::vector<detail::Slot>& path = generation.path;
-      const bool starts = path.empty() && generation.completion.tokens.empty();
-      while (path.size() < tokens.size() &&
-             store_->trie.follow(generation.root, path, tokens[path.size()])) {
-      }
+      const bool starts = generation.path.size() == 0 && generation.completion.tokens.empty();
+      store_->index.catch_up(generation.path, view(generation.tokens));
       if (starts) {
-        generation.completion.cached_tokens = std::ssize(path);
+        generation.completion.cached_tokens = generation.path.size();
       }
-      Index count = std::ssize(tokens) - std::ssize(path);
+      Index count = std::ssize(generation.tokens) - generation.path.size();
       if (count > 1) {
         count = std::min(count, prefill);
         prefill -= count;
       }
-      const View<const Token> fresh = view(tokens).slice(std::ssize(path), count);
-      for (const Token token : fresh) {
-        store_->trie.grow(generation.root, path, token);
-      }
       if (count > 0) {
-        plan.add_span(generation.request->adapter, fresh, view(path));
-        kept.resize(plan.rows(), keeps(*generation.request));
+        add_span(generation, count, plan, kept);
       }
     }
     if (plan.rows() > 0) {
-      store_->cache.reserve(*backend_, model(), store_->trie.slots(), options_.cache_tokens);
+      store_->cache.reserve(*backend_, model(), store_->index);
       const Buffer<detail::Record> records = store_->kept.renew(*backend_, plan.own_slots, kept);
       const auto compute = [&] {
         store_->cache.compute(*backend_, model(), plan, store_->kept, view(records));
@@ -195,6 +190,24 @@ class BatchingSampler {
       }
       computed_tokens_ += plan.rows();
     }
+    for (Generation& generation : active_) {
+      store_->index.slide(generation.path);
+    }
+  }
+
+  void add_span(Generation& generation, Index count, detail::RowPlan<T>& plan,
+                std::vector<detail::Keeping>& kept) {
+    using detail::Keeping;
+    detail::CachePath& path = generation.path;
+    const View<const Token> tokens = view(generation.tokens).slice(path.size(), count);
+    const Keeping if_new = keeps(*generation.request) ? Keeping::record : Keeping::nothing;
+    for (const Token token : tokens) {
+      kept.push_back(store_->index.append(path, token) ? if_new : Keeping::as_before);
+    }
+    plan.add_span(generation.request->adapter, tokens, view(path.slots));
+    for (const auto& [window, rows] : path.rows) {
+      plan.add_window(window, view(rows));
+    }
   }
 
   void draw_tokens() {
@@ -204,13 +217,13 @@ class BatchingSampler {
     std::vector<Token> inputs;
     detail::HeadPlan<T> plan;
     for (Generation& generation : active_) {
-      if (generation.path.size() == generation.tokens.size()) {
+      if (generation.path.size() == std::ssize(generation.tokens)) {
         const Request<T>& request = *generation.request;
         ready.push_back(&generation);
         inputs.push_back(generation.tokens.back());
         draws.push_back(generation.next_draw());
         top_counts.push_back(request.options.top_logprobs);
-        plan.add(request.adapter, generation.path.back(),
+        plan.add(request.adapter, generation.path.slots.back(),
                  detail::inverse_temperature<T>("sample", request.options.temperature));
       }
     }
@@ -240,7 +253,7 @@ class BatchingSampler {
       if (generation->wants_prompt_scores()) {
         generation->completion.prompt =
             detail::score_prompt(*backend_, model(), *generation->request, store_->cache.hidden(),
-                                 generation->path, generation->prompt_stream());
+                                 generation->path.slots, generation->prompt_stream());
       }
     }
     for (Index i = 0; i < std::ssize(ready); ++i) {
@@ -252,13 +265,14 @@ class BatchingSampler {
 
   void forget_cache() {
     for (Generation& generation : active_) {
-      generation.path.clear();
+      generation.path = {.prompt = generation.path.prompt};
     }
-    store_->trie = detail::SlotTrie(options_.cache_tokens);
+    store_->index = empty_index(model().config());
   }
 
   B* backend_;
   SamplerOptions options_;
+  CacheRoom room_;  // with nothing promised
   std::unique_ptr<detail::TokenStore<T>> store_;
   std::deque<Waiting> waiting_;
   std::vector<Generation> active_;

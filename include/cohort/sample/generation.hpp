@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "cohort/cache/slot_trie.hpp"
+#include "cohort/cache/cache_index.hpp"
 #include "cohort/sample/check.hpp"
 
 namespace cohort::detail {
@@ -19,14 +19,14 @@ class Generation {
   std::shared_ptr<const Request<T>> request;
   Completion completion;
   std::vector<Token> tokens;  // prompt and reply
-  std::vector<Slot> path;     // the slots of the first tokens, as far as they are computed
-  Root root{};                // what the path hangs from
+  CachePath path;
   bool finished = false;
 
   Generation(std::shared_ptr<const Request<T>> given, Index ticket, Index sample)
       : request(std::move(given)),
         completion{.ticket = ticket, .sample = sample, .temperature = request->options.temperature},
         tokens(request->prompt),
+        path{.prompt = std::ssize(tokens)},
         stream_(RandomStream(request->options.seed).fork(request->id).fork(sample)) {
     for (const Token token : tokens) {
       stream_ = stream_.fork(token);

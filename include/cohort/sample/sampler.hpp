@@ -122,6 +122,10 @@ struct SamplerOptions {
   /// Memory for `BatchingSampler::activations`. As it fills, more blocks keep only their input.
   /// Nothing is kept at 0, under tensor parallelism, or on a backend that is not `batch_invariant`.
   Index kept_bytes = 0;
+
+  /// A layer with a sliding window has room for two windows each of so many sequences, or for more
+  /// sequences that are shorter. 0 stands for `max_sequences`.
+  Index window_sequences = 0;
 };
 
 /// One request failed and was cancelled. The sampler goes on with the others.

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "cohort/sample/batching_sampler.hpp"
+#include "cohort/sample/cache_size.hpp"
 #include "cohort/train/update.hpp"
 
 namespace cohort {
@@ -21,6 +22,10 @@ struct MemoryJob {
 
   /// The program itself, the allocator's unfilled room, and whatever else the caller holds.
   Index other_bytes = 64 * kMegabyte;
+
+  /// The requests' `max_tokens`, or the least of them. A model with sliding windows then sets aside
+  /// windows only for as many sequences as can run at once.
+  Index reply_tokens = 1;
 };
 
 /// Of all these limits, only `update.micro_batch_tokens` moves a result, by rounding.
@@ -28,12 +33,6 @@ struct MemoryPlan {
   SamplerOptions sampler{};
   UpdateOptions update{};
 };
-
-/// The bytes of a token in the KV cache, on the rank that has the most.
-template <class T = float>
-Index cache_token_bytes(const ModelConfig& config, Index tensor_parallel = 1) {
-  return Index{sizeof(T)} * detail::cached_values(config, {0, tensor_parallel});
-}
 
 /// The bytes of the frozen matrices in the config's mode, on the rank that has the most.
 inline Index weight_bytes(const ModelConfig& config, Index stored_bytes = 2,
@@ -58,16 +57,6 @@ inline Index weight_bytes(const ModelConfig& config, Index stored_bytes = 2,
 
 namespace detail {
 
-/// The largest of `least` to `most` that `fits`, or else `least`.
-template <class F>
-Index largest_that(Index least, Index most, const F& fits) {
-  while (least < most) {
-    const Index middle = most - (most - least) / 2;
-    fits(middle) ? least = middle : most = middle - 1;
-  }
-  return least;
-}
-
 /// What a job takes if every block keeps only its input.
 template <class T>
 struct MemoryUse {
@@ -79,7 +68,7 @@ struct MemoryUse {
   Index fixed = job.other_bytes + weight_bytes(config, job.stored_bytes, job.tensor_parallel) +
                 4 * LoraLayout(config, job.lora).size * Index{sizeof(T)};
 
-  Index token_bytes = cache_token_bytes<T>(config, job.tensor_parallel);
+  CacheSize<T> cache{config, job.tensor_parallel};
   Index row = widest_row();
 
   Index row_inputs = lasting_row();
@@ -123,13 +112,24 @@ struct MemoryUse {
     return rows(micro_batch) * row_inputs * Index{sizeof(T)};
   }
 
-  Index total(Index micro_batch, Index sequences, Index cache_tokens) const {
+  // All but the cache, once the model is loaded.
+  Index working(Index micro_batch, Index sequences) const {
     const Index work = std::max(rows(micro_batch) * row,
                                 prefill(micro_batch) * row + sequences * (row + config.vocabulary));
+    return fixed + work * Index{sizeof(T)} + inputs(micro_batch);
+  }
+
+  Index total(Index micro_batch, Index sequences, Index cache_bytes) const {
     // Loading holds the embeddings twice more, as read and as converted.
     const Index loading = config.vocabulary * config.hidden * (job.stored_bytes + 2);
-    return fixed + std::max(loading, work * Index{sizeof(T)} + inputs(micro_batch) +
-                                         cache_tokens * token_bytes);
+    return std::max(fixed + loading, working(micro_batch, sequences) + cache_bytes);
+  }
+
+  // With a cache for just one sequence.
+  Index least(Index micro_batch, Index sequences) const {
+    const SamplerOptions alone{
+        .max_sequences = 1, .cache_tokens = longest, .prefill_tokens = prefill(micro_batch)};
+    return total(micro_batch, sequences, sequences > 0 ? cache.bytes(alone) : 0);
   }
 
   static Index prefill(Index micro_batch) {
@@ -155,36 +155,36 @@ MemoryPlan plan_memory(Index bytes, const ModelConfig& config, const MemoryJob& 
   detail::check_range("memory budget: stored_bytes", job.stored_bytes, 1, 4);
   detail::check_range("memory budget: tensor_parallel", job.tensor_parallel, 1, kMost);
   detail::check_range("memory budget: other_bytes", job.other_bytes, 0, kMost * kMegabyte);
+  detail::check_at_least("memory budget: reply_tokens", job.reply_tokens, 1);
   const detail::MemoryUse<T> use{config, job};
   const bool samples = job.sequences > 0;
   Index micro_batch = std::max<Index>(job.micro_batch_tokens, 1);
   Index sequences = samples ? 1 : 0;
-  Index cache = samples ? use.longest : 0;
-  const auto spare = [&] { return bytes - use.total(micro_batch, sequences, cache); };
-  const Index least = use.total(micro_batch, sequences, cache);
+  const Index least = use.least(micro_batch, sequences);
   require(bytes >= least, "the memory budget is ", bytes / kMegabyte, " MB, but this job needs ",
           divide_up(least, kMegabyte), " MB at the least, with sequences of up to ", use.longest,
           " tokens; raise the budget, or shorten them");
 
-  Index limit = bytes - spare() / 2;
+  Index limit = bytes - (bytes - least) / 2;
   if (job.micro_batch_tokens == 0) {
     micro_batch = detail::largest_that(1, UpdateOptions().micro_batch_tokens, [&](Index tokens) {
-      return use.total(tokens, sequences, cache) <= limit;
+      return use.least(tokens, sequences) <= limit;
     });
   }
-  limit = bytes - spare() / 2;
+  limit = bytes - (bytes - use.least(micro_batch, sequences)) / 2;
   sequences = detail::largest_that(sequences, job.sequences, [&](Index count) {
-    return use.total(micro_batch, count, cache) <= limit;
+    return use.least(micro_batch, count) <= limit;
   });
-  cache = detail::largest_that(cache, samples ? job.rollout_tokens : 0, [&](Index tokens) {
-    return use.total(micro_batch, sequences, tokens) <= limit;
-  });
+  SamplerOptions sampler{.max_sequences = std::max<Index>(sequences, 1),
+                         .cache_tokens = samples ? std::max(job.rollout_tokens, use.longest) : 1,
+                         .prefill_tokens = use.prefill(micro_batch)};
+  sampler = use.cache.fit(limit - use.working(micro_batch, sequences), sampler, use.longest,
+                          std::min(job.reply_tokens, use.longest));
+  const Index spare =
+      bytes - use.total(micro_batch, sequences, samples ? use.cache.bytes(sampler) : 0);
   // An update that needs the room for inputs takes it back from the sampler.
-  return {.sampler = {.max_sequences = std::max<Index>(sequences, 1),
-                      .cache_tokens = std::max<Index>(cache, 1),
-                      .prefill_tokens = use.prefill(micro_batch),
-                      .kept_bytes = samples ? spare() + use.inputs(micro_batch) : 0},
-          .update = {.micro_batch_tokens = micro_batch, .activation_bytes = spare()}};
+  sampler.kept_bytes = samples ? spare + use.inputs(micro_batch) : 0;
+  return {sampler, {.micro_batch_tokens = micro_batch, .activation_bytes = spare}};
 }
 
 }  // namespace cohort

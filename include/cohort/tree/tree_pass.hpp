@@ -244,9 +244,8 @@ class TreePass {
     slots_ = upload(backend, places.slots);
     records_ = upload(backend, places.records);
     for (auto& [layer, shared] : shared_) {
-      for (const auto& [name, cached] : store_->cache.state(layer)) {
-        shared.values[name] = gather(backend, cached.view(), slots_);
-      }
+      shared.values =
+          store_->kept.state(backend, layer, view(records_), store_->cache.state(layer), slots_);
     }
     read_out(backend, gather(backend, store_->cache.hidden(), slots_).view());
     head_->complete(backend, tree_.targets, std::move(known));

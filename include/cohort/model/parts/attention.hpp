@@ -43,7 +43,7 @@ inline void check_part(const AttentionSpec& spec) {
   check_range("model config: rope_fraction", spec.rope_fraction, 0, 1);
   require(spec.rotated() % 2 == 0, "model config: RoPE would rotate ", spec.rotated(),
           " values of a head of size ", spec.head_size, "; that must be even");
-  check_at_least("model config: window", spec.window, 0);
+  check_range("model config: window", spec.window, 0, 1 << 30);
   check_not_negative("model config: scale", spec.scale);
   check_not_negative("model config: softcap", spec.softcap);
   check_rope(spec.rope, spec.rotated());

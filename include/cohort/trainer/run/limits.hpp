@@ -20,7 +20,8 @@ inline MemoryJob job_of(const Settings& settings, const Workspace& workspace) {
                 .lora = settings.lora,
                 .pairs = settings.mode == "dpo",
                 .stored_bytes = stored_weight_bytes(workspace.folder()),
-                .tensor_parallel = settings.tensor_parallel};
+                .tensor_parallel = settings.tensor_parallel,
+                .reply_tokens = settings.sampling.max_tokens};
   if (!settings.adapter.empty()) {
     job.lora = read_adapter_config(model, settings.adapter);
   }

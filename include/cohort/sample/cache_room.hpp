@@ -1,0 +1,73 @@
+// Which sequences the KV cache can hold at once, each at its longest.
+#pragma once
+
+#include <algorithm>
+#include <map>
+
+#include "cohort/sample/sampler.hpp"
+
+namespace cohort {
+namespace detail {
+
+inline Index window_sequences(const SamplerOptions& options) {
+  return options.window_sequences > 0 ? options.window_sequences : options.max_sequences;
+}
+
+/// The most rows of a layer with this window: two windows for each sequence, and a step's prefill.
+inline Index window_rows(const SamplerOptions& options, Index window) {
+  constexpr Index kMost = Index{1} << 30;  // so that no limit, however generous, overflows
+  return 2 * window * std::clamp<Index>(window_sequences(options), 0, kMost) +
+         std::min(options.prefill_tokens, kMost);
+}
+
+/// The same for each of a model's windows.
+inline std::map<Index, Index> window_rows(const SamplerOptions& options,
+                                          const ModelConfig& config) {
+  std::map<Index, Index> rows;
+  for (const LayerInventory& layer : inventories(config)) {
+    if (layer.mixer.window > 0) {
+      rows[layer.mixer.window] = window_rows(options, layer.mixer.window);
+    }
+  }
+  return rows;
+}
+
+}  // namespace detail
+
+/// The sampler admits sequences while this is not overdrawn. A queue in front of a sampler can
+/// count along, and so submit only what starts at once.
+class CacheRoom {
+ public:
+  CacheRoom(const ModelConfig& config, const SamplerOptions& options)
+      : context_(config.context),
+        tokens_(options.cache_tokens),
+        window_rows_(detail::window_rows(
+            {.max_sequences = detail::window_sequences(options), .prefill_tokens = 0}, config)) {}
+
+  /// Sets room aside for one sample's reply. Samples that run together need their prompt once.
+  template <class T>
+  void promise(const Request<T>& request, bool with_prompt) {
+    const Index prompt = std::ssize(request.prompt);
+    take(std::min(request.options.max_tokens, context_ - prompt));
+    take(with_prompt ? prompt : 0);
+  }
+
+  bool overdrawn() const {
+    return tokens_ < 0 ||
+           std::ranges::any_of(window_rows_, [](const auto& rows) { return rows.second < 0; });
+  }
+
+ private:
+  void take(Index tokens) {
+    tokens_ -= tokens;
+    for (auto& [window, rows] : window_rows_) {
+      rows -= std::min(window, tokens);
+    }
+  }
+
+  Index context_;
+  Index tokens_;                        // left
+  std::map<Index, Index> window_rows_;  // left, by window
+};
+
+}  // namespace cohort
