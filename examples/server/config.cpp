@@ -7,7 +7,7 @@
 #include <set>
 #include <sstream>
 
-#include "cohort/data/text_file.hpp"
+#include "cohort/text/text_file.hpp"
 
 namespace cohort::server {
 namespace {

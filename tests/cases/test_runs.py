@@ -108,7 +108,9 @@ def test_an_adapters_own_template_is_not_passed_over(tmp_path, tuned):
     adapter = shutil.copytree(tuned, tmp_path / "adapter")
     template = Path(shutil.copy(MODELS / "chat_template.jinja", adapter))
     adapted = ["--model", MODEL, "--adapter", adapter]
-    assert f"{adapter}: the chat template is unknown" in error("sample", *adapted, *FRUIT)
+    scores = results("score", *adapted, *FRUIT)
+    assert scores == results("score", *adapted, "--renderer", "chatml", *FRUIT)
+    assert scores != results("score", *adapted, "--renderer", "smollm2", *FRUIT)
     results("merge", *adapted, "--out", tmp_path / "merged")
     assert (tmp_path / "merged" / template.name).read_text() == template.read_text()
 

@@ -150,6 +150,11 @@ TEST_CASE("a row turns thinking off, and gives the date") {
     CHECK(learnt("{'messages': [$Q, $R], " + option + "}", "qwen3") ==
           asking("q") + "<think>\n\n</think>\n\n«r<|im_end|>»");
   }
+  const Scratch scratch;
+  const std::string own =
+      scratch.write("own.jinja", "{{ messages[0].content }} {{ tone }}").string();
+  CHECK(asked("{'prompt': 'q', 'chat_template_kwargs': {'tone': {'z': 1, 'a': 2}}}", own) ==
+        "q {'z': 1, 'a': 2}");
   CHECK_THAT(asked("{'prompt': 'q', 'chat_template_kwargs': {'date_string': '1 May'}}", "llama3.2"),
              contains("Today Date: 1 May\n"));
 }

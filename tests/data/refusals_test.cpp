@@ -84,8 +84,8 @@ TEST_CASE("a reply that is in doubt is refused") {
       {"{'prompt': 'q', 'completion': [$R, $Q2]}", "'completion'", "must end with a message"},
       {"{'prompt': 'q', 'completion': '<think>t</think>r', 'enable_thinking': false}",
        "turns thinking off", "remove one", "qwen3"},
-      {"{'messages': [$Q, $R], 'chat_template_kwargs': {'reasoning_effort': 'low'}}",
-       "'reasoning_effort'", "remove it"},
+      {"{'messages': [$Q, $R], 'chat_template_kwargs': {'messages': []}}", "cannot set 'messages'",
+       "remove it"},
   });
   CHECK_THAT(error_of([] { asked("{'messages': [$Q, $R]}"); }),
              contains("ends with the assistant's reply") && contains("preprocessor to chat"));

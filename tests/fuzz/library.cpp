@@ -217,6 +217,41 @@ Seeds reply_seeds() {
   return seeds;
 }
 
+// A template, and a text that it is given. Its limits are low, so that reaching them is quick.
+void jinja(std::string_view bytes) {
+  namespace engine = detail::jinja;
+  const auto [source, given] = halves(bytes);
+  const std::string text = detail::repair_utf8(given);
+  const OrderedJson message = {{"role", "user"}, {"content", text}, {text, {1, 2.5, nullptr}}};
+  const OrderedJson variables = {{"text", text}, {"messages", {message, message}}};
+  const engine::Text out = engine::Template(source, "the template")
+                               .render(*engine::from_json(variables, 1).contents, "2024-07-26",
+                                       {.steps = 100'000, .bytes = 4 << 20});
+  std::size_t end = 0;
+  for (const engine::Text::Run& run : out.runs()) {
+    expect(run.begin == std::exchange(end, run.end), "the runs of origins leave no gap");
+    expect(detail::repair_utf8(out.bytes(run)) == out.bytes(run), "a run has whole characters");
+  }
+  expect(end == out.size(), "every byte has an origin");
+}
+
+Seeds jinja_seeds() {
+  const auto cases = read_json(COHORT_FIXTURES "/jinja.json");
+  const std::string names = "{% set word, odd, rows, schema = text, text, messages, messages[0] %}";
+  Seeds seeds = {joined(detail::find_named_template("qwen3")->text(), "a</think>b"),
+                 joined("{{ strftime_now('%-d %b %Y') }}", "")};
+  for (const Json& one : cases.at("cases")) {
+    const std::string seed = joined(names + one[0].get<std::string>(), " Añb語 ");
+    try {
+      jinja(seed);
+      seeds.push_back(seed);
+    } catch (const InputError&) {  // a seed must be sound
+      continue;
+    }
+  }
+  return seeds;
+}
+
 // A row's answer, and a reply.
 void answers(std::string_view bytes) {
   const auto [answer, reply] = halves(bytes);
@@ -249,6 +284,7 @@ std::vector<Target> library_targets() {
           {"tables", tables, table_seeds},
           {"tool_calls", tool_calls, tool_call_seeds},
           {"replies", replies, reply_seeds},
+          {"jinja", jinja, jinja_seeds},
           {"answers", answers, answer_seeds},
           {"rows", rows, row_seeds}};
 }

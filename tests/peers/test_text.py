@@ -6,7 +6,6 @@ import os
 import random
 import re
 import runpy
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -358,9 +357,44 @@ def test_special_text_in_a_message_stays_text(request, family, name, tmp_path):
     assert_same(folder, requests, expected)
 
 
-@pytest.mark.parametrize("name", ["qwen3_training", "qwen3_coder", "llama3_1_v2", "phi4"])
-def test_similar_templates_are_refused(smollm2_135m, name, tmp_path):
-    shutil.copy(TEMPLATES / f"{name}.jinja", tmp_path / "chat_template.jinja")
-    requests = [{"messages": CONVERSATIONS[0], "folder": str(tmp_path), **chat_options()}]
-    with pytest.raises(RuntimeError, match=r"chat template is unknown.*qwen3"):
-        probe(smollm2_135m[0], requests)
+NAMED = {
+    **{"qwen2_base": "qwen2-base", "qwen2_5": "qwen2.5", "qwen2_5_v2": "qwen2.5-braces"},
+    **{"qwen2_5_base": "qwen2.5-base", "qwen3_v2": "qwen3", "llama3_1": "llama3.1"},
+    **{"qwen3_instruct_2507": "qwen3-instruct", "qwen3_thinking_2507": "qwen3-thinking"},
+    "llama3_2": "llama3.2",
+}
+
+
+@pytest.mark.parametrize(
+    ("family", "name"), [(family, name) for family, names in KNOWN.items() for name in names]
+)
+def test_a_named_renderer_gives_the_ids_of_the_published_template(request, family, name):
+    folder, peer = request.getfixturevalue(family)
+    cases = [(messages, []) for messages in CONVERSATIONS[:100]]
+    if (family, name) in WITH_TOOLS:
+        cases += CORPUS["tool_conversations"](100, most_calls=1 if family == "llama3" else 3)
+    requests, expected = [], []
+    for i, (messages, tools) in enumerate(cases):
+        options = chat_options(i)
+        options["enable_thinking"] |= name == "qwen3_thinking_2507"
+        ordered = json.dumps({"messages": messages, "tools": tools})
+        requests.append({"ordered": ordered, "renderer": NAMED.get(name, name), **options})
+        rendered = peer.apply_chat_template(
+            messages, tools=tools or None, chat_template=template_named(name), **options
+        )
+        expected.append(rendered["input_ids"])
+    assert_same(folder, requests, expected)
+
+
+def test_granite_needs_no_setting():
+    folder = snapshot_download("ibm-granite/granite-4.0-350m", allow_patterns=["*.json", "*.jinja"])
+    peer = PreTrainedTokenizerFast.from_pretrained(folder)
+    requests, expected = [], []
+    for i, (messages, tools) in enumerate(CORPUS["tool_conversations"](100, most_calls=3)):
+        requests.append(
+            {"ordered": json.dumps({"messages": messages, "tools": tools}), **chat_options(i)}
+        )
+        expected.append(
+            peer.apply_chat_template(messages, tools=tools or None, **chat_options(i))["input_ids"]
+        )
+    assert_same(folder, requests, expected)

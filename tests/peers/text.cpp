@@ -33,7 +33,7 @@ Json answer(const char* folder, const cohort::Tokenizer& tokenizer, const Json& 
     return renderer.chat_template();
   }
   cohort::RenderOptions options{.add_generation_prompt = request.at("add_generation_prompt"),
-                                .enable_thinking = request.at("enable_thinking"),
+                                .enable_thinking = request.at("enable_thinking").get<bool>(),
                                 .date = request.at("date_string")};
   if (!request.contains("ordered")) {
     return renderer.render(cohort::messages_from_json(request.at("messages")), options);

@@ -1,4 +1,4 @@
-"""Writes tests/fixtures/jinja.json: what transformers makes of small templates, or null if it raises."""
+"""Writes tests/fixtures/jinja.json: what Jinja2 makes of small templates, or null."""
 
 import json
 from pathlib import Path
@@ -29,7 +29,8 @@ TEMPLATES = [
     "{{ 'a' if 0 else 'b' if 0 else 'c' }}{{ 'd' if 0 }} {{ '%s%%%d' % ('a', 1) }}",
     *["{{ 1 / 0 }}", "{{ 'a' + 1 }}", "{{ 1 < 'a' }}", "{{ 1 in 'a' }}", "{{ 1 in none }}"],
     # What is undefined.
-    "{{ no }}{{ no | length }}{{ no is iterable }}{{ no == nor }}{{ 1 in no }}{{ [no] }}{{ none.a }}",
+    "{{ no }}{{ no | length }}{{ no is iterable }}{{ no == nor }}{{ 1 in no }}"
+    "{{ [no] }}{{ none.a }}",
     "{{ rows[9] is defined }}{{ no | default(1) }}{{ '' | d(2) }}{{ '' | default(3, true) }}",
     *["{{ no.a }}", "{{ no[0] }}", "{{ no + 'a' }}", "{{ no() }}", "{{ no | tojson }}"],
     # Strings.
@@ -46,14 +47,17 @@ TEMPLATES = [
     # Printing.
     '{{ [odd, "\'", word] }} {{ schema }}',
     "{{ odd | tojson }} {{ odd | tojson(ensure_ascii=true) }} {{ schema | tojson }}",
-    "{{ schema | tojson(indent=2, sort_keys=true) }}{{ {1: (2,)} | tojson(separators=(',', ':')) }}",
+    "{{ schema | tojson(indent=2, sort_keys=true) }}"
+    "{{ {1: (2,)} | tojson(separators=(',', ':')) }}",
     # Lists and dicts.
     "{{ schema.items() | first }}{{ schema['items'][1:-2] }}{{ schema.get('no', 1) }}",
     "{{ schema.keys() | list }}{{ schema | items | list | length }}{{ schema.values() | last }}",
-    "{{ dict(schema, type=1, **{'z': 2}) | list }}{{ dict([(1, 2)]) }}{{ range(*[5, 0, -2]) | list }}",
+    "{{ dict(schema, type=1, **{'z': 2}) | list }}{{ dict([(1, 2)]) }}"
+    "{{ range(*[5, 0, -2]) | list }}",
     "{{ rows | map(attribute='d', default=0) | list }}",
     "{{ rows | map(attribute='s') | map('replace', 'b', 'c') | join('-') }}",
-    "{{ rows | selectattr('d') | join(attribute='d.k') }}{{ rows | rejectattr('n', '>', 1) | list }}",
+    "{{ rows | selectattr('d') | join(attribute='d.k') }}"
+    "{{ rows | rejectattr('n', '>', 1) | list }}",
     "{{ [0, 1, 2] | select | list }}{{ [1, 2] | reject('odd') | list }}{{ none | select | list }}",
     "{{ rows | sort(attribute='n', reverse=true) | join(attribute='s') }}{{ 'bBa' | sort }}",
     "{{ {'b': 1, 'A': 3, 'a': 2} | dictsort }}{{ 'bBa' | unique | list }}{{ [2, 3, 1] | max }}",
@@ -71,10 +75,12 @@ TEMPLATES = [
     "{% for r in rows %}{{ loop.index, loop.revindex0, loop.first, loop.last, loop.length }}"
     "{{ loop.previtem is defined }}{{ (loop.nextitem or {}).s }}{% endfor %}",
     "{% for a, (b, c) in [(1, 'xy'), (2, 'zw')] if a > 1 %}{{ c, loop.length }}{% endfor %}",
-    "{% for a in [] %}{% else %}none{% endfor %}{% for a in 'a' %}{% break %}{% else %}!{% endfor %}",
+    "{% for a in [] %}{% else %}none{% endfor %}"
+    "{% for a in 'a' %}{% break %}{% else %}!{% endfor %}",
     "{% for i in range(9) %}{% if i == 1 %}{% continue %}{% elif i == 3 %}{% break %}{% endif %}"
     "{{ i }}{% endfor %}",
-    "{% set n = namespace(on=true) %}{% for i in 'ab' if n.on %}{{ i }}{% set n.on = 0 %}{% endfor %}",
+    "{% set n = namespace(on=true) %}"
+    "{% for i in 'ab' if n.on %}{{ i }}{% set n.on = 0 %}{% endfor %}",
     "{% set x = 1 %}{% for i in 'ab' %}{{ x }}{% set x = 2 %}{{ x }}{% endfor %}{{ x }}{{ i }}",
     "{% if 1 %}{% set a, b = 1, 2 %}{% endif %}{% set c | upper %}x{% set a = 3 %}{% endset %}"
     "{{ a, b, c }}{% filter trim | upper %} y {% endfilter %}",

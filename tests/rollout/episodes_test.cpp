@@ -80,8 +80,8 @@ TEST_CASE("a raw prompt needs no renderer, and gives the experience of its compl
 }
 
 TEST_CASE("an episode has the tokens and mask of its conversation rendered for SFT") {
-  for (const detail::ChatFormat& format : detail::kChatFormats) {
-    if (format.prompt != detail::ThinkingPrompt::none) {
+  for (const detail::NamedTemplate& format : detail::kNamedTemplates) {
+    if (!format.thinks.empty()) {
       continue;  // their replies hold thinking; see tests/text
     }
     INFO(format.name);
@@ -97,7 +97,7 @@ TEST_CASE("an episode has the tokens and mask of its conversation rendered for S
                                      {"assistant", "42!"}},
                                     options.render);
     const std::string call =
-        format.dated ? R"({"name": "double", "parameters": {"n": 21}})" : kDouble21;
+        format.tools.empty() ? R"({"name": "double", "parameters": {"n": 21}})" : kDouble21;
     ScriptedSampler sampler{[&, turn = 0](const std::string&, const Request<>&) mutable {
       return std::array<std::string, 3>{call, "42", "42!"}.at(turn++);
     }};

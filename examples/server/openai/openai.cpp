@@ -232,7 +232,7 @@ HttpResponse OpenAi::chat(const Call& call) {
   const ChatRenderer& renderer = policy.model->chat(policy.text());
   const OrderedJson ordered = call.in_order();
   const RenderOptions options{
-      .enable_thinking = call.body["chat_template_kwargs"]["enable_thinking"],
+      .enable_thinking = call.body["chat_template_kwargs"]["enable_thinking"].get<bool>(),
       .tools = read_tools(call.body, ordered)};
   const ChoiceStyle style{.logprobs = call.body["logprobs"],
                           .top = call.body["top_logprobs"],

@@ -25,7 +25,7 @@ ModelText load_text(const ModelPlan& plan, EndOfTurn end_of_turn) {
 
 bool replaces_end_of_turn(const ModelText& text) {
   const std::optional<ChatRenderer>& chat = text.renderer_in_use();
-  return chat && chat->end_tokens().size() > 1;
+  return chat && chat->replaces_end_of_turn();
 }
 
 EngineOptions engine_options(const ModelPlan& plan, const Config& config,

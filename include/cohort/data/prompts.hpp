@@ -52,8 +52,8 @@ inline void refuse_reasoning(const Row& row, const std::vector<Message>& message
 }  // namespace detail
 
 struct RowEncoderOptions {
-  std::string renderer{};  ///< the chat renderer's name; empty goes by the folder's template
-  RenderOptions render{};  ///< a row's own `tools` and `chat_template_kwargs` win over it
+  std::string renderer{};           ///< a name or a file, as `load_chat_renderer` takes it
+  RenderOptions render{};           ///< a row's own `tools` and `chat_template_kwargs` win over it
   std::filesystem::path adapter{};  ///< a PEFT folder, whose own tokenizer and template win
   EndOfTurn end_of_turn = EndOfTurn::known;
 };
@@ -204,7 +204,8 @@ class RowEncoder {
               ": the row has no reply to learn; name its column as columns.response");
       const ChatRenderer& chat = renderer();
       const RenderOptions render = render_options(row);
-      if (render_.enable_thinking && !render.enable_thinking && chat.thinks()) {
+      if (!detail::forbids_thinking(render_) &&
+          detail::at_row(row, [&] { return chat.skips_thinking(render); })) {
         detail::refuse_reasoning(row, turns);
       }
       masked = detail::at_row(row, [&] { return chat.render_masked(turns, render); });

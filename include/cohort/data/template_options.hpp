@@ -1,4 +1,4 @@
-// What a row tells the chat template: its tools, whether to think, and the date.
+// What a row tells the chat template: its tools, whether to think, and any other variables.
 #pragma once
 
 #include <string>
@@ -22,27 +22,31 @@ inline RenderOptions options_of(const Row& row, RenderOptions options) {
     options.tools = tools_from_json(tools);
   }
   const std::string what = row.where() + ": 'chat_template_kwargs'";
-  Json given = row.in_order("chat_template_kwargs");
+  OrderedJson given = row.in_order("chat_template_kwargs");
   if (is_blank(given)) {
-    given = Json::object();
+    given = OrderedJson::object();
   } else if (given.is_string()) {
-    given = parse_json(given.get<std::string>(), what);
+    given = parse_json<OrderedJson>(given.get<std::string>(), what);
   }
   require(given.is_object(), what, " must be an object");
   if (const Json flag = row.in_order("enable_thinking"); !is_blank(flag)) {
-    options.enable_thinking = flag_of(flag, row.where() + ": 'enable_thinking'");
+    options.kwargs["enable_thinking"] = flag_of(flag, row.where() + ": 'enable_thinking'");
   }
   for (const auto& item : given.items()) {
     if (item.value().is_null()) {
       continue;
     }
     if (item.key() == "enable_thinking") {
-      options.enable_thinking = flag_of(item.value(), what + ": enable_thinking");
-    } else {
-      require(item.key() == "date_string", what, " has '", item.key(),
-              "', and the chat renderers take only enable_thinking and date_string; remove it");
+      options.kwargs[item.key()] = flag_of(item.value(), what + ": enable_thinking");
+      continue;
+    }
+    if (item.key() == "date_string") {
       options.date = field<std::string>(given, item.key(), what);
     }
+    options.kwargs[item.key()] = item.value();
+  }
+  if (options.kwargs.contains("enable_thinking")) {
+    options.enable_thinking = !forbids_thinking(options);
   }
   return options;
 }

@@ -9,7 +9,7 @@
 
 #include "cohort/core/file.hpp"
 #include "cohort/data/row.hpp"
-#include "cohort/data/text_file.hpp"
+#include "cohort/text/text_file.hpp"
 
 namespace cohort::detail {
 

@@ -9,9 +9,9 @@
 #include <vector>
 
 #include "cohort/core/file.hpp"
-#include "cohort/data/text_file.hpp"
 #include "cohort/io/experience_binary.hpp"
 #include "cohort/io/experience_json.hpp"
+#include "cohort/text/text_file.hpp"
 
 namespace cohort {
 

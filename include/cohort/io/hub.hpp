@@ -23,13 +23,11 @@ inline bool is_hub_id(std::string_view id) {
 }
 
 /// What a model's folder may hold besides its config and its weights.
-inline constexpr const char* kCompanionFiles[] = {"generation_config.json",
-                                                  "tokenizer.json",
-                                                  "tokenizer_config.json",
-                                                  "chat_template.jinja",
-                                                  "special_tokens_map.json",
-                                                  "added_tokens.json",
-                                                  "additional_chat_templates/tool_use.jinja"};
+inline constexpr const char* kCompanionFiles[] = {
+    "generation_config.json", "tokenizer.json",
+    "tokenizer_config.json",  "chat_template.jinja",
+    "chat_template.json",     "special_tokens_map.json",
+    "added_tokens.json",      "additional_chat_templates/tool_use.jinja"};
 
 /// Goes through a model's files, and returns the first needed one that `get(file)` cannot put in
 /// `folder`, or nothing. Weights come last, so a folder that has them has the rest.

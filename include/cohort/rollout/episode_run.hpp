@@ -133,7 +133,8 @@ class EpisodeRun {
     if (episode_.turns == 0 && !messages.empty() && messages.back().prefix) {
       const std::string begun = with_reasoning_inline(std::move(messages.back())).content;
       messages.pop_back();
-      const bool in_thinking = chat().opens_thinking() && !begun.starts_with(kThinkOpen);
+      const bool in_thinking =
+          chat().opens_thinking(render_options()) && !begun.starts_with(kThinkOpen);
       return in_thinking ? "<think>\n" + begun : begun;
     }
     return trim_right(tail, is_space).ends_with(kThinkOpen) ? tail.substr(tail.rfind(kThinkOpen))
@@ -246,9 +247,9 @@ class EpisodeRun {
     const ChatRenderer& renderer = chat();
     std::vector<Token> tokens;
     if (!survives([&] {
-          tokens = renderer.render_after(trajectory_.tokens().back(),
-                                         {messages.begin() + reply_end, messages.end()},
-                                         render_options());
+          tokens = renderer.render_after(
+              trajectory_.tokens().back(), {messages.begin() + reply_end, messages.end()},
+              render_options(), {messages.begin(), messages.begin() + reply_end});
         })) {
       return;
     }

@@ -2,65 +2,79 @@
 #pragma once
 
 #include <algorithm>
-#include <cstdint>
-#include <iterator>
+#include <memory>
+#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include "cohort/core/error.hpp"
-#include "cohort/text/chat/formats.hpp"
-#include "cohort/text/chat/jinja.hpp"
-#include "cohort/text/chat/layout.hpp"
 #include "cohort/text/chat/message.hpp"
+#include "cohort/text/chat/named_templates.hpp"
+#include "cohort/text/chat/transcript.hpp"
+#include "cohort/text/end_tokens.hpp"
 #include "cohort/text/tokenizer.hpp"
 
 namespace cohort {
 
 inline std::vector<std::string_view> renderer_names() {
   std::vector<std::string_view> names;
-  for (const detail::ChatFormat& format : detail::kChatFormats) {
-    names.push_back(format.name);
+  for (const detail::NamedTemplate& named : detail::kNamedTemplates) {
+    names.push_back(named.name);
   }
   return names;
 }
 
-/// The tokens of a conversation, and which of them the assistant wrote.
-struct MaskedTokens {
-  std::vector<Token> tokens{};
-  std::vector<std::uint8_t> mask{};  ///< One for each token: 1 in a reply and on its end of turn.
+/// A Jinja template, and what it needs to know of its model.
+struct ChatTemplate {
+  std::string text{};
+  std::string tool_use{};                  ///< Another, for conversations with tools.
+  std::string name = "the chat template";  ///< For errors.
+  OrderedJson special_tokens{};            ///< Such as {"bos_token": "<s>"}.
+  std::vector<Token> end_tokens{};         ///< Where the model's files say that it stops.
 };
 
 /// Cheap to copy, and any number of threads may use one renderer at once.
 class ChatRenderer {
  public:
-  /// The renderer called `name`, such as "qwen2.5". An unknown name is an error that lists the
-  /// known ones. The tokenizer must have the format's special tokens.
-  ChatRenderer(Tokenizer tokenizer, std::string_view name)
-      : tokenizer_(std::move(tokenizer)), format_(&format_named(name)) {
-    for (const std::string_view marker : detail::markers(*format_)) {
-      const std::vector<Token> tokens = tokenizer_.encode(marker);
-      require(tokens.size() == 1 && tokenizer_.is_special(tokens[0]), "the chat renderer '", name,
-              "' needs the special token ", marker,
-              ", which the tokenizer lacks; choose the renderer of this model's family");
+  /// A template that does not parse is an error that names its line.
+  ChatRenderer(Tokenizer tokenizer, const ChatTemplate& given) : tokenizer_(std::move(tokenizer)) {
+    const detail::UnwrappedTemplate plain = detail::unwrapped_template(given.text);
+    const detail::UnwrappedTemplate tools = detail::unwrapped_template(given.tool_use);
+    auto kept = std::make_shared<ChatTemplate>(given);
+    kept->text = plain.source;
+    kept->tool_use = tools.source;
+    for (const detail::NamedTemplate& named : detail::kNamedTemplates) {
+      kept->name = named.text() == plain.source ? named.name : kept->name;
     }
-    end_of_turn_ = marker();
+    template_ = kept;
+    plain_ = layout_of(plain, given.name);
+    tools_ = given.tool_use.empty() ? plain_ : layout_of(tools, given.name + " for tools");
+    if (!plain.new_end.empty()) {
+      const std::optional<Token> end = tokenizer_.find(plain.new_end);
+      require(end.has_value(), given.name, " ends replies with ", plain.new_end,
+              ", which the tokenizer lacks");
+      *this = ending_replies_with(*end);
+    }
   }
+
+  /// Our own template called `name`, such as "qwen2.5". An unknown name is an error that lists the
+  /// known ones. The tokenizer must have the template's special tokens.
+  ChatRenderer(const Tokenizer& tokenizer, std::string_view name)
+      : ChatRenderer(tokenizer, template_named(tokenizer, name)) {}
 
   /// The same, but the assistant's turns end with `token`. A base model has never seen the
   /// template's end of turn, and can only learn to write it through an adapter on its head.
   ChatRenderer ending_replies_with(Token token) const {
     require(!tokenizer_.bytes(token).empty(), "the end token ", token, " is not in the tokenizer");
     ChatRenderer changed = *this;
-    changed.end_of_turn_ = token;
-    return changed;
-  }
-
-  /// The same, but a conversation with tools is an error that gives `reason`.
-  ChatRenderer refusing_tools(std::string reason) const {
-    ChatRenderer changed = *this;
-    changed.no_tools_ = std::move(reason);
+    changed.other_end_ = token == plain_->ends().reply ? std::nullopt : std::optional(token);
+    require(
+        !changed.other_end_ || (!plain_->ends().header.empty() && !tools_->ends().header.empty()),
+        "replies cannot end with ", tokenizer_.bytes(token), ", since ", name(),
+        " has no one start and end for them; keep the template's own end of turn");
     return changed;
   }
 
@@ -69,33 +83,40 @@ class ChatRenderer {
   std::vector<Token> render(const std::vector<Message>& messages,
                             const RenderOptions& options = {}) const {
     require(!messages.empty(), "a conversation needs at least one message");
-    check(messages, options);
-    if (!options.add_generation_prompt || !is_begun(messages.back())) {
-      return tokenizer_.encode_parts(layout(options).whole(messages));
+    std::vector<Message> turns = checked(messages);
+    detail::ChatTranscript transcript = transcript_for(options);
+    if (options.add_generation_prompt && is_begun(turns.back())) {
+      turns.pop_back();
+      require(!turns.empty(), "a reply that is only begun needs a message before it");
     }
-    require(messages.size() > 1, "a reply that is only begun needs a message before it");
-    std::vector<Token> tokens =
-        tokenizer_.encode_parts(layout(options).whole({messages.begin(), messages.end() - 1}));
-    std::ranges::copy(encode_reply(layout(options).begun(messages.back())),
-                      std::back_inserter(tokens));
-    return tokens;
+    transcript.add_opening(turns);
+    if (turns.size() < messages.size()) {
+      transcript.add_begun(turns, messages.back());
+    }
+    return std::move(transcript).result().tokens;
   }
 
   /// The ids to append to a sampled reply whose last token is `last`: an end of turn unless `last`
   /// is one, the `messages` of tools and users, and the generation prompt. So the reply itself is
-  /// never encoded again, and no earlier turn is rewritten.
+  /// never encoded again, and no earlier turn is rewritten. `history` is the conversation up to and
+  /// with that reply. Without it, a template that repeats a call's name in its answer is an error.
   std::vector<Token> render_after(Token last, const std::vector<Message>& messages,
-                                  const RenderOptions& options = {}) const {
-    check(messages, options);
-    require(std::ranges::none_of(messages, is_reply),
+                                  const RenderOptions& options = {},
+                                  std::span<const Message> history = {}) const {
+    require(std::ranges::none_of(messages, detail::is_reply),
             "only the model writes as the assistant; use the role user, tool or system");
-    std::vector<Token> tokens = tokenizer_.encode_parts(layout(options).following(messages));
-    // Llama 3.1 may end a tool call with its end of message.
-    if (last != end_of_turn() && last != marker() &&
-        !(format_->llama && last == tokenizer_.find("<|eom_id|>"))) {
-      tokens.insert(tokens.begin(), end_of_turn());
+    require(history.empty() || detail::is_reply(history.back()),
+            "the history must end with the reply");
+    std::vector<Message> before = detail::with_call_ids({history.begin(), history.end()});
+    if (before.empty()) {
+      Message& reply = before.emplace_back(Message{"assistant"});
+      for (std::size_t i = 0; i < messages.size() && messages[i].role == "tool"; ++i) {
+        reply.tool_calls.push_back({.id = std::string(detail::ChatLayout::kUnknownId)});
+      }
     }
-    return tokens;
+    detail::ChatTranscript transcript = transcript_for(options);
+    transcript.add_following(last, before, checked(messages));
+    return std::move(transcript).result().tokens;
   }
 
   /// A conversation for SFT or DPO, with the ids that an episode with these replies would have:
@@ -104,153 +125,178 @@ class ChatRenderer {
   /// read. A token that reaches into an untrained span is not trained.
   MaskedTokens render_masked(const std::vector<Message>& messages,
                              RenderOptions options = {}) const {
-    check(messages, options);
-    auto reply = std::ranges::find_if(messages, [](const Message& message) {
-      return is_reply(message) && (message.trained || message.prefix);
+    const std::vector<Message> turns = checked(messages);
+    auto reply = std::ranges::find_if(turns, [](const Message& message) {
+      return detail::is_reply(message) && (message.trained || message.prefix);
     });
-    require(reply != messages.end() && reply != messages.begin(),
+    require(reply != turns.end() && reply != turns.begin(),
             "a conversation to train on needs an assistant message that is not masked, after "
             "another message");
     options.add_generation_prompt = true;
-    MaskedTokens result;
-    const auto append = [&](const std::vector<Token>& tokens, std::uint8_t trained) {
-      result.tokens.insert(result.tokens.end(), tokens.begin(), tokens.end());
-      result.mask.resize(result.tokens.size(), trained);
-    };
-    append(render({messages.begin(), reply}, options), 0);
-    while (reply != messages.end()) {
-      const bool goes_on = is_begun(*reply) && reply + 1 != messages.end() && is_reply(reply[1]);
+    detail::ChatTranscript transcript = transcript_for(options);
+    transcript.add_opening({turns.begin(), reply});
+    while (reply != turns.end()) {
+      const std::span<const Message> history(turns.begin(), reply);
+      const bool goes_on =
+          is_begun(*reply) && reply + 1 != turns.end() && detail::is_reply(reply[1]);
       if (goes_on) {
-        append(encode_reply(layout(options).begun(*reply++)), 0);
+        transcript.add_begun(history, *reply++);
       }
-      const std::string text =
-          goes_on ? detail::ChatLayout::rest(*reply) : layout(options).reply(*reply);
-      const std::size_t first = result.tokens.size();
-      append(encode_reply(text), reply->trained);
-      mask_spans(*reply, text, first, result);
-      append({end_of_turn()}, reply->trained);
-      const auto next = std::find_if(reply + 1, messages.end(), is_reply);
-      if (next != messages.end()) {
-        append(render_after(end_of_turn(), {reply + 1, next}, options), 0);
+      const auto next = std::find_if(reply + 1, turns.end(), detail::is_reply);
+      transcript.add_reply(history, *reply, goes_on, next == turns.end());
+      if (next != turns.end()) {
+        transcript.add_following(transcript.last(), {turns.begin(), reply + 1}, {reply + 1, next});
       }
       reply = next;
     }
-    return result;
+    return std::move(transcript).result();
+  }
+
+  /// What the template writes after a user's message, up to where the model's reply starts.
+  std::string generation_prompt(const RenderOptions& options = {}) const {
+    return layout_for(options)->writer({}, options).prompt();
+  }
+
+  /// What a model writes after that to give `message`, with the token at which it stops.
+  std::string reply_text(const Message& message, const RenderOptions& options = {}) const {
+    const auto layout = layout_for(options);
+    detail::ReplyWriter writer = layout->writer({}, options);
+    const auto [text, end] = layout->reply(writer, checked({message})[0]);
+    return concat(text.bytes(),
+                  tokenizer_.bytes(end == plain_->ends().reply ? end_of_turn() : end));
   }
 
   /// A model's reply as a message, with its tool calls taken out of the text. A malformed call is
   /// kept, with an `error`. Calls inside Qwen3's thinking are not calls.
   Message parse_reply(std::string_view text) const {
-    if (format_->tools == detail::ToolStyle::llama) {
+    if (tools_->habits().describes_tools && !tools_->habits().tags_calls) {
       return detail::read_llama_reply(text);
     }
-    std::size_t thinking = 0;
-    if (format_->prompt == detail::ThinkingPrompt::always ||
-        (format_->prompt == detail::ThinkingPrompt::optional &&
-         detail::trim_left(text, detail::is_space).starts_with(detail::kThinkOpen))) {
-      thinking = text.find(detail::kThinkClose);
-    }
-    return detail::read_hermes_reply(text, thinking);
+    const bool is_open =
+        opens_thinking() ||
+        (thinks() && detail::trim_left(text, detail::is_space).starts_with(detail::kThinkOpen));
+    return detail::read_hermes_reply(text, is_open ? text.find(detail::kThinkClose) : 0);
   }
 
-  std::string_view name() const { return format_->name; }
+  /// The name of our own template, or where another is from.
+  std::string_view name() const { return template_->name; }
 
   /// Whether the template has a place of its own for `reasoning_content`.
-  bool thinks() const { return format_->prompt != detail::ThinkingPrompt::none; }
+  bool thinks() const { return plain_->habits().thinks; }
 
   /// Whether the generation prompt ends inside a <think> block.
-  bool opens_thinking() const { return format_->prompt == detail::ThinkingPrompt::always; }
-
-  /// The token with which the model ends its turn.
-  Token end_of_turn() const { return end_of_turn_; }
-
-  /// That token, and the template's own if it is another. Either ends a reply.
-  std::vector<Token> end_tokens() const {
-    return end_of_turn_ == marker() ? std::vector{marker()} : std::vector{end_of_turn_, marker()};
+  bool opens_thinking(const RenderOptions& options = {}) const {
+    return detail::ends_with_tag(generation_prompt(options), detail::kThinkOpen);
   }
 
-  /// A Jinja template that renders the same text, for other programs. `load_chat_renderer` knows
-  /// it.
-  std::string chat_template() const {
-    return detail::jinja_template(*format_, tokenizer_.bytes(end_of_turn_));
+  /// Whether `render_masked` leaves out the replies' thinking, since `options` turn it off.
+  bool skips_thinking(const RenderOptions& options) const {
+    return detail::forbids_thinking(options) &&
+           layout_for(options)->writer({}, options).skips_thinking();
+  }
+
+  /// The token with which the model ends its turn. If the template has none, it is the model's.
+  Token end_of_turn() const {
+    const std::vector<Token> ends = end_tokens();
+    require(!ends.empty(), plain_->ends().problem);
+    return ends[0];
+  }
+
+  /// Whether that is another than the template's.
+  bool replaces_end_of_turn() const { return other_end_.has_value(); }
+
+  /// That token first, and then any others with which the template ends a reply or a tool call.
+  std::vector<Token> end_tokens() const {
+    std::vector<Token> tokens;
+    for (const auto& end :
+         {other_end_, plain_->ends().reply, tools_->ends().reply, tools_->ends().call}) {
+      detail::add_tokens(tokens, end ? std::vector{*end} : std::vector<Token>());
+    }
+    return tokens.empty() ? template_->end_tokens : tokens;
+  }
+
+  /// The Jinja template that gives the same text, end of turn and all.
+  std::string chat_template() const { return exported(template_->text, *plain_); }
+
+  /// The same for conversations with tools, if they have their own. If not, it is empty.
+  std::string tool_use_template() const {
+    return template_->tool_use.empty() ? "" : exported(template_->tool_use, *tools_);
   }
 
  private:
-  static const detail::ChatFormat& format_named(std::string_view name) {
-    for (const detail::ChatFormat& format : detail::kChatFormats) {
-      if (format.name == name) {
-        return format;
-      }
+  using Layout = std::shared_ptr<const detail::ChatLayout>;
+
+  static ChatTemplate template_named(const Tokenizer& tokenizer, std::string_view name) {
+    const detail::NamedTemplate* named = detail::find_named_template(name);
+    if (named == nullptr) {
+      fail("unknown chat renderer '", name,
+           "'; give a template's file, or choose one of: ", join_names(renderer_names()));
     }
-    fail("unknown chat renderer '", name, "'; choose one of: ", join_names(renderer_names()));
-  }
-
-  static bool is_reply(const Message& message) { return message.role == "assistant"; }
-  static bool is_begun(const Message& message) { return is_reply(message) && message.prefix; }
-
-  Token marker() const { return tokenizer_.encode(detail::markers(*format_).back())[0]; }
-
-  detail::ChatLayout layout(const RenderOptions& options) const {
-    return {*format_, options, tokenizer_.bytes(end_of_turn_)};
-  }
-
-  // A model writes tags such as <think> as their tokens. No other special token is the reply's.
-  std::vector<Token> encode_reply(const std::string& text) const {
-    std::vector<Token> tokens = tokenizer_.encode(text);
-    const bool forges = std::ranges::any_of(tokens, [&](Token token) {
-      return tokenizer_.is_special(token) && !tokenizer_.is_tag(token);
-    });
-    return forges ? tokenizer_.encode(text, {.special_as_text = true}) : tokens;
-  }
-
-  // The tokens from `first` on are those of `text`, which holds the reply's content.
-  void mask_spans(const Message& reply, const std::string& text, std::size_t first,
-                  MaskedTokens& masked) const {
-    if (reply.untrained.empty()) {
-      return;
+    for (const std::string_view marker : named->markers()) {
+      const std::optional<Token> token = tokenizer.find(marker);
+      require(token && tokenizer.is_special(*token), "the chat renderer '", name,
+              "' needs the special token ", marker,
+              ", which the tokenizer lacks; choose the renderer of this model's family");
     }
-    const std::string_view core = detail::trim(reply.content, detail::is_space);
-    const std::size_t calls = detail::hermes_calls(reply.tool_calls, false).size();
-    const std::size_t found =
-        text.rfind(core, text.size() - std::min(text.size(), calls + core.size()));
-    const auto own = view(masked.tokens).slice(first, masked.tokens.size() - first);
-    require(found != std::string::npos && tokenizer_.decode(own) == text,
-            "a reply has parts that are not trained, but the template or the tokenizer rewrites "
-            "it; give its thinking as reasoning_content, and its text in normal form");
-    Index at = (core.data() - reply.content.data()) - static_cast<Index>(found);  // in the content
-    auto span = reply.untrained.begin();
-    for (std::size_t i = first; i < masked.tokens.size(); ++i) {
-      while (span != reply.untrained.end() && std::cmp_less_equal(span->end, at)) {
-        ++span;
-      }
-      at += std::ssize(tokenizer_.bytes(masked.tokens[i]));
-      if (span != reply.untrained.end() && std::cmp_less(span->begin, at)) {
-        masked.mask[i] = 0;
-      }
-    }
+    return {.text = named->text(), .name = concat("the chat renderer '", name, "'")};
   }
 
-  void check(const std::vector<Message>& messages, const RenderOptions& options) const {
-    require(options.enable_thinking || format_->prompt != detail::ThinkingPrompt::always,
-            "the chat renderer '", name(), "' always thinks; leave enable_thinking on");
-    require(options.tools.empty() || no_tools_.empty(), no_tools_);
+  static bool is_begun(const Message& message) {
+    return detail::is_reply(message) && message.prefix;
+  }
+
+  static std::vector<Message> checked(const std::vector<Message>& messages) {
     for (std::size_t i = 0; i < messages.size(); ++i) {
       const std::string& role = messages[i].role;
       const std::string what = concat("message ", i + 1);
       require(role == "system" || role == "user" || role == "assistant" || role == "tool", what,
               " has the role '", role, "'; use system, user, assistant or tool");
       detail::require_utf8(messages[i].content, what);
+      detail::require_utf8(messages[i].reasoning_content.value_or(""), what);
       for (const ToolCall& call : messages[i].tool_calls) {
         require(role == "assistant", what, " has tool_calls, but is not the assistant's");
         require(call.error.empty(), what, " has a malformed tool call: ", call.error);
       }
     }
+    return detail::with_call_ids(messages);
+  }
+
+  Layout layout_of(const detail::UnwrappedTemplate& text, const std::string& name) const {
+    const OrderedJson& tokens = template_->special_tokens;
+    require(tokens.is_null() || tokens.is_object(), "special_tokens must be an object");
+    detail::BoundTemplate bound{{text.source, name, text.first_line}};
+    if (tokens.is_object()) {
+      bound.special_tokens = *detail::jinja::from_json(tokens, detail::jinja::kOwn).contents;
+    }
+    return std::make_shared<const detail::ChatLayout>(std::move(bound), tokenizer_,
+                                                      template_->end_tokens);
+  }
+
+  Layout layout_for(const RenderOptions& options) const {
+    const Layout& layout = options.tools.empty() ? plain_ : tools_;
+    return layout->ends().reply || options.kwargs.empty()
+               ? layout
+               : std::make_shared<const detail::ChatLayout>(layout->with_kwargs(options.kwargs));
+  }
+
+  detail::ChatTranscript transcript_for(const RenderOptions& options) const {
+    return {tokenizer_, layout_for(options), other_end_, options};
+  }
+
+  std::string exported(const std::string& text, const detail::ChatLayout& layout) const {
+    if (!other_end_) {
+      return text;
+    }
+    return detail::wrapped_template(
+        text, {tokenizer_.bytes(*other_end_), tokenizer_.bytes(*layout.ends().reply),
+               layout.ends().header});
   }
 
   Tokenizer tokenizer_;
-  const detail::ChatFormat* format_;
-  Token end_of_turn_ = 0;
-  std::string no_tools_;
+  std::shared_ptr<const ChatTemplate> template_;
+  Layout plain_;
+  Layout tools_;
+  std::optional<Token> other_end_;
 };
 
 }  // namespace cohort

@@ -2,84 +2,142 @@
 #pragma once
 
 #include <algorithm>
-#include <cstdint>
 #include <filesystem>
-#include <optional>
 #include <string>
 #include <string_view>
 
 #include "cohort/core/error.hpp"
 #include "cohort/core/file.hpp"
-#include "cohort/core/hash.hpp"
 #include "cohort/text/chat.hpp"
+#include "cohort/text/end_tokens.hpp"
 #include "cohort/text/json.hpp"
+#include "cohort/text/text_file.hpp"
 #include "cohort/text/tokenizer.hpp"
 #include "cohort/text/tokenizer/configured_tokens.hpp"
 
 namespace cohort {
 
-/// Where a model's or an adapter's folder keeps its chat template.
+/// Where a model's or an adapter's folder keeps its chat template, and another for tools.
 inline constexpr const char* kTemplateFile = "chat_template.jinja";
+inline constexpr const char* kToolTemplateFile = "additional_chat_templates/tool_use.jinja";
 
 namespace detail {
 
-/// The template that transformers would use, or nothing. With tools, it prefers "tool_use".
-inline std::string read_chat_template(const std::filesystem::path& folder,
-                                      const std::string& name = "default") {
+/// A template's text, and the file that has it.
+struct StoredTemplate {
+  std::string text{};
+  std::filesystem::path file{};
+};
+
+inline StoredTemplate read_template_file(const std::filesystem::path& file) {
+  return {read_text_file(file, 2 * jinja::kLargestTemplate), file};
+}
+
+/// The template of this name that transformers would use, or nothing.
+inline StoredTemplate read_chat_template(const std::filesystem::path& folder,
+                                         const std::string& name = "default") {
   const std::filesystem::path path =
       folder / (name == "default" ? kTemplateFile : "additional_chat_templates/" + name + ".jinja");
   if (is_there(path)) {
-    return read_file(path);
+    return read_template_file(path);
   }
   if (is_there(folder / kTemplateFile)) {
-    return "";
+    return {};
   }
-  Json chosen = read_tokenizer_config(folder).value("chat_template", Json());
-  if (chosen.is_array()) {
-    const auto named = std::find_if(chosen.begin(), chosen.end(), [&](const Json& item) {
-      return item.contains("name") && item.at("name") == name;
-    });
-    chosen = named == chosen.end() ? Json() : named->value("template", Json());
-  } else if (name != "default") {
-    return "";
-  }
-  return chosen.is_string() ? chosen.get<std::string>() : "";
-}
-
-/// The hash of a template, less what Jinja ignores: the CR of each CRLF, and one newline at the
-/// end.
-inline std::uint64_t template_fingerprint(std::string_view text) {
-  if (text.ends_with('\n')) {
-    text.remove_suffix(text.ends_with("\r\n") ? 2 : 1);
-  }
-  std::uint64_t hash = kEmptyHash;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    hash = text.substr(at).starts_with("\r\n") ? hash : hash_text(text.substr(at, 1), hash);
-  }
-  return hash;
-}
-
-/// The renderer of a published template, or of one that `ChatRenderer::chat_template` wrote.
-inline std::optional<ChatRenderer> recognise_template(std::string_view text,
-                                                      const Tokenizer& tokenizer) {
-  const std::uint64_t fingerprint = template_fingerprint(text);
-  const Json reply_end =
-      text.starts_with(kJinjaReplyEnd)
-          ? Json::parse(text.substr(0, text.find(" %}")).substr(kJinjaReplyEnd.size()), nullptr,
-                        false)
-          : Json();
-  const std::string end = reply_end.is_string() ? reply_end.get<std::string>() : "";
-  for (const ChatFormat& format : kChatFormats) {
-    if (fingerprint != 0 && std::ranges::count(format.fingerprints, fingerprint) > 0) {
-      return ChatRenderer(tokenizer, format.name);
+  // The second is a multimodal model's older file, which its processor reads.
+  for (const auto& file : {folder / "tokenizer_config.json", folder / "chat_template.json"}) {
+    Json chosen = read_optional_object(file).value("chat_template", Json());
+    if (chosen.is_array()) {
+      const auto named = std::find_if(chosen.begin(), chosen.end(), [&](const Json& item) {
+        return item.contains("name") && item.at("name") == name;
+      });
+      chosen = named == chosen.end() ? Json() : named->value("template", Json());
+    } else if (name != "default") {
+      continue;
     }
-    if (const auto token = end.empty() ? std::nullopt : tokenizer.find(end);
-        token && fingerprint == template_fingerprint(jinja_template(format, end))) {
-      return ChatRenderer(tokenizer, format.name).ending_replies_with(*token);
+    if (chosen.is_string()) {
+      return {chosen.get<std::string>(), file};
     }
   }
-  return std::nullopt;
+  return {};
 }
+
+/// The tokens that have a role, by the names under which a template knows them.
+inline OrderedJson read_special_tokens(const std::filesystem::path& folder) {
+  Json config = read_tokenizer_config(folder);
+  if (!config.contains("added_tokens_decoder")) {  // Only then does the older file count.
+    config.update(read_optional_object(folder / "special_tokens_map.json"));
+  }
+  if (const Json extra = config.value("extra_special_tokens", Json()); extra.is_object()) {
+    config.update(extra);
+  }
+  OrderedJson tokens = OrderedJson::object();
+  for (const auto& item : config.items()) {
+    const Json& token =
+        item.value().contains("content") ? item.value().at("content") : item.value();
+    if (item.key().ends_with("_token") && token.is_string()) {
+      tokens[item.key()] = token.get<std::string>();
+    }
+  }
+  return tokens;
+}
+
+/// The folders that have the parts of a chat renderer. An adapter may have all but the model's.
+struct ChatFolders {
+  std::filesystem::path model;
+  std::filesystem::path tokenizer = model;
+  std::filesystem::path templates = model;
+
+  /// See `load_chat_renderer`.
+  ChatRenderer load(const Tokenizer& loaded, const std::string& name) const {
+    if (find_named_template(name) != nullptr) {
+      return {loaded, name};
+    }
+    const StoredTemplate chosen = choose(name);
+    if (chosen.file.empty() && !name.empty()) {
+      return {loaded, name};  // which lists the names
+    }
+    require(
+        !chosen.text.empty(), (chosen.file.empty() ? templates : chosen.file).string(),
+        ": there is no chat template; give a template's file, or choose a chat renderer by name: ",
+        join_names(renderer_names()));
+    ChatTemplate found{.text = chosen.text,
+                       .tool_use = name.empty() ? for_tools(chosen.text) : "",
+                       .name = concat("the chat template in ", chosen.file.string()),
+                       .special_tokens = read_special_tokens(tokenizer),
+                       .end_tokens = read_end_tokens(model)};
+    if (const auto end = loaded.find(found.special_tokens.value("eos_token", ""))) {
+      add_tokens(found.end_tokens, {*end});
+    }
+    return {loaded, found};
+  }
+
+ private:
+  StoredTemplate choose(const std::string& name) const {
+    if (name.empty()) {
+      return read_chat_template(templates);
+    }
+    for (const std::filesystem::path& folder : {templates, model}) {
+      const bool is_word = name.find_first_of("/.") == std::string::npos;
+      if (StoredTemplate variant = is_word ? read_chat_template(folder, name) : StoredTemplate();
+          !variant.file.empty()) {
+        return variant;
+      }
+    }
+    return is_there(name) ? read_template_file(name) : StoredTemplate();
+  }
+
+  // An adapter that has only the model's usual template also has the model's for tools.
+  std::string for_tools(const std::string& usual) const {
+    const auto core = [](const std::string& text) {
+      return jinja::with_plain_newlines(unwrapped_template(text).source);
+    };
+    const std::string own = read_chat_template(templates, "tool_use").text;
+    const bool inherits =
+        own.empty() && templates != model && core(usual) == core(read_chat_template(model).text);
+    return inherits ? read_chat_template(model, "tool_use").text : own;
+  }
+};
 
 }  // namespace detail
 
@@ -92,30 +150,14 @@ inline Tokenizer load_tokenizer(const std::filesystem::path& folder) {
 }
 
 inline bool has_chat_template(const std::filesystem::path& folder) {
-  return !detail::read_chat_template(folder).empty();
+  return !detail::read_chat_template(folder).text.empty();
 }
 
-/// The renderer called `name`, or without a name the one for the folder's chat template. Only a
-/// template that is known letter for letter counts; any other is an error that lists the names.
+/// The renderer for the folder's chat template, and for its `tool_use` if it has that. A `name`
+/// chooses another: one of `renderer_names()`, a named template of the folder, or a Jinja file.
 inline ChatRenderer load_chat_renderer(const std::filesystem::path& folder,
                                        const Tokenizer& tokenizer, std::string_view name = "") {
-  if (!name.empty()) {
-    return {tokenizer, name};
-  }
-  const std::string text = detail::read_chat_template(folder);
-  const std::string remedy = "; choose a chat renderer by name: " + join_names(renderer_names());
-  const std::optional<ChatRenderer> known = detail::recognise_template(text, tokenizer);
-  if (!known) {
-    fail(folder.string(),
-         text.empty() ? ": there is no chat template" : ": the chat template is unknown", remedy);
-  }
-  const std::string for_tools = detail::read_chat_template(folder, "tool_use");
-  if (!for_tools.empty() &&
-      detail::template_fingerprint(for_tools) != detail::template_fingerprint(text)) {
-    return known->refusing_tools(concat(
-        folder.string(), ": tools need its chat template 'tool_use', which is unknown", remedy));
-  }
-  return *known;
+  return detail::ChatFolders{folder}.load(tokenizer, std::string(name));
 }
 
 }  // namespace cohort

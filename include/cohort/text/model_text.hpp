@@ -28,7 +28,7 @@ enum class EndOfTurn : std::uint8_t {
 };
 
 struct ModelTextOptions {
-  std::string renderer{};           ///< the chat renderer's name; empty goes by the template
+  std::string renderer{};           ///< a name or a file, as `load_chat_renderer` takes it
   std::filesystem::path adapter{};  ///< a PEFT folder, whose own tokenizer and template win
   EndOfTurn end_of_turn = EndOfTurn::as_template;
 };
@@ -86,38 +86,27 @@ class ModelText {
     return tokens;
   }
 
-  /// Writes into an adapter's folder whatever is needed to use it as it is used here: the template,
-  /// and a tokenizer that is not the model's.
+  /// Writes into an adapter's folder the tokenizer, and the templates that are in use.
   void save_with_adapter(const std::filesystem::path& folder) {
-    if (tokenizer_folder() != folder_) {
-      copy_files(tokenizer_folder(), folder);
-    }
-    if (const std::string text = template_in_use(); !text.empty()) {
-      write_file_atomically(folder / kTemplateFile, text);
-    }
+    copy_files(tokenizer_folder(), folder);
+    write_templates(folder, templates_in_use());
   }
 
   /// Writes the tokenizer and the templates into the folder of a merged model.
   void save_with_model(const std::filesystem::path& folder) {
     copy_files(tokenizer_folder(), folder);
-    const std::string own = detail::read_chat_template(folder_);
-    const std::string used = template_in_use();
-    const std::string text = used.empty() ? own : used;
-    const std::string for_tools =
-        text == own ? detail::read_chat_template(folder_, "tool_use") : "";
-    if (!text.empty()) {
-      write_file_atomically(folder / kTemplateFile, text);
-    }
-    if (!for_tools.empty()) {
-      write_file_atomically(folder / "additional_chat_templates/tool_use.jinja", for_tools);
-    }
+    const ChatTemplate own{detail::read_chat_template(folder_).text,
+                           detail::read_chat_template(folder_, "tool_use").text};
+    const ChatTemplate used = templates_in_use();
+    write_templates(folder, used.text.empty() ? own : used);
     const std::optional<ChatRenderer> chat = renderer_ ? renderer_ : adapters_renderer();
     Json config = detail::read_tokenizer_config(folder);
     const Json before = config;
-    if (text != own && config.contains("chat_template")) {
-      config["chat_template"] = text;
+    if (!used.text.empty() && used.text != own.text && config.contains("chat_template")) {
+      config["chat_template"] = used.text;
     }
-    if (chat && std::ranges::count(detail::read_end_tokens(folder_), chat->end_of_turn()) == 0) {
+    if (chat && !chat->end_tokens().empty() &&
+        std::ranges::count(detail::read_end_tokens(folder_), chat->end_of_turn()) == 0) {
       config["eos_token"] = tokenizer().bytes(chat->end_of_turn());
     }
     if (config != before) {
@@ -134,35 +123,60 @@ class ModelText {
     }
   }
 
+  static void write_templates(const std::filesystem::path& folder, const ChatTemplate& templates) {
+    if (templates.text.empty()) {
+      return;
+    }
+    write_file_atomically(folder / kTemplateFile, templates.text);
+    if (templates.tool_use.empty()) {
+      std::filesystem::remove(folder / kToolTemplateFile);
+    } else {
+      write_file_atomically(folder / kToolTemplateFile, templates.tool_use);
+    }
+  }
+
   const std::filesystem::path& tokenizer_folder() const {
     const bool own =
         !options_.adapter.empty() && detail::is_there(options_.adapter / "tokenizer.json");
     return own ? options_.adapter : folder_;
   }
 
-  std::string adapters_template() const {
-    return options_.adapter.empty() ? "" : detail::read_chat_template(options_.adapter);
+  // A copy of the model's tokenizer_config.json does not say that its template was used.
+  bool adapter_has_template() const {
+    return !options_.adapter.empty() && has_chat_template(options_.adapter) &&
+           (detail::is_there(options_.adapter / kTemplateFile) ||
+            detail::read_chat_template(options_.adapter).text !=
+                detail::read_chat_template(folder_).text);
+  }
+
+  ChatRenderer load(const std::string& name) {
+    return detail::ChatFolders{folder_, tokenizer_folder(),
+                               adapter_has_template() ? options_.adapter : folder_}
+        .load(tokenizer(), name);
   }
 
   std::optional<ChatRenderer> adapters_renderer() {
-    const std::string text = adapters_template();
-    return text.empty() ? std::nullopt : detail::recognise_template(text, tokenizer());
+    return adapter_has_template() ? std::optional(load("")) : std::nullopt;
   }
 
   std::optional<Token> named_end() {
-    const Json named = detail::read_tokenizer_config(tokenizer_folder()).value("eos_token", Json());
-    const Json text = named.is_object() ? named.value("content", Json()) : named;
-    return text.is_string() ? tokenizer().find(text.get<std::string>()) : std::nullopt;
+    return tokenizer().find(detail::read_special_tokens(tokenizer_folder()).value("eos_token", ""));
+  }
+
+  // A template that is chosen again ends its replies as it did when it trained the adapter.
+  ChatRenderer with_trained_end(const ChatRenderer& chat) {
+    const std::optional<ChatRenderer> trained = adapters_renderer();
+    if (!trained || trained->end_tokens().empty() || trained->end_tokens() == chat.end_tokens()) {
+      return chat;
+    }
+    const std::vector<Message> question = {{"user", "?"}};
+    const bool is_same = trained->render(question) == chat.render(question);
+    return is_same ? chat.ending_replies_with(trained->end_of_turn()) : chat;
   }
 
   ChatRenderer load_renderer() {
-    const std::string own = adapters_template();
-    const bool differs = !own.empty() && own != detail::read_chat_template(folder_);
-    ChatRenderer chat =
-        load_chat_renderer(differs ? options_.adapter : folder_, tokenizer(), options_.renderer);
-    if (const auto trained = adapters_renderer(); trained && trained->name() == chat.name()) {
-      chat = chat.ending_replies_with(trained->end_of_turn());
-    }
+    const ChatRenderer chat =
+        options_.renderer.empty() ? load("") : with_trained_end(load(options_.renderer));
     const std::vector<Token> ends = detail::read_end_tokens(folder_);
     const bool known = ends.empty() || std::ranges::count(ends, chat.end_of_turn()) > 0 ||
                        named_end() == chat.end_of_turn();
@@ -171,18 +185,9 @@ class ModelText {
     return replaced ? chat.ending_replies_with(end_of_text()) : chat;
   }
 
-  // A published template that renders the same is kept as it is.
-  std::string template_in_use() {
-    if (!renderer_) {
-      return adapters_template();
-    }
-    for (const std::string& text : {adapters_template(), detail::read_chat_template(folder_)}) {
-      const std::optional<ChatRenderer> known = detail::recognise_template(text, tokenizer());
-      if (known && known->chat_template() == renderer_->chat_template()) {
-        return text;
-      }
-    }
-    return renderer_->chat_template();
+  ChatTemplate templates_in_use() {
+    const std::optional<ChatRenderer> chat = renderer_ ? renderer_ : adapters_renderer();
+    return chat ? ChatTemplate{chat->chat_template(), chat->tool_use_template()} : ChatTemplate();
   }
 
   std::filesystem::path folder_;

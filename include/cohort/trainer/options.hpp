@@ -18,6 +18,7 @@
 #include "cohort/io/remote/options.hpp"
 #include "cohort/rollout/reward.hpp"
 #include "cohort/rollout/tool.hpp"
+#include "cohort/text/chat/message.hpp"
 
 namespace cohort {
 
@@ -41,10 +42,11 @@ struct PolicyOptions {
   std::string model_mode = "fp32";
   std::string adapter{};  ///< a PEFT folder to start from, whose own `lora` then applies
   LoraConfig lora{};
-  std::string renderer{};
-  bool thinking = true;
+  std::string renderer{};          ///< a name or a Jinja file, for another chat template
+  std::optional<bool> thinking{};  ///< unset, the template decides
   std::string end_of_turn = "auto";
-  bool allow_other_base = false;  ///< use an adapter on other weights than it was trained on
+  bool allow_other_base = false;   ///< use an adapter on other weights than it was trained on
+  std::string date{kDefaultDate};  ///< the template's date; "today" reads the clock once
 };
 
 /// Your own stages, which the options can then name beside the library's.
@@ -157,6 +159,7 @@ struct RunConfig : PolicyOptions, TrainOptions {
     visit("adapter", adapter);
     visit("renderer", renderer);
     visit("thinking", thinking);
+    visit("date", date);
     visit("end_of_turn", end_of_turn);
     visit("backend", backend);
     visit("threads", threads);

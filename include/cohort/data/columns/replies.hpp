@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "cohort/data/columns/input.hpp"
-#include "cohort/text/chat/layout.hpp"
+#include "cohort/text/chat/message.hpp"
 
 namespace cohort::detail {
 

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -38,15 +39,21 @@ struct Message {
   bool operator==(const Message&) const = default;
 };
 
+/// What templates take for today unless they are given another date.
+inline constexpr std::string_view kDefaultDate = "26 Jul 2024";
+
 struct RenderOptions {
   /// Ends with the opening of an assistant's turn, or with a `prefix`, for the model to continue.
   bool add_generation_prompt = true;
-  /// For Qwen3. When false, the generation prompt holds an empty <think> block.
-  bool enable_thinking = true;
-  /// For Llama 3.1 and 3.2. It never comes from the clock, so a run repeats on another day.
-  std::string date = "26 Jul 2024";
+  /// Whether a model that can think does so. Unset, the template decides.
+  std::optional<bool> enable_thinking{};
+  /// Such as "26 Jul 2024" or "2024-07-26", for `strftime_now` and Llama's `date_string`. It never
+  /// comes from the clock, so a run repeats on another day.
+  std::string date{kDefaultDate};
   /// What the model may call.
   std::vector<ToolSpec> tools{};
+  /// An object of further variables for the template, as transformers' `chat_template_kwargs`.
+  OrderedJson kwargs{};
 };
 
 /// A reply with its reasoning as a <think> block at the start of its content.
@@ -65,6 +72,37 @@ inline Message with_reasoning_inline(Message message) {
 }
 
 namespace detail {
+
+inline constexpr std::string_view kThinkOpen = "<think>";
+inline constexpr std::string_view kThinkClose = "</think>";
+
+/// Whether the user has turned thinking off, in either place.
+inline bool forbids_thinking(const RenderOptions& options) {
+  return options.kwargs.contains("enable_thinking") ? options.kwargs.at("enable_thinking") == false
+                                                    : options.enable_thinking == false;
+}
+
+inline bool is_reply(const Message& message) {
+  return message.role == "assistant";
+}
+
+/// A reply whose leading <think> block has become its reasoning. It lacks its untrained spans.
+inline Message with_reasoning_apart(Message message) {
+  const auto is_newline = [](std::int32_t code) { return code == '\n'; };
+  const std::string_view text = trim_left(message.content, is_space);
+  const std::size_t close = text.find(kThinkClose);
+  const std::size_t open = text.substr(0, close).find(kThinkOpen);
+  if (!message.reasoning_content && close != text.npos && (open == 0 || open == text.npos)) {
+    const std::size_t begin = open == 0 ? kThinkOpen.size() : 0;
+    message.reasoning_content = trim(text.substr(begin, close - begin), is_newline);
+    message.content = std::string(trim_left(text.substr(close + kThinkClose.size()), is_newline));
+  }
+  if (message.reasoning_content && trim(*message.reasoning_content, is_space).empty()) {
+    message.reasoning_content.reset();
+  }
+  message.untrained.clear();
+  return message;
+}
 
 inline OrderedJson marked_parts(const Message& message) {
   OrderedJson parts = OrderedJson::array();

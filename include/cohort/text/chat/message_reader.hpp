@@ -290,7 +290,7 @@ class MessageReader {
     messages_.push_back(std::move(message));
   }
 
-  // No template shows an id or a name, so the latest answers must stand in the order of the calls.
+  // A Message ties an answer to its call by place, so the latest must stand in the calls' order.
   void order_answers() {
     constexpr std::size_t kMost = 1024;
     const std::vector<Tie> answers = std::exchange(answers_, {});

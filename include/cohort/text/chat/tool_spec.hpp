@@ -25,6 +25,9 @@ struct ToolCall {
   /// Why a model's call could not be read. It is empty for a sound call.
   std::string error{};
 
+  /// For a template that ties answers to calls by an id. Without one, the calls are numbered.
+  std::string id{};
+
   bool operator==(const ToolCall&) const = default;
 };
 

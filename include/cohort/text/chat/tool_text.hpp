@@ -2,13 +2,12 @@
 #pragma once
 
 #include <algorithm>
-#include <charconv>
-#include <cmath>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "cohort/text/chat/message.hpp"
+#include "cohort/text/jinja/print.hpp"
 #include "cohort/text/unicode.hpp"
 
 namespace cohort::detail {
@@ -16,42 +15,9 @@ namespace cohort::detail {
 inline constexpr std::string_view kCallOpen = "<tool_call>";
 inline constexpr std::string_view kCallClose = "</tool_call>";
 
-/// A finite number as Python's `repr` writes it.
-inline std::string python_float(double number) {
-  const double size = std::abs(number);
-  const bool fixed = size == 0 || (size >= 1e-4 && size < 1e16);
-  const auto format = fixed ? std::chars_format::fixed : std::chars_format::scientific;
-  char digits[32];
-  const std::string text(digits,
-                         std::to_chars(digits, digits + sizeof(digits), number, format).ptr);
-  return fixed && text.find('.') == std::string::npos ? text + ".0" : text;
-}
-
-/// What the templates' `tojson` writes: one line, or with an `indent` a line for each item.
-inline std::string template_json(const OrderedJson& value, int indent = 0, int depth = 0) {
-  require(depth <= kMaxJsonDepth, "a tool's JSON is nested more than ", kMaxJsonDepth,
-          " levels deep");
-  if (value.is_number_float() && std::isfinite(value.get<double>())) {
-    return python_float(value.get<double>());
-  }
-  if (!value.is_structured() || value.empty()) {
-    return value.dump(-1, ' ', false, OrderedJson::error_handler_t::replace);
-  }
-  const auto line = [&](int level) {
-    return indent == 0 ? "" : "\n" + std::string(static_cast<std::size_t>(indent) * level, ' ');
-  };
-  std::string text = value.is_object() ? "{" : "[";
-  for (const auto& item : value.items()) {
-    if (text.size() > 1) {
-      text += indent == 0 ? ", " : ",";
-    }
-    text += line(depth + 1);
-    if (value.is_object()) {
-      text += template_json(item.key()) + ": ";
-    }
-    text += template_json(item.value(), indent, depth + 1);
-  }
-  return concat(text, line(depth), value.is_object() ? '}' : ']');
+/// What the templates' `tojson` writes.
+inline std::string template_json(const OrderedJson& value) {
+  return std::string(jinja::to_json(jinja::from_json(value, jinja::kOwn)).bytes());
 }
 
 /// OpenAI's form, which transformers passes to a template.
@@ -104,68 +70,31 @@ inline std::string brief_parameters(const OrderedJson& schema) {
 }
 
 /// The system prompt's part on tools, for a template that has none. Each token costs time.
-inline std::string brief_tools(const std::vector<ToolSpec>& tools) {
-  std::string text = "Tools:\n";
+inline void add_brief_tools(jinja::Text& text, const std::vector<ToolSpec>& tools,
+                            jinja::Origin origin) {
+  text.add("Tools:\n");
   for (const ToolSpec& tool : tools) {
-    text += concat(tool.name, '(', brief_parameters(tool.parameters), ')',
-                   tool.description.empty() ? "" : ": ", tool.description, '\n');
+    text.add(repair_utf8(concat(tool.name, '(', brief_parameters(tool.parameters), ')',
+                                tool.description.empty() ? "" : ": ", tool.description, '\n')),
+             origin);
   }
-  return text + R"(Call with <tool_call>{"name": ..., "arguments": {...}}</tool_call>)";
+  text.add(R"(Call with <tool_call>{"name": ..., "arguments": {...}}</tool_call>)");
 }
 
-/// Qwen's wording. Some Qwen2.5 templates double the braces of the example.
-inline std::string qwen_tools(const std::vector<ToolSpec>& tools, bool doubled_braces) {
-  std::string text =
-      "# Tools\n\nYou may call one or more functions to assist with the user query.\n\n"
-      "You are provided with function signatures within <tools></tools> XML tags:\n<tools>";
-  for (const ToolSpec& tool : tools) {
-    text += concat('\n', template_json(function_json(tool)));
-  }
-  return concat(text,
-                "\n</tools>\n\nFor each function call, return a json object with function name and "
-                "arguments within <tool_call></tool_call> XML tags:\n<tool_call>\n",
-                doubled_braces ? "{{" : "{",
-                R"("name": <function-name>, "arguments": <args-json-object>)",
-                doubled_braces ? "}}" : "}", "\n</tool_call>");
+/// A Hermes-style call, after a newline unless it is the first of the text.
+inline void add_hermes_call(jinja::Text& text, const jinja::Text& name,
+                            const jinja::Text& arguments) {
+  text.add(concat(text.size() > 0 ? "\n" : "", kCallOpen, "\n{\"name\": \""));
+  text.add(name);
+  text.add(R"(", "arguments": )");
+  text.add(arguments);
+  text.add(concat("}\n", kCallClose));
 }
 
-/// Llama 3.1's wording, which opens the first user message.
-inline std::string llama_tools(const std::vector<ToolSpec>& tools) {
-  std::string text =
-      "Given the following functions, please respond with a JSON for a function call with its "
-      "proper arguments that best answers the given prompt.\n\nRespond in the format "
-      R"({"name": function name, "parameters": dictionary of argument name and its value}.)"
-      "Do not use variables.\n\n";
-  for (const ToolSpec& tool : tools) {
-    text += template_json(function_json(tool), 4) + "\n\n";
-  }
-  return text;
-}
-
-inline std::string call_json(const ToolCall& call, std::string_view arguments_key) {
-  return concat(R"({"name": ")", call.name, R"(", ")", arguments_key, R"(": )",
-                template_json(call.arguments), '}');
-}
-
-/// Hermes-style calls, each after a newline but for a first that follows no text.
-inline std::string hermes_calls(const std::vector<ToolCall>& calls, bool after_text) {
-  std::string text;
-  for (const ToolCall& call : calls) {
-    text += concat(after_text || !text.empty() ? "\n" : "", kCallOpen, '\n',
-                   call_json(call, "arguments"), '\n', kCallClose);
-  }
-  return text;
-}
-
-/// A tool's answer between its tags. Such tags inside it are escaped, so it cannot forge another.
-inline std::string tool_response(std::string_view answer) {
-  std::string text = "<tool_response>\n";
-  for (std::size_t at = 0; at < answer.size(); ++at) {
-    const std::string_view rest = answer.substr(at);
-    const bool is_tag = rest.starts_with("<tool_response") || rest.starts_with("</tool_response");
-    text += is_tag ? "&lt;" : rest.substr(0, 1);
-  }
-  return text + "\n</tool_response>";
+/// A tool's answer that is to stand between <tool_response> tags, and so cannot forge another.
+inline std::string without_response_tags(std::string_view answer) {
+  return replaced(replaced(answer, "<tool_response", "&lt;tool_response"), "</tool_response",
+                  "&lt;/tool_response");
 }
 
 /// A call from its JSON, or a call whose `error` tells the model what is wrong.

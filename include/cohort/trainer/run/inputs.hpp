@@ -18,6 +18,9 @@ inline std::vector<std::filesystem::path> input_files(const Settings& settings,
                                                       const std::filesystem::path& model_folder) {
   std::vector<std::filesystem::path> files(settings.data.names.begin(), settings.data.names.end());
   files.insert(files.end(), settings.test_data.names.begin(), settings.test_data.names.end());
+  if (settings.names_template_file()) {
+    files.emplace_back(settings.renderer);
+  }
 
   std::vector<std::string> commands = settings.rewards;
   commands.insert(commands.end(), settings.tools.begin(), settings.tools.end());
@@ -82,10 +85,14 @@ struct RunInputs {
   std::string test_data;
   std::string reference;
   std::string teacher;
+  std::string chat_template;  ///< of the file that `renderer` names
 
   Json state() const {
-    return {
-        {"data", data}, {"test_data", test_data}, {"reference", reference}, {"teacher", teacher}};
+    return {{"data", data},
+            {"test_data", test_data},
+            {"reference", reference},
+            {"teacher", teacher},
+            {"template", chat_template}};
   }
 };
 
@@ -123,6 +130,9 @@ inline InputChanges compare_inputs(const Json& saved, const RunInputs& now,
           settings.teacher,
           " has other weights than the run was saved with; put them back, or pass ",
           settings.option("allow_other_base"), " if the change is meant");
+  require(
+      !differs("template") || was_set("renderer"), "the chat template ", settings.renderer,
+      " is not the one that the run was saved with; put it back, or give the new one another name");
   const InputChanges changes{
       differs("data"), differs("test_data") || (differs("data") && settings.test_fraction > 0)};
   if (changes.data) {

@@ -22,7 +22,7 @@ class Run {
   /// Everything is read and checked before anything is written. `scratch` keeps a temporary `out`.
   Run(RunConfig config, std::shared_ptr<const std::filesystem::path> scratch)
       : scratch_(std::move(scratch)),
-        stored_(with_defaults(Settings(std::move(config)))),
+        stored_(with_defaults(Settings(with_run_defaults(std::move(config))))),
         settings_(with_own_start(stored_)),
         limits_(plan_limits(settings_, settings_.resume && std::filesystem::exists(
                                                                run_config_file(settings_.out)))),
@@ -111,6 +111,19 @@ class Run {
     return settings;
   }
 
+  // A resumed run keeps the day on which it began, and goes on thinking if it did.
+  static RunConfig with_run_defaults(RunConfig config) {
+    if (const RunFiles files{config.out};
+        config.resume && files.checkpoints.latest() && is_there(files.config)) {
+      RunConfig earlier;
+      read_yaml(earlier, files.config);
+      config.date = config.date == "today" ? earlier.date : config.date;
+      config.thinking =
+          !config.thinking && earlier.thinking == true ? earlier.thinking : config.thinking;
+    }
+    return config;
+  }
+
   static Settings with_own_start(Settings settings) {
     const RunFiles files{settings.out};
     if (settings.resume && files.checkpoints.latest()) {
@@ -158,6 +171,8 @@ class Run {
     stored_.micro_batch_tokens = limits_.update.micro_batch_tokens;
     stored_.revision = tasks_.workspace().revision();
     stored_.teacher_revision = learner_.teacher().revision;
+    inputs_.chat_template =
+        settings_.names_template_file() ? file_checksum(settings_.renderer) : "";
     inputs_.teacher = learner_.teacher().checksum;
     inputs_.reference = adapter_checksum(settings_.reference_adapter());
     return stored_;

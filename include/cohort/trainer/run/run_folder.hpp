@@ -38,11 +38,12 @@ inline void copy_adapter_files(const std::filesystem::path& from, const std::fil
     return;
   }
   std::vector<std::string> names(std::begin(kTokenizerFiles), std::end(kTokenizerFiles));
-  names.insert(names.end(), {kTemplateFile, "adapter_config.json", "adapter_model.safetensors"});
+  names.insert(names.end(), {kTemplateFile, kToolTemplateFile, "adapter_config.json",
+                             "adapter_model.safetensors"});
   for (const std::string& name : names) {
     if (!from.empty() && std::filesystem::exists(from / name)) {
       write_file_atomically(to / name, read_file(from / name));
-    } else if (exactly) {
+    } else if (exactly || (name == kToolTemplateFile && is_there(from / kTemplateFile))) {
       std::filesystem::remove(to / name);
     }
   }
@@ -95,7 +96,7 @@ class RunFolder : public RunFiles {
                            "max_turns",  "context",      "max_prompt_tokens", "truncated_reward",
                            "model_mode", "renderer",     "thinking",          "end_of_turn",
                            "system",     "tools",        "preprocessor",      "columns.",
-                           "stop_"};
+                           "stop_",      "date"};
       return key.find("test") != std::string::npos ||
              std::ranges::any_of(starts, [&](const char* one) { return key.starts_with(one); });
     });

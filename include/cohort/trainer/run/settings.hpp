@@ -9,6 +9,8 @@
 #include <utility>
 #include <vector>
 
+#include "cohort/text/chat/named_templates.hpp"
+#include "cohort/text/jinja/date.hpp"
 #include "cohort/trainer/options.hpp"
 
 namespace cohort::detail {
@@ -43,10 +45,23 @@ struct Settings : RunConfig {
     if (names_reference_folder()) {
       paths.push_back(&reference);
     }
+    if (names_template_file()) {
+      paths.push_back(&renderer);
+    }
     for (std::string* path : paths) {
       *path = resolved(*path).string();
     }
     engine.folder = resolved(engine.folder);
+    if (date == "today") {
+      const auto day = std::chrono::floor<std::chrono::days>(std::chrono::system_clock::now());
+      date = jinja::format_date(day, jinja::Text("%Y-%m-%d")).bytes();
+    }
+    require(jinja::parse_date(date).has_value(), "date is '", date,
+            "'; give one such as 2024-07-26, or today");
+  }
+
+  bool names_template_file() const {
+    return find_named_template(renderer) == nullptr && is_regular_file(status_of(renderer));
   }
 
   bool names_reference_folder() const { return reference != "start" && reference != "base"; }

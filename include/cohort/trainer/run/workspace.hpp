@@ -59,8 +59,9 @@ class Workspace {
         folder_(fetch()),
         model_(read_model_config(folder_)),
         text_options_{settings_.renderer, settings_.adapter, end_of_turn()},
-        encoder_(ModelText(folder_, text_options_),
-                 {.enable_thinking = settings_.thinking, .tools = std::move(tools)}) {
+        encoder_(ModelText(folder_, text_options_), {.enable_thinking = settings_.thinking,
+                                                     .date = settings_.date,
+                                                     .tools = std::move(tools)}) {
     model_.name = settings_.model;
     model_.mode = mode_by_name(settings_.model_mode);
     set_context(model_, settings_.context);

@@ -9,8 +9,8 @@
 #include <variant>
 #include <vector>
 
-#include "cohort/data/text_file.hpp"
 #include "cohort/sys/secrets.hpp"
+#include "cohort/text/text_file.hpp"
 #include "cohort/trainer/run/yaml_values.hpp"
 
 namespace cohort {
@@ -22,8 +22,8 @@ inline constexpr std::string_view kResolvedHeading = "# Written by cohort train.
 struct ConfigKey {
   std::string_view name;
   std::variant<std::string*, std::filesystem::path*, char*, bool*, int*, Index*, std::uint64_t*,
-               double*, std::optional<double>*, std::vector<std::string>*, std::vector<Token>*,
-               Files*>
+               double*, std::optional<double>*, std::optional<bool>*, std::vector<std::string>*,
+               std::vector<Token>*, Files*>
       value;
 };
 

@@ -19,6 +19,10 @@ template <class T>
 constexpr bool kIsText = std::is_convertible_v<T, std::string> || std::is_same_v<T, char>;
 
 template <class T>
+constexpr bool kIsOptional =
+    std::is_same_v<T, std::optional<double>> || std::is_same_v<T, std::optional<bool>>;
+
+template <class T>
 void read_value(const YAML::Node& node, T& value, const std::string& what) {
   if constexpr (kIsText<T>) {
     require(node.IsScalar() || node.IsNull(), what, " must be a string");
@@ -38,7 +42,7 @@ void read_value(const YAML::Node& node, T& value, const std::string& what) {
     require(error == std::errc() && end == text.data() + text.size() && std::isfinite(value), what,
             std::is_integral_v<T> ? " must be a whole number in range" : " must be a number",
             ", not '", text, "'");
-  } else if constexpr (std::is_same_v<T, std::optional<double>>) {
+  } else if constexpr (kIsOptional<T>) {
     value.reset();
     if (!node.IsNull()) {
       read_value(node, value.emplace(), what);
@@ -72,7 +76,7 @@ std::string write_value(const T& value) {
             std::to_chars(digits.begin(), digits.end(), value, std::chars_format::general).ptr};
   } else if constexpr (std::is_arithmetic_v<T>) {
     return concat(value);
-  } else if constexpr (std::is_same_v<T, std::optional<double>>) {
+  } else if constexpr (kIsOptional<T>) {
     return value ? write_value(*value) : "null";
   } else if constexpr (std::is_same_v<T, Files>) {
     return value.names.size() == 1 ? write_value(value.names[0]) : write_value(value.names);
