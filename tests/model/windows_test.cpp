@@ -1,5 +1,5 @@
 // Layers with sliding windows, whose keys and values the cache holds for only some tokens.
-#include <map>
+#include <array>
 
 #include "cohort/backend/strict.hpp"
 #include "cohort/loss/clipped.hpp"
@@ -249,6 +249,24 @@ TEST_CASE("the windows take only what the running sequences need, however genero
   sample(sampler, {{random_tokens(RandomStream(), 500, 50), 1, {.max_tokens = 500}}});
   constexpr Index kSpare = 64;  // a matrix grows by this many rows, and a quarter
   CHECK(cpu.use->now - weights <= 4 * (22 * (1250 + kSpare) + 2 * 24 * (40 + kSpare)));
+}
+
+TEST_CASE("the keys and values that are kept of a window count towards the activations' bytes") {
+  ModelConfig config = windowed_config({8, 8, 8, 8});
+  std::get<AttentionSpec>(config.layers[3].mixer).keys_from = 0;
+  Counting cpu;
+  const Model<> model = random_model(cpu, config);
+  const Adapter<> adapter = random_adapter(cpu, model, 1, {.rank = 2});
+  const auto held = [&](Index budget) {
+    BatchingSampler sampler(cpu, model, {.kept_bytes = budget});
+    sample(sampler, {{random_tokens(RandomStream(), 60, 50), 1, {.max_tokens = 60}, &adapter}});
+    return std::pair(cpu.use->now, sampler.activations()->bytes());
+  };
+  const Index without = held(0).first;
+  const auto [all, counted] = held(GENERATE(70'000, 200'000, 1 << 26));
+  CHECK(counted > 0);
+  CHECK(all - without >= counted);
+  CHECK(all - without <= counted + 1000);  // the tables of pages
 }
 
 TEST_CASE("sequences wait for room in the windows, which holds more of those that are short") {
