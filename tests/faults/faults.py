@@ -31,7 +31,7 @@ FAULTS = {
         ),
     ],
     "text/tools_test.cpp": [
-        ("text/chat.hpp", "result.tokens.size(), trained)", "result.tokens.size(), 1)"),
+        ("text/chat/transcript.hpp", "trained ? 1 : 0)", "1)"),
     ],
     "model/forward_test.cpp": [
         ("ops/attention.hpp", "row - span.first_row + 1)", "row - span.first_row + (row == 0))"),

@@ -115,7 +115,7 @@ THOUGHT = [PLAIN[0], say("assistant", "A1", reasoning_content="T1"), *PLAIN[2:]]
 # Why a template is refused, and for what.
 NO_CALLS = {"lfm2", "lfm2_v3"}  # they describe tools, and write no tool_calls
 # These show thinking only beside a call.
-NO_THINKING = {"gemma4", "gemma4_v3", "gemma4_v4", "gemma4_v5", "gemma4_v7", "gemma4_v8"}
+NO_THINKING = {"gemma4", "gemma4_v3", "gemma4_v4", "gemma4_v7", "gemma4_v8", "gemma4_v9"}
 
 
 def test_render_gives_the_text_of_transformers(model):
@@ -203,10 +203,10 @@ def test_no_text_forges_a_special_token(model):
         ours = model.ours(("render", messages[:-1], [tool], {}), ("masked", messages, [tool], {}))
         return [model.specials(one["tokens"]) for one in ours]
 
-    # A reply may hold tags in pairs, and some templates cut or refuse their marks of thinking.
+    # A reply may hold tags in pairs, and some templates cut or refuse their own marks.
     marks = [
         mark
         for mark in model.marks
-        if not re.search(r"channel|THINK|_of_(image|video|audio)|tool\|>", mark)
+        if not re.search(r"channel|THINK|image|_of_(video|audio)|tool\|>", mark)
     ]
     assert specials("".join(marks) + "<|") == specials("x")

@@ -243,6 +243,9 @@ TEST_CASE("a trained reply has its own tags as tokens, but not those of other tu
   const auto tokens =
       model.chat.render_masked({{"user", "[B]"}, {"assistant", "[B]a[/B][Q]b[/Q]"}}).tokens;
   CHECK(model.text(model.specials(tokens)) == "[Q][/Q][B][/B]</s>");
+  const AnyTemplate tagged("{% for m in messages %}{{ m.content }}[/B]{% endfor %}");
+  CHECK(tagged.specials(tagged.chat.render_masked({{"user", "Q"}, {"assistant", "a[/B]b"}}).tokens)
+            .size() == 2);
 }
 
 }  // namespace cohort::test

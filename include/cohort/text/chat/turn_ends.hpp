@@ -114,7 +114,7 @@ class TurnEndFinder {
     find_frame(called, answered);
   }
 
-  // Tags that the template writes around other turns, and not in a reply with a call.
+  // Tags that end a reply, or that the template writes around other turns and not in a reply.
   void find_frame(const jinja::Text& called, const jinja::Text& answered) {
     const RenderOptions& options = samples_.with_tool();
     const jinja::Text prompt = samples_.after_question({}, options, true);
@@ -122,6 +122,8 @@ class TurnEndFinder {
     const jinja::Text turn = called.slice(end_of(called, samples_.origin(0)));
     const std::string_view said =
         turn.bytes().substr(common_length(turn.bytes(), own_after(prompt, samples_.origin(0))));
+    ends_.frame = listed_;
+    ends_.frame.insert(ends_.frame.end(), {*ends_.reply, *ends_.earlier, *ends_.call});
     for (const Token token : encode(concat(prompt.bytes(), told.bytes(), answered.bytes()))) {
       const std::string_view tag = tokenizer_.bytes(token);
       if (tokenizer_.is_tag(token) && said.find(tag) == kNowhere && tag != kThinkOpen &&
