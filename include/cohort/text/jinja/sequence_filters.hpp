@@ -56,8 +56,8 @@ inline Value dictsort_filter(Call& call) {
   const Value by = call.at(1, string("key"));
   require(as_text(by).bytes() == "key" || by.bytes() == "value", "dictsort is by key or by value");
   const std::vector<Value> pairs = pairs_of(call.budget, call.self);
-  Call keying{.budget = call.budget,
-              .given = {boolean(call.flag(0)), integer(by.bytes() == "key" ? 0 : 1)}};
+  Call keying{call.budget};
+  keying.given = {boolean(call.flag(0)), integer(by.bytes() == "key" ? 0 : 1)};
   return call.budget.keep_items(
       Kind::list, sorted_by(call.budget, pairs, keys_of(keying, pairs, 0), call.flag(2)));
 }
