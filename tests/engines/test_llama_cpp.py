@@ -1,6 +1,7 @@
 """Against a real llama-server, llama.cpp's own converters, and the gguf package."""
 
 import contextlib
+import copy
 import json
 import os
 import runpy
@@ -12,6 +13,7 @@ import llama_cpp_peer
 import numpy
 import program
 import pytest
+import tiny_families
 import tiny_models
 from json_server import engine_flags
 from program import error, read_rows, results
@@ -49,9 +51,13 @@ def write_model(folder, variant="llama"):
     config = json.loads((folder / "config.json").read_text())
     config["architectures"] = [config["model_type"].capitalize() + "ForCausalLM"]
     config |= {"rms_norm_eps": 1e-6, "rope_theta": 1e4, "max_position_embeddings": 1024}
+    return with_config(folder, config)
+
+
+def with_config(folder, config):
     (folder / "config.json").write_text(json.dumps(config))
     tokenizer = json.loads((folder / "tokenizer.json").read_text())
-    tokenizer["model"]["vocab"]["~~"] = 259
+    tokenizer["model"]["vocab"] |= {"~" * (i - 257): i for i in range(259, 300)}
     tokenizer["model"]["merges"] = ["~ ~"]
     (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
     kind = {"tokenizer_class": "PreTrainedTokenizerFast"}
@@ -123,6 +129,70 @@ def test_samples_have_our_logprobs(tmp_path, serve, gap_of, variant):
             greedy = ["sample", *policy, "--data", tmp_path / "prompts.jsonl", "--temperature", 0]
             theirs, ours = (results(*greedy, "--max-tokens", 8, *more) for more in (flags, []))
             assert [row["tokens"] for row in theirs] == [row["tokens"] for row in ours]
+
+
+# The class, and what the converter needs spelt out or llama.cpp fixes.
+FAMILIES = {
+    "granite4": (
+        "GraniteMoeHybridForCausalLM",
+        {
+            "intermediate_size": 36,
+            "mamba_expand": 8,
+            "mamba_n_groups": 1,
+            "mamba_d_conv": 4,
+            "mamba_d_state": 4,
+        },
+    ),
+    "granite": ("GraniteForCausalLM", {}),
+    "mistral": ("MistralForCausalLM", {"sliding_window": None}),
+    "ministral3": ("Ministral3ForCausalLM", {"rms_norm_eps": 1e-5}),
+    "ministral3-multimodal": ("Mistral3ForConditionalGeneration", {"rms_norm_eps": 1e-5}),
+    "smollm3": ("SmolLM3ForCausalLM", {"rope_theta": 2e6}),
+    "phi3": ("Phi3ForCausalLM", {"sliding_window": None, "original_max_position_embeddings": 128}),
+    "olmo3": ("Olmo3ForCausalLM", {"rope_scaling": None}),
+    "gemma2": ("Gemma2ForCausalLM", {"query_pre_attn_scalar": 16}),
+    "gemma3": (
+        "Gemma3ForCausalLM",
+        {
+            "query_pre_attn_scalar": 16,
+            "sliding_window_pattern": 6,
+            "rope_local_base_freq": 1e4,
+            "attn_logit_softcapping": None,
+        },
+    ),
+    "gemma4-multimodal": ("Gemma4ForConditionalGeneration", {"moe_intermediate_size": 0}),
+}
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_llama_cpp_applies_each_familys_adapter(tmp_path, serve, gap_of, monkeypatch, family):
+    import convert_hf_to_gguf as converter
+
+    architecture, changes = FAMILIES[family]
+    config = copy.deepcopy(tiny_families.FAMILIES[family]) | {"architectures": [architecture]}
+    config.pop("auto_map", None)
+    config.get("text_config", config).update({"rms_norm_eps": 1e-6} | changes)
+    model = with_config(tiny_families.write_model(tmp_path / "model", family), config)
+    kind = converter.ModelBase.from_model_architecture(architecture)
+    for own in (kind, converter.LlamaModel):
+        monkeypatch.setattr(own, "set_vocab", converter.TextModel._set_vocab_gpt2)
+
+    adapter = tiny_families.write_adapter(tmp_path / "adapter", family)
+    flags = ["--model", model, "--adapter", adapter]
+    if "gemma4" in family:
+        monkeypatch.setattr(converter, "AutoConfig", None)  # so it reads the file, as it once was
+        assert "cannot adapt per_layer_model" in error("gguf", *flags, "--out", tmp_path / "a")
+        shapes = tiny_families.recorded()[family]["adapter"]
+        shapes = {name: shape for name, shape in shapes.items() if "model_projection" not in name}
+        tiny_families.write_adapter(adapter, family, shapes)
+        without = tiny_families.ADAPTER | {"exclude_modules": ["per_layer_model_projection"]}
+        (adapter / "adapter_config.json").write_text(json.dumps(without))
+    with serve(model) as engine:
+        engine += engine_flags(timeout_seconds=10, retries=0)
+        gaps = gap_of(["--model", model], *engine), gap_of(flags, *engine, "--ignore-eos")
+        print(family, gaps)
+        # Its GELU is a table of halves.
+        assert 0 < max(gaps) < (3e-2 if "gemma" in family else 1e-3)
 
 
 def test_training_refreshes_the_adapter(tmp_path, serve, train):

@@ -27,7 +27,7 @@ def saved(tmp_path, family):
 def load_adapter(model, folder):
     """PEFT only warns of tensors that it misses."""
     with warnings.catch_warnings():
-        warnings.simplefilter("error")
+        warnings.filterwarnings("error", ".*missing adapter keys")
         return peft.PeftModel.from_pretrained(load(model), folder)
 
 

@@ -50,6 +50,8 @@ def fresh(folder: Path, family: str) -> Any:
             tensor.normal_(std=tensor.shape[1] ** -0.5)
         elif name.endswith(("weight", "bias", "scalar")):
             tensor += 0.2 * torch.randn_like(tensor)
+        if family.startswith("gemma4") and "q_norm" in name:
+            tensor *= 0.3  # or its unscaled scores would magnify all rounding, transformers' too
     return model.eval()
 
 

@@ -174,7 +174,7 @@ ADAPTER: Config = {
     "task_type": "CAUSAL_LM",
     "r": 3,
     "lora_alpha": 0.75,
-    "target_modules": r"model\.(language_model\.)?(layers\..*(proj|linear|gate)|.*layer_.*projection)",
+    "target_modules": r"model\.(language_model\.)?(layers\..*(proj|linear|gate)|.*layer_.*ion)",
     "rank_pattern": {"layers.1.self_attn.o_proj": 5, "o_proj": 2, r"qkv_.*|input_linear": 4},
     "alpha_pattern": {r"layers\.[02]\..*": 0.25},
 }
