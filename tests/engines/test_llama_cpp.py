@@ -155,8 +155,7 @@ FAMILIES = {
         "Gemma3ForCausalLM",
         {
             "query_pre_attn_scalar": 16,
-            "sliding_window_pattern": 6,
-            "rope_local_base_freq": 1e4,
+            "sliding_window_pattern": 1,
             "attn_logit_softcapping": None,
         },
     ),
@@ -192,7 +191,7 @@ def test_llama_cpp_applies_each_familys_adapter(tmp_path, serve, gap_of, monkeyp
         gaps = gap_of(["--model", model], *engine), gap_of(flags, *engine, "--ignore-eos")
         print(family, gaps)
         # Its GELU is a table of halves.
-        assert 0 < max(gaps) < (3e-2 if "gemma" in family else 1e-3)
+        assert 0 < max(gaps) < (1e-2 if "gemma" in family else 1e-3)
 
 
 def test_training_refreshes_the_adapter(tmp_path, serve, train):

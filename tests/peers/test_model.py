@@ -48,6 +48,17 @@ def test_real_models_match_transformers(tmp_path, model):
     assert found < 1e-3
 
 
+@pytest.mark.skipif(
+    "COHORT_LARGE_MODELS" not in os.environ,
+    reason="it downloads 6 GB and takes 19 GB of memory; set COHORT_LARGE_MODELS=1",
+)
+def test_smollm3_matches_transformers(tmp_path):
+    model = "HuggingFaceTB/SmolLM3-3B"
+    found = gap(tmp_path, load(model), model, rows=[{"prompt": "Name three rivers."}])
+    print(f"largest difference: {found:.1e}")
+    assert found < 1e-3
+
+
 @pytest.mark.parametrize("variant", tiny_models.VARIANTS)
 def test_shards_that_transformers_saved_match(tmp_path, variant):
     theirs = load(tiny_models.write_model(tmp_path / "model", variant))
