@@ -69,8 +69,9 @@ class Alphabet {
       }
     } else if (is_one_character(text)) {
       characters_[character_at(text, 0).code] = token;
-    } else if (const auto byte = options_.byte_fallback ? byte_of_name(text) : std::nullopt;
-               byte && text.substr(3, 2) == hex(*byte, 2, kCapitalHexDigits)) {
+    } else if (const auto byte = byte_of_name(text);
+               options_.byte_fallback && byte &&
+               text.substr(3, 2) == hex(*byte, 2, kCapitalHexDigits)) {
       bytes_[*byte] = token;
     }
   }
