@@ -6,6 +6,7 @@ that transformers' classes and converters give the family.
 
 import base64
 import functools
+import importlib.util
 import json
 import os
 from pathlib import Path
@@ -13,6 +14,7 @@ from pathlib import Path
 import llama_cpp_peer
 import pytest
 from huggingface_hub import snapshot_download
+from text_corpus import PHRASES
 from tokenizer_peer import assert_answers, continuations, decodings, encodings, texts_with
 from tokenizers import AddedToken, Regex, Tokenizer, normalizers
 from tokenizers import pre_tokenizers as pre
@@ -160,6 +162,37 @@ def test_family(family, tmp_path):
 def test_published_files(model):
     folder = published(model)
     assert_answers(folder, all_cases(AutoTokenizer.from_pretrained(folder).backend_tokenizer))
+
+
+@pytest.mark.parametrize(
+    ("family", "name", "end"),
+    [
+        ("mistral", "mistral", "</s>"),
+        ("llama2", "mistral", "</s>"),
+        ("phi3", "phi3", "<|end|>"),
+        ("phi3", "phi3_5", "<|end|>"),
+        ("gemma4", "gemma4", "<turn|>"),
+    ],
+)
+def test_replies_encoded_alone_keep_the_ids_of_the_whole_chat(family, name, end, tmp_path):
+    FAMILIES[family](tmp_path)
+    set_keys(tmp_path, eos_token=end, bos_token="<bos>" if family == "gemma4" else "<s>")
+    templates = Path(importlib.util.find_spec("trl").origin).parent / "chat_templates"
+    (tmp_path / "chat_template.jinja").write_text((templates / f"{name}.jinja").read_text())
+    peer = TokenizersBackend.from_pretrained(tmp_path)
+    cases = []
+    for turns in zip(*[iter(PHRASES[:12])] * 4, strict=True):
+        roles = ["user", "assistant"] * 2
+        messages = [{"role": r, "content": text} for r, text in zip(roles, turns, strict=True)]
+        prompt = peer.apply_chat_template(messages[:3], add_generation_prompt=True)["input_ids"]
+        whole = peer.apply_chat_template(messages)["input_ids"]
+        while peer.decode(whole[-1:]).isspace() or whole[-2:] == whole[-1:] * 2:
+            whole.pop()  # An example ends with its last reply's end of turn.
+        cases += [
+            ({"messages": messages[:3]}, prompt),
+            ({"messages": messages, "masked": True}, whole),
+        ]
+    assert_answers(tmp_path, cases)
 
 
 def test_tekken_gets_its_own_pattern_back(tmp_path):

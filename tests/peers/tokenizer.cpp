@@ -10,8 +10,13 @@ namespace {
 using cohort::Json;
 using cohort::Token;
 
-Json answer(const cohort::Tokenizer& tokenizer, const Json& request) {
+Json answer(const char* folder, const cohort::Tokenizer& tokenizer, const Json& request) {
   const auto flag = [&](const char* key) { return request.value(key, false); };
+  if (request.contains("messages")) {
+    const auto chat = cohort::load_chat_renderer(folder, tokenizer);
+    const auto messages = cohort::messages_from_json(request.at("messages"));
+    return flag("masked") ? chat.render_masked(messages).tokens : chat.render(messages);
+  }
   if (request.contains("tokens")) {
     const auto tokens = request.at("tokens").get<std::vector<Token>>();
     return tokenizer.decode(cohort::view(tokens),
@@ -33,7 +38,7 @@ int main(int argc, char** argv) {
     cohort::require(argc == 2, "usage: peer-tokenizer FOLDER");
     const cohort::Tokenizer tokenizer = cohort::load_tokenizer(argv[1]);
     for (std::string line; std::getline(std::cin, line);) {
-      std::cout << answer(tokenizer, Json::parse(line)) << '\n';
+      std::cout << answer(argv[1], tokenizer, Json::parse(line)) << '\n';
     }
   } catch (const std::exception& error) {
     std::cerr << error.what() << '\n';
