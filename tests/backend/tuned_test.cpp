@@ -36,7 +36,7 @@ TEST_CASE("with every option on, Cpu leaves no op generic that a kernel could sp
       "SoftmaxMerge",                        // one number for each tile of logits, in double
       "Sample"};                             // a walk through the logits that stops at the draw
   WatchedCpu cpu;
-  for (ModelConfig config : {varied_config()}) {
+  for (ModelConfig config : {varied_config(), family_config()}) {
     for (const ModelMode mode : {ModelMode::fp32, ModelMode::bf16, ModelMode::int8}) {
       config.mode = mode;
       outcome_on(cpu, config, 12);

@@ -90,6 +90,8 @@ int check(int devices) {
   checks.section("Cuda: the model against Serial", [&] {
     check_parity(checks, cuda, small_config(), 40);
     check_parity(checks, cuda, aligned_config(), 300);
+    check_parity(checks, cuda, varied_config(), 40);
+    check_parity(checks, cuda, family_config(), 40);
   });
   checks.section("Cuda: training", [&] {
     const Training training = check_training(checks, cuda, 1e-3);

@@ -38,7 +38,7 @@ void check_agreement(const Outcome& found, const Outcome& expected) {
 
 TEST_CASE("with every option on, the model has its kernels and agrees with Serial") {
   Emulated gpu;
-  for (const ModelConfig& config : {varied_config()}) {
+  for (const ModelConfig& config : {varied_config(), family_config()}) {
     check_agreement(outcome_on(gpu, config, 24), outcome_on_serial(config, 24));
     check_agreement(rollout_on(gpu, config), rollout_on_serial(config));
   }
