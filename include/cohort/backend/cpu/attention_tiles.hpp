@@ -106,36 +106,26 @@ class KeyOperand {
 
   /// out = a · keysᵀ, turned, with the keys from position `first` on, which begins a panel.
   void score(MatrixView<const float> a, MatrixView<float> out, Index first) const {
-    for_each_block(first, first + out.columns, [&](Index start, Index count) {
-      kernels_.multiply({a,
-                         {copy_.row(start / kLanes), kLanes, copy_.row_stride},
-                         out.slice_columns(start - first, count)});
-    });
+    kernels_.multiply({a, {copy_.row(first / kLanes), kLanes, copy_.row_stride}, out});
   }
 
   /// out = a · keys, by rows, with the keys from position `first` on. With `accumulate` it is added
   /// to what earlier keys gave.
   void weigh(MatrixView<const float> a, MatrixView<float> out, Index first,
              bool accumulate = false) const {
-    for_each_block(first, first + a.columns, [&](Index start, Index count) {
-      kernels_.multiply({a.slice_columns(start - first, count),
-                         {copy_.row(start), copy_.row_stride, kLanes},
-                         out,
-                         accumulate || start > first});
-    });
-  }
-
- private:
-  // Calls `f(start, count)`. Blocks end at fixed positions, so a sum has the same chains wherever
-  // its tile begins. A block also stays in cache for all the lines, however large a head is.
-  template <class F>
-  static void for_each_block(Index first, Index end, const F& f) {
-    for (Index start = first, next = 0; start < end; start = next) {
-      next = std::min(end, round_up(start + 1, kChain));
-      f(start, next - start);
+    // Chains begin at fixed positions, so a sum is the same wherever its tile begins.
+    const Index lead = std::min(a.columns, round_up(first, kChain) - first);
+    for (const Share part : {Share(0, lead), Share(lead, a.columns)}) {
+      if (part.size() > 0) {
+        kernels_.multiply({a.slice_columns(part.first, part.size()),
+                           {copy_.row(first + part.first), copy_.row_stride, kLanes},
+                           out,
+                           accumulate || part.first > 0});
+      }
     }
   }
 
+ private:
   const KernelTable& kernels_;
   MatrixView<const float> head_;
   Form form_;
