@@ -31,6 +31,8 @@ constexpr bool has_every_kernel() {
   static_assert(overrides<B, ops::SumRows<float>>);
   static_assert(overrides<B, ops::SumSquares<float>>);
   static_assert(overrides<B, ops::AdamWUpdate<float>>);
+  static_assert(overrides<B, ops::Fill<float>>);
+  static_assert(overrides<B, ops::Scale<float>>);
   static_assert(overrides<B, ops::Add<float>>);
   static_assert(overrides<B, ops::Rope<float>>);
   static_assert(overrides<B, ops::GatherRows<float>>);

@@ -30,20 +30,25 @@ TEST_CASE("no result depends on the order of blocks, warps or lanes") {
   CHECK((observe_edges(forwards) == observe_edges(backwards)));
 }
 
-void check_agreement(const Outcome& found, const Outcome& expected) {
-  CHECK(relative_error(found.logprobs, expected.logprobs) < 2e-5);
-  CHECK(relative_error(found.entropies, expected.entropies) < 2e-5);
-  CHECK(relative_error(found.gradients, expected.gradients) < 1e-4);
+void check_agreement(const Outcome& found, const Outcome& expected, double bound = 2e-5) {
+  CHECK(relative_error(found.logprobs, expected.logprobs) < bound);
+  CHECK(relative_error(found.entropies, expected.entropies) < bound);
+  CHECK(relative_error(found.gradients, expected.gradients) < 5 * bound);
 }
 
 TEST_CASE("with every option on, the model has its kernels and agrees with Serial") {
   Emulated gpu;
+  // Two bf16 terms keep 16 bits of an activation, and these models have more layers to lose them
+  // in.
+  constexpr double kBound = 6e-5;
   for (const ModelConfig& config : {varied_config(), family_config()}) {
-    check_agreement(outcome_on(gpu, config, 24), outcome_on_serial(config, 24));
-    check_agreement(rollout_on(gpu, config), rollout_on_serial(config));
+    check_agreement(outcome_on(gpu, config, 24), outcome_on_serial(config, 24), kBound);
+    check_agreement(rollout_on(gpu, config), rollout_on_serial(config), kBound);
   }
+  CHECK(queue_of(gpu).graph_launches() >= 2);
+
   // The generic forms of these already have a thread for each value.
-  const std::set<std::string> allowed{"Scale", "Swiglu", "SwigluBackward"};
+  const std::set<std::string> allowed{"Swiglu", "SwigluBackward"};
   const GenericForms& generic = runtime_of(gpu).generic;
   CHECK(generic.without(allowed) == std::set<std::string>());
   CHECK(generic.has("Swiglu"));
