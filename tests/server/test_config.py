@@ -1,3 +1,4 @@
+import json
 import subprocess
 from pathlib import Path
 
@@ -101,3 +102,23 @@ def test_a_bad_configuration_is_refused(tmp_path, tiny, text, error):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=600)
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
     assert error in done.stderr
+
+
+def test_sliding_windows_leave_room_for_a_longer_context(serve, tmp_path):
+    models = []
+    for window in (None, 8):
+        folder = tiny_models.write_model(tmp_path / f"window-{window}")
+        changes = {"model_type": "mistral", "sliding_window": window}
+        config = tiny_models.BASE | changes | {"max_position_embeddings": 100_000}
+        (folder / "config.json").write_text(json.dumps(config))
+        models.append({"model": str(folder)})
+    client = Client(serve(models=models, memory_mb=8))
+    full, windowed = client.get("get_server_capabilities")["supported_models"]
+    assert 2.5 * full["max_context_length"] < windowed["max_context_length"] < 100_000
+
+    # More samples than there is room for at once: the rest wait, and come out the same.
+    sampler = client.sampler(base_model=windowed["model_name"])
+    params = {"max_tokens": 12, "seed": 1}
+    many = client.sample(sampler, params, prompt=tiny_models.TOKENS, num_samples=20)
+    assert len(many) == 20
+    assert client.sample(sampler, params, prompt=tiny_models.TOKENS) == many[:1]
