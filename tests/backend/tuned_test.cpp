@@ -43,7 +43,8 @@ TEST_CASE("with every option on, Cpu leaves no op generic that a kernel could sp
       rollout_on(cpu, config);
     }
   }
-  CHECK(cpu.generic.without(allowed) == std::set<std::string>());
+  CAPTURE(cpu.generic.without(allowed));
+  CHECK(cpu.generic.without(allowed).empty());
 
   std::vector<double> values(1);  // only float is tuned, so this must be noticed
   run(cpu, ops::Scale<double>{view(values), 2});

@@ -50,7 +50,8 @@ TEST_CASE("with every option on, the model has its kernels and agrees with Seria
   // The generic forms of these already have a thread for each value.
   const std::set<std::string> allowed{"Swiglu", "SwigluBackward"};
   const GenericForms& generic = runtime_of(gpu).generic;
-  CHECK(generic.without(allowed) == std::set<std::string>());
+  CAPTURE(generic.without(allowed));
+  CHECK(generic.without(allowed).empty());
   CHECK(generic.has("Swiglu"));
 }
 
