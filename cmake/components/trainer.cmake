@@ -25,7 +25,7 @@ if(TARGET cohort::trainer AND NOT TARGET cohort::compiled)
   # engine.
   if(NOT COHORT_SANITIZE)
     target_compile_options(cohort_compiled PRIVATE -O3)
-    list(FILTER cohort_sources INCLUDE REGEX "/trainer[^/]*$")
+    list(FILTER cohort_sources INCLUDE REGEX "/(trainer|jinja)[^/]*$")
     set_source_files_properties(${cohort_sources} PROPERTIES COMPILE_OPTIONS "${cohort_LIGHT}")
   endif()
 endif()

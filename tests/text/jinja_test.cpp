@@ -1,3 +1,4 @@
+#include "cohort/text/jinja/date.hpp"
 #include "cohort/text/jinja/template.hpp"
 #include "support/catch.hpp"
 

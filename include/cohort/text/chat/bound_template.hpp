@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "cohort/text/chat/template_messages.hpp"
+#include "cohort/text/jinja/date.hpp"
 #include "cohort/text/jinja/template.hpp"
 
 namespace cohort::detail {
