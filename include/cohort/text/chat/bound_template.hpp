@@ -19,7 +19,7 @@ struct BoundTemplate {
 
   /// `prompt` stands for `options.add_generation_prompt`.
   jinja::Text render(const std::vector<Message>& messages, const RenderOptions& options,
-                     bool prompt) const {
+                     bool prompt, jinja::Limits limits = {}) const {
     jinja::Contents variables = special_tokens;
     add_member(variables, "messages", TemplateMessages(habits, options).of(messages));
     add_member(variables, "add_generation_prompt", jinja::boolean(prompt));
@@ -36,7 +36,7 @@ struct BoundTemplate {
       add_member(variables, "date_string", jinja::string(date_string(options.date), kFromSettings));
     }
     add_kwargs(variables, options.kwargs);
-    return source.render(variables, repair_utf8(options.date));
+    return source.render(variables, repair_utf8(options.date), limits);
   }
 
  private:

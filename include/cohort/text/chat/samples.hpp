@@ -48,8 +48,10 @@ class TemplateSamples {
 
   jinja::Text whole(const std::vector<Message>& messages, const RenderOptions& options,
                     bool prompt = false) {
+    // A sample needs few steps, and a template that runs away is not to hold up the loading.
+    constexpr jinja::Limits kSmall{.steps = 500'000, .bytes = std::size_t{16} << 20};
     try {
-      return bound_.render(messages, options, prompt);
+      return bound_.render(messages, options, prompt, kSmall);
     } catch (const InputError& error) {
       failure_ = error.what();
       return {};

@@ -68,6 +68,7 @@ inline Value replace_filter(Call& call) {
 
 /// A string as it is, or that many spaces.
 inline Text indentation(Budget& budget, const Value& width) {
+  budget.scan(width.is(Kind::string) ? width.text().footprint() : 0);
   return (width.is(Kind::string) ? width : repeat(budget, string(" "), as_integer(width))).text();
 }
 
@@ -99,8 +100,7 @@ inline Value tojson_filter(Call& call) {
     writer.comma = as_text(separators[0]);
     writer.colon = as_text(separators[1]);
   }
-  call.budget.scan(writer.comma.size() + writer.colon.size() +
-                   (writer.indent ? writer.indent->size() : 0));
+  call.budget.scan(writer.comma.footprint() + writer.colon.footprint());
   writer.write(call.self);
   return call.budget.keep(std::move(writer.out));
 }

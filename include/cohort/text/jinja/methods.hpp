@@ -24,6 +24,7 @@ Value recase_self(Call& call) {
 template <Side kSide>
 Value has_affix(Call& call) {
   const Value given = call.at(0);
+  call.budget.step(given.is(Kind::tuple) ? given.items().size() : 0);
   for (const Value& affix : given.is(Kind::tuple) ? given.items() : std::vector{given}) {
     const std::string_view bytes = as_text(affix).bytes();
     call.budget.scan(bytes.size());
