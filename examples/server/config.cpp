@@ -127,6 +127,7 @@ void read_top(Section& top, Config& config) {
   top.read("datasets", config.datasets);
   require(config.datasets.empty() || std::filesystem::is_directory(config.datasets), top.prefix(),
           "datasets is ", config.datasets, ", which is not a folder");
+  top.read("date", config.date);
   top.read("backend", config.backend);
   top.read_number("threads", config.threads, 0, 4096);
   top.read_number("tensor_parallel", config.tensor_parallel, 1, 4096);

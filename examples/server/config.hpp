@@ -65,6 +65,7 @@ struct Config {
   std::string public_url{};
   std::string state = "cohort-state";
   std::string datasets{};
+  std::string date{};
   std::string backend = "cpu";
   Index threads = 0;
   Index tensor_parallel = 1;

@@ -7,6 +7,7 @@ port: 8000
 public_url: "" # where clients reach the server, for download links; by default, their Host header
 state: cohort-state # the folder for checkpoints and records
 datasets: "" # the folder whose files every tenant may read through the native API; none by default
+date: "" # what chat templates take for today: one such as 2026-01-31, or today; by default 26 Jul 2024
 backend: cpu
 threads: 0 # for each model; 0 is every core
 tensor_parallel: 1 # under mpirun or srun, the ranks that share one copy of a model: docs/clusters.md
@@ -20,7 +21,7 @@ models:
     name: "" # what clients ask for, if not `model`; it must not contradict the model
     aliases: [] # other names, which may
     context: 0 # the longest sequence; 0 is the model's own, or what the memory budget allows
-    renderer: "" # the chat renderer, for a model whose chat template is not known
+    renderer: "" # in the place of the model's own chat template: a Jinja file, or a name such as chatml
     model_mode: fp32 # or bf16 for bf16 dot products, or int8 for 8-bit weights
 
 # Each key is one tenant, as is each key in COHORT_API_KEYS. A tenant with a name keeps its

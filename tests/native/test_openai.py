@@ -18,8 +18,7 @@ CALLING = [
 ]
 
 
-@pytest.fixture(scope="module")
-def adapter(server):
+def teach(server, rows):
     targets = [
         "q_proj",
         "k_proj",
@@ -30,7 +29,6 @@ def adapter(server):
         "down_proj",
         "lm_head",
     ]
-    rows = [chat("hi", GREETING), {"messages": CALLING, "tools": TOOLS}]
     with Client(server.url, "key") as client:
         model = Model(client, MODEL, "a", {"r": 24, "lora_alpha": 24, "target_modules": targets})
         model.set_optimizer("AdamW", lr=1e-2)
@@ -39,7 +37,12 @@ def adapter(server):
             if min(map(min, logps)) > -0.3:
                 return model.save(name="chat")
             model.clip_grad_and_step()
-    pytest.fail("the adapter did not learn its two replies")
+    pytest.fail("the adapter did not learn its replies")
+
+
+@pytest.fixture(scope="module")
+def adapter(server):
+    return teach(server, [chat("hi", GREETING), {"messages": CALLING, "tools": TOOLS}])
 
 
 @pytest.fixture
@@ -65,6 +68,8 @@ def both_ways(api, **request):
             other.message.content,
             other.finish_reason,
         )
+        thoughts = [getattr(c.message, "reasoning_content", None) for c in (one, other)]
+        assert thoughts[0] == thoughts[1]
         assert one.logprobs == other.logprobs
         assert [(c.function.name, c.function.arguments) for c in one.message.tool_calls or []] == [
             (c.function.name, c.function.arguments) for c in other.message.tool_calls or []

@@ -327,4 +327,5 @@ def test_a_reward_sees_the_whole_turn_with_its_tags(server, client, model):
     rows = [sequence["new_input_feature"], {"messages": [reply("<a>b</a>", reasoning_content="r")]}]
     assert FormatReward(client, tags=["think", "a"]).score(rows) == [1, 1]
     _, answer = openai(server, "chat/completions", model=path, **chat("q"), **greedy)
-    assert answer["choices"][0]["message"]["content"] == written
+    parsed = {"role": "assistant", "reasoning_content": "r", "content": "<a>b</a>"}
+    assert answer["choices"][0]["message"] == parsed

@@ -1,5 +1,6 @@
 // Shows how replies are read to test_replies.py.
 // Usage: peer-replies FOLDER, with a JSON line for each reply on its input, and on its output.
+#include <algorithm>
 #include <iostream>
 #include <string>
 #include <vector>
@@ -12,12 +13,23 @@ namespace {
 using cohort::OrderedJson;
 using cohort::Token;
 
-OrderedJson answer(const cohort::Tokenizer& tokenizer, const OrderedJson& request) {
-  const cohort::ReplySyntax syntax(cohort::Json(request.at("response_template")));
+OrderedJson answer(const cohort::ChatRenderer& chat, const cohort::Tokenizer& tokenizer,
+                   const OrderedJson& request) {
+  const cohort::RenderOptions options{.tools = cohort::tools_from_json(request.at("tools")),
+                                      .kwargs = request.value("kwargs", OrderedJson())};
+  if (request.contains("message")) {
+    const auto given = cohort::messages_from_json(OrderedJson::array({request.at("message")}));
+    return cohort::messages_to_json(
+        {chat.parse_reply(chat.reply_text(given[0], options), options)})[0];
+  }
   const std::vector<Token> prompt = tokenizer.encode(request.at("prompt").get<std::string>());
-  const std::vector<Token> reply = tokenizer.encode(request.at("reply").get<std::string>());
-  const cohort::ReplyReader reader(syntax, tokenizer, cohort::view(prompt),
-                                   {.tools = cohort::tools_from_json(request.at("tools"))});
+  std::vector<Token> reply = tokenizer.encode(request.at("reply").get<std::string>());
+  const auto end = std::ranges::find_first_of(reply, chat.end_tokens());  // as a sampler stops
+  reply.erase(end == reply.end() ? end : end + 1, reply.end());
+  const cohort::ReplyReader reader(request.contains("syntax")
+                                       ? cohort::ReplySyntax(cohort::Json(request.at("syntax")))
+                                       : chat.reply_syntax(options),
+                                   tokenizer, cohort::view(prompt), {.tools = options.tools});
   const cohort::Message whole = reader.message(cohort::view(reply));
 
   cohort::ReplyStream stream(reader);
@@ -39,8 +51,13 @@ int main(int argc, char** argv) {
   try {
     cohort::require(argc == 2, "usage: peer-replies FOLDER");
     const cohort::Tokenizer tokenizer = cohort::load_tokenizer(argv[1]);
+    const cohort::ChatRenderer chat = cohort::load_chat_renderer(argv[1], tokenizer);
     for (std::string line; std::getline(std::cin, line);) {
-      std::cout << answer(tokenizer, OrderedJson::parse(line)) << '\n';
+      try {
+        std::cout << answer(chat, tokenizer, OrderedJson::parse(line)) << '\n';
+      } catch (const cohort::InputError& error) {
+        std::cout << OrderedJson{{"error", error.what()}} << '\n';
+      }
     }
   } catch (const std::exception& error) {
     std::cerr << error.what() << '\n';

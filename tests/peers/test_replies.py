@@ -8,12 +8,12 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers
-from transformers import PreTrainedTokenizerFast
+from huggingface_hub import snapshot_download
+from test_chat import NAMES, PUBLISHED, Model
+from transformers import AutoTokenizer
 from transformers.utils.chat_parsing import parse_response
 from trl import chat_template_utils
 
-TEMPLATES = Path(chat_template_utils.__file__).parent / "chat_templates"
 KINDS = {"text": "string", "count": "integer", "ratio": "number", "on": "boolean"}
 KINDS |= {"items": "array", "more": "object"}
 SCHEMA = {key: {"type": kind, "description": key} for key, kind in KINDS.items()}
@@ -28,22 +28,10 @@ TOOLS = [
     }
     for name in ("find", "get_time")
 ]
+THINKING = ("reasoning_content", "thinking")
 QUESTION = [{"role": "user", "content": "Go on."}]
 WORDS = ["é", "two words", "75001", "true", "a, b: c", "{x}", "(y)", "1 < 2", "天"]
-MARK = re.compile(r"<\|[\w\"/]+\|?>|<\w+\|>|<\uff5c[^<>]+\uff5c>|\[/?[A-Z_]{4,}\]|<\w+_of_turn>")
-
-
-def write_folder(folder, template, end="</s>", **config):
-    """A tokenizer of single bytes, in which the template's marks are special tokens."""
-    letters = sorted(pre_tokenizers.ByteLevel.alphabet())
-    inner = Tokenizer(models.BPE({letter: i for i, letter in enumerate(letters)}, []))
-    inner.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    inner.decoder = decoders.ByteLevel()
-    inner.add_special_tokens(sorted(set(MARK.findall(template))))
-    peer = PreTrainedTokenizerFast(tokenizer_object=inner, bos_token="<s>", eos_token=end, **config)
-    peer.chat_template = template
-    peer.save_pretrained(folder)
-    return peer
+HARSH = ["it's", 'say "a"', "a\\b", "two\nlines", "</tool_call>", "f(a=1)]"]
 
 
 def random_reply(rng, words, most_calls):
@@ -65,42 +53,39 @@ def random_reply(rng, words, most_calls):
     return reply
 
 
-def written(peer, reply):
-    """A prompt, and the text with which a model would give `reply`."""
-
-    def render(messages, **options):
-        return peer.apply_chat_template(messages, tools=TOOLS, tokenize=False, **options)
-
-    prompt = render(QUESTION, add_generation_prompt=True)
-    whole = render([*QUESTION, reply])
+def written(model, reply, **kwargs):
+    """A prompt, and the text with which a model would give `reply`. Or None, if it raises."""
+    prompt = model.theirs(QUESTION, TOOLS, kwargs, prompt=True)
+    whole = model.theirs([*QUESTION, reply], TOOLS, kwargs, prompt=False)
+    if whole is None:
+        return None
     # A prompt may end with marks of thinking that the template does not write in a whole reply.
-    turn = re.sub(r"(<think>|</think>|<\|channel>thought|<channel\|>)[^|]{0,16}$", "", prompt)
-    if whole.startswith(prompt):
-        turn = prompt
+    turn = re.sub(r"(<think>|</think>|<\|channel>thought)[^Q]{0,16}$", "", prompt)
+    turn = prompt if whole.startswith(prompt) else turn
     assert whole.startswith(turn)
-    text = whole[len(turn) :].removesuffix("\n")
-    if prompt.rstrip().endswith("<think>") and "</think>" not in text:
-        return prompt, "</think>" + text
-    return turn, text
+    text = whole[len(turn) :]
+    if prompt.rstrip().endswith("<think>"):
+        text = text.removeprefix("<think>")
+        return {"prompt": prompt, "reply": text if "</think>" in text else "</think>" + text}
+    return {"prompt": turn, "reply": text}
 
 
 def read(folder, requests):
-    result = subprocess.run(
+    lines = subprocess.run(
         [Path(os.environ["COHORT_BIN"]) / "peer-replies", folder],
-        input="".join(json.dumps(request | {"tools": TOOLS}) + "\n" for request in requests),
+        input="".join(json.dumps(one | {"tools": TOOLS}) + "\n" for one in requests).encode(),
         capture_output=True,
-        encoding="utf-8",
-        check=False,
-    )
-    if result.returncode != 0:
-        raise RuntimeError(result.stderr)
-    messages = [json.loads(line) for line in result.stdout.split("\n")[:-1]]
+        check=True,
+    ).stdout.splitlines()
+    messages = [json.loads(line) for line in lines]
     for message in messages:
-        assert message["streamed"] == [message.get("reasoning_content", ""), message["content"]]
+        if "streamed" in message:
+            assert message["streamed"] == [message.get("reasoning_content", ""), message["content"]]
     return messages
 
 
 def parts(message):
+    assert "error" not in message
     thinking = message.get("reasoning_content") or message.get("thinking") or ""
     return thinking.strip(), message.get("content", "").strip(), message.get("tool_calls", [])
 
@@ -123,10 +108,6 @@ PAIRS = {
 }
 
 
-def published(name):
-    return (TEMPLATES / f"{name}.jinja").read_text(encoding="utf-8")
-
-
 def test_every_response_template_of_trl_is_paired():
     found = {
         name.removesuffix("_template")
@@ -139,14 +120,63 @@ def test_every_response_template_of_trl_is_paired():
 @pytest.mark.parametrize("name", PAIRS)
 def test_a_response_template_reads_what_transformers_reads(name, tmp_path):
     spec = getattr(chat_template_utils, f"{name}_template")
-    peer = write_folder(tmp_path, published(PAIRS[name]))
+    model = Model(PAIRS[name], tmp_path)
+    config = model.named | {"response_template": spec}
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(config))
     rng = random.Random(name)
-    most_calls = 1 if name == "llama3" else 3
-    texts = [written(peer, random_reply(rng, WORDS, most_calls)) for _ in range(40)]
-    requests = [{"response_template": spec, "prompt": p, "reply": r} for p, r in texts]
-    for (prompt, reply), ours in zip(texts, read(tmp_path, requests), strict=True):
-        theirs = parse_response(reply, spec, prefix=prompt, tools=TOOLS)
+    most_calls = 1 if name in ("llama3", "gptoss") else 3
+    requests = [written(model, random_reply(rng, WORDS, most_calls)) for _ in range(40)]
+    for request, ours in zip(requests, read(tmp_path, requests), strict=True):
+        reply = request["reply"].removesuffix("\n")
+        theirs = parse_response(reply, spec, prefix=request["prompt"], tools=TOOLS)
         assert parts(ours) == parts(theirs), reply
+
+
+# These need a response_template of their own.
+UNKNOWN = ("deepseekv3", "deepseekv4", "glm", "inkling", "laguna", "muse")
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_reply_that_a_template_writes_reads_back_to_itself(name, tmp_path):
+    model = Model(name, tmp_path)
+    rng = random.Random(name)
+    # The older templates of LFM2.5 do not escape a string.
+    escapes = name not in ("lfm2_2_5", "lfm2_2_5_v2", "lfm2_2_5_vl_v2")
+    most_calls = 1 if name.startswith(("llama3_", "gptoss")) else 3
+    replies = [random_reply(rng, WORDS + HARSH * escapes, most_calls) for _ in range(10)]
+    plain = [{key: one[key] for key in one if key not in THINKING} for one in replies]
+    found = read(tmp_path, [{"message": one} for one in plain])
+    if name in ("lfm2", "lfm2_v3"):  # They describe tools, and write no calls.
+        assert any("no place for tool_calls" in one.get("error", "") for one in found)
+        return
+    if name.startswith(UNKNOWN) and "error" in found[0]:
+        assert all("no tool calls that cohort can read" in one["error"] for one in found)
+        return
+    assert [parts(one) for one in found] == [parts(one) for one in plain]
+
+    # Where transformers shows a part of the reply, that part is read from its text too.
+    kwargs = {"enable_thinking": True}
+    requests, expected = [], []
+    for reply in replies if "tool_calls" in PUBLISHED[name] else []:
+        thinking, content, calls = parts(reply)
+        request = written(model, reply, **kwargs)
+        if request and (not calls or calls[0]["function"]["name"] in request["reply"]):
+            requests.append(request | {"kwargs": kwargs})
+            expected.append((thinking if "Well, " in request["reply"] else "", content, calls))
+    assert [parts(one) for one in read(tmp_path, requests)] == expected
+
+
+def test_granites_own_template_and_tokenizer():
+    patterns = ["*.json", "*.jinja", "merges.txt"]
+    folder = snapshot_download("ibm-granite/granite-4.0-350m", allow_patterns=patterns)
+    peer = AutoTokenizer.from_pretrained(folder)
+    rng = random.Random(0)
+    replies = [random_reply(rng, WORDS + HARSH, 3) for _ in range(40)]
+    options = {"tools": TOOLS, "tokenize": False}
+    prompt = peer.apply_chat_template(QUESTION, add_generation_prompt=True, **options)
+    texts = [peer.apply_chat_template([*QUESTION, reply], **options) for reply in replies]
+    found = read(folder, [{"prompt": prompt, "reply": text.removeprefix(prompt)} for text in texts])
+    assert [parts(one) for one in found] == [("", *parts(one)[1:]) for one in replies]
 
 
 @pytest.mark.parametrize(
@@ -178,7 +208,7 @@ def test_a_content_parser_reads_what_transformers_reads(parser, settings, text, 
     field = {"open_pattern": r"@(?P<name>\w+)@", "content": parser, "content_args": settings}
     field |= {"transform": {"type": "function", "function": call}, "transform_each": listed}
     spec = {"start_anchor": "!", "fields": {"tool_calls": field | {"repeats": not listed}}}
-    write_folder(tmp_path, "")
-    [ours] = read(tmp_path, [{"response_template": spec, "prompt": "", "reply": "@find@" + text}])
+    Model("qwen3", tmp_path)
+    [ours] = read(tmp_path, [{"syntax": spec, "prompt": "", "reply": "@find@" + text}])
     theirs = parse_response("@find@" + text, spec, prefix="", tools=TOOLS)
     assert ours["tool_calls"] == theirs["tool_calls"]

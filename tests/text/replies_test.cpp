@@ -74,8 +74,8 @@ std::vector<SyntaxCase> syntax_cases() {
 }
 
 ReplySyntax syntax_of_call(const std::string& call, const Json& own = {}) {
-  return detail::choose_syntax(own, {{}, marks_tokenizer().encode(call + "<|im_end|>")},
-                               marks_tokenizer(), true);
+  return detail::choose_syntax(own, {{"", call + "<|im_end|>"}, {"", "Yes"}, "<think>"},
+                               marks_tokenizer());
 }
 
 ReplyReader reader_of(const ReplySyntax& syntax, const std::string& prompt = "",
@@ -218,6 +218,8 @@ TEST_CASE("a stream gives text early, broken calls as text, and nothing of the p
 TEST_CASE("a model's own response template is used, with built-in calls if it has none") {
   const ReplySyntax joined = syntax_of_call(syntax_cases()[0].call, stripping_template());
   CHECK(read_as(reader_of(joined), R"(T</think> C <tool_call>{"name": "f"})") == "T|C|f{}");
+  const Json other = Json::parse(detail::kReplySyntaxes).at("gpt-oss");
+  CHECK(read_as(reader_of(syntax_of_call(syntax_cases()[0].call, other)), "C") == "|C");
   CHECK_FALSE(syntax_of_call("look_up: a b").reads_calls());
 
   const ReplySyntax lines(Json::parse(R"json({"fields": {"tool_calls": {

@@ -104,7 +104,8 @@ TEST_CASE("Llama's end of message ends a turn too") {
 }
 
 TEST_CASE("tool calls are read from a reply") {
-  // Each call is shown as name and arguments, or as "!" if it is malformed.
+  // Each call is shown as name and arguments, or as "!" if it is malformed. Thinking is in
+  // parentheses.
   const auto [name, reply, expected] = GENERATE(table<std::string, std::string, std::string>({
       {"chatml", "Plain {}", "Plain {}"},
       {"chatml",
@@ -117,15 +118,15 @@ TEST_CASE("tool calls are read from a reply") {
       {"chatml", R"(<tool_call>{"name": "f", "arguments": [1]}</tool_call>)", "|!"},
       {"chatml", R"(<tool_call>[]</tool_call><tool_call>{"name": 1}</tool_call><tool_call>"\)",
        "|!|!|!"},
-      {"qwen3", R"(<think><tool_call></think><tool_call>{"name": "f"})",
-       "<think><tool_call></think>|f{}"},
-      {"qwen3-thinking", R"(<tool_call>{"name": "f"})", R"(<tool_call>{"name": "f"})"},
+      {"qwen3", R"(<think><tool_call></think><tool_call>{"name": "f"})", "(<tool_call>)|f{}"},
+      {"qwen3-thinking", R"(<tool_call>{"name": "f"})", R"x((<tool_call>{"name": "f"}))x"},
       {"llama3.1", R"( {"name": "f", "parameters": {"a": 1}})", R"(|f{"a":1})"},
       {"llama3.1", R"({"name": "f", "parameters": {"a":)", "|!"},
       {"llama3.1", R"({"name": "Ann"})", R"({"name": "Ann"})"},
   }));
   const Message message = tiny_renderer(name).parse_reply(reply);
-  std::string found = message.content;
+  std::string found = message.reasoning_content ? concat('(', *message.reasoning_content, ')') : "";
+  found += message.content;
   for (const ToolCall& call : message.tool_calls) {
     found += call.error.empty() ? "|" + call.name + call.arguments.dump() : "|!";
   }

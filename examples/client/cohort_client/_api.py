@@ -174,6 +174,7 @@ class _DatasetCalls(Handle):
         self,
         model_id: str,
         *,
+        chat_template_kwargs: Mapping[str, Any] | None = None,
         default_system: str | None = None,
         enable_thinking: bool | None = None,
         max_length: int | None = None,
@@ -182,7 +183,7 @@ class _DatasetCalls(Handle):
     ) -> None:
         """Chooses the served model whose chat template encodes the rows.
 
-        Defaults: enable_thinking=True, max_length=8192, truncation_strategy='raise'.
+        Defaults: max_length=8192, truncation_strategy='raise'.
         """
         self._send('POST', '/api/v1/processor/twinkle/call', locals(), ('result',), function='set_template')
 
@@ -552,6 +553,7 @@ class Model(Handle):
         self,
         template_cls: Literal['Template'],
         *,
+        chat_template_kwargs: Mapping[str, Any] | None = None,
         default_system: str | None = None,
         enable_thinking: bool | None = None,
         max_length: int | None = None,
@@ -560,7 +562,7 @@ class Model(Handle):
     ) -> None:
         """How rows without `input_ids` are encoded.
 
-        Defaults: enable_thinking=True, max_length=8192, truncation_strategy='raise'.
+        Defaults: max_length=8192, truncation_strategy='raise'.
         """
         self._send('POST', '/api/v1/model/{model}/twinkle/set_template', locals(), ('status',))
 
@@ -781,6 +783,7 @@ class Sampler(Handle):
         self,
         template_cls: Literal['Template'],
         *,
+        chat_template_kwargs: Mapping[str, Any] | None = None,
         default_system: str | None = None,
         enable_thinking: bool | None = None,
         max_length: int | None = None,
@@ -789,6 +792,6 @@ class Sampler(Handle):
     ) -> None:
         """How prompts without `input_ids` are encoded.
 
-        Defaults: enable_thinking=True, max_length=8192, truncation_strategy='raise'.
+        Defaults: max_length=8192, truncation_strategy='raise'.
         """
         self._send('POST', '/api/v1/sampler/{model}/twinkle/set_template', locals(), ('status',))

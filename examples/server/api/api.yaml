@@ -84,7 +84,8 @@ x-anchors:
       max_length: {<<: *opt_positive, default: 8192}
       truncation_strategy: {enum: [raise, left, right, split, delete, null], default: raise}
       default_system: *opt_string
-      enable_thinking: *enabled
+      enable_thinking: {type: [boolean, "null"], description: "By default the chat template decides."}
+      chat_template_kwargs: &kwargs {<<: *opt_object, description: "Further variables for the chat template."}
       use_chat_template: *only_true
       trust_remote_code: *inert_boolean
     - &model_template {<<: *template, template_cls: {enum: [Template]}, model_id: *opt_string}
@@ -234,6 +235,7 @@ components:
         index: *integer
         finish_reason: {enum: [stop, length, tool_calls, function_call]}
         message: {<<: *closed, required: [role, content], properties: {role: {const: assistant}, content: *opt_string,
+          reasoning_content: *opt_string,
           tool_calls: {<<: *opt_list, items: {$ref: "#/components/schemas/ToolCall"}},
           function_call: {anyOf: [{$ref: "#/components/schemas/FunctionCall"}, *nothing]}}}
         logprobs: {<<: *opt_closed, required: [content], properties: {content: {type: array, items: {<<: *closed,
@@ -602,7 +604,7 @@ paths:
         tool_choice: &choice {enum: [auto, none, null], default: auto}, function_call: *choice,
         functions: {<<: [*opt_list, *objects], description: The older form of `tools`. A call then arrives as `function_call`.},
         max_tokens: *opt_positive, max_completion_tokens: *opt_positive, logprobs: *disabled, top_logprobs: *zero,
-        chat_template_kwargs: {<<: *options, properties: {enable_thinking: *enabled}},
+        chat_template_kwargs: *kwargs,
         parallel_tool_calls: *only_true, response_format: {<<: *inert, enum: [{type: text}, null]}, store: *only_false,
         metadata: {<<: [*inert, *opt_object]}, prompt_cache_key: *inert_string, safety_identifier: *inert_string}}}}},
       responses: {<<: *openai_errors, "200": {<<: *described, content: {text/event-stream: {}, application/json: {schema: {

@@ -23,6 +23,29 @@ SamplingOptions read_sampling(const Json& fields, const Policy& policy) {
   return options;
 }
 
+RenderOptions read_rendering(const OrderedJson& fields, const BaseModel& model) {
+  RenderOptions options{.date = model.date()};
+  if (const OrderedJson thinks = fields.value("enable_thinking", OrderedJson());
+      thinks.is_boolean()) {
+    options.enable_thinking = thinks.get<bool>();
+  }
+  const OrderedJson given = fields.value("chat_template_kwargs", OrderedJson());
+  for (const auto& item : given.items()) {
+    if (item.value().is_null()) {
+      continue;
+    }
+    if (item.key() == "enable_thinking") {
+      options.enable_thinking = field<bool>(given, item.key(), "chat_template_kwargs");
+    } else {
+      options.kwargs[item.key()] = item.value();
+    }
+    if (item.key() == "date_string") {
+      options.date = field<std::string>(given, item.key(), "chat_template_kwargs");
+    }
+  }
+  return options;
+}
+
 Drawing::Drawing(const Call& call, const Policy& policy,
                  const std::vector<std::vector<Token>>& prompts, Request<> request, bool follow)
     : abandoned_(call.request.abandoned), left_(std::ssize(prompts) * request.samples) {

@@ -11,6 +11,9 @@ namespace cohort::server {
 /// and ends at an end of turn of the policy's template.
 SamplingOptions read_sampling(const Json& fields, const Policy&);
 
+/// Reads `enable_thinking` and `chat_template_kwargs`. The date is the server's.
+RenderOptions read_rendering(const OrderedJson& fields, const BaseModel&);
+
 /// Destroying it cancels what is left.
 class Drawing {
  public:

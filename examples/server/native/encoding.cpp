@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "api/conform.hpp"
+#include "api/drawing.hpp"
 #include "cohort/data/columns.hpp"
 
 namespace cohort::server::native {
@@ -180,12 +181,12 @@ Template::Template(const BaseModel& model, const Json& options)
       max_length_(options.at("max_length")),
       truncation_(options.at("truncation_strategy")),
       system_(options.value("default_system", "")),
-      thinking_(options.at("enable_thinking")),
-      shared_(std::make_shared<Shared>(model.tuned_text(), thinking_)) {}
+      render_(read_rendering(options, model)),
+      shared_(std::make_shared<Shared>(model.tuned_text(), render_)) {}
 
 Template Template::for_policy(const Policy& policy) const {
   Template changed = *this;
-  changed.shared_ = std::make_shared<Shared>(policy.text(), thinking_);
+  changed.shared_ = std::make_shared<Shared>(policy.text(), render_);
   return changed;
 }
 

@@ -64,7 +64,7 @@ class Template {
  private:
   /// Copies share it, and a RowEncoder is for one thread at a time.
   struct Shared {
-    Shared(const ModelText& text, bool thinking) : encoder(text, {.enable_thinking = thinking}) {}
+    Shared(const ModelText& text, const RenderOptions& render) : encoder(text, render) {}
 
     std::mutex mutex;
     RowEncoder encoder;
@@ -76,7 +76,7 @@ class Template {
   Index max_length_;
   std::string truncation_;
   std::string system_;
-  bool thinking_;
+  RenderOptions render_;
   std::shared_ptr<Shared> shared_;
 };
 

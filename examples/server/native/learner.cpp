@@ -224,7 +224,7 @@ Json Learner::save(const Call& call) {
                 {"schedule_steps", schedule_steps_},
                 {"gradient_accumulation_steps", accumulation_},
                 {"consumed_train_samples", call.body["consumed_train_samples"]}},
-      .chat_template = trainee_->model().tuned_template()};
+      .text_files = trainee_->model().tuned_files()};
   const auto saved = await<Saved>([&](auto callback) { trainee_->save(options, callback); });
   if (for_sampler) {
     for (const Saved& old : call.service.checkpoints.list(call.tenant(), saved.id.run)) {

@@ -85,8 +85,8 @@ OrderedJson write_logprobs(const Completion& completion, Index top) {
 struct Prompt {
   Row row;
   Encoded encoded;
-  OrderedJson messages;           ///< before the reply's turn
-  std::optional<Message> turn{};  ///< what the prompt holds of that, if the row is a conversation
+  std::optional<OrderedJson> messages;  ///< before the reply's turn, if the row is a conversation
+  ReplyReader reader;
 };
 
 Prompt read_prompt(Row row, const Template& encoder, const Policy& policy) {
@@ -96,41 +96,33 @@ Prompt read_prompt(Row row, const Template& encoder, const Policy& policy) {
           what, " is padded, and a prompt must not be");
   Encoded encoded = encoder.fit_one(encoder.encode(row, true), what);
   OrderedJson messages = messages_before_reply(row);
-  if (messages.empty()) {
-    return {std::move(row), std::move(encoded), {}};
-  }
-  Message turn{"assistant"};
-  if (const OrderedJson& last = messages.back();
-      last.contains("prefix") && last["prefix"] == true) {
-    turn = messages_from_json(OrderedJson::array({last})).back();
-    turn.prefix = false;
+  const bool is_chat = !messages.empty();
+  ReplyOptions options;
+  if (is_chat && messages.back().contains("prefix") && messages.back()["prefix"] == true) {
+    options.prefix = messages_from_json(OrderedJson::array({messages.back()})).back();
     messages.erase(messages.size() - 1);
   }
   const std::optional<ChatRenderer>& chat = policy.text().renderer_in_use();
-  if (chat && chat->opens_thinking() && !turn.reasoning_content &&
-      !turn.content.starts_with("<think>")) {
-    turn.content.insert(0, "<think>\n");
-  }
-  return {std::move(row), std::move(encoded), std::move(messages), std::move(turn)};
+  ReplyReader reader(chat && is_chat ? chat->reply_syntax() : ReplySyntax(),
+                     policy.model->tokenizer(), view(encoded.ids), std::move(options));
+  return {std::move(row), std::move(encoded),
+          is_chat ? std::optional(std::move(messages)) : std::nullopt, std::move(reader)};
 }
 
-OrderedJson write_sequence(const Completion& completion, Prompt prompt,
-                           const Tokenizer& tokenizer) {
-  const std::string text =
-      tokenizer.decode(view(completion.tokens), {.skip_special = true, .keep_tags = true});
+OrderedJson write_sequence(const Completion& completion, Prompt prompt) {
+  const TurnText turn = prompt.reader.text(view(completion.tokens));
   for (const Token token : completion.tokens) {
     prompt.encoded.append(token, true);
   }
-  if (prompt.turn) {
-    prompt.turn->content += text;
-    prompt.messages.push_back(messages_to_json({*prompt.turn})[0]);
-    prompt.row.set("messages", std::move(prompt.messages));
+  if (prompt.messages) {
+    prompt.messages->push_back(messages_to_json({{"assistant", turn.text}})[0]);
+    prompt.row.set("messages", std::move(*prompt.messages));
   }
   prompt.row.fields = prompt.encoded.into(std::move(prompt.row.fields));
   return {{"stop_reason", completion.stop_reason == StopReason::stop ? "stop" : "length"},
           {"tokens", completion.tokens},
           {"logprobs", nullptr},
-          {"decoded", text},
+          {"decoded", turn.written()},
           {"new_input_feature", fields_of(prompt.row)}};
 }
 
@@ -151,7 +143,6 @@ HttpResponse sample_rows(const Call& call) {
   const Template encoder = state->encoder.for_policy(policy);
   lock.unlock();
 
-  const Tokenizer& tokenizer = call.model().tokenizer();
   const Request<> request = read_request(call, policy);
   call.tenant().check_samples(request.samples);
   // Each sample's reply repeats its row.
@@ -178,7 +169,7 @@ HttpResponse sample_rows(const Call& call) {
         write_prompt_scores(sample, completions[i].prompt, request.prompt_scoring->top);
       }
     }
-    sample["sequences"].push_back(write_sequence(completions[i], rows[row], tokenizer));
+    sample["sequences"].push_back(write_sequence(completions[i], rows[row]));
     if (call.body["sampling_params"].contains("logprobs")) {
       sample["sequences"].back()["logprobs"] =
           write_logprobs(completions[i], request.options.top_logprobs);

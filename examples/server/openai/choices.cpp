@@ -1,18 +1,13 @@
 #include "openai/choices.hpp"
 
-#include "cohort/text/streaming.hpp"
 #include "service/common.hpp"
 
 namespace cohort::server {
 namespace {
 
-/// Empty unless all are sound, since a client can do nothing with a broken call but read it.
 Json write_calls(const std::vector<ToolCall>& calls, bool streamed) {
   Json list = Json::array();
   for (const ToolCall& call : calls) {
-    if (!call.error.empty()) {
-      return Json::array();
-    }
     list.push_back({{"id", "call_" + random_id()},
                     {"type", "function"},
                     {"function", {{"name", call.name}, {"arguments", call.arguments.dump()}}}});
@@ -24,6 +19,14 @@ Json write_calls(const std::vector<ToolCall>& calls, bool streamed) {
 }
 
 }  // namespace
+
+ChoiceWriter::ChoiceWriter(const ChoiceStyle& style, Index index) : style_(style), index_(index) {
+  if (style.chat) {
+    ReplyStreamOptions options{.stop_strings = style.stops};
+    options.max_calls = style.one_function ? 1 : options.max_calls;
+    reply_.emplace(*style.chat, options);
+  }
+}
 
 void ChoiceWriter::echo(const std::vector<Token>& prompt, const PromptScores& scores) {
   echoed_ = style_.tokenizer->decode(view(prompt));
@@ -37,29 +40,25 @@ void ChoiceWriter::echo(const std::vector<Token>& prompt, const PromptScores& sc
   }
 }
 
-Json ChoiceWriter::write(const Completion& completion, bool finished) {
-  std::string text =
-      style_.tokenizer->decode(view(completion.tokens), {.skip_special = true, .keep_tags = true});
+std::string ChoiceWriter::new_text(const Completion& completion, bool finished) {
+  const std::string whole = style_.tokenizer->decode(
+      view(completion.tokens), {.skip_special = true, .keep_tags = true, .continues = true});
+  std::size_t length = finished ? whole.size() : settled_length(whole, {style_.stops});
   for (const std::string& stop : style_.stops) {
-    text.resize(std::min(text.size(), text.find(stop)));
+    length = std::min(length, whole.find(stop));
   }
-  Json calls;
-  if (!finished) {
-    text.resize(
-        std::max(settled_length(text, {style_.stops, style_.tools != nullptr}), text_written_));
-  } else if (style_.tools != nullptr) {
-    const Message reply = style_.tools->parse_reply(text);
-    if (!style_.one_function || reply.tool_calls.size() == 1) {
-      calls = write_calls(reply.tool_calls, style_.streamed);
-    }
-    text = calls.empty() ? text : reply.content;
-  }
-  const std::string piece =
-      std::exchange(echoed_, "") + text.substr(std::min(text_written_, text.size()));
-  text_written_ = text.size();
-  if (piece.empty() && !finished) {
+  const std::size_t begin = std::min(text_written_, length);
+  text_written_ = std::max(text_written_, length);
+  return std::exchange(echoed_, "") + whole.substr(begin, length - begin);
+}
+
+Json ChoiceWriter::write(const Completion& completion, bool finished) {
+  const Message news = reply_ ? reply_->next(view(completion.tokens), finished)
+                              : Message{.content = new_text(completion, finished)};
+  if (news.content.empty() && !news.reasoning_content && !finished) {
     return {};
   }
+  const Json calls = write_calls(news.tool_calls, style_.streamed);
   for (Index& i = tokens_written_; style_.logprobs && i < std::ssize(completion.tokens); ++i) {
     note(completion.tokens[i], completion.logprobs[i],
          view(completion.top).slice(i * style_.top, style_.top));
@@ -73,11 +72,15 @@ Json ChoiceWriter::write(const Completion& completion, bool finished) {
     choice["finish_reason"] = !stopped ? "length" : calls.empty() ? "stop" : calls_key;
   }
   if (!style_.chat) {
-    choice["text"] = piece;
+    choice["text"] = news.content;
     return choice;
   }
   Json& message = choice[style_.streamed ? "delta" : "message"];
-  message["content"] = piece.empty() && !calls.empty() ? Json() : Json(piece);
+  message["content"] =
+      news.content.empty() && (!finished || !calls.empty()) ? Json() : Json(news.content);
+  if (news.reasoning_content) {
+    message["reasoning_content"] = *news.reasoning_content;
+  }
   if (!style_.streamed) {
     message["role"] = "assistant";
   }
@@ -97,7 +100,9 @@ void ChoiceWriter::note(Token token, const Json& logprob, View<const ScoredToken
     logprobs_["content"].push_back(std::move(entry));
     return;
   }
-  const auto text_of = [&](Token id) { return style_.tokenizer->decode({&id, 1}); };
+  const auto text_of = [&](Token id) {
+    return style_.tokenizer->decode({&id, 1}, {.continues = true});
+  };
   Json others;
   for (const ScoredToken& other : top) {
     others.emplace(text_of(other.token), other.logprob);
@@ -115,7 +120,7 @@ void ChoiceWriter::note(Token token, const Json& logprob, View<const ScoredToken
 
 Json ChoiceWriter::describe(Token token, double logprob) const {
   const std::string_view bytes = style_.tokenizer->bytes(token);
-  return {{"token", style_.tokenizer->decode({&token, 1})},
+  return {{"token", style_.tokenizer->decode({&token, 1}, {.continues = true})},
           {"logprob", logprob},
           {"bytes", std::vector<std::uint8_t>(bytes.begin(), bytes.end())}};
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cohort/sample/sampler.hpp"
-#include "cohort/text/chat.hpp"
+#include "cohort/text/streaming.hpp"
 
 namespace cohort::server {
 
@@ -13,15 +13,14 @@ struct ChoiceStyle {
   bool logprobs = false;
   Index top = 0;
   bool streamed = false;
-  bool chat = false;
-  const ChatRenderer* tools = nullptr;  ///< reads the calls, if the model may make any
+  std::optional<ReplyReader> chat{};  ///< reads the replies, unless they are plain completions
   bool one_function = false;  ///< a call is written as `function_call`, which holds only one
 };
 
 /// One choice. Its pieces, joined, are the choice that is not streamed.
 class ChoiceWriter {
  public:
-  ChoiceWriter(const ChoiceStyle& style, Index index) : style_(style), index_(index) {}
+  ChoiceWriter(const ChoiceStyle&, Index index);
 
   /// Has the choice open with its prompt.
   void echo(const std::vector<Token>& prompt, const PromptScores&);
@@ -30,11 +29,13 @@ class ChoiceWriter {
   Json write(const Completion&, bool finished);
 
  private:
+  std::string new_text(const Completion&, bool finished);
   void note(Token, const Json& logprob, View<const ScoredToken> top);
   Json describe(Token, double logprob) const;
 
   const ChoiceStyle& style_;
   const Index index_;
+  std::optional<ReplyStream> reply_;
   std::string echoed_;
   std::size_t text_written_ = 0;
   Index tokens_written_ = 0;

@@ -231,13 +231,16 @@ HttpResponse OpenAi::chat(const Call& call) {
   const Policy policy = find_policy(call);
   const ChatRenderer& renderer = policy.model->chat(policy.text());
   const OrderedJson ordered = call.in_order();
-  const RenderOptions options{
-      .enable_thinking = call.body["chat_template_kwargs"]["enable_thinking"].get<bool>(),
-      .tools = read_tools(call.body, ordered)};
+  RenderOptions options = read_rendering(ordered, *policy.model);
+  options.tools = read_tools(call.body, ordered);
+  const std::vector<Message> messages = read_conversation(ordered.at("messages"), renderer);
+  const std::vector<Token> prompt = renderer.render(messages, options);
+  const ReplyOptions reading{
+      options.tools, messages.back().prefix ? std::optional(messages.back()) : std::nullopt};
   const ChoiceStyle style{.logprobs = call.body["logprobs"],
                           .top = call.body["top_logprobs"],
-                          .chat = true,
-                          .tools = options.tools.empty() ? nullptr : &renderer,
+                          .chat = ReplyReader(renderer.reply_syntax(options),
+                                              policy.model->tokenizer(), view(prompt), reading),
                           .one_function = call.body.contains("functions")};
   require(style.logprobs || style.top == 0, "top_logprobs needs logprobs to be true");
   Request<> request{.options = read_sampling(call.body, policy)};
@@ -245,9 +248,7 @@ HttpResponse OpenAi::chat(const Call& call) {
   most = call.body.value("max_completion_tokens", call.body.value("max_tokens", most));
   require(call.body.value("max_tokens", most) == most,
           "max_tokens and max_completion_tokens differ; give one");
-  return answer(call, policy,
-                {renderer.render(read_conversation(ordered.at("messages"), renderer), options)},
-                request, style);
+  return answer(call, policy, {prompt}, request, style);
 }
 
 }  // namespace cohort::server

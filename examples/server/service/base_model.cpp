@@ -28,6 +28,17 @@ bool replaces_end_of_turn(const ModelText& text) {
   return chat && chat->replaces_end_of_turn();
 }
 
+Scratch write_files(ModelText& text, const State& state) {
+  Scratch files = state.make_scratch();
+  text.save_with_adapter(files->path());
+  return files;
+}
+
+bool has_same_file(const std::filesystem::path& one, const std::filesystem::path& other) {
+  return std::filesystem::exists(one) && std::filesystem::exists(other) &&
+         (std::filesystem::equivalent(one, other) || read_file(one) == read_file(other));
+}
+
 EngineOptions engine_options(const ModelPlan& plan, const Config& config,
                              const std::optional<Tokenizer>& tokenizer) {
   EngineOptions options{.config = plan.config,
@@ -102,6 +113,7 @@ BaseModel::BaseModel(ModelPlan plan, const Config& config, const State& state, M
                                              : std::nullopt),
       text_(replaces_end_of_turn(tuned_text_) ? load_text(plan_, EndOfTurn::as_template)
                                               : tuned_text_),
+      tuned_files_(write_files(tuned_text_, state)),
       engine_(examples::engine_by_name(config.backend)(engine_options(plan_, config, tokenizer_))),
       description_(engine_->description()),
       pool_(*engine_, plan_.config, state, plan_.adapter_bytes),
@@ -124,7 +136,11 @@ ModelText BaseModel::text_of(const std::filesystem::path& checkpoint) const {
   if (!std::filesystem::exists(checkpoint / kTemplateFile)) {
     return text_;
   }
-  if (read_file(checkpoint / kTemplateFile) == tuned_template()) {
+  const auto is_current = [&](const std::string& name) {
+    return has_same_file(checkpoint / name, tuned_files_->path() / name);
+  };
+  if (is_current(kTemplateFile) &&
+      std::ranges::all_of(list_files(tuned_files_->path()), is_current)) {
     return tuned_text_;
   }
   ModelText text(plan_.folder, {.adapter = checkpoint});  // the configuration has changed since
@@ -132,16 +148,17 @@ ModelText BaseModel::text_of(const std::filesystem::path& checkpoint) const {
   return text;
 }
 
-std::string BaseModel::tuned_template() const {
-  const bool own = plan_.renderer.empty() && !replaces_end_of_turn(tuned_text_);
-  return own ? "" : chat(tuned_text_).chat_template();
-}
-
 const ChatRenderer& BaseModel::chat(const ModelText& text) const {
   const std::optional<ChatRenderer>& renderer = text.renderer_in_use();
-  require(renderer.has_value(), "messages need a chat template, but that of ", plan_.names[0],
-          " is missing or unknown; in the server's configuration, set its renderer to one of ",
-          join_names(renderer_names()));
+  if (!renderer) {
+    if (tokenizer_ && has_chat_template(plan_.folder)) {
+      ModelText(text).renderer();  // which says what is wrong with it
+    }
+    fail("messages need a chat template, but ", plan_.names[0],
+         " has none; in the server's configuration, set its renderer to a template's file, or to "
+         "one of ",
+         join_names(renderer_names()));
+  }
   return *renderer;
 }
 

@@ -22,6 +22,7 @@ class BaseModel {
   const ModelConfig& config() const { return plan_.config; }
   const std::filesystem::path& folder() const { return plan_.folder; }
   const std::string& revision() const { return plan_.revision; }
+  const std::string& date() const { return plan_.date; }
   const std::string& description() const { return description_; }
 
   /// Refuses if the folder has none.
@@ -36,11 +37,10 @@ class BaseModel {
   /// With the template in a checkpoint's folder, if it has one.
   ModelText text_of(const std::filesystem::path& checkpoint) const;
 
-  /// The template of `tuned_text`, or nothing if that is the folder's own.
-  std::string tuned_template() const;
+  /// The tokenizer and the templates of `tuned_text`, as an adapter's folder has them.
+  const Scratch& tuned_files() const { return tuned_files_; }
 
-  /// The renderer of one of those. Refuses if the chat template is unknown, and the configuration
-  /// names no renderer.
+  /// The renderer of one of those. Refuses if there is no chat template, or it does not load.
   const ChatRenderer& chat(const ModelText&) const;
 
   /// Its memory is freed when the last pointer to it goes. With `files`, it is read when first
@@ -71,6 +71,7 @@ class BaseModel {
   ModelText tuned_text_;
   const std::optional<Tokenizer> tokenizer_;
   const ModelText text_;
+  const Scratch tuned_files_;
   const std::unique_ptr<Engine> engine_;
   const std::string description_;
   AdapterPool pool_;

@@ -10,6 +10,7 @@
 #include "cohort/io/identity.hpp"
 #include "cohort/io/model_config.hpp"
 #include "cohort/io/model_folder.hpp"
+#include "cohort/text/chat/message.hpp"
 #include "cohort/train/memory.hpp"
 #include "service/common.hpp"
 
@@ -90,6 +91,18 @@ ModelPlan find_model(const ServedModel& served, Database& state) {
   return plan;
 }
 
+/// The clock is read once for a state, so that a restart changes no prompt.
+std::string choose_date(const std::string& given, Database& state) {
+  if (given == "today") {
+    state.script("CREATE TABLE IF NOT EXISTS today AS SELECT date('now') AS day");
+    return state.query("SELECT day FROM today").at(0)["day"];
+  }
+  require(
+      given.empty() || state.query("SELECT date(?, '+0 days') AS day", {given})[0]["day"] == given,
+      "date is ", quote(given), "; give one such as 2026-01-31, or today");
+  return given.empty() ? std::string(kDefaultDate) : given;
+}
+
 Index machine_bytes() {
   const Index physical = Index{::sysconf(_SC_PHYS_PAGES)} * ::sysconf(_SC_PAGESIZE);
   Index allowed = 0;
@@ -103,6 +116,7 @@ Index machine_bytes() {
 // activations each take up to a quarter, and adapters the rest. Sizes are those on one rank.
 std::vector<ModelPlan> plan_models(const Config& config, Database& state) {
   require(!config.models.empty(), "no model was given; pass --model a hub id or a folder");
+  const std::string date = choose_date(config.date, state);
   const Index device = examples::device_bytes(config.backend);
   const Index memory = device > 0 ? device : machine_bytes() / examples::local_ranks();
   constexpr Index kMostActivations = Index{2} << 30;
@@ -135,6 +149,7 @@ std::vector<ModelPlan> plan_models(const Config& config, Database& state) {
     require(config.models[i].context <= room, plan.names[0], ": context is ",
             config.models[i].context, ", but the memory budget has room for ", room,
             "; lower it, or raise memory_mb");
+    plan.date = date;
     plan.batching = config.batching;
     plan.config.context = room;
     plan.sampler = cache.fit(share / 4,

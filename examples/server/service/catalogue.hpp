@@ -16,6 +16,7 @@ struct ModelPlan {
   ModelConfig config{};    ///< its name is the hub id, or the folder's full path
   std::string revision{};  ///< as it is configured
   std::string renderer{};
+  std::string date{};  ///< for its chat template
 
   // Its shares of the memory budget.
   Batching batching{};

@@ -43,13 +43,15 @@ Saved Checkpoints::save(const std::string& run, const SaveOptions& options,
           " exists already; choose another name, or overwrite it");
 
   const Scratch draft = state_.make_scratch();
-  write(draft->path());
-  if (!options.chat_template.empty()) {
-    write_file_atomically(draft->path() / kTemplateFile, options.chat_template);
+  if (options.text_files) {
+    link_files(options.text_files->path(), draft->path());
   }
+  write(draft->path());
   Index bytes = 0;
-  for (const auto& file : fs::directory_iterator(draft->path())) {
-    bytes += static_cast<Index>(file.file_size());
+  for (const std::string& name : list_files(draft->path())) {
+    bytes += static_cast<Index>(fs::file_size(draft->path() / name));
+    File(draft->path() / name).sync();
+    File((draft->path() / name).parent_path()).sync();
   }
 
   const std::string folder = draft->path().filename();
@@ -175,17 +177,9 @@ std::vector<Saved> Checkpoints::select(std::string_view condition,
   return found;
 }
 
-// Files are never changed, so a second name is as good as a copy.
 Scratch Checkpoints::pin(const std::string& folder) {
   Scratch files = state_.make_scratch();
-  for (const auto& file : fs::directory_iterator(state_.checkpoints() / folder)) {
-    const fs::path to = files->path() / file.path().filename();
-    std::error_code no_links;
-    fs::create_hard_link(file, to, no_links);
-    if (no_links) {
-      fs::copy_file(file, to);
-    }
-  }
+  link_files(state_.checkpoints() / folder, files->path());
   return files;
 }
 

@@ -29,7 +29,7 @@ struct SaveOptions {
   std::optional<double> lifetime{};  ///< in seconds
   Json metadata{};                   ///< the user's
   Json state{};                      ///< the protocol's, to resume with
-  std::string chat_template{};       ///< for `kTemplateFile`, if it is not the base's
+  Scratch text_files{};              ///< the tokenizer and the templates, if they trained it
 };
 
 struct Saved {

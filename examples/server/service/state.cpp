@@ -52,6 +52,28 @@ File lock_state(const std::filesystem::path& folder) {
 
 }  // namespace
 
+std::vector<std::string> list_files(const std::filesystem::path& folder) {
+  std::vector<std::string> names;
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(folder)) {
+    if (entry.is_regular_file()) {
+      names.push_back(entry.path().lexically_relative(folder));
+    }
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+void link_files(const std::filesystem::path& from, const std::filesystem::path& to) {
+  for (const std::string& name : list_files(from)) {
+    make_folders((to / name).parent_path());
+    std::error_code no_links;
+    std::filesystem::create_hard_link(from / name, to / name, no_links);
+    if (no_links) {
+      std::filesystem::copy_file(from / name, to / name);
+    }
+  }
+}
+
 State::State(const std::filesystem::path& folder)
     : folder_(folder), lock_(lock_state(folder)), database_(folder / "state.sqlite") {
   const Index format = database_.query("PRAGMA user_version").at(0)["user_version"];

@@ -4,7 +4,8 @@
 // is a PEFT folder under checkpoints/. scratch/ is emptied at every start.
 //
 // Format 2 adds the table `bases`, and the base's commit and fingerprint to `runs`. Its checkpoints
-// have checksums, and may have a chat_template.jinja. Format 1 is upgraded when it is opened.
+// have checksums, and may have a tokenizer and chat templates. It may have the table `today`,
+// with the day that `date: today` stands for. Format 1 is upgraded when it is opened.
 #pragma once
 
 #include <filesystem>
@@ -34,6 +35,13 @@ class ScratchFolder {
 };
 
 using Scratch = std::shared_ptr<const ScratchFolder>;
+
+/// Gives the files under one folder a second name under another. They are never changed, so that is
+/// as good as a copy.
+void link_files(const std::filesystem::path& from, const std::filesystem::path& to);
+
+/// The paths of the files under a folder, relative to it, in order.
+std::vector<std::string> list_files(const std::filesystem::path& folder);
 
 class State {
  public:

@@ -5,8 +5,6 @@
 namespace cohort::server {
 namespace {
 
-constexpr const char* kOptimizerFile = "optimizer.safetensors";
-
 /// The folder is PEFT's, with one more file for the optimiser.
 void save_folder(BaseModel& model, AdapterId id, const std::filesystem::path& folder,
                  bool optimizer) {

@@ -6,6 +6,8 @@
 
 namespace cohort::server {
 
+inline constexpr const char* kOptimizerFile = "optimizer.safetensors";
+
 /// What to sample from.
 struct Policy {
   BaseModel* model = nullptr;

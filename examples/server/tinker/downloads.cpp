@@ -11,10 +11,9 @@ namespace {
 constexpr const char* kArchive = "archive.tar";
 
 std::vector<std::string> adapter_files(const std::filesystem::path& folder) {
-  std::vector<std::string> names{"adapter_config.json", "adapter_model.safetensors"};
-  if (std::filesystem::exists(folder / kTemplateFile)) {
-    names.emplace_back(kTemplateFile);
-  }
+  std::vector<std::string> names = list_files(folder);
+  std::erase_if(names,
+                [](const std::string& name) { return name == kOptimizerFile || name == kArchive; });
   return names;
 }
 
@@ -95,7 +94,7 @@ void add_download_routes(Service& service, Router& router) {
   router.add({"GET", concat(kCheckpointRoute, "/external_weights_urls"), urls});
   router.add({"GET", concat(kCheckpointRoute, "/archive"), redirect});
   router.add(
-      {"GET", "/downloads/{token}/{file}", std::bind_front(download, std::ref(service)), true});
+      {"GET", "/downloads/{token}/{file*}", std::bind_front(download, std::ref(service)), true});
 }
 
 }  // namespace cohort::server

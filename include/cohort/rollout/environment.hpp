@@ -25,11 +25,11 @@ struct Opening {
 
 /// An episode so far.
 struct History {
-  /// The opening, each reply with its tool calls, and what tools and users answered.
+  /// The opening, each reply with its thinking and tool calls, and what tools and users answered.
   std::vector<Message> messages{};
 
   /// The whole text of each of the policy's turns, with what the prompt began of it: a `prefix`, or
-  /// an open <think>. Of the special tokens, it has only tags such as <think>.
+  /// an open <think>. It is as `ReplyReader::text` gives it, so thinking is in <think> tags.
   std::vector<std::string> replies{};
 };
 

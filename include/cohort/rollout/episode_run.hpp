@@ -61,16 +61,23 @@ class EpisodeRun {
       fail<Error>("episodes: the sampler gave ", reply.tokens.size(), " tokens and ",
                   reply.logprobs.size(), " log-probs; it must give as many of each, and some");
     }
-    const std::string begun = take_beginning();
-    trajectory_.act(reply, begun.size(), reply.temperature.value_or(options_.sampling.temperature));
-    ++episode_.turns;
-    episode_.response =
-        begun + tokenizer_.decode(view(reply.tokens), {.skip_special = true, .keep_tags = true});
     const bool whole = reply.stop_reason == StopReason::stop;
-    world_->history.replies.push_back(episode_.response);
-    world_->history.messages.push_back(whole && !world_->opening.tools.empty()
-                                           ? chat().parse_reply(episode_.response)
-                                           : Message{"assistant", episode_.response});
+    TurnText turn;
+    Message message;
+    const bool was_read = survives([&] {
+      const ReplyReader reader = next_reader();
+      turn = reader.text(view(reply.tokens));
+      message = reader.message(view(reply.tokens));
+    });
+    trajectory_.act(reply, std::move(turn.owners),
+                    reply.temperature.value_or(options_.sampling.temperature));
+    ++episode_.turns;
+    if (!was_read) {
+      return;
+    }
+    episode_.response = turn.text;
+    world_->history.replies.push_back(turn.text);
+    world_->history.messages.push_back(whole ? message : Message{"assistant", turn.text});
     if (!whole) {
       const bool full = room() <= 0 || reply.stop_reason == StopReason::context;
       return stop(full ? EpisodeStop::context : EpisodeStop::length);
@@ -123,22 +130,19 @@ class EpisodeRun {
     return render;
   }
 
-  // What the prompt holds of the turn that the next reply goes on with.
-  std::string take_beginning() {
-    constexpr Index kTail = 16;  // tokens, enough for the tag and white space after it
-    const View<const Token> prompt = view(trajectory_.tokens());
-    const Index count = std::min(kTail, prompt.size());
-    const std::string tail = tokenizer_.decode(prompt.slice(prompt.size() - count, count));
+  ReplySyntax syntax() const {
+    return options_.chat ? options_.chat->reply_syntax(render_options()) : ReplySyntax();
+  }
+
+  // A last message that is only begun leaves the history, since the reply's turn will hold it.
+  ReplyReader next_reader() {
+    ReplyOptions reading{.tools = render_options().tools};
     std::vector<Message>& messages = world_->history.messages;
     if (episode_.turns == 0 && !messages.empty() && messages.back().prefix) {
-      const std::string begun = with_reasoning_inline(std::move(messages.back())).content;
+      reading.prefix = std::move(messages.back());
       messages.pop_back();
-      const bool in_thinking =
-          chat().opens_thinking(render_options()) && !begun.starts_with(kThinkOpen);
-      return in_thinking ? "<think>\n" + begun : begun;
     }
-    return trim_right(tail, is_space).ends_with(kThinkOpen) ? tail.substr(tail.rfind(kThinkOpen))
-                                                            : "";
+    return {syntax(), tokenizer_, view(trajectory_.tokens()), std::move(reading)};
   }
 
   // Runs `work` on the pool, and goes on with `then` unless it fails.
@@ -175,6 +179,7 @@ class EpisodeRun {
   void opened() {
     const Opening& opening = world_->opening;
     const ChatRenderer* renderer = is_chat() ? &chat() : nullptr;
+    syntax();  // Replies that cannot be read are the run's error, and not one episode's.
     if (!survives([&] {
           trajectory_.observe(opening.messages.empty()
                                   ? opening.tokens

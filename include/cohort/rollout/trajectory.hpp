@@ -6,6 +6,7 @@
 #include <limits>
 #include <map>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "cohort/rollout/episode.hpp"
@@ -13,31 +14,6 @@
 #include "cohort/rollout/reward.hpp"
 
 namespace cohort::detail {
-
-/// For each byte of the decoded reply, the position of its token. A broken character is decoded
-/// as U+FFFD, which goes to the token of its last byte.
-inline std::vector<Index> byte_owners(const Tokenizer& tokenizer, View<const Token> reply) {
-  std::string bytes;
-  std::vector<Index> raw;
-  for (Index t = 0; t < reply.size(); ++t) {
-    const bool shown = !tokenizer.is_special(reply[t]) || tokenizer.is_tag(reply[t]);
-    bytes += shown ? tokenizer.bytes(reply[t]) : "";
-    raw.resize(bytes.size(), t);
-  }
-  constexpr std::size_t kReplacementBytes = 3;
-  std::vector<Index> owners;
-  for (std::size_t at = 0; at < bytes.size();) {
-    const Character character = character_at(bytes, at);
-    const std::size_t end = at + character.size;
-    if (character.code < 0) {
-      owners.insert(owners.end(), kReplacementBytes, raw[end - 1]);
-    } else {
-      owners.insert(owners.end(), raw.data() + at, raw.data() + end);
-    }
-    at = end;
-  }
-  return owners;
-}
 
 class Trajectory {
  public:
@@ -52,12 +28,13 @@ class Trajectory {
     credit_.resize(tokens_.size());
   }
 
-  /// `begun` counts the bytes of the turn that the prompt holds.
-  void act(const Completion& reply, std::size_t begun, double temperature) {
+  /// `owners` are those of the `TurnText` that rewards will see.
+  void act(const Completion& reply, std::vector<Index> owners, double temperature) {
     const Index begin = std::ssize(tokens_);
     observe(reply.tokens);
     std::ranges::copy(reply.logprobs, logprobs_.begin() + begin);
-    turns_.push_back({begin, std::ssize(tokens_), reply.policy_version, temperature, begun});
+    turns_.push_back(
+        {begin, std::ssize(tokens_), reply.policy_version, temperature, std::move(owners)});
   }
 
   /// Gives a reward to the latest reply: to its last token, or to the tokens of its bytes. Throws
@@ -96,7 +73,8 @@ class Trajectory {
     Index at = 0;
     const auto show = [&](Index end, bool trained) {
       if (end > at) {
-        episode.transcript.push_back({tokenizer_->decode(slice(at, end)), trained});
+        episode.transcript.push_back(
+            {tokenizer_->decode(slice(at, end), {.continues = at > 0}), trained});
       }
       at = end;
     };
@@ -113,7 +91,7 @@ class Trajectory {
     Index end;
     Index policy_version;
     double temperature;
-    std::size_t begun;
+    std::vector<Index> owners;
     double reward = 0;
   };
 
@@ -131,9 +109,8 @@ class Trajectory {
     std::size_t latest = 0;
     for (const Turn& turn : turns_) {
       latest = owners.size();
-      owners.insert(owners.end(), turn.begun, turn.begin);
-      for (const Index position : byte_owners(*tokenizer_, slice(turn.begin, turn.end))) {
-        owners.push_back(turn.begin + position);
+      for (const Index position : turn.owners) {
+        owners.push_back(turn.begin + std::max<Index>(position, 0));
       }
       owners.push_back(turn.end - 1);
     }

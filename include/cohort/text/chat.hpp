@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <span>
 #include <string>
@@ -15,6 +16,7 @@
 #include "cohort/text/chat/named_templates.hpp"
 #include "cohort/text/chat/transcript.hpp"
 #include "cohort/text/end_tokens.hpp"
+#include "cohort/text/replies/built_in.hpp"
 #include "cohort/text/tokenizer.hpp"
 
 namespace cohort {
@@ -34,6 +36,7 @@ struct ChatTemplate {
   std::string name = "the chat template";  ///< For errors.
   OrderedJson special_tokens{};            ///< Such as {"bos_token": "<s>"}.
   std::vector<Token> end_tokens{};         ///< Where the model's files say that it stops.
+  Json response_template{};                ///< How its replies are read, if its files say.
 };
 
 /// Cheap to copy, and any number of threads may use one renderer at once.
@@ -166,16 +169,33 @@ class ChatRenderer {
                   tokenizer_.bytes(end == plain_->ends().reply ? end_of_turn() : end));
   }
 
-  /// A model's reply as a message, with its tool calls taken out of the text. A malformed call is
-  /// kept, with an `error`. Calls inside Qwen3's thinking are not calls.
-  Message parse_reply(std::string_view text) const {
-    if (tools_->habits().describes_tools && !tools_->habits().tags_calls) {
-      return detail::read_llama_reply(text);
+  /// How replies mark their thinking and their calls, for a `ReplyReader`. If `options` has tools,
+  /// it is an error that no syntax reads the calls that the template writes.
+  ReplySyntax reply_syntax(const RenderOptions& options = {}) const {
+    OrderedJson kwargs = options.kwargs;
+    if (kwargs.is_object()) {
+      kwargs.erase("enable_thinking");  // The marks are the same either way.
     }
-    const bool is_open =
-        opens_thinking() ||
-        (thinks() && detail::trim_left(text, detail::is_space).starts_with(detail::kThinkOpen));
-    return detail::read_hermes_reply(text, is_open ? text.find(detail::kThinkClose) : 0);
+    ReplySyntax syntax = kwargs.empty() ? usual_syntax() : find_syntax(kwargs);
+    require(options.tools.empty() || syntax.reads_calls(), name(),
+            " has no tool calls that cohort can read; give the model a response_template in its "
+            "tokenizer_config.json, or choose another renderer");
+    return syntax;
+  }
+
+  /// A model's reply as a message, with its thinking and its tool calls taken out of the text. A
+  /// malformed call is kept, with an `error`. Calls inside thinking are not calls. The text must
+  /// have its special tokens, which may be marks.
+  Message parse_reply(std::string_view text, const RenderOptions& options = {}) const {
+    RenderOptions calling = options;
+    calling.tools = options.tools.empty() ? detail::sample_tools() : options.tools;
+    Token end = end_of_turn();
+    for (const Token token : end_tokens()) {
+      end = text.ends_with(tokenizer_.bytes(token)) ? token : end;
+    }
+    const std::vector<Token> prompt = tokenizer_.encode(generation_prompt(options));
+    return ReplyReader(reply_syntax(calling), tokenizer_, view(prompt), {.tools = options.tools})
+        .message(text, end);
   }
 
   /// The name of our own template, or where another is from.
@@ -283,6 +303,28 @@ class ChatRenderer {
     return {tokenizer_, layout_for(options), other_end_, options};
   }
 
+  struct FoundSyntax {
+    std::mutex mutex;
+    std::optional<ReplySyntax> syntax;
+  };
+
+  // It is found when it is first needed, since training on given replies reads none.
+  ReplySyntax usual_syntax() const {
+    const std::lock_guard lock(found_->mutex);
+    if (!found_->syntax) {
+      found_->syntax = find_syntax({});
+    }
+    return *found_->syntax;
+  }
+
+  ReplySyntax find_syntax(const OrderedJson& kwargs) const {
+    const auto write = [&](const Message& reply, const RenderOptions& options) {
+      return detail::SampleTurn{generation_prompt(options), reply_text(reply, options)};
+    };
+    return detail::choose_syntax(template_->response_template,
+                                 detail::sample_replies(write, kwargs, thinks()), tokenizer_);
+  }
+
   std::string exported(const std::string& text, const detail::ChatLayout& layout) const {
     if (!other_end_) {
       return text;
@@ -297,6 +339,7 @@ class ChatRenderer {
   Layout plain_;
   Layout tools_;
   std::optional<Token> other_end_;
+  std::shared_ptr<FoundSyntax> found_ = std::make_shared<FoundSyntax>();
 };
 
 }  // namespace cohort

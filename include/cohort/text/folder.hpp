@@ -105,7 +105,8 @@ struct ChatFolders {
                        .tool_use = name.empty() ? for_tools(chosen.text) : "",
                        .name = concat("the chat template in ", chosen.file.string()),
                        .special_tokens = read_special_tokens(tokenizer),
-                       .end_tokens = read_end_tokens(model)};
+                       .end_tokens = read_end_tokens(model),
+                       .response_template = response_template()};
     if (const auto end = loaded.find(found.special_tokens.value("eos_token", ""))) {
       add_tokens(found.end_tokens, {*end});
     }
@@ -113,6 +114,16 @@ struct ChatFolders {
   }
 
  private:
+  Json response_template() const {
+    for (const std::filesystem::path& folder : {templates, tokenizer, model}) {
+      if (Json found = read_tokenizer_config(folder).value("response_template", Json());
+          !found.is_null()) {
+        return found;
+      }
+    }
+    return {};
+  }
+
   StoredTemplate choose(const std::string& name) const {
     if (name.empty()) {
       return read_chat_template(templates);

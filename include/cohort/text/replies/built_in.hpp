@@ -10,7 +10,7 @@
 namespace cohort::detail {
 
 /// Response templates by name. The opening mark of a call matches even where no name follows, so
-/// that such a call is malformed and not text. Those without thinking may be given `kThinkTags`.
+/// that such a call is malformed and not text.
 inline constexpr std::string_view kReplySyntaxes = R"json({
   "hermes": {"fields": {
     "tool_calls": {"open_pattern": "\\n?<tool_call>", "close": "</tool_call>", "content": "json"}}},
@@ -73,14 +73,24 @@ inline constexpr std::string_view kReplySyntaxes = R"json({
       "transform": {"name": "{name}", "arguments": "{content}"}}}}
 })json";
 
-inline constexpr std::string_view kThinkTags =
-    R"({"open_pattern": "\\A\\s*+<think>", "close_pattern": "</think>\\s*"})";
+/// Marks of thinking for a syntax that has none, each under the text by which a template shows it.
+inline constexpr std::string_view kThinkingMarks = R"({
+  "<think>": {"open_pattern": "\\A\\s*+<think>", "close_pattern": "</think>\\s*"},
+  "[THINK]": {"open": "[THINK]", "close": "[/THINK]"}})";
 
-/// What a chat template makes of one reply that has nothing but `sample_call()`.
-struct SampleReply {
-  std::vector<Token> prompt;
-  std::vector<Token> reply;
+/// A generation prompt and the reply after it. Both are empty if the chat template raises.
+struct SampleTurn {
+  std::string prompt{};
+  std::string reply{};
 };
+
+struct SampleReplies {
+  SampleTurn call{};       ///< It has nothing but `sample_call()`.
+  SampleTurn answer{};     ///< It says `kSampleAnswer`.
+  std::string thinking{};  ///< Prompts and replies with thinking on and off, all joined.
+};
+
+inline constexpr const char* kSampleAnswer = "Yes";
 
 inline ToolCall sample_call() {
   return {"look_up", {{"word", "a b"}, {"count", 2}}};
@@ -94,40 +104,70 @@ inline std::vector<ToolSpec> sample_tools() {
         "count": {"type": "integer", "description": "How often"}}}}}])"));
 }
 
-/// The first syntax that reads the sample's call back: the model's `own`, if that is not null, and
-/// then the built-in ones. If none does, it is the model's own, or one without calls. With
-/// `think_tags`, a syntax that has no other marks for thinking takes <think> and </think>.
-inline ReplySyntax choose_syntax(const Json& own, const SampleReply& sample,
-                                 const Tokenizer& tokenizer, bool think_tags) {
-  const auto completed = [&](Json settings) {
-    if (think_tags) {
-      settings["fields"].emplace("thinking", Json::parse(kThinkTags));
+/// `write` gives the `SampleTurn` of a reply. `thinks` says whether the template has a place for
+/// thinking.
+template <class Write>
+SampleReplies sample_replies(const Write& write, const OrderedJson& kwargs, bool thinks) {
+  const auto attempt = [&](const Message& reply, const RenderOptions& options) {
+    try {
+      return write(reply, options);
+    } catch (const InputError&) {
+      return SampleTurn();
+    }
+  };
+  const Message calling{.role = "assistant", .tool_calls = {sample_call()}};
+  SampleReplies samples{attempt(calling, {.tools = sample_tools(), .kwargs = kwargs}),
+                        attempt({"assistant", kSampleAnswer}, {.kwargs = kwargs})};
+  for (const bool enabled : {true, false}) {
+    Message reply{"assistant", kSampleAnswer};
+    if (thinks && enabled) {
+      reply.reasoning_content = "Well";
+    }
+    const SampleTurn turn = attempt(reply, {.enable_thinking = enabled, .kwargs = kwargs});
+    samples.thinking += turn.prompt + turn.reply;
+  }
+  return samples;
+}
+
+inline Message read_sample(const SampleTurn& turn, const ReplySyntax& syntax,
+                           const Tokenizer& tokenizer) {
+  const std::vector<Token> prompt = tokenizer.encode(turn.prompt);
+  const std::vector<Token> reply = tokenizer.encode(turn.reply, {.continues = true});
+  return ReplyReader(syntax, tokenizer, view(prompt), {.tools = sample_tools()})
+      .message(view(reply));
+}
+
+/// The model's `own` syntax, unless that is null, or loses an answer and so is for another chat
+/// template. Calls that it cannot read are left to the first built-in syntax that can, if any.
+inline ReplySyntax choose_syntax(const Json& own, const SampleReplies& samples,
+                                 const Tokenizer& tokenizer) {
+  const Json all_marks = Json::parse(kThinkingMarks);
+  const auto with_thinking = [&](Json settings) {
+    for (const auto& marks : all_marks.items()) {
+      if (samples.thinking.find(marks.key()) != std::string::npos) {
+        settings["fields"].emplace("thinking", marks.value());
+      }
     }
     return ReplySyntax(settings);
   };
-  const auto reads_back = [&](const ReplySyntax& syntax) {
-    const ReplyReader reader(syntax, tokenizer, view(sample.prompt), {.tools = sample_tools()});
-    const std::vector<ToolCall> calls = reader.message(view(sample.reply)).tool_calls;
+  const auto reads_call = [&](const ReplySyntax& syntax) {
+    const std::vector<ToolCall> calls = read_sample(samples.call, syntax, tokenizer).tool_calls;
     return calls.size() == 1 && calls[0].name == sample_call().name &&
            Json(calls[0].arguments) == Json(sample_call().arguments);  // some templates sort them
   };
-  ReplySyntax fallback = own.is_null() ? completed({{"fields", Json::object()}}) : ReplySyntax(own);
-  if (reads_back(fallback)) {
-    return fallback;
+  const ReplySyntax given = own.is_null() ? ReplySyntax() : ReplySyntax(own);
+  const bool fits =
+      !own.is_null() && (samples.answer.reply.empty() ||
+                         !read_sample(samples.answer, given, tokenizer).content.empty());
+  if (fits && reads_call(given)) {
+    return given;
   }
   for (const Json& settings : Json::parse(kReplySyntaxes)) {
-    if (!own.is_null() && !fallback.reads_calls()) {
-      Json joined = own;
-      joined["fields"]["tool_calls"] = settings.at("fields").at("tool_calls");
-      if (ReplySyntax syntax(joined); reads_back(syntax)) {
-        return syntax;
-      }
-    }
-    if (ReplySyntax syntax = completed(settings); reads_back(syntax)) {
-      return syntax;
+    if (const ReplySyntax syntax = with_thinking(settings); reads_call(syntax)) {
+      return fits ? given.with_calls_of(syntax) : syntax;
     }
   }
-  return fallback;
+  return fits ? given : with_thinking({{"fields", Json::object()}});
 }
 
 }  // namespace cohort::detail

@@ -35,25 +35,29 @@ struct TurnText {
 
 namespace detail {
 
+/// Whether no reader of a reply is to see it.
+inline bool is_hidden(const Tokenizer& tokenizer, Token token) {
+  return tokenizer.is_special(token) && !tokenizer.is_tag(token);
+}
+
 /// A turn with all its special tokens, since any may be a mark.
 struct MarkedTurn : TurnText {
-  std::vector<bool> hidden;  // for each byte: it is of a special token that is no tag
+  std::vector<bool> hidden;  // for each byte
 
-  void append(std::string_view more, Index owner, bool is_hidden = false) {
+  void append(std::string_view more, Index owner, bool hides = false) {
     text += more;
     owners.resize(text.size(), owner);
-    hidden.resize(text.size(), is_hidden);
+    hidden.resize(text.size(), hides);
   }
 
   void append(const Tokenizer& tokenizer, View<const Token> reply) {
     MarkedTurn raw;
     for (Index t = 0; t < reply.size(); ++t) {
-      const bool is_hidden = tokenizer.is_special(reply[t]) && !tokenizer.is_tag(reply[t]);
       std::string_view bytes = tokenizer.bytes(reply[t]);
       if (t == 0 && text.empty() && bytes.starts_with(' ')) {  // some tokenizers strip it
         bytes.remove_prefix(tokenizer.decode(reply.slice(0, 1)).starts_with(' ') ? 0 : 1);
       }
-      raw.append(bytes, t, is_hidden);
+      raw.append(bytes, t, is_hidden(tokenizer, reply[t]));
     }
     for (std::size_t at = 0; at < raw.text.size();) {
       const Character character = character_at(raw.text, at);
@@ -135,7 +139,19 @@ class ReplyReader {
     const std::string_view last = tokenizer_.bytes(end);
     reply.remove_suffix(reply.ends_with(last) ? last.size() : 0);
     detail::MarkedTurn turn = begun_;
-    turn.append(detail::repair_utf8(reply), 0);
+    const std::string whole = detail::repair_utf8(reply);
+    std::string_view rest = whole;
+    for (const Token token : tokenizer_.encode(whole)) {  // Decoding them may give other text.
+      const std::string_view bytes = tokenizer_.bytes(token);
+      if (const std::size_t at =
+              detail::is_hidden(tokenizer_, token) ? rest.find(bytes) : rest.npos;
+          at != rest.npos) {
+        turn.append(rest.substr(0, at), 0);
+        turn.append(bytes, 0, true);
+        rest.remove_prefix(at + bytes.size());
+      }
+    }
+    turn.append(rest, 0);
     turn.append(detail::repair_utf8(last), 0, true);
     return message_of(turn, true);
   }
@@ -154,7 +170,7 @@ class ReplyReader {
       }
     };
     const std::size_t written = turn.shown_length();
-    for (const detail::ReplyRegion& region : regions(turn, !tools_.empty())) {
+    for (const detail::ReplyRegion& region : regions(turn, true)) {
       if (region.field->part == detail::ReplyPart::calls) {
         clean.copy(turn, region.outer_begin, std::min(region.outer_end, written), true);
         continue;

@@ -192,6 +192,19 @@ class ReplySyntax {
     rules_ = std::move(rules);
   }
 
+  /// The same, but it also reads the calls that `other` does.
+  ReplySyntax with_calls_of(const ReplySyntax& other) const {
+    auto rules = std::make_shared<Rules>(*rules_);
+    for (const detail::ReplyField& field : other.rules_->fields) {
+      if (field.part == detail::ReplyPart::calls) {
+        rules->fields.push_back(field);
+      }
+    }
+    ReplySyntax joined = *this;
+    joined.rules_ = std::move(rules);
+    return joined;
+  }
+
   bool reads_calls() const {
     return std::ranges::count(rules_->fields, detail::ReplyPart::calls, &detail::ReplyField::part) >
            0;

@@ -92,20 +92,30 @@ COHORT_DEFINITION void sample_rows(const RunConfig& config, Index samples, const
   require(!settings.has_tools(), "sample runs no tools; eval --rows gives whole episodes");
   detail::Workspace workspace(settings);
   std::vector<std::vector<Token>> prompts;
-  std::vector<bool> continued;  // whether the reply goes on with a text, and opens no turn
+  std::vector<std::optional<ReplyReader>> readers;  // for the rows that are conversations
   detail::Preview preview;
   for (const Row& row : all_rows(settings)) {
     prompts.push_back(workspace.encoder().prompt(row));
     const std::vector<Message> messages = workspace.encoder().messages(row);
-    continued.push_back(messages.empty() || messages.back().prefix);
+    readers.emplace_back();
+    if (!messages.empty()) {
+      readers.back().emplace(
+          workspace.encoder().renderer().reply_syntax(), workspace.encoder().tokenizer(),
+          view(prompts.back()),
+          ReplyOptions{.prefix =
+                           messages.back().prefix ? std::optional(messages.back()) : std::nullopt});
+    }
     check_prompt(workspace.model(), row.where(), view(prompts.back()));
     preview.add(row, prompts.back(), workspace);
   }
-  const auto text_of = [&](const std::vector<Token>& tokens, bool continues) {
+  const auto text_of = [&](const std::vector<Token>& tokens,
+                           const std::optional<ReplyReader>& reader) {
+    if (reader) {
+      return OrderedJson(reader->text(view(tokens)).written());
+    }
     return workspace.encoder().text().has_tokenizer()
                ? OrderedJson(workspace.encoder().tokenizer().decode(
-                     view(tokens),
-                     {.skip_special = true, .keep_tags = true, .continues = continues}))
+                     view(tokens), {.skip_special = true, .keep_tags = true, .continues = true}))
                : OrderedJson();
   };
   const detail::ChosenSampler chosen(workspace);
@@ -132,7 +142,7 @@ COHORT_DEFINITION void sample_rows(const RunConfig& config, Index samples, const
             {"prompt_tokens", prompts[printed / samples]},
             {"tokens", one.tokens},
             {"logprobs", one.logprobs},
-            {"text", text_of(one.tokens, continued[printed / samples])},
+            {"text", text_of(one.tokens, readers[printed / samples])},
             {"stop_reason", name_of(one.stop_reason)}});
     }
     settings.show_progress("sampling", printed + std::ssize(ended), std::ssize(prompts) * samples);
