@@ -2,6 +2,7 @@
 #include <random>
 
 #include "cohort/text/folder.hpp"
+#include "cohort/text/replies/reader.hpp"
 #include "support/catch.hpp"
 #include "support/scratch.hpp"
 #include "text/tiny_tokenizer.hpp"
@@ -92,6 +93,17 @@ TEST_CASE("a token's bytes are what it adds to a text, and only a whole text los
   CHECK(tokenizer.find("</s>") == kEnd);
   CHECK(!tokenizer.find("<0x0A>"));
   CHECK(!tokenizer.find("▁ab"));
+}
+
+TEST_CASE("a reply keeps its leading space unless it opens a turn") {
+  const Tokenizer tokenizer = Tokenizer::from_json(tiny_sentencepiece_file());
+  const Ids ids{267};
+  const auto text = [&](const ReplyOptions& options) {
+    return ReplyReader({}, tokenizer, view(ids), options).text(view(ids)).text;
+  };
+  CHECK(text({}) == "ab");
+  CHECK(text({.continues = true}) == " ab");
+  CHECK(text({.prefix = Message{"assistant", "ab"}}) == "ab ab");
 }
 
 TEST_CASE("a text that continues another gets the ids that it has within the whole") {

@@ -97,7 +97,7 @@ Prompt read_prompt(Row row, const Template& encoder, const Policy& policy) {
   Encoded encoded = encoder.fit_one(encoder.encode(row, true), what);
   OrderedJson messages = messages_before_reply(row);
   const bool is_chat = !messages.empty();
-  ReplyOptions options;
+  ReplyOptions options{.continues = !is_chat};
   if (is_chat && messages.back().contains("prefix") && messages.back()["prefix"] == true) {
     options.prefix = messages_from_json(OrderedJson::array({messages.back()})).back();
     messages.erase(messages.size() - 1);

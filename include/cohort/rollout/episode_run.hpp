@@ -136,7 +136,7 @@ class EpisodeRun {
 
   // A last message that is only begun leaves the history, since the reply's turn will hold it.
   ReplyReader next_reader() {
-    ReplyOptions reading{.tools = render_options().tools};
+    ReplyOptions reading{.tools = render_options().tools, .continues = !is_chat()};
     std::vector<Message>& messages = world_->history.messages;
     if (episode_.turns == 0 && !messages.empty() && messages.back().prefix) {
       reading.prefix = std::move(messages.back());

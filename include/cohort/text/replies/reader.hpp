@@ -19,6 +19,8 @@ struct ReplyOptions {
   std::vector<ToolSpec> tools{};
   /// The last message of the prompt, if the model goes on with it.
   std::optional<Message> prefix{};
+  /// The prompt is plain text and opens no turn, so the reply keeps its leading space.
+  bool continues = false;
 };
 
 /// A turn as text, with what the prompt began of it.
@@ -50,11 +52,11 @@ struct MarkedTurn : TurnText {
     hidden.resize(text.size(), hides);
   }
 
-  void append(const Tokenizer& tokenizer, View<const Token> reply) {
+  void append(const Tokenizer& tokenizer, View<const Token> reply, bool continues) {
     MarkedTurn raw;
     for (Index t = 0; t < reply.size(); ++t) {
       std::string_view bytes = tokenizer.bytes(reply[t]);
-      if (t == 0 && text.empty() && bytes.starts_with(' ')) {  // some tokenizers strip it
+      if (t == 0 && !continues && bytes.starts_with(' ')) {  // some tokenizers strip it
         bytes.remove_prefix(tokenizer.decode(reply.slice(0, 1)).starts_with(' ') ? 0 : 1);
       }
       raw.append(bytes, t, is_hidden(tokenizer, reply[t]));
@@ -116,7 +118,8 @@ class ReplyReader {
               ReplyOptions options = {})
       : syntax_(std::move(syntax)),
         tokenizer_(std::move(tokenizer)),
-        tools_(std::move(options.tools)) {
+        tools_(std::move(options.tools)),
+        continues_(options.continues) {
     constexpr Index kOpening = 64;  // tokens, enough for a generation prompt
     const Message prefix = options.prefix.value_or(Message());
     const std::string_view words = detail::trim(prefix.content, detail::is_space);
@@ -192,7 +195,7 @@ class ReplyReader {
 
   detail::MarkedTurn marked(View<const Token> reply) const {
     detail::MarkedTurn turn = begun_;
-    turn.append(tokenizer_, reply);
+    turn.append(tokenizer_, reply, continues_ || !turn.text.empty());
     return turn;
   }
 
@@ -226,6 +229,7 @@ class ReplyReader {
   ReplySyntax syntax_;
   Tokenizer tokenizer_;
   std::vector<ToolSpec> tools_;
+  bool continues_;
   detail::MarkedTurn begun_;
 };
 
