@@ -145,8 +145,10 @@ TEST_CASE(
     CHECK(ModelText(base, {.adapter = scratch / "adapter"}).renderer().render({{"user", "Q"}}) ==
           expected);
   }
-  scratch.write("base/chat_template.json", Json{{"chat_template", text}}.dump());
-  CHECK(ModelText(base).renderer().render({{"user", "Q"}}) == expected);
+  scratch.write("base/chat_template.json",
+                Json{{"chat_template", "{{ bos_token }}" + text}}.dump());
+  CHECK(ModelText(base).renderer().render({{"user", "Q"}}) ==
+        std::vector<Token>{kBeginOfText, 'Q', kEndOfText});
 }
 
 TEST_CASE("an adapter that was trained on plain text does not take up the model's template") {

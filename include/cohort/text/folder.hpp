@@ -107,6 +107,11 @@ struct ChatFolders {
                        .special_tokens = read_special_tokens(tokenizer),
                        .end_tokens = read_end_tokens(model),
                        .response_template = response_template()};
+    // transformers may take it from the tokenizer's class, and without it every prompt is wrong.
+    if (const std::vector<Token> begin = loaded.encode("", {.begin_once = true});
+        begin.size() == 1) {
+      found.special_tokens.emplace("bos_token", loaded.bytes(begin[0]));
+    }
     if (const auto end = loaded.find(found.special_tokens.value("eos_token", ""))) {
       add_tokens(found.end_tokens, {*end});
     }
