@@ -98,7 +98,7 @@ TEST_CASE("a template's steps, memory and depth are bounded") {
       {"{{ 9 ** 9 ** 9 ** 9 }}", "more than 64 bits"},
       {"{{ [[1]] | tojson(indent=10 ** 12) }}", "MB of values"},
       {again("n.v = n.v + n.v"), "MB of values"},
-      {again("n.v = [n.v, n.v]", "{{ n.v }}"), "MB of values"},
+      {again("n.v = [n.v, n.v]", "{{ n.v }}"), "steps"},
       {again("n.l = [n.l, n.l]", "{{ n.l == n.l }}"), "steps"},
       {again("n.v = [[n.v]]"), "a value is nested more than"},
       {"{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}", "calls are nested more than"},

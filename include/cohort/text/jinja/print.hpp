@@ -63,6 +63,7 @@ inline void add_quoted(Text& out, const Text& text) {
 inline void add_repr(Budget& budget, Text& out, const Value& value) {
   budget.spend(sizeof(Value) + (value.contents ? value.text().footprint() : 0));
   if (value.is(Kind::string)) {
+    budget.step(value.text().size() / 2);
     add_quoted(out, value.text());
   } else if (value.is(Kind::boolean)) {
     out.add(value.whole != 0 ? "True" : "False");
@@ -140,6 +141,7 @@ struct JsonWriter {
   }
 
   void write_string(const Text& text) {
+    budget.step(text.size() / 2);
     out.add("\"");
     add_rewritten(out, text, [&](std::string& piece, std::int32_t code) {
       if (add_escape(piece, code, "\"\\\b\f\n\r\t", "\"\\bfnrt")) {
