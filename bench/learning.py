@@ -1,6 +1,6 @@
 """Runs the recipes as shipped, and prints what each gains and how long it trains.
 
-python3 bench/learning.py [quickstart] [modes] [calculator] [self_cognition] [dpo]
+python3 bench/learning.py [quickstart] [modes] [calculator] [self_cognition] [dpo] [granite]
 """
 
 import json
@@ -80,8 +80,18 @@ def dpo() -> None:
     show("dpo", lines_of("examples/recipe", "dpo")[-1], "test_chosen_share")
 
 
+def granite() -> None:
+    model = ["--model", "ibm-granite/granite-4.0-350m"]
+    show("granite, quickstart", lines_of("examples/quickstart", *model, "--steps", 20)[-1])
+    with tempfile.TemporaryDirectory() as out:  # it needs no warm-up
+        flags = [*model, "--steps", 12, "--out", out]
+        [result] = lines_of(COHORT, "train", "examples/recipes/calculator.yaml", *flags)
+        show("granite, calculator", result)
+
+
 def main() -> None:
-    runs = {run.__name__: run for run in (quickstart, modes, calculator, self_cognition, dpo)}
+    every = (quickstart, modes, calculator, self_cognition, dpo, granite)
+    runs = {run.__name__: run for run in every}
     if not set(sys.argv[1:]) <= runs.keys():
         sys.exit(__doc__)
     for name in sys.argv[1:] or runs:

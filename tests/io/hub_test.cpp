@@ -390,6 +390,15 @@ TEST_CASE_METHOD(HubFixture, "a template for tools is fetched into its folder") 
   CHECK(read_file(hub.fetch() / name) == "{{ tools }}");
 }
 
+TEST_CASE_METHOD(HubFixture, "another named template is fetched when it is asked for") {
+  const std::string name = "additional_chat_templates/rag.jinja";
+  hub.files[name] = "{{ documents }}";
+  CHECK(!std::filesystem::exists(hub.fetch() / name));
+  HubOptions options = hub.options();
+  options.renderer = "rag";
+  CHECK(read_file(fetch_model("org/model", options) / name) == "{{ documents }}");
+}
+
 TEST_CASE("an origin is a scheme, a host and a port") {
   CHECK(detail::origin_of("https://Hub.Example:443/a/b") == "https://hub.example");
   CHECK(detail::origin_of("http://hub.example:80?a") == "http://hub.example");

@@ -87,7 +87,7 @@ TEST_CASE("an adapter's own template and tokenizer win over the model's") {
 
   scratch.write("adapter/chat_template.jinja", "{% for %}");
   CHECK_THAT(error_of([&] { ModelText(model, {.adapter = adapter}).renderer(); }),
-             contains("adapter/chat_template.jinja, line 1: "));
+             contains("in adapter/chat_template.jinja, line 1: "));
 }
 
 TEST_CASE("a model's template for tools is used with them, and saved with the other") {

@@ -33,6 +33,9 @@ void ChoiceWriter::echo(const std::vector<Token>& prompt, const PromptScores& sc
   for (Index i = 0; style_.logprobs && i < std::ssize(prompt); ++i) {
     if (i == 0) {
       note(prompt[0], nullptr, {});
+      const View<const Token> first = view(prompt).slice(0, 1);  // decoding may strip its space
+      characters_ -= std::ssize(style_.tokenizer->decode(first, {.continues = true})) -
+                     std::ssize(style_.tokenizer->decode(first));
     } else {
       note(prompt[i], scores.logprobs[i - 1],
            view(scores.top).slice((i - 1) * style_.top, style_.top));

@@ -54,18 +54,20 @@ std::filesystem::path fetch_base(const ServedModel& served, Database& state) {
     return served.model;
   }
   if (!served.revision.empty()) {
-    return fetch_model(served.model, {.revision = served.revision});
+    return fetch_model(served.model, {.revision = served.revision, .renderer = served.renderer});
   }
   const std::vector<Json> pinned =
       state.query("SELECT base_commit FROM bases WHERE model = ?", {served.model});
   if (pinned.empty() && !has_unrecorded_runs(served, state)) {
-    return fetch_model(served.model);
+    return fetch_model(served.model, {.renderer = served.renderer});
   }
   // Format 1 has no commit, but the cache knows what `main` was when it was last fetched.
   const std::string revision =
       pinned.empty() ? "main" : pinned[0]["base_commit"].get<std::string>();
   try {
-    return fetch_model(served.model, {.revision = revision, .offline = pinned.empty()});
+    return fetch_model(
+        served.model,
+        {.revision = revision, .offline = pinned.empty(), .renderer = served.renderer});
   } catch (const InputError& error) {
     fail("the state was last served with ", served.model,
          pinned.empty() ? " as the cache had it" : " at " + revision,

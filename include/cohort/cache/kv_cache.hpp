@@ -19,13 +19,15 @@ class KvCache {
 
   const NamedMatrices<T>& state(Index layer) const { return states_[layer]; }
 
-  /// Makes room for what the index lists, and a quarter more as far as its budgets.
+  /// Makes room for what the index lists, and a quarter more as far as its budgets. A lone sequence
+  /// may outgrow those, and must not then copy the cache for each token.
   template <Backend B>
   void reserve(B& backend, const Model<T>& model, const CacheIndex& index) {
     const auto grow = [&](Matrix<T>& matrix, Index columns, Index window) {
       const auto [needed, budget] = index.extent(window);
       if (matrix.rows() < needed) {
-        const Index rows = std::clamp(budget, needed, needed + needed / 4 + 64);
+        const Index rows =
+            needed > budget ? needed + needed / 64 : std::min(budget, needed + needed / 4 + 64);
         Matrix<T> larger(backend, rows, columns);
         cohort::copy(backend, larger.flat().slice(0, matrix.flat().size()), matrix.flat(),
                      Direction::within_backend);

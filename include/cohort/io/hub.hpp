@@ -11,6 +11,7 @@
 #include "cohort/io/hub/client.hpp"
 #include "cohort/io/hub/options.hpp"
 #include "cohort/io/safetensors/format.hpp"
+#include "cohort/text/chat/named_templates.hpp"
 
 namespace cohort {
 namespace detail {
@@ -32,7 +33,8 @@ inline constexpr const char* kCompanionFiles[] = {
 /// Goes through a model's files, and returns the first needed one that `get(file)` cannot put in
 /// `folder`, or nothing. Weights come last, so a folder that has them has the rest.
 template <class Get>
-std::string first_missing_file(const std::filesystem::path& folder, bool weights, Get get) {
+std::string first_missing_file(const std::filesystem::path& folder, const HubOptions& options,
+                               Get get) {
   if (!get("config.json")) {
     return "config.json";
   }
@@ -44,7 +46,10 @@ std::string first_missing_file(const std::filesystem::path& folder, bool weights
       get(optional);
     }
   }
-  if (!weights || get(std::string(kWeightsFile))) {
+  if (is_plain_name(options.renderer) && find_named_template(options.renderer) == nullptr) {
+    get(concat("additional_chat_templates/", options.renderer, ".jinja"));
+  }
+  if (!options.weights || get(std::string(kWeightsFile))) {
     return {};
   }
   if (!get(std::string(kShardIndexFile))) {
@@ -93,7 +98,7 @@ inline std::string update_cache(const HubCache& cache, const std::string& id,
     cache.link(commit, name, file.etag);
     return true;
   };
-  const std::string missing = first_missing_file(cache.snapshot(commit), options.weights, get);
+  const std::string missing = first_missing_file(cache.snapshot(commit), options, get);
   if (!missing.empty()) {
     fail<NotOnHub>("the model '", id, "' has no ", missing,
                    "; its weights must be in safetensors format");
@@ -134,7 +139,7 @@ inline std::filesystem::path fetch_model(const std::string& id_or_folder,
     return has;
   };
   const std::string missing =
-      detail::first_missing_file(cache.snapshot(cached), options.weights, is_cached);
+      detail::first_missing_file(cache.snapshot(cached), options, is_cached);
   if (revision == cached && missing.empty() && all_known) {
     return cache.snapshot(cached);  // a commit never changes
   }

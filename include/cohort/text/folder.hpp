@@ -101,9 +101,11 @@ struct ChatFolders {
         !chosen.text.empty(), (chosen.file.empty() ? templates : chosen.file).string(),
         ": there is no chat template; give a template's file, or choose a chat renderer by name: ",
         join_names(renderer_names()));
+    // A server's clients read its errors, so they show no more of the path.
+    const auto shown = chosen.file.parent_path().filename() / chosen.file.filename();
     ChatTemplate found{.text = chosen.text,
                        .tool_use = name.empty() ? for_tools(chosen.text) : "",
-                       .name = concat("the chat template in ", chosen.file.string()),
+                       .name = concat("the chat template in ", shown.string()),
                        .special_tokens = read_special_tokens(tokenizer),
                        .end_tokens = read_end_tokens(model),
                        .response_template = response_template()};

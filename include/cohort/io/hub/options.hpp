@@ -35,6 +35,8 @@ struct HubOptions {
   bool offline = false;
   /// How often to try again after a failure that may pass: a cut connection, a busy server.
   int retries = 5;
+  /// Also fetches the chat template of this name, if the model has one.
+  std::string renderer{};
 };
 
 namespace detail {

@@ -155,6 +155,7 @@ class Workspace {
     options.progress = [&](const std::string& file, Index done, Index total) {
       settings_.show_progress(concat("downloading ", file, " (", total >> 20, " MB)"), done, total);
     };
+    options.renderer = settings_.renderer;
     return fetch_model(settings_.model, options);
   }
 
