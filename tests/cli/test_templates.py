@@ -29,7 +29,7 @@ def test_a_template_file_trains_an_adapter_that_keeps_it(tmp_path, model):
     assert 'date: "2025-03-09"' in (run / "config.yaml").read_text()
 
     template.write_text("\n{{ 1 + }}")
-    assert f"{template}, line 2" in error("score", *data, "--renderer", template)
+    assert f"{template.name}, line 2" in error("score", *data, "--renderer", template)
     template.write_text(TEMPLATE + " ")
     assert "not the one that the run" in error("train", "--out", run, "--resume", "--steps", 3)
 

@@ -10,7 +10,7 @@ namespace {
 using cohort::Json;
 using cohort::Token;
 
-Json answer(const char* folder, const cohort::Tokenizer& tokenizer, const Json& request) {
+Json run_case(const char* folder, const cohort::Tokenizer& tokenizer, const Json& request) {
   const auto flag = [&](const char* key) { return request.value(key, false); };
   if (request.contains("messages")) {
     const auto chat = cohort::load_chat_renderer(folder, tokenizer);
@@ -38,7 +38,7 @@ int main(int argc, char** argv) {
     cohort::require(argc == 2, "usage: peer-tokenizer FOLDER");
     const cohort::Tokenizer tokenizer = cohort::load_tokenizer(argv[1]);
     for (std::string line; std::getline(std::cin, line);) {
-      std::cout << answer(argv[1], tokenizer, Json::parse(line)) << '\n';
+      std::cout << run_case(argv[1], tokenizer, Json::parse(line)) << '\n';
     }
   } catch (const std::exception& error) {
     std::cerr << error.what() << '\n';

@@ -22,20 +22,23 @@ TEST_CASE("SmolLM2's tokenizer and chat template give transformers' ids") {
 
   // The same template, wherever and however a folder keeps it.
   const Scratch copy;
-  const auto name = [&] { return load_chat_renderer(copy.path(), tokenizer).name(); };
+  const std::vector<Message> question{{"user", "Hello"}};
+  const std::vector<Token> ours = ChatRenderer(tokenizer, "smollm2").render(question);
+  const auto prompt = [&] { return load_chat_renderer(copy.path(), tokenizer).render(question); };
   const std::string text = read_json(folder / "tokenizer_config.json").at("chat_template");
   const Json named = {{{"name", "other"}, {"template", "x"}},
                       {{"name", "default"}, {"template", text}}};
   copy.write("tokenizer_config.json", Json{{"chat_template", named}}.dump());
-  CHECK(name() == "smollm2");
+  CHECK(prompt() == ours);
   std::string windows;
   for (const char letter : text + '\n') {
     windows += letter == '\n' ? "\r\n" : std::string(1, letter);
   }
   copy.write("chat_template.jinja", windows);
-  CHECK(name() == "smollm2");
-  copy.write("chat_template.jinja", text + ' ');
-  CHECK_THAT(error_of(name), contains("the chat template is unknown"));
+  CHECK(prompt() == ours);
+  copy.write("chat_template.jinja", text + "Well,");
+  const std::vector<Token> edited = prompt();
+  CHECK(tokenizer.decode(view(edited)).ends_with("assistant\nWell,"));
 }
 
 }  // namespace cohort::test

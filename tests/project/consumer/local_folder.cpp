@@ -11,6 +11,8 @@ int main() try {
   const cohort::Tokenizer tokenizer = cohort::load_tokenizer("model");
   const auto adapter = cohort::load_adapter(backend, model, "adapter");
   std::cout << tokenizer.encode("Hello").size() << ' ' << adapter.version();
+  return 0;
 } catch (const cohort::InputError& error) {
   std::cout << error.what();
+  return 0;
 }

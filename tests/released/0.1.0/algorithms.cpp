@@ -88,4 +88,5 @@ int main() {
   expect_near("our reward", Brevity{}(row, "It is 42.").value.value(), 1);
   show_one_step();
   std::puts("done");
+  return 0;
 }

@@ -66,4 +66,5 @@ int main() {
 
   learn(cpu, OneRank{}, OneRank{}, rows);
   std::puts("done");
+  return 0;
 }
