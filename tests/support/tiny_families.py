@@ -117,6 +117,7 @@ FAMILIES: dict[str, Config] = {
     ),
     "phi4-mini": text(
         "phi3",
+        auto_map={},
         hidden_size=32,
         partial_rotary_factor=0.75,
         rope_scaling=longrope(3),

@@ -67,7 +67,7 @@ inline const Family& family_of(const ConfigFile& file) {
   if (type != "phi3" || !file.inner("auto_map")
                              .get<std::string>("AutoModelForCausalLM", "")
                              .ends_with("modeling_phi3.Phi3ForCausalLM")) {
-    file.allow("auto_map");
+    file.allow("auto_map", {Json::object()});
   }
   if (!type.starts_with("gemma4")) {
     file.allow("per_layer_config", {Json::object()});

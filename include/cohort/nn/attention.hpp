@@ -29,8 +29,8 @@ Matrix<T> norm_and_rotate(B& backend, const AttentionSpec& spec, PartPass<T>& pa
                           const HeadsKind& kind, Matrix<T> x) {
   if (spec.qk_norm) {
     part[kind.raw] = std::move(x);
-    x = narrowed(backend, part.norm(kind.norm).forward(backend, part[kind.raw]),
-                 kind.own_columns(spec, part.model().shard));
+    x = narrow_columns(backend, part.norm(kind.norm).forward(backend, part[kind.raw]),
+                       kind.own_columns(spec, part.model().shard));
   }
   if (spec.rotated() > 0) {
     run(backend, ops::Rope<T>{x.view(), part.rotations(kind.queries), false, spec.head_size});
@@ -45,8 +45,8 @@ void norm_and_rotate_back(B& backend, const AttentionSpec& spec, PartPass<T>& pa
     run(backend, ops::Rope<T>{gradient.view(), part.rotations(kind.queries), true, spec.head_size});
   }
   if (spec.qk_norm) {
-    gradient = widened(backend, std::move(gradient), kind.own_columns(spec, part.model().shard),
-                       part[kind.raw].columns());
+    gradient = widen_columns(backend, std::move(gradient),
+                             kind.own_columns(spec, part.model().shard), part[kind.raw].columns());
     part.norm(kind.norm).backward(backend, part[kind.raw], gradient);
   }
 }

@@ -13,8 +13,9 @@ namespace cohort::detail {
 template <Backend B, class T>
 void restore_part(B& backend, const LayerEmbeddingSpec& spec, PartPass<T>& part) {
   Matrix<T>& up = part["up"];
-  up = narrowed(backend, part.norm("per_layer_projection_norm").forward(backend, part["projected"]),
-                own_columns(spec.width, part.model().shard));
+  up = narrow_columns(backend,
+                      part.norm("per_layer_projection_norm").forward(backend, part["projected"]),
+                      own_columns(spec.width, part.model().shard));
   Matrix<T> looked_up = shaped_like(backend, up);
   part.weights().table.look_up(backend, part.tokens(), looked_up.view());
   scale_values(backend, looked_up, std::sqrt(spec.width));
@@ -43,8 +44,8 @@ void backward_part(B& backend, const LayerEmbeddingSpec& spec, PartPass<T>& part
   activate_back(backend, spec.activation, part, "per_layer_projection", d_out);
   part.project_back(backend, "per_layer_input_gate", x, part["gate"], d_x, false);
 
-  Matrix<T> d_projected = widened(backend, std::move(part["up"]),
-                                  own_columns(spec.width, part.model().shard), spec.width);
+  Matrix<T> d_projected = widen_columns(backend, std::move(part["up"]),
+                                        own_columns(spec.width, part.model().shard), spec.width);
   part.norm("per_layer_projection_norm").backward(backend, part["projected"], d_projected);
   scale_values(backend, d_projected, std::sqrt(0.5) / std::sqrt(x.columns()));
   Matrix<T> unwanted;  // the embeddings are frozen

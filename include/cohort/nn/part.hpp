@@ -46,7 +46,7 @@ void scale_values(B& backend, Matrix<T>& values, double factor) {
 
 /// A rank's own columns of a matrix, unless it has only those.
 template <Backend B, class T>
-Matrix<T> narrowed(B& backend, Matrix<T> whole, Stretch own) {
+Matrix<T> narrow_columns(B& backend, Matrix<T> whole, Stretch own) {
   if (whole.columns() == own.count) {
     return whole;
   }
@@ -59,7 +59,7 @@ Matrix<T> narrowed(B& backend, Matrix<T> whole, Stretch own) {
 /// Its backward, with zeros for the other ranks' columns. All that follows is linear in the
 /// gradient, so the ranks' results add up to the whole.
 template <Backend B, class T>
-Matrix<T> widened(B& backend, Matrix<T> gradient, Stretch own, Index columns) {
+Matrix<T> widen_columns(B& backend, Matrix<T> gradient, Stretch own, Index columns) {
   if (columns == own.count) {
     return gradient;
   }

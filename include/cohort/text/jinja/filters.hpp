@@ -115,6 +115,29 @@ inline Value escape_filter(Call& call) {
   return escape(call.budget, call.self);
 }
 
+inline Value apply_filter(std::string_view name, Call& call);
+
+inline Value map_filter(Call& call) {
+  std::vector<Value> items = items_of(call.budget, is_true(call.self) ? call.self : Value());
+  const Value* attribute = call.find("attribute");
+  if (call.given.empty()) {
+    require(attribute != nullptr, "map needs a filter or an attribute");
+    items = attributes_of(call.budget, std::move(items), *attribute);
+    const Value* fallback = call.find("default");
+    for (Value& item : items) {
+      item = item.is(Kind::undefined) && fallback != nullptr ? *fallback : item;
+    }
+  } else {
+    constexpr std::size_t kMostArguments = 16;  // each could nest another map
+    require(call.given.size() <= kMostArguments, "map has too many arguments");
+    for (Value& item : items) {
+      Call inner = inner_call(call, 0, item);
+      item = apply_filter(as_text(call.given[0]).bytes(), inner);
+    }
+  }
+  return call.budget.keep_items(Kind::generator, std::move(items));
+}
+
 inline constexpr Builtin kFilters[] = {
     {"trim", "chars", strip_self<Side::both>},
     {"length", "", length_filter},

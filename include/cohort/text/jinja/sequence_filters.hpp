@@ -11,8 +11,6 @@
 
 namespace cohort::detail::jinja {
 
-inline Value apply_filter(std::string_view name, Call& call);
-
 /// What an `attribute` such as "function.name" leads to from each item. None leads to the item.
 inline std::vector<Value> attributes_of(Budget& budget, std::vector<Value> items,
                                         const Value& attribute) {
@@ -88,27 +86,6 @@ inline Call inner_call(const Call& call, std::size_t place, const Value& item) {
           item,
           {call.given.begin() + static_cast<Index>(place) + 1, call.given.end()},
           call.named};
-}
-
-inline Value map_filter(Call& call) {
-  std::vector<Value> items = items_of(call.budget, is_true(call.self) ? call.self : Value());
-  const Value* attribute = call.find("attribute");
-  if (call.given.empty()) {
-    require(attribute != nullptr, "map needs a filter or an attribute");
-    items = attributes_of(call.budget, std::move(items), *attribute);
-    const Value* fallback = call.find("default");
-    for (Value& item : items) {
-      item = item.is(Kind::undefined) && fallback != nullptr ? *fallback : item;
-    }
-  } else {
-    constexpr std::size_t kMostArguments = 16;  // each could nest another map
-    require(call.given.size() <= kMostArguments, "map has too many arguments");
-    for (Value& item : items) {
-      Call inner = inner_call(call, 0, item);
-      item = apply_filter(as_text(call.given[0]).bytes(), inner);
-    }
-  }
-  return call.budget.keep_items(Kind::generator, std::move(items));
 }
 
 /// select and reject, whose test is named at `kTest` = 0, and selectattr and rejectattr, at 1.
