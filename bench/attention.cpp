@@ -128,6 +128,7 @@ int main(int count, char** words) try {
   for (const Shape& shape : kShapes) {
     measure(cpu, shape, runs);
   }
+  return 0;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;

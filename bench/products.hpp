@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "cohort/model/config.hpp"
+#include "cohort/model/listing.hpp"
 #include "figures.hpp"
 
 namespace cohort::bench {

@@ -1,7 +1,7 @@
 // Counts the arithmetic and the bytes that a pass through a model needs.
 #pragma once
 
-#include "cohort/model/config.hpp"
+#include "cohort/model/listing.hpp"
 #include "figures.hpp"
 
 namespace cohort::bench {
