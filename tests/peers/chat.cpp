@@ -4,6 +4,7 @@
 #include <iterator>
 
 #include "cohort/text/folder.hpp"
+#include "peers/answers.hpp"
 
 namespace {
 
@@ -36,11 +37,7 @@ int main(int argc, char** argv) {
     const auto chat = cohort::load_chat_renderer(argv[1], cohort::load_tokenizer(argv[1]));
     for (const OrderedJson& request : cohort::parse_json<OrderedJson>(
              std::string(std::istreambuf_iterator<char>(std::cin), {}), "the requests")) {
-      try {
-        std::cout << answer(chat, request) << '\n';
-      } catch (const cohort::InputError& error) {
-        std::cout << OrderedJson{{"error", error.what()}} << '\n';
-      }
+      cohort::test::print_answer([&] { return answer(chat, request); });
     }
   } catch (const std::exception& error) {
     std::cerr << error.what() << '\n';

@@ -5,6 +5,7 @@
 #include <iterator>
 
 #include "cohort/text/jinja/template.hpp"
+#include "peers/answers.hpp"
 
 int main() {
   namespace jinja = cohort::detail::jinja;
@@ -15,16 +16,14 @@ int main() {
     for (const OrderedJson& source : request.at("templates")) {
       std::optional<jinja::Template> parsed;
       for (const OrderedJson& variables : request.at("variables")) {
-        try {
+        cohort::test::print_answer([&] {
           if (!parsed) {
             parsed.emplace(source.get<std::string>(), "the template");
           }
           const jinja::Text text = parsed->render(*jinja::from_json(variables, 1).contents,
                                                   request.at("date").get<std::string>());
-          std::cout << OrderedJson{{"text", text.bytes()}} << '\n';
-        } catch (const cohort::InputError& error) {
-          std::cout << OrderedJson{{"error", error.what()}} << '\n';
-        }
+          return OrderedJson{{"text", text.bytes()}};
+        });
       }
     }
   } catch (const std::exception& error) {

@@ -7,6 +7,7 @@
 
 #include "cohort/text/folder.hpp"
 #include "cohort/text/streaming.hpp"
+#include "peers/answers.hpp"
 
 namespace {
 
@@ -53,11 +54,7 @@ int main(int argc, char** argv) {
     const cohort::Tokenizer tokenizer = cohort::load_tokenizer(argv[1]);
     const cohort::ChatRenderer chat = cohort::load_chat_renderer(argv[1], tokenizer);
     for (std::string line; std::getline(std::cin, line);) {
-      try {
-        std::cout << answer(chat, tokenizer, OrderedJson::parse(line)) << '\n';
-      } catch (const cohort::InputError& error) {
-        std::cout << OrderedJson{{"error", error.what()}} << '\n';
-      }
+      cohort::test::print_answer([&] { return answer(chat, tokenizer, OrderedJson::parse(line)); });
     }
   } catch (const std::exception& error) {
     std::cerr << error.what() << '\n';

@@ -48,16 +48,18 @@ inline AdapterSnapshot with_one_scale(const ModelConfig& model, const AdapterSna
   const LoraLayout to(model, config);
   std::vector<float> values(to.size);
   const auto put = [](MatrixView<float> into, MatrixView<const float> given, double factor) {
-    for (Index i = 0; i < given.rows * given.columns; ++i) {
-      const Index row = i / given.columns;
-      into(row, i % given.columns) = static_cast<float>(factor * given(row, i % given.columns));
+    for (Index row = 0; row < given.rows; ++row) {
+      for (Index column = 0; column < given.columns; ++column) {
+        into(row, column) = static_cast<float>(factor * given(row, column));
+      }
     }
   };
   for (const LoraPlace& place : from.places) {
     if (place.opens_pair()) {
       const auto [a, b] = from.pair(view(adapter.parameters), place.site);
-      put(to.pair(view(values), place.site).a, a, 1);
-      put(to.pair(view(values), place.site).b, b, place.scale / scale);
+      const LoraPair<float> padded = to.pair(view(values), place.site);
+      put(padded.a, a, 1);
+      put(padded.b, b, place.scale / scale);
     }
   }
   return {config, std::move(values), adapter.version, adapter.stamp};

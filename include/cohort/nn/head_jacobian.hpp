@@ -14,7 +14,7 @@
 #include <utility>
 #include <vector>
 
-#include "cohort/nn/linear.hpp"
+#include "cohort/nn/part.hpp"
 #include "cohort/ops/softcap.hpp"
 #include "cohort/ops/softmax.hpp"
 
@@ -28,9 +28,7 @@ void through_softcap(B& backend, double softcap, MatrixView<T> logits, const F& 
     differentiate();
     return;
   }
-  Matrix<T> capped(backend, logits.rows, logits.columns);
-  run(backend, ops::Fill<T>{capped.flat(), 0});
-  run(backend, ops::Add<T>{capped.view(), logits});
+  const Matrix<T> capped = dense_copy(backend, logits);
   differentiate();
   run(backend, ops::SoftcapBackward<T>{capped.view(), softcap, logits});
 }

@@ -44,16 +44,22 @@ void scale_values(B& backend, Matrix<T>& values, double factor) {
   }
 }
 
+/// A matrix of its own with the values of a view, whose rows may lie apart.
+template <Backend B, class T>
+Matrix<T> dense_copy(B& backend, MatrixView<T> from) {
+  Matrix<T> out(backend, from.rows, from.columns);
+  run(backend, ops::Fill<T>{out.flat(), 0});
+  run(backend, ops::Add<T>{out.view(), from});
+  return out;
+}
+
 /// A rank's own columns of a matrix, unless it has only those.
 template <Backend B, class T>
 Matrix<T> narrow_columns(B& backend, Matrix<T> whole, Stretch own) {
   if (whole.columns() == own.count) {
     return whole;
   }
-  Matrix<T> out(backend, whole.rows(), own.count);
-  run(backend, ops::Fill<T>{out.flat(), 0});
-  run(backend, ops::Add<T>{out.view(), whole.view().slice_columns(own.first, own.count)});
-  return out;
+  return dense_copy(backend, whole.view().slice_columns(own.first, own.count));
 }
 
 /// Its backward, with zeros for the other ranks' columns. All that follows is linear in the
