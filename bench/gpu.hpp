@@ -1,49 +1,104 @@
-// The `gpu` workload: a step on random weights of Qwen2.5-0.5B's shape, with 16 prompts of 256
-// tokens, 8 samples of each, and 256 new tokens. tests/gpu/run times it beside peers/torch_step.py.
+// The `gpu` workload: a step on random weights of Qwen3-0.6B's or Qwen3-4B's shape, with 16 prompts
+// of 256 tokens, 8 samples of each, and replies of 32 to 480 tokens. tests/gpu/run times it beside
+// peers/torch_step.py.
 #pragma once
 
 #include <algorithm>
 #include <chrono>
+#include <map>
+#include <string>
+#include <string_view>
 #include <vector>
 
+#include "cohort/model/random.hpp"
 #include "step.hpp"
 
 namespace cohort::bench {
 
-inline ModelConfig gpu_model() {
-  const LayerSpec layer{
-      AttentionSpec{
-          .heads = 14, .key_heads = 2, .head_size = 64, .rope = {.theta = 1e6}, .qkv_bias = true},
-      GatedMlpSpec{.intermediate = 4864}};
-  return {.vocabulary = 151936,
-          .hidden = 896,
-          .layers = std::vector(24, layer),
-          .context = 32768,
-          .tied_head = true};
+/// `size` is "0.6B" or "4B".
+inline ModelConfig gpu_model(std::string_view size = "0.6B") {
+  const bool large = size == "4B";
+  require(large || size == "0.6B", "the gpu workload has the sizes 0.6B and 4B, not ", size);
+  const LayerSpec layer{AttentionSpec{.heads = large ? 32 : 16,
+                                      .key_heads = 8,
+                                      .head_size = 128,
+                                      .rope = {.theta = 1e6},
+                                      .qk_norm = true},
+                        GatedMlpSpec{.intermediate = large ? 9728 : 3072}};
+  ModelConfig config{.vocabulary = 151936,
+                     .hidden = large ? 2560 : 1024,
+                     .layers = std::vector(large ? 36 : 28, layer),
+                     .context = 40960,
+                     .tied_head = true};
+  config.mode = ModelMode::bf16;
+  return config;
 }
 
-/// A micro-batch is four groups. With less than `activation_bytes` = 12 GB, blocks run twice.
-inline StepShape gpu_shape(Index activation_bytes) {
-  return {.prompts = 16,
-          .prompt_tokens = 256,
-          .samples = 8,
-          .new_tokens = 256,
-          .sampler = {.max_sequences = 128, .cache_tokens = 40960, .prefill_tokens = 4096},
-          .update = {.micro_batch_tokens = 9216, .activation_bytes = activation_bytes}};
+/// Like `random_tensors`, but as quick as a copy. A matrix repeats a million random values. Their
+/// number is a prime, so no two of its rows are alike.
+inline TensorSource repeating_tensors() {
+  return [pools = std::map<Index, std::vector<bf16>>(), next = Index{0}](
+             const std::string& name, const std::vector<Index>& shape) mutable {
+    constexpr Index kPool = 1'000'003;
+    if (shape.size() != 2 || shape[0] * shape[1] < kPool) {
+      return random_tensors()(name, shape);
+    }
+    std::vector<bf16>& pool = pools[shape[1]];
+    if (pool.empty()) {
+      pool = std::get<0>(random_tensors()(name, {divide_up(kPool, shape[1]), shape[1]}));
+    }
+    std::vector<bf16> values;
+    values.reserve(shape[0] * shape[1]);
+    for (Index left = shape[0] * shape[1]; left > 0;) {
+      const Index count = std::min(left, kPool - next);
+      values.insert(values.end(), pool.begin() + next, pool.begin() + next + count);
+      next = (next + count) % kPool;
+      left -= count;
+    }
+    return HostTensor(std::move(values));
+  };
+}
+
+/// The workload, with limits for a GPU of so many `bytes`, which also hold the model. At 0 the
+/// sampler keeps no activations.
+inline StepShape gpu_shape(Index bytes, const ModelConfig& config = gpu_model()) {
+  StepShape shape{.prompts = 16,
+                  .prompt_tokens = 256,
+                  .samples = 8,
+                  .new_tokens = 480,
+                  .sampler = {.max_sequences = 128, .cache_tokens = 65536},
+                  .update = {.micro_batch_tokens = 9216},
+                  .fewest_new_tokens = 32};
+  if (bytes != 0) {
+    const MemoryPlan plan = plan_memory(bytes, config,
+                                        {.sequence_tokens = shape.prompt_tokens + shape.new_tokens,
+                                         .sequences = shape.sampler.max_sequences,
+                                         .rollout_tokens = shape.sampler.cache_tokens,
+                                         .micro_batch_tokens = shape.update.micro_batch_tokens,
+                                         .other_bytes = bytes / 16});
+    shape.sampler = plan.sampler;
+    shape.update = plan.update;
+  }
+  shape.sampler.prefill_tokens = 4096;
+  return shape;
 }
 
 struct StepTime {
   double seconds = 0;
   double sampling_seconds = 0;
+  double reused_share = 0;  ///< of the update's tokens, whose activations came from the rollout
+  Index reply_tokens = 0;   ///< of all the timed steps
   double logprob_gap = 0;
 };
 
-/// The median of three steps, after one to warm up.
+/// The median of three steps, after one to warm up. A fifth step, which is not timed, computes its
+/// forward pass again and so measures the gap.
 template <Backend B>
 StepTime time_step(B& backend, const Model<>& model, const StepShape& shape) {
   Step<B> step(backend, model, shape);
   step();
   std::vector<StepTime> times;
+  Index reply_tokens = 0;
   for (int i = 0; i < 3; ++i) {
     backend.synchronize();
     const auto start = std::chrono::steady_clock::now();
@@ -51,9 +106,16 @@ StepTime time_step(B& backend, const Model<>& model, const StepShape& shape) {
     backend.synchronize();
     const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
     require(stats.optimizer.applied, "the step's gradient is not finite");
-    times.push_back({taken.count(), step.sampling_seconds, stats.logprob_gap_max});
+    const auto tokens = static_cast<double>(stats.reused_tokens + stats.computed_tokens);
+    times.push_back(
+        {taken.count(), step.sampling_seconds, static_cast<double>(stats.reused_tokens) / tokens});
+    reply_tokens += step.reply_tokens;
   }
   std::ranges::sort(times, {}, &StepTime::seconds);
+  const UpdateStats again = step(false);
+  require(again.compared_tokens == step.reply_tokens, "the gap was not measured on every token");
+  times[1].reply_tokens = reply_tokens;
+  times[1].logprob_gap = again.logprob_gap_max;
   return times[1];
 }
 

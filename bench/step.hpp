@@ -22,7 +22,20 @@ struct StepShape {
   Index new_tokens = 32;
   SamplerOptions sampler{};
   UpdateOptions update{};
+
+  /// Unless it is 0, each reply's length is uniform from this to `new_tokens`.
+  Index fewest_new_tokens = 0;
 };
+
+/// The length of a reply. Steps count from 1, and a step's replies from 0. peers/torch_step.py has
+/// the same lengths.
+inline Index reply_length(const StepShape& shape, Index step, Index reply) {
+  const Index fewest = shape.fewest_new_tokens;
+  if (fewest == 0 || fewest >= shape.new_tokens) {
+    return shape.new_tokens;
+  }
+  return fewest + RandomStream(step).below(shape.new_tokens - fewest + 1, reply);
+}
 
 /// The budgets of step-short and step-long, in MB: a third of TRL's peaks.
 inline constexpr Index kShortMegabytes = 1180;
@@ -55,31 +68,25 @@ class Step {
     shape_.update.activations = sampler_.activations();
   }
 
-  /// How long the last step spent sampling.
+  /// How long the last step spent sampling, and how many tokens it drew.
   double sampling_seconds = 0;
+  Index reply_tokens = 0;
 
   /// Prompts are new at each step and end tokens are ignored, so no work can be left out.
   /// Only a step that does not `reuse` the sampler's activations measures the log-prob gap.
   UpdateStats operator()(bool reuse = true) {
     const RandomStream stream = RandomStream().fork(++steps_);
-    std::vector<Request<>> requests;
-    for (Index i = 0; i < shape_.prompts; ++i) {
-      Request<> request{
-          .samples = shape_.samples,
-          .options = {.max_tokens = shape_.new_tokens, .ignore_eos = true, .for_training = reuse},
-          .adapter = &adapter_};
-      for (Index t = 0; t < shape_.prompt_tokens; ++t) {
-        request.prompt.push_back(
-            static_cast<Token>(stream.fork(i).below(model_.config().vocabulary, t)));
-      }
-      requests.push_back(std::move(request));
-    }
+    const std::vector<Request<>> requests = make_requests(stream, reuse);
     const auto start = std::chrono::steady_clock::now();
     std::vector<Experience> rows;
+    reply_tokens = 0;
     for (const Completion& completion : sample(sampler_, requests)) {
-      rows.push_back(make_experience({.task = completion.ticket, .run = completion.sample},
-                                     requests[completion.ticket].prompt, completion));
+      const Index reply = completion.ticket;
+      rows.push_back(
+          make_experience({.task = reply / shape_.samples, .run = reply % shape_.samples},
+                          requests[reply].prompt, completion));
       rows.back().reward = stream.uniform(rows.size());
+      reply_tokens += std::ssize(completion.tokens);
     }
     sampling_seconds =
         std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
@@ -88,6 +95,25 @@ class Step {
   }
 
  private:
+  // A request has one length, so each reply has its own. The cache still computes a prompt once.
+  std::vector<Request<>> make_requests(RandomStream stream, bool reuse) const {
+    std::vector<Request<>> requests;
+    for (Index i = 0; i < shape_.prompts; ++i) {
+      Request<> request{.options = {.ignore_eos = true, .for_training = reuse},
+                        .adapter = &adapter_};
+      for (Index t = 0; t < shape_.prompt_tokens; ++t) {
+        request.prompt.push_back(
+            static_cast<Token>(stream.fork(i).below(model_.config().vocabulary, t)));
+      }
+      for (Index run = 0; run < shape_.samples; ++run) {
+        request.id = requests.size();
+        request.options.max_tokens = reply_length(shape_, steps_, std::ssize(requests));
+        requests.push_back(request);
+      }
+    }
+    return requests;
+  }
+
   B& backend_;
   Model<> model_;
   StepShape shape_;
