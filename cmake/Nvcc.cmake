@@ -3,16 +3,6 @@
 option(COHORT_CUDA "Build the programs' CUDA backend, where nvcc is installed" ON)
 set(cohort_NVCC FALSE)
 
-# Gives a program its `cuda` backend, if this build has one.
-function(cohort_add_cuda_engine program source)
-  if(cohort_NVCC)
-    target_sources(${program} PRIVATE ${source})
-    set_source_files_properties(${source} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-    target_compile_definitions(${program} PRIVATE COHORT_WITH_CUDA)
-    target_link_libraries(${program} PRIVATE cohort::cuda)
-  endif()
-endfunction()
-
 if(NOT COHORT_CUDA OR COHORT_SANITIZE OR NOT TARGET cohort::cuda)
   return()
 endif()

@@ -4,6 +4,8 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <filesystem>
+#include <string_view>
 #include <thread>
 
 #include "cohort/backend/cpu.hpp"
@@ -39,13 +41,8 @@ EngineMaker on_this_rank(const std::string& backend) {
     return make_cpu_engine;
   }
   if (backend == "cuda") {
-#if defined(COHORT_WITH_CUDA)
     gpu_bytes();  // which says what is missing
     return [](const EngineOptions& options) { return make_cuda_engine(job.local_rank, options); };
-#else
-    fail(
-        "this program was built without CUDA; install the CUDA toolkit, run cmake and build again");
-#endif
   }
   require(backend == "serial" || backend == "eigen", "unknown backend '", backend,
           "'; choose one of: cpu, serial, eigen, cuda");
@@ -65,6 +62,25 @@ int launched() {
     }
   }
   return 1;
+}
+
+/// The driver makes a file such as /dev/nvidia0 for each GPU, and a container has only its own.
+bool has_gpu() {
+  const char* const visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  if (visible != nullptr && (*visible == '\0' || *visible == '-')) {
+    return false;
+  }
+  const char* const folder = std::getenv("COHORT_DEVICE_FILES");
+  constexpr std::string_view kStem = "nvidia";
+  std::error_code ignored;
+  for (const auto& file :
+       std::filesystem::directory_iterator(folder != nullptr ? folder : "/dev", ignored)) {
+    const std::string name = file.path().filename();
+    if (name.starts_with(kStem) && name.find_first_of("0123456789") == kStem.size()) {
+      return true;
+    }
+  }
+  return false;
 }
 
 int guard(const std::function<int()>& work) {
@@ -147,12 +163,17 @@ EngineMaker engine_by_name(const std::string& backend) {
 
 Index device_bytes(const std::string& backend) {
   on_this_rank(backend);
-#if defined(COHORT_WITH_CUDA)
-  if (backend == "cuda") {
-    return gpu_bytes();
+  return backend == "cuda" ? gpu_bytes() : 0;
+}
+
+void mention_gpu() {
+  if (has_gpu()) {
+    const char* const lacking = cuda_lacking();
+    std::fprintf(
+        stderr, "%s: running on the CPU, but this machine has an NVIDIA GPU; %s%s\n",
+        job.program.name, lacking != nullptr ? lacking : "",
+        lacking != nullptr ? ", then pass --backend cuda" : "pass --backend cuda to use it");
   }
-#endif
-  return 0;
 }
 
 }  // namespace cohort::examples

@@ -35,10 +35,17 @@ EngineMaker engine_by_name(const std::string& backend);
 /// The memory of the backend's GPU, or 0 for a backend on the host. It refuses the same.
 Index device_bytes(const std::string& backend);
 
+/// For a user who has chosen no backend: says on standard error that this machine has an NVIDIA
+/// GPU, if it has. It goes by the driver's device files, and loads nothing of CUDA.
+void mention_gpu();
+
 // This rank's own engines. Each source instantiates the model, so each is built only if wanted.
 std::unique_ptr<Engine> make_serial_engine(const EngineOptions&);
 std::unique_ptr<Engine> make_eigen_engine(const EngineOptions&);
+
+// A program gets these from cuda.cu, or from no_cuda.cpp.
+const char* cuda_lacking();  ///< what the build lacks, or null
+Index gpu_bytes();           ///< it refuses what the build or the machine lacks
 std::unique_ptr<Engine> make_cuda_engine(int local_rank, const EngineOptions&);
-Index gpu_bytes();
 
 }  // namespace cohort::examples

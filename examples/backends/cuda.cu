@@ -1,7 +1,6 @@
-// A GPU for each rank, with NCCL between them.
-#include "backends/backends.hpp"
+// `--backend cuda`, with NCCL between the ranks.
+#include "backends/gpu_engine.hpp"
 #include "cohort/backend/cuda.hpp"
-#include "cohort/engine/local.hpp"
 
 #if defined(COHORT_WITH_NCCL)
 #include "cohort/dist/nccl.hpp"
@@ -10,24 +9,8 @@
 namespace cohort::examples {
 namespace {
 
-/// Rank i of a machine takes its GPU i.
-Cuda own_gpu(int local_rank) {
-  try {
-    require(local_rank < cuda_devices(), "this machine has ", local_ranks(),
-            " ranks, but they see ", cuda_devices(), " GPUs; start one rank for each");
-    return Cuda({.device = local_rank});
-  } catch (const InputError& error) {
-    if (job_size() > 1) {  // the others would wait for this rank, so the job must end
-      throw Error(error.what());
-    }
-    throw;
-  }
-}
-
-AnyCommunicator<Device> on_gpus([[maybe_unused]] const Cuda& cuda, const AnyCommunicator<>& hosts) {
-  if (hosts.size() == 1) {
-    return {};
-  }
+AnyCommunicator<Device> join_gpus([[maybe_unused]] const Cuda& cuda,
+                                  [[maybe_unused]] const AnyCommunicator<>& hosts) {
 #if defined(COHORT_WITH_NCCL)
   return Nccl(cuda, hosts);
 #else
@@ -38,15 +21,16 @@ AnyCommunicator<Device> on_gpus([[maybe_unused]] const Cuda& cuda, const AnyComm
 
 }  // namespace
 
+const char* cuda_lacking() {
+  return nullptr;
+}
+
 Index gpu_bytes() {
-  cuda_devices();
   return cuda_memory();
 }
 
 std::unique_ptr<Engine> make_cuda_engine(int local_rank, const EngineOptions& options) {
-  const Cuda cuda = own_gpu(local_rank);
-  Grid<Device> grid{on_gpus(cuda, options.grid.tensor), on_gpus(cuda, options.grid.replicas)};
-  return std::make_unique<LocalEngine<Cuda, Device>>(cuda, options, std::move(grid));
+  return make_gpu_engine(own_gpu<Cuda>(local_rank, cuda_devices), options, join_gpus);
 }
 
 }  // namespace cohort::examples

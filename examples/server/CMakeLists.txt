@@ -30,8 +30,11 @@ target_link_libraries(server-generated PUBLIC cohort::io fmt::fmt ${cohort_yaml}
 # Nearly all the run time is in the engines. The rest is lightly optimised, and compiled as one file,
 # since its parts instantiate the same templates.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp */*.cpp)
-add_executable(cohort-server ${sources})
-set_target_properties(cohort-server PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-target_compile_options(cohort-server PRIVATE "$<$<CONFIG:Release>:${cohort_LIGHT}>")
-target_include_directories(cohort-server PRIVATE .)
-target_link_libraries(cohort-server PRIVATE server-generated example-backends CLI11::CLI11)
+add_library(cohort-server-objects OBJECT ${sources})
+set_target_properties(cohort-server-objects PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+target_compile_options(cohort-server-objects PRIVATE "$<$<CONFIG:Release>:${cohort_LIGHT}>")
+target_include_directories(cohort-server-objects PRIVATE .)
+target_link_libraries(cohort-server-objects PRIVATE server-generated example-backends CLI11::CLI11)
+
+add_executable(cohort-server)
+target_link_libraries(cohort-server PRIVATE cohort-server-objects example-cuda)

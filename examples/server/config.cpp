@@ -19,11 +19,13 @@ class Section {
     require(node_.IsNull() || node_.IsMap(), prefix_, "expected keys with values");
   }
 
+  /// Returns whether the key has a value.
   template <class T>
-  void read(const char* key, T& value, const char* kind = "text") {
-    if (const YAML::Node node = child(key); !node.IsNull()) {
-      require(YAML::convert<T>::decode(node, value), prefix_, key, " must be ", kind);
-    }
+  bool read(const char* key, T& value, const char* kind = "text") {
+    const YAML::Node node = child(key);
+    require(node.IsNull() || YAML::convert<T>::decode(node, value), prefix_, key, " must be ",
+            kind);
+    return !node.IsNull();
   }
 
   template <class T>
@@ -128,7 +130,7 @@ void read_top(Section& top, Config& config) {
   require(config.datasets.empty() || std::filesystem::is_directory(config.datasets), top.prefix(),
           "datasets is ", config.datasets, ", which is not a folder");
   top.read("date", config.date);
-  top.read("backend", config.backend);
+  config.backend_chosen = top.read("backend", config.backend);
   top.read_number("threads", config.threads, 0, 4096);
   top.read_number("tensor_parallel", config.tensor_parallel, 1, 4096);
   top.read_number("memory_mb", config.memory_mb, 0);
@@ -148,10 +150,10 @@ void read_top(Section& top, Config& config) {
     keys.read_number("stop", config.timeouts.stop, 0, kLongest);
   });
   top.section("batching", [&](Section& keys) {
-    keys.read_number("micro_batch_tokens", config.batching.micro_batch_tokens, 1);
-    keys.read_number("pass_tokens", config.batching.pass_tokens, 1);
-    keys.read_number("sequences", config.batching.sequences, 1, 1 << 16);
-    keys.read_number("cache_tokens", config.batching.cache_tokens, 1);
+    keys.read_number("micro_batch_tokens", config.batching.micro_batch_tokens, 0);
+    keys.read_number("pass_tokens", config.batching.pass_tokens, 0);
+    keys.read_number("sequences", config.batching.sequences, 0, 1 << 16);
+    keys.read_number("cache_tokens", config.batching.cache_tokens, 0);
   });
 }
 

@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "cohort/core/view.hpp"
-#include "cohort/train/update_options.hpp"
 
 namespace cohort::server {
 
@@ -52,11 +51,12 @@ struct Timeouts {
   double stop = 20;
 };
 
+/// A model's plan gives each 0 a size that suits the backend.
 struct Batching {
-  Index micro_batch_tokens = kMicroBatchTokens;
-  Index pass_tokens = 1024;
-  Index sequences = 64;
-  Index cache_tokens = 16384;
+  Index micro_batch_tokens = 0;
+  Index pass_tokens = 0;
+  Index sequences = 0;
+  Index cache_tokens = 0;
 };
 
 struct Config {
@@ -67,6 +67,7 @@ struct Config {
   std::string datasets{};
   std::string date{};
   std::string backend = "cpu";
+  bool backend_chosen = false;  ///< by the file or by a flag
   Index threads = 0;
   Index tensor_parallel = 1;
   Index memory_mb = 0;

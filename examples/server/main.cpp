@@ -47,6 +47,9 @@ void serve(const Config& config) {
                                     name_of(base.mode), ", with a context of ", base.context);
     std::fprintf(stderr, "cohort-server: %s\n", printable(line).c_str());
   }
+  if (!config.backend_chosen) {
+    examples::mention_gpu();
+  }
   Router router;
   Tinker tinker(service, router);
   Api api(service, router);
@@ -120,6 +123,7 @@ int run_program(int argc, char** argv) {
   take("--port", &Config::port);
   take("--state", &Config::state);
   take("--backend", &Config::backend);
+  config.backend_chosen |= app.count("--backend") > 0;
   take("--threads", &Config::threads);
   take("--tensor-parallel", &Config::tensor_parallel);
   examples::check_grid(config.tensor_parallel);

@@ -11,7 +11,7 @@ date: "" # what chat templates take for today: one such as 2026-01-31, or today;
 backend: cpu
 threads: 0 # for each model; 0 is every core
 tensor_parallel: 1 # under mpirun or srun, the ranks that share one copy of a model: docs/clusters.md
-memory_mb: 0 # for weights, KV caches, activations and adapters; 0 is 3/4 of the machine's
+memory_mb: 0 # for weights, KV caches, activations and adapters; 0 is 3/4 of the machine's or the GPU's
 body_mb: 32 # the largest request
 log_requests: true
 
@@ -56,8 +56,9 @@ timeouts:
   link: 3600 # for which a download link works
   stop: 20 # for queued work, after SIGTERM or Ctrl-C
 
+# 0 suits the backend: docs/server.md has the sizes.
 batching:
-  micro_batch_tokens: 768 # of one adapter in a pass; it sets the last bits of gradients
-  pass_tokens: 1024 # up to which other adapters' micro-batches join a pass
-  sequences: 64 # sampled at once
-  cache_tokens: 16384
+  micro_batch_tokens: 0 # of one adapter in a pass; it sets the last bits of gradients
+  pass_tokens: 0 # up to which other adapters' micro-batches join a pass
+  sequences: 0 # sampled at once
+  cache_tokens: 0

@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <filesystem>
 #include <map>
+#include <memory>
 #include <string>
 #include <utility>
 #include <vector>
@@ -24,7 +25,9 @@ namespace {
 const std::map<std::string, std::string> kKeyFlags{
     {"model", "A hub id or a folder"},
     {"revision", "The hub model's branch, tag or commit; the default is the adapter's, or main"},
-    {"model-mode", "fp32 (the default), bf16 for bf16 dot products, or int8 for 8-bit weights"},
+    {"model-mode",
+     "fp32, bf16 for bf16 dot products, or int8 for 8-bit weights; the default is fp32, but bf16 "
+     "for train on a GPU"},
     {"memory-mb", "A budget, which sets the sizes of batches and caches"},
     {"adapter", "A PEFT LoRA folder"},
     {"renderer",
@@ -45,6 +48,9 @@ const std::map<std::string, std::string> kKeyFlags{
     {"top-p", "Draw among the likeliest tokens that make up this share"},
     {"min-p", "Draw among tokens at least this share as likely as the likeliest"},
     {"steps", "The total, also with --resume"}};
+
+/// The backend until a flag or a file chooses one.
+constexpr const char* kLeftOut = "left out";
 
 /// A revision belongs to its model, so a source that names another model also drops the revision.
 template <class Source>
@@ -95,6 +101,7 @@ struct Arguments {
   /// Later sources win: a resumed run's own file, the given file, flags, then --set.
   RunConfig config() const {
     RunConfig config;
+    config.backend = kLeftOut;
     if (resume && std::filesystem::exists(run_config_file(out))) {
       read_yaml(config, run_config_file(out));
     }
@@ -128,11 +135,21 @@ struct Arguments {
   }
 
   /// For a command that loads a model. A backend that is missing is refused before any download.
-  RunConfig with_engine() const {
+  /// A GPU is mentioned once the model has loaded, so that an error before that is the only line.
+  RunConfig with_engine(bool computes = true) const {
     RunConfig all = config();
-    all.make_engine = examples::engine_by_name(all.backend);
+    const auto mention = std::make_shared<bool>(computes && all.backend == kLeftOut);
+    all.backend = all.backend == kLeftOut ? RunConfig().backend : all.backend;
+    all.make_engine = [mention,
+                       make = examples::engine_by_name(all.backend)](const EngineOptions& options) {
+      std::unique_ptr<Engine> engine = make(options);
+      if (std::exchange(*mention, false)) {
+        examples::mention_gpu();
+      }
+      return engine;
+    };
     examples::check_grid(all.tensor_parallel);
-    all.on_gpu = all.backend == "cuda";
+    all.gpu_bytes = examples::device_bytes(all.backend);
     return all;
   }
 };
@@ -232,12 +249,12 @@ void add_commands(CLI::App& app, Arguments& given) {
     const DType dtype = given.dtype == "bf16"  ? DType::bf16
                         : given.dtype == "f16" ? DType::f16
                                                : DType::f32;
-    export_merged(given.with_engine(), given.out, dtype);
+    export_merged(given.with_engine(false), given.out, dtype);
   });
 
   command = add("gguf", "Write an adapter for llama.cpp", {"model", "adapter"}, {});
   command->add_option("--out", given.out, "The GGUF file")->required();
-  command->callback([&] { export_gguf(given.with_engine(), given.out); });
+  command->callback([&] { export_gguf(given.with_engine(false), given.out); });
 }
 
 int run_program(int argc, char** argv) {

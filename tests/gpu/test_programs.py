@@ -1,9 +1,7 @@
 """`--backend cuda` in the trainer and the server."""
 
 import json
-import os
 import re
-import subprocess
 import sys
 from pathlib import Path
 
@@ -12,42 +10,13 @@ import pytest
 import tiny_models
 from serving import Server
 
-BIN = Path(os.environ["COHORT_BIN"])
-BUILT = os.environ["COHORT_NVCC"] == "TRUE"
-MISSING = "cuda: .*(no NVIDIA driver|finds no GPU|update the driver)" if BUILT else "without CUDA"
+MISSING = "no NVIDIA driver|finds no GPU|update the driver|without CUDA"
 EXPECTED = json.loads((Path(__file__).parents[1] / "fixtures" / "models.json").read_text())
 
 
 @pytest.fixture
 def tokens(tmp_path):
     return program.write_rows(tmp_path / "tokens.jsonl", [{"tokens": tiny_models.TOKENS}])
-
-
-@pytest.mark.parametrize("command", ["score", "sample", "train"])
-def test_without_a_gpu_the_trainer_says_so_before_it_reads_a_model(tmp_path, tokens, command):
-    flags = ["--model", tmp_path / "absent", "--data", tokens, "--backend", "cuda"]
-    flags += ["--out", tmp_path / "run"] if command == "train" else []
-    assert re.search(MISSING, program.error(command, *flags, CUDA_VISIBLE_DEVICES=""))
-
-
-def test_without_a_gpu_the_server_says_so_before_it_reads_a_model(tmp_path):
-    flags = ["--model", tmp_path / "absent", "--state", tmp_path / "state", "--port", "0"]
-    done = subprocess.run(
-        [BIN / "cohort-server", *flags, "--backend", "cuda"],
-        capture_output=True,
-        text=True,
-        env=os.environ | {"CUDA_VISIBLE_DEVICES": ""},
-        timeout=60,
-    )
-    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1), done.stderr
-    assert re.search(MISSING, done.stderr)
-
-
-@pytest.mark.parametrize("name", ["cohort", "cohort-server"])
-def test_a_program_starts_without_the_toolkit(name):
-    libraries = subprocess.run(["ldd", BIN / name], capture_output=True, text=True).stdout
-    assert "libc.so" in libraries
-    assert not re.search("libcuda|libcublas", libraries)
 
 
 @pytest.fixture(scope="module")

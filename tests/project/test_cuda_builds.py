@@ -40,4 +40,4 @@ def test_without_the_toolkit_nothing_of_it_is_in_the_build(tmp_path, root, run):
     run("cmake", "-S", root, "-B", tmp_path, NO_TOOLKIT, "-DCOHORT_REQUIRE_ALL=ON")
     commands = (tmp_path / "compile_commands.json").read_text()
     assert "test-kernels" in commands and "cohort-cli" in commands and "cohort-server" in commands
-    assert "nvcc" not in commands and "COHORT_WITH_CUDA" not in commands
+    assert "nvcc" not in commands and "/cuda.cu" not in commands

@@ -7,6 +7,19 @@
 #include "cohort/cohort.hpp"
 #include "support/catch.hpp"
 
+/// It gets a GPU's defaults, and computes on the CPU.
+struct PretendGpu : cohort::Cpu {
+  static constexpr bool computes_in_bf16 = true;
+  cohort::Index megabytes = 0;
+
+  cohort::Index device_bytes() const { return megabytes * cohort::kMegabyte; }
+};
+
+template <>
+std::unique_ptr<cohort::Engine> cohort::make_engine(PretendGpu, const EngineOptions& options) {
+  return make_engine(Cpu({.threads = 1}), options);
+}
+
 namespace {
 
 using cohort::Json;
@@ -157,6 +170,27 @@ TEST_CASE("a second call goes on from the first, also after one that was refused
   const auto summary = apart.train("rows.jsonl", letters, short_run(2)).run();
   CHECK(weights("second") == weights(summary.adapter));
   CHECK(weights("second") != trained_for(2));
+}
+
+TEST_CASE("a GPU has its own defaults, and a resumed run keeps those that it began with") {
+  const auto settings = [](auto backend, const char* mode, cohort::Index steps, const char* out) {
+    TrainOptions options = short_run(steps, out);
+    options.resume = true;
+    cohort::Trainer(backend, {.model = "model", .model_mode = mode, .renderer = "chatml"})
+        .train("rows.jsonl", letters, options)
+        .run();
+    cohort::RunConfig stored;
+    cohort::read_yaml(stored, cohort::run_config_file(out));
+    return cohort::concat(stored.model_mode, " ", stored.micro_batch_tokens);
+  };
+  const cohort::Cpu cpu({.threads = 1});
+  const PretendGpu large{cpu, 24000};
+  CHECK(settings(large, "", 1, "on-gpu") == "bf16 8192");
+  CHECK(settings(PretendGpu{cpu, 100}, "", 2, "on-gpu") == "bf16 8192");
+  CHECK(settings(cpu, "", 3, "on-gpu") == "bf16 8192");
+  CHECK(settings(cpu, "", 1, "on-cpu") == "fp32 768");
+  CHECK(settings(large, "", 2, "on-cpu") == "fp32 768");
+  CHECK(settings(large, "fp32", 1, "chosen") == "fp32 8192");
 }
 
 TEST_CASE("a run without a folder leaves nothing behind") {

@@ -11,7 +11,7 @@
 #include "cohort/io/model_config.hpp"
 #include "cohort/io/model_folder.hpp"
 #include "cohort/text/chat/message.hpp"
-#include "cohort/train/memory.hpp"
+#include "cohort/train/gpu_memory.hpp"
 #include "service/common.hpp"
 
 namespace cohort::server {
@@ -112,16 +112,48 @@ Index machine_bytes() {
                                                                : physical;
 }
 
+Batching or_else(const Batching& given, const Batching& usual) {
+  const auto size = [&](Index Batching::*key) { return given.*key > 0 ? given.*key : usual.*key; };
+  return {size(&Batching::micro_batch_tokens), size(&Batching::pass_tokens),
+          size(&Batching::sequences), size(&Batching::cache_tokens)};
+}
+
+/// Gives a model on a GPU the largest batches that run in `room`, and returns how much of it they
+/// take. Micro-batches set the last bits of gradients, so their size does not depend on the room.
+Index size_gpu_batches(ModelPlan& plan, const Config& config, Index room) {
+  constexpr Index kMicroBatch = 2048;
+  constexpr Index kMostTokens = Index{1} << 30;
+  for (Index divisor = 1;; divisor *= 2) {
+    const Batching usual{kMicroBatch, kGpuMicroBatchTokens / divisor, kGpuSequences / divisor,
+                         kGpuCacheTokens};
+    plan.batching = or_else(config.batching, usual);
+    plan.sampler.prefill_tokens = kGpuPrefillTokens / divisor;
+    const Index tokens = std::max(plan.batching.pass_tokens, plan.batching.micro_batch_tokens);
+    const Index bytes =
+        pass_bytes(plan.config, {.sequence_tokens = 1,
+                                 .sequences = 2 * plan.batching.sequences,
+                                 .micro_batch_tokens = std::min(tokens, kMostTokens),
+                                 .tensor_parallel = config.tensor_parallel,
+                                 .gpu = true});
+    if (bytes <= room || usual.pass_tokens == kMicroBatch) {
+      return std::min(bytes, room);
+    }
+  }
+}
+
 }  // namespace
 
 // What the weights leave is shared equally among the models. Of a share, the KV cache and the
-// activations each take up to a quarter, and adapters the rest. Sizes are those on one rank.
+// activations each take up to a quarter, as do a GPU's passes, and adapters the rest. Sizes are
+// those on one rank.
 std::vector<ModelPlan> plan_models(const Config& config, Database& state) {
   require(!config.models.empty(), "no model was given; pass --model a hub id or a folder");
   const std::string date = choose_date(config.date, state);
   const Index device = examples::device_bytes(config.backend);
   const Index memory = device > 0 ? device : machine_bytes() / examples::local_ranks();
-  constexpr Index kMostActivations = Index{2} << 30;
+  const bool gpu = device > 0;
+  constexpr Batching kCpuBatching{kMicroBatchTokens, 1024, 64, 16384};
+  constexpr Index kMostCpuActivations = Index{2} << 30;
   constexpr Index kLeastCacheTokens = 64;
   constexpr Index kLeastWindowSequences = 4;  // a long context may not crowd these out
   std::vector<ModelPlan> plans;
@@ -134,7 +166,7 @@ std::vector<ModelPlan> plan_models(const Config& config, Database& state) {
       require(names.insert(name).second, "the name ", quote(name), " is served twice");
     }
     weights += weight_bytes(plan.config, stored_weight_bytes(plan.folder), config.tensor_parallel);
-    const CacheSize cache(plan.config, config.tensor_parallel);
+    const CacheSize cache(plan.config, config.tensor_parallel, gpu);
     least_share = std::max(least_share, 4 * cache.bytes({.cache_tokens = kLeastCacheTokens}));
   }
   const Index budget = config.memory_mb > 0 ? config.memory_mb * kMegabyte : memory / 4 * 3;
@@ -145,21 +177,21 @@ std::vector<ModelPlan> plan_models(const Config& config, Database& state) {
   const Index share = (budget - weights) / std::ssize(plans);
   for (std::size_t i = 0; i < plans.size(); ++i) {
     ModelPlan& plan = plans[i];
-    const CacheSize cache(plan.config, config.tensor_parallel);
+    plan.batching = or_else(config.batching, kCpuBatching);
+    const Index passes = gpu ? size_gpu_batches(plan, config, share / 4) : 0;
+    const CacheSize cache(plan.config, config.tensor_parallel, gpu);
     const Index room = cache.longest(
-        share / 4, {.max_sequences = std::min(config.batching.sequences, kLeastWindowSequences)});
+        share / 4, {.max_sequences = std::min(plan.batching.sequences, kLeastWindowSequences)});
     require(config.models[i].context <= room, plan.names[0], ": context is ",
             config.models[i].context, ", but the memory budget has room for ", room,
             "; lower it, or raise memory_mb");
     plan.date = date;
-    plan.batching = config.batching;
     plan.config.context = room;
-    plan.sampler = cache.fit(share / 4,
-                             {.max_sequences = 2 * config.batching.sequences,
-                              .cache_tokens = config.batching.cache_tokens},
-                             room);
-    plan.activation_bytes = std::min(kMostActivations, share / 4);
-    plan.adapter_bytes = share - plan.activation_bytes - cache.bytes(plan.sampler, room);
+    plan.sampler.max_sequences = 2 * plan.batching.sequences;
+    plan.sampler.cache_tokens = plan.batching.cache_tokens;
+    plan.sampler = cache.fit(share / 4, plan.sampler, room);
+    plan.activation_bytes = gpu ? share / 4 : std::min(kMostCpuActivations, share / 4);
+    plan.adapter_bytes = share - passes - plan.activation_bytes - cache.bytes(plan.sampler, room);
     plan.config.fingerprint = weights_fingerprint(plan.folder, plan.config);  // for all ranks
   }
   return plans;

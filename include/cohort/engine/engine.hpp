@@ -21,8 +21,15 @@ namespace cohort {
 using AdapterId = Index;
 inline constexpr AdapterId kNoAdapter = 0;  ///< the base model
 
-/// A GPU decodes hundreds of sequences in the time of one.
-inline constexpr Index kGpuSequences = 256;
+/// All the memory of a GPU such as `Cuda`'s, or 0 for any other backend.
+template <Backend B>
+Index gpu_bytes_of([[maybe_unused]] const B& backend) {
+  if constexpr (requires { backend.device_bytes(); }) {
+    return backend.device_bytes();
+  } else {
+    return 0;
+  }
+}
 
 /// A rank's place in a job. Neighbouring ranks share one copy of the model, a replica. By default
 /// there is one rank.
@@ -38,7 +45,7 @@ struct EngineOptions {
   int threads = 0;  ///< for an `EngineMaker` that makes the backend too; 0 is every core
   SamplerOptions sampler{};
   Index tensor_parallel = 1;    ///< the ranks of a replica; above 1 it needs a `Cluster`
-  bool budgeted = false;        ///< a memory budget has set `sampler`, and no GPU may raise it
+  bool budgeted = false;        ///< a memory plan has set `sampler`, and no GPU may raise it
   Index scoring_tokens = 4096;  ///< in one pass of `logprobs`
   Index activation_bytes = UpdateOptions().activation_bytes;  ///< of `forward`
   Grid<> grid{};                                              ///< a `Cluster` sets it

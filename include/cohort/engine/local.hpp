@@ -13,7 +13,7 @@
 #include "cohort/sample/batching_sampler.hpp"
 #include "cohort/train/checkpoint.hpp"
 #include "cohort/train/data_parallel.hpp"
-#include "cohort/train/memory.hpp"
+#include "cohort/train/gpu_memory.hpp"
 #include "cohort/train/score.hpp"
 
 namespace cohort {
@@ -211,20 +211,22 @@ class LocalEngine final : public Engine {
     return options;
   }
 
-  // Without a budget, a GPU draws many sequences at once, and its cache may take a quarter of it.
+  // Without a plan, a GPU draws as many sequences at once as its memory allows.
   SamplerOptions sampler_options() const {
-    SamplerOptions sized = options_.sampler;
-    if constexpr (requires { backend_.device_bytes(); }) {
-      if (!options_.budgeted) {
-        sized.max_sequences = kGpuSequences;
-        sized.prefill_tokens = 4096;
-        sized.cache_tokens = 1 << 18;
-        sized.cache_tokens =
-            CacheSize(options_.config).fit(backend_.device_bytes() / 4, sized, 0).cache_tokens;
-        // The ranks of a replica step together, whatever their GPUs.
-        options_.grid.tensor.broadcast(raw_bytes(View<Index>(&sized.cache_tokens, 1)));
-      }
+    Index device = gpu_bytes_of(backend_);
+    if (device == 0 || options_.budgeted) {
+      return options_.sampler;
     }
+    // The ranks of a replica step together, whatever their GPUs.
+    options_.grid.tensor.broadcast(raw_bytes(View<Index>(&device, 1)));
+    const MemoryJob job{.sequence_tokens = 1,
+                        .sequences = kGpuSequences,
+                        .rollout_tokens = kGpuCacheTokens,
+                        .stored_bytes = stored_weight_bytes(options_.folder),
+                        .tensor_parallel = options_.tensor_parallel};
+    SamplerOptions sized = plan_gpu_memory(device, options_.config, job).sampler;
+    sized.token_bytes = options_.sampler.token_bytes;
+    sized.kept_bytes = options_.sampler.kept_bytes;
     return sized;
   }
 

@@ -23,25 +23,29 @@ Index largest_that(Index least, Index most, const F& fits) {
 
 /// A model's KV cache, on the rank that has the most. Each token takes its last hidden state, and
 /// its keys and values in the layers without a window. A layer with one holds few of the tokens.
+/// `gpu` is for a backend such as `Cuda`, whose keys and values are bf16 outside the mode fp32.
 template <class T = float>
 class CacheSize {
  public:
-  explicit CacheSize(const ModelConfig& config, Index tensor_parallel = 1)
-      : context_(config.context), widths_{{0, config.hidden}} {
+  explicit CacheSize(const ModelConfig& config, Index tensor_parallel = 1, bool gpu = false)
+      : context_(config.context) {
+    // A GPU's cache grows in large steps, in which its widest matrix is there twice.
+    row_bytes_[0] = (gpu ? 2 : 1) * config.hidden * Index{sizeof(T)};
+    const Index value = gpu && config.mode != ModelMode::fp32 ? sizeof(bf16) : sizeof(T);
     for (const detail::LayerInventory& layer : detail::inventories(config, {0, tensor_parallel})) {
-      widths_[layer.mixer.window] += detail::width_of(layer.mixer.state);
+      row_bytes_[layer.mixer.window] += detail::width_of(layer.mixer.state) * value;
     }
   }
 
   /// The most that it takes under these limits, if no sequence has more than `longest` tokens.
   Index bytes(const SamplerOptions& limits, Index longest = 0) const {
     const Index tokens = std::max(limits.cache_tokens, longest);
-    Index values = 0;
-    for (const auto& [window, width] : widths_) {
+    Index total = 0;
+    for (const auto& [window, row] : row_bytes_) {
       const Index rows = window > 0 ? detail::window_rows(limits, window) : tokens;
-      values += width * std::min(rows, tokens);
+      total += row * std::min(rows, tokens);
     }
-    return values * Index{sizeof(T)};
+    return total;
   }
 
   /// The longest sequence that fits in `budget`, as far as the model's context and with the
@@ -67,7 +71,7 @@ class CacheSize {
       return std::min(sequences, divide_up(tokens, reply));
     };
     const Index least = std::min(std::max<Index>(longest, 1), limits.cache_tokens);
-    const Index most = std::min(limits.cache_tokens, budget / widths_.at(0));
+    const Index most = std::min(limits.cache_tokens, budget / row_bytes_.at(0));
     const Index tokens =
         detail::largest_that(least, most, [&](Index count) { return fits(count, running(count)); });
     limits.window_sequences =
@@ -78,7 +82,7 @@ class CacheSize {
 
  private:
   Index context_;
-  std::map<Index, Index> widths_;  // of a row, by window
+  std::map<Index, Index> row_bytes_;  // by window
 };
 
 }  // namespace cohort

@@ -2,12 +2,17 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
+#include <cstdint>
 
 #include "cohort/sample/batching_sampler.hpp"
 #include "cohort/sample/cache_size.hpp"
 #include "cohort/train/update.hpp"
 
 namespace cohort {
+
+/// The prompt tokens in one step of a sampler, which keep a GPU busy.
+inline constexpr Index kGpuPrefillTokens = 4096;
 
 /// What a budget must hold, on one rank.
 struct MemoryJob {
@@ -26,6 +31,9 @@ struct MemoryJob {
   /// The requests' `max_tokens`, or the least of them. A model with sliding windows then sets aside
   /// windows only for as many sequences as can run at once.
   Index reply_tokens = 1;
+
+  /// For a backend such as `Cuda`, which has other temporaries and wants larger batches.
+  bool gpu = false;
 };
 
 /// Of all these limits, only `update.micro_batch_tokens` moves a result, by rounding.
@@ -68,7 +76,7 @@ struct MemoryUse {
   Index fixed = job.other_bytes + weight_bytes(config, job.stored_bytes, job.tensor_parallel) +
                 4 * LoraLayout(config, job.lora).size * Index{sizeof(T)};
 
-  CacheSize<T> cache{config, job.tensor_parallel};
+  CacheSize<T> cache{config, job.tensor_parallel, job.gpu};
   Index row = widest_row();
 
   Index row_inputs = lasting_row();
@@ -97,10 +105,33 @@ struct MemoryUse {
       for (const Inventory& mlp : layer.mlps) {
         const Index gradient = mlp.output_norm.empty() && mlp.output_scale == 1 ? 0 : config.hidden;
         widest = std::max(widest, block_values(config, layer) + layer.mixer.scratch + gradient +
-                                      std::max(mlp.scratch, head));
+                                      std::max(mlp.scratch, head) + temporaries(layer.mixer, mlp));
       }
     }
     return widest + 4 * config.hidden;
+  }
+
+  // A GPU copies the operands of a product and of attention as bf16 terms, and attention's
+  // backward has two more values for each query.
+  Index temporaries(const Inventory& mixer, const Inventory& mlp) const {
+    if (!job.gpu) {
+      return 0;
+    }
+    const auto widest_of = [](const Inventory& part) {
+      Index widest = 0;
+      for (const Site& site : part.sites) {
+        widest = std::max({widest, site.part().rows.count, site.part().columns.count});
+      }
+      return widest;
+    };
+    const Index terms = config.mode == ModelMode::fp32 ? 2 : 1;
+    const Index attention = 2 * widest_of(mixer) + width_of(mixer.state);
+    return std::max(2 * widest_of(mixer) + attention * terms / 2, widest_of(mlp) * terms / 2);
+  }
+
+  // A GPU's graphs keep the scratch of the largest decoding step for good.
+  Index graphs(Index sequences) const {
+    return job.gpu ? sequences * (row + 4 * config.vocabulary) : 0;
   }
 
   Index rows(Index micro_batch) const {
@@ -116,7 +147,7 @@ struct MemoryUse {
   Index working(Index micro_batch, Index sequences) const {
     const Index work = std::max(rows(micro_batch) * row,
                                 prefill(micro_batch) * row + sequences * (row + config.vocabulary));
-    return fixed + work * Index{sizeof(T)} + inputs(micro_batch);
+    return fixed + (work + graphs(sequences)) * Index{sizeof(T)} + inputs(micro_batch);
   }
 
   Index total(Index micro_batch, Index sequences, Index cache_bytes) const {
@@ -132,18 +163,26 @@ struct MemoryUse {
     return total(micro_batch, sequences, sequences > 0 ? cache.bytes(alone) : 0);
   }
 
-  static Index prefill(Index micro_batch) {
-    return std::min(micro_batch, SamplerOptions().prefill_tokens);
+  Index prefill(Index micro_batch) const {
+    return std::min(micro_batch, job.gpu ? kGpuPrefillTokens : SamplerOptions().prefill_tokens);
   }
 };
 
 }  // namespace detail
 
+/// What a micro-batch of the job's size, or a step of its sequences, takes while it runs. That is
+/// apart from the weights, the adapter, the KV cache and any activations that are kept.
+template <class T = float>
+Index pass_bytes(const ModelConfig& config, const MemoryJob& job) {
+  const detail::MemoryUse<T> use{config, job};
+  return use.working(job.micro_batch_tokens, job.sequences) - use.fixed;
+}
+
 /// Limits under which a model, one adapter, its optimiser, a sampler and `update` together take at
 /// most `bytes`. Micro-batches may take half of what the smallest job leaves, the KV cache half of
-/// the rest, and activations all that remains. A job that cannot fit is an InputError that names
-/// the least budget, in MB. It needs only the config, so it can come before any
-/// loading.
+/// the rest, or on a GPU three quarters, and activations all that remains. A job that cannot fit is
+/// an InputError that names the least budget, in MB. It needs only the config, so it can come
+/// before any loading.
 template <class T = float>
 MemoryPlan plan_memory(Index bytes, const ModelConfig& config, const MemoryJob& job = {}) {
   constexpr Index kMost = Index{1} << 24;
@@ -167,11 +206,14 @@ MemoryPlan plan_memory(Index bytes, const ModelConfig& config, const MemoryJob& 
 
   Index limit = bytes - (bytes - least) / 2;
   if (job.micro_batch_tokens == 0) {
-    micro_batch = detail::largest_that(1, UpdateOptions().micro_batch_tokens, [&](Index tokens) {
-      return use.least(tokens, sequences) <= limit;
-    });
+    micro_batch =
+        detail::largest_that(1, job.gpu ? kGpuMicroBatchTokens : kMicroBatchTokens,
+                             [&](Index tokens) { return use.least(tokens, sequences) <= limit; });
+    if (job.gpu) {  // two GPUs of one model may differ by a few MB, and should give the same bits
+      micro_batch = static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(micro_batch)));
+    }
   }
-  limit = bytes - (bytes - use.least(micro_batch, sequences)) / 2;
+  limit = bytes - (bytes - use.least(micro_batch, sequences)) / (job.gpu ? 4 : 2);
   sequences = detail::largest_that(sequences, job.sequences, [&](Index count) {
     return use.least(micro_batch, count) <= limit;
   });

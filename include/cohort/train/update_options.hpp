@@ -13,6 +13,9 @@ class Activations;
 /// The default size of a micro-batch, which suits a CPU.
 inline constexpr Index kMicroBatchTokens = 768;
 
+/// The largest that a plan chooses for a GPU, which larger ones would make no busier.
+inline constexpr Index kGpuMicroBatchTokens = 8192;
+
 struct UpdateOptions {
   LossOptions loss{};
   double temperature = 1;  ///< of rows that carry none

@@ -39,8 +39,8 @@ struct Files {
 struct PolicyOptions {
   std::string model{};  ///< a hub id or a folder
   std::string revision{};
-  std::string model_mode = "fp32";
-  std::string adapter{};  ///< a PEFT folder to start from, whose own `lora` then applies
+  std::string model_mode{};  ///< by default fp32, but bf16 for training on a GPU
+  std::string adapter{};     ///< a PEFT folder to start from, whose own `lora` then applies
   LoraConfig lora{};
   std::string renderer{};          ///< a name or a Jinja file, for another chat template
   std::optional<bool> thinking{};  ///< unset, the template decides
@@ -112,7 +112,7 @@ struct TrainOptions {
   std::string correction{};
   AdamWOptions adamw{};
   std::string schedule = "constant";
-  Index micro_batch_tokens = kMicroBatchTokens;
+  Index micro_batch_tokens = 0;  ///< 0 suits the backend and its memory
   Index memory_mb = 0;
   bool reuse_activations = true;
 
@@ -143,7 +143,7 @@ struct RunConfig : PolicyOptions, TrainOptions {
   Files data{};
 
   EngineMaker make_engine{};
-  bool on_gpu = false;          ///< whether its engines are, which a memory budget must know
+  Index gpu_bytes = 0;          ///< `gpu_bytes_of` its engines' backend, which sets the defaults
   std::string backend = "cpu";  ///< the name by which a program chose `make_engine`
   int threads = 0;
   Index tensor_parallel = 1;
@@ -216,7 +216,7 @@ struct RunConfig : PolicyOptions, TrainOptions {
     visit("schedule", schedule);
     visit("weight_decay", adamw.weight_decay);
     visit("max_gradient_norm", adamw.max_gradient_norm);
-    visit("micro_batch_tokens", micro_batch_tokens, 1);
+    visit("micro_batch_tokens", micro_batch_tokens, 0);
     visit("memory_mb", memory_mb, 0);
     visit("reuse_activations", reuse_activations);
     visit("checkpoint_every", checkpoint_every, 0);

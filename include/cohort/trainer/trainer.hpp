@@ -93,8 +93,8 @@ class Trainer {
   template <Backend B>
   Trainer(B backend, const PolicyOptions& policy) {
     static_cast<PolicyOptions&>(config_) = policy;
-    config_.on_gpu = !std::is_same_v<typename B::space, Host>;
-    config_.backend = config_.on_gpu ? "cuda" : "cpu";
+    config_.gpu_bytes = gpu_bytes_of(backend);
+    config_.backend = std::is_same_v<typename B::space, Host> ? "cpu" : "cuda";
     config_.make_engine = [backend](const EngineOptions& options) {
       return make_engine(backend, options);
     };

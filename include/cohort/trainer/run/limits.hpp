@@ -6,43 +6,67 @@
 #include <string>
 
 #include "cohort/io/model_folder.hpp"
-#include "cohort/trainer/run/workspace.hpp"
+#include "cohort/train/gpu_memory.hpp"
+#include "cohort/trainer/run/teacher.hpp"
 
 namespace cohort::detail {
 
 inline constexpr Index kUnbudgetedKeptBytes = Index{1} << 30;
 
-inline MemoryJob job_of(const Settings& settings, const Workspace& workspace) {
+/// The tokens that the KV cache should hold: a rollout's, and on a GPU enough for quick tests.
+inline Index cache_tokens_of(const Settings& settings, const ModelConfig& model, Index prompt,
+                             Index reply) {
+  const Index most = settings.on_gpu() ? kGpuCacheTokens : 1 << 18;
+  const Index group = prompt + std::min(most, settings.group_size) * reply;
+  const Index rollout =
+      std::min(most, std::min(most, settings.prompts_per_step) * std::min(most, group));
+  if (!settings.on_gpu()) {
+    return rollout;  // tests sample too, in every mode
+  }
+  Index tokens = settings.mode == "rl" && !settings.has_external_engine() ? rollout : 0;
+  if (!settings.test_data.names.empty() || settings.test_fraction > 0) {
+    const Index bytes =
+        settings.memory_mb > 0 ? settings.memory_mb * kMegabyte : settings.gpu_bytes;
+    const SamplerOptions tests{.max_sequences = kGpuSequences,
+                               .cache_tokens = std::min(most, kGpuSequences * (prompt + reply))};
+    const CacheSize cache(model, settings.tensor_parallel, true);
+    tokens = std::max(tokens, cache.fit(bytes / 8, tests, 0, reply).cache_tokens);
+  }
+  return tokens;
+}
+
+/// `longest_row` is that of all the prompts or examples, or 0 if they are not all known.
+inline MemoryJob job_of(const Settings& settings, const Workspace& workspace, Index longest_row) {
   const ModelConfig& model = workspace.model();
-  MemoryJob job{.sequence_tokens = model.context,
-                .sequences = settings.on_gpu ? kGpuSequences : SamplerOptions().max_sequences,
-                .rollout_tokens = 0,
+  const bool by_rows = settings.on_gpu() && longest_row > 0;
+  const Index limit = settings.max_prompt_tokens > 0 ? settings.max_prompt_tokens : model.context;
+  const Index prompt = std::min(by_rows ? longest_row : limit, model.context);
+  const Index reply =
+      settings.has_tools() ? model.context : std::min(settings.sampling.max_tokens, model.context);
+  MemoryJob job{.sequence_tokens = by_rows ? prompt : model.context,
+                .sequences = settings.on_gpu() ? kGpuSequences : SamplerOptions().max_sequences,
+                .rollout_tokens = cache_tokens_of(settings, model, prompt, reply),
                 .lora = settings.lora,
                 .pairs = settings.mode == "dpo",
+                .micro_batch_tokens = settings.micro_batch_tokens,
                 .stored_bytes = stored_weight_bytes(workspace.folder()),
                 .tensor_parallel = settings.tensor_parallel,
-                .reply_tokens = settings.sampling.max_tokens};
+                .reply_tokens = settings.sampling.max_tokens,
+                .gpu = settings.on_gpu()};
   if (!settings.adapter.empty()) {
     job.lora = read_adapter_config(model, settings.adapter);
   }
-  const Index prompt = settings.max_prompt_tokens > 0
-                           ? std::min(settings.max_prompt_tokens, model.context)
-                           : model.context;
-  const Index reply =
-      settings.has_tools() ? model.context : std::min(settings.sampling.max_tokens, model.context);
   if (settings.mode == "rl") {
     job.sequence_tokens = std::min(prompt + reply, model.context);
   }
-  // Tests sample too, in every mode. More than this would not be worth keeping.
-  constexpr Index kMost = 1 << 18;
-  job.rollout_tokens = std::min(kMost, std::min(kMost, settings.prompts_per_step) *
-                                           (prompt + std::min(kMost, settings.group_size) * reply));
 
   // A checkpoint passes through host memory, and a tokenizer takes several times its file.
-  constexpr Index kTokenizerFactor = 16;
-  job.other_bytes += 4 * parameter_count(model, job.lora) * Index{sizeof(float)};
-  if (const auto file = workspace.folder() / "tokenizer.json"; std::filesystem::exists(file)) {
-    job.other_bytes += kTokenizerFactor * static_cast<Index>(std::filesystem::file_size(file));
+  if (!settings.on_gpu()) {
+    constexpr Index kTokenizerFactor = 16;
+    job.other_bytes += 4 * parameter_count(model, job.lora) * Index{sizeof(float)};
+    if (const auto file = workspace.folder() / "tokenizer.json"; std::filesystem::exists(file)) {
+      job.other_bytes += kTokenizerFactor * static_cast<Index>(std::filesystem::file_size(file));
+    }
   }
   if (const std::string reference = settings.reference_adapter(); !reference.empty()) {
     job.other_bytes +=
@@ -51,22 +75,24 @@ inline MemoryJob job_of(const Settings& settings, const Workspace& workspace) {
   return job;
 }
 
-/// It refuses a budget that is too small, before any weight is loaded. A run that is `resumed`
-/// keeps its micro-batches, as does one that has chosen their size.
-inline MemoryPlan plan_limits(const Settings& settings, bool resumed) {
-  MemoryPlan plan{.sampler = {.kept_bytes = kUnbudgetedKeptBytes},
-                  .update = {.micro_batch_tokens = settings.micro_batch_tokens}};
+/// It refuses a budget that is too small, before any weight is loaded. A size of micro-batches that
+/// the settings have is kept.
+inline MemoryPlan plan_limits(const Settings& settings, const Workspace& workspace,
+                              Index longest_row) {
+  MemoryPlan plan{.sampler = {.kept_bytes = kUnbudgetedKeptBytes}};
   if (settings.memory_mb > 0) {
-    const Workspace workspace(settings);
-    MemoryJob job = job_of(settings, workspace);
-    if (resumed || settings.micro_batch_tokens != kMicroBatchTokens) {
-      job.micro_batch_tokens = settings.micro_batch_tokens;
-    }
+    const MemoryJob job = job_of(settings, workspace, longest_row);
     try {
       plan = plan_memory(settings.memory_mb * kMegabyte, workspace.model(), job);
     } catch (const InputError& error) {
       fail(error.what(), "; see memory_mb, max_prompt_tokens, max_tokens and context");
     }
+  } else if (settings.on_gpu()) {
+    MemoryJob job = job_of(settings, workspace, longest_row);
+    job.other_bytes += teacher_bytes(settings);
+    plan = plan_gpu_memory(settings.gpu_bytes, workspace.model(), job);
+  } else if (settings.micro_batch_tokens > 0) {
+    plan.update.micro_batch_tokens = settings.micro_batch_tokens;
   }
   if (!settings.reuse_activations || settings.mode != "rl" || settings.has_external_engine()) {
     plan.sampler.kept_bytes = 0;

@@ -24,11 +24,11 @@ class Run {
       : scratch_(std::move(scratch)),
         stored_(with_defaults(Settings(with_run_defaults(std::move(config))))),
         settings_(with_own_start(stored_)),
-        limits_(plan_limits(settings_, settings_.resume && std::filesystem::exists(
-                                                               run_config_file(settings_.out)))),
         stages_(settings_),
         tasks_(settings_),
         data_(open_data()),
+        limits_(plan_limits(settings_, tasks_.workspace(),
+                            data_.train_size ? tasks_.longest_row() : 0)),
         engine_(tasks_.workspace().load_engine(limits_)),
         learner_(settings_, stages_, limits_, tasks_, *engine_, data_.train),
         folder_(pin_settings()),
@@ -111,7 +111,8 @@ class Run {
     return settings;
   }
 
-  // A resumed run keeps the day on which it began, and goes on thinking if it did.
+  // A resumed run keeps the day on which it began, its mode and its micro-batches, and goes on
+  // thinking if it did.
   static RunConfig with_run_defaults(RunConfig config) {
     if (const RunFiles files{config.out};
         config.resume && files.checkpoints.latest() && is_there(files.config)) {
@@ -120,6 +121,13 @@ class Run {
       config.date = config.date == "today" ? earlier.date : config.date;
       config.thinking =
           !config.thinking && earlier.thinking == true ? earlier.thinking : config.thinking;
+      config.model_mode = config.model_mode.empty() ? earlier.model_mode : config.model_mode;
+      if (config.micro_batch_tokens == 0) {
+        config.micro_batch_tokens = earlier.micro_batch_tokens;
+      }
+    }
+    if (config.model_mode.empty() && config.gpu_bytes > 0) {
+      config.model_mode = "bf16";
     }
     return config;
   }
@@ -239,6 +247,13 @@ class Run {
     if (settings_.memory_mb > 0) {
       settings_.say("within ", settings_.memory_mb, " MB, in micro-batches of ",
                     stored_.micro_batch_tokens, " tokens");
+    }
+    if (settings_.on_gpu()) {
+      settings_.say(
+          "in ", settings_.model_mode, ", with ", stored_.micro_batch_tokens,
+          " tokens in a micro-batch, ", limits_.sampler.cache_tokens, " in the KV cache, and ",
+          std::max(limits_.sampler.kept_bytes, limits_.update.activation_bytes) / kMegabyte,
+          " MB for activations");
     }
     if (settings_.has_external_engine()) {
       settings_.say("rollouts come from ", settings_.engine.kind, " at ",
@@ -410,10 +425,10 @@ class Run {
   Settings settings_;  // the same, but a resumed run starts from its own copy of the adapter
   Index saved_step_ = -1;
   RunInputs inputs_;
-  MemoryPlan limits_;
   Stages stages_;
   Tasks tasks_;
   RlDatasets<Item> data_;
+  MemoryPlan limits_;
   std::unique_ptr<Engine> engine_;
   Learner learner_;
   RunFolder folder_;

@@ -34,6 +34,7 @@ struct Settings : RunConfig {
   /// Checks whatever the rest of the library does not. Names of files become absolute, so that a
   /// run resumes from any folder.
   explicit Settings(RunConfig given) : RunConfig(std::move(given)) {
+    model_mode = model_mode.empty() ? "fp32" : model_mode;
     check_ranges();
     check_pairs();
     std::vector<std::string*> paths{&model, &adapter, &teacher, &teacher_adapter};
@@ -65,6 +66,7 @@ struct Settings : RunConfig {
   }
 
   bool names_reference_folder() const { return reference != "start" && reference != "base"; }
+  bool on_gpu() const { return gpu_bytes > 0; }
   bool has_tools() const { return !tools.empty() || !own.tools.empty(); }
   bool has_external_engine() const { return !engine.kind.empty(); }
 

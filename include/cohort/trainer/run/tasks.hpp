@@ -37,6 +37,10 @@ class Tasks {
         workspace_(settings, specs_of(tools_)) {}
 
   Workspace& workspace() { return workspace_; }
+
+  /// The tokens of the longest prompt or example that has been converted.
+  Index longest_row() const { return longest_row_; }
+
   void show_preview() { preview_.show(settings_); }
   void finish_programs() const { graders_.check_programs(true); }
 
@@ -81,6 +85,10 @@ class Tasks {
     }
     if (const std::optional<Skip> skip = check_lengths(item, prompt)) {
       return *skip;
+    }
+    longest_row_ = std::max(longest_row_, std::ssize(prompt));
+    for (const Experience& example : item.example) {
+      longest_row_ = std::max(longest_row_, std::ssize(example.tokens));
     }
     if (test) {
       preview_.add_columns(row);
@@ -184,6 +192,7 @@ class Tasks {
   std::vector<Tool> tools_;
   Workspace workspace_;
   Preview preview_;
+  Index longest_row_ = 0;
   std::mutex encoder_mutex_;  // it loads parts on demand, and episodes may run on another thread
 };
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <utility>
 
+#include "cohort/io/model_folder.hpp"
 #include "cohort/trainer/run/inputs.hpp"
 #include "cohort/trainer/run/workspace.hpp"
 
@@ -17,11 +18,7 @@ struct Teacher {
   std::string checksum{};  ///< of its weights and its adapter's
 };
 
-/// Loads the teacher that the run names, if any. It refuses one with other token ids.
-inline Teacher load_teacher(const Settings& run, Workspace& student) {
-  if (run.teacher.empty()) {
-    return {};
-  }
+inline Workspace teacher_workspace(const Settings& run) {
   Settings settings = run;
   static_cast<PolicyOptions&>(settings) = {.model = run.teacher,
                                            .revision = run.teacher_revision,
@@ -29,7 +26,35 @@ inline Teacher load_teacher(const Settings& run, Workspace& student) {
                                            .adapter = run.teacher_adapter,
                                            .allow_other_base = run.allow_other_base};
   static_cast<TrainOptions&>(settings) = {.log = run.log, .progress = run.progress};
-  Workspace teacher(settings);
+  return Workspace(settings);
+}
+
+/// What the run's teacher takes of a GPU, if it has one: its weights, its adapter and a pass.
+inline Index teacher_bytes(const Settings& run) {
+  if (run.teacher.empty()) {
+    return 0;
+  }
+  const Workspace teacher = teacher_workspace(run);
+  const ModelConfig& model = teacher.model();
+  const Index adapter =
+      run.teacher_adapter.empty()
+          ? 0
+          : parameter_count(model, read_adapter_config(model, run.teacher_adapter));
+  return weight_bytes(model, stored_weight_bytes(teacher.folder()), run.tensor_parallel) +
+         adapter * Index{sizeof(float)} +
+         pass_bytes(model, {.sequence_tokens = 1,
+                            .sequences = 0,
+                            .micro_batch_tokens = EngineOptions().scoring_tokens,
+                            .tensor_parallel = run.tensor_parallel,
+                            .gpu = true});
+}
+
+/// Loads the teacher that the run names, if any. It refuses one with other token ids.
+inline Teacher load_teacher(const Settings& run, Workspace& student) {
+  if (run.teacher.empty()) {
+    return {};
+  }
+  Workspace teacher = teacher_workspace(run);
   const Tokenizer& ours = student.encoder().tokenizer();
   const Tokenizer& theirs = teacher.encoder().tokenizer();
   if (const std::optional<Token> token = ours.first_difference(theirs)) {

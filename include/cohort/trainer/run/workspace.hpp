@@ -3,6 +3,7 @@
 
 #include <cstdlib>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -81,26 +82,26 @@ class Workspace {
   /// Loads the weights, and the adapter if the settings name one.
   std::unique_ptr<Engine> load_engine() {
     require(settings_.memory_mb == 0, "memory_mb is a budget for train alone; unset it");
-    std::unique_ptr<Engine> engine = load_engine(MemoryPlan());
+    std::unique_ptr<Engine> engine = load_engine(std::nullopt);
     if (!settings_.adapter.empty()) {
       load_adapter(*engine, kPolicy, settings_.adapter);
     }
     return engine;
   }
 
-  /// Loads the weights alone, for a run with these limits.
-  std::unique_ptr<Engine> load_engine(const MemoryPlan& limits) {
+  /// Loads the weights alone, for a run with these limits. Without any, the engine chooses.
+  std::unique_ptr<Engine> load_engine(const std::optional<MemoryPlan>& limits) {
     require(settings_.make_engine != nullptr, "the RunConfig has no make_engine; set it");
     model_.fingerprint = weights_fingerprint(folder_, model_);  // once, and not on every rank
     EngineOptions options{.config = model_with_end_tokens(),
                           .folder = folder_,
                           .threads = settings_.threads,
-                          .sampler = limits.sampler,
+                          .sampler = limits ? limits->sampler : SamplerOptions(),
                           .tensor_parallel = settings_.tensor_parallel};
     options.sampler.token_bytes = token_bytes();
-    if (settings_.memory_mb > 0) {
+    if (limits && (settings_.memory_mb > 0 || settings_.on_gpu())) {
       options.budgeted = true;
-      options.scoring_tokens = limits.update.micro_batch_tokens;
+      options.scoring_tokens = limits->update.micro_batch_tokens;
     }
     return settings_.make_engine(options);
   }
