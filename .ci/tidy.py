@@ -51,7 +51,7 @@ def included_by(unit: Path, seen: set[Path]) -> set[Path]:
 
 def needs_toolkit(header: Path) -> bool:
     """Clang 14 cannot parse today's CUDA headers, so nvcc's own warnings check such a header."""
-    wanted = re.compile(r"#include <(cuda_|cublas|nccl|thrust/)")
+    wanted = re.compile(r"#include <(cuda_|thrust/)")
     return any(wanted.search(path.read_text()) for path in included_by(header, set()))
 
 

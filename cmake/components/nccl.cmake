@@ -1,14 +1,10 @@
-# cohort::nccl, the communicator for GPUs. NCCL_ROOT names an installation that is not found.
-cohort_find(CUDA::toolkit CUDAToolkit)
-if(TARGET CUDA::toolkit AND NOT TARGET NCCL::nccl)
-  set(cohort_hints ${NCCL_ROOT} $ENV{NCCL_ROOT} ${CUDAToolkit_BIN_DIR}/..)
-  find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${cohort_hints} PATH_SUFFIXES include)
-  find_library(NCCL_LIBRARY NAMES nccl libnccl.so.2 HINTS ${cohort_hints} PATH_SUFFIXES lib lib64)
-  if(NCCL_INCLUDE_DIR AND NCCL_LIBRARY)
-    add_library(NCCL::nccl UNKNOWN IMPORTED GLOBAL)
-    set_target_properties(NCCL::nccl PROPERTIES IMPORTED_LOCATION ${NCCL_LIBRARY}
-                          INTERFACE_INCLUDE_DIRECTORIES ${NCCL_INCLUDE_DIR})
-  endif()
+# cohort::nccl, the communicator for GPUs. It loads NCCL at run time, so a build needs none of it.
+# Where there is one in NCCL_ROOT or in the toolkit, programs also look for it there.
+find_file(COHORT_NCCL libnccl.so.2 HINTS ${NCCL_ROOT} $ENV{NCCL_ROOT} ${CUDAToolkit_LIBRARY_DIR}
+          PATH_SUFFIXES lib lib64 NO_DEFAULT_PATH)
+mark_as_advanced(COHORT_NCCL)
+cmake_path(GET COHORT_NCCL PARENT_PATH cohort_folder)
+if(COHORT_NCCL AND NOT cohort_folder IN_LIST CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES)
+  set(cohort_nccl_path "-Wl,-rpath,${cohort_folder}")
 endif()
-cohort_component(nccl LINK cohort::core CUDA::toolkit NCCL::nccl
-                 NEEDS "the CUDA toolkit and NCCL 2.13 or later")
+cohort_component(nccl LINK cohort::core ALSO ${CMAKE_DL_LIBS} ${cohort_nccl_path})

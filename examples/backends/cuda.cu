@@ -1,22 +1,13 @@
 // `--backend cuda`, with NCCL between the ranks.
 #include "backends/gpu_engine.hpp"
 #include "cohort/backend/cuda.hpp"
-
-#if defined(COHORT_WITH_NCCL)
 #include "cohort/dist/nccl.hpp"
-#endif
 
 namespace cohort::examples {
 namespace {
 
-AnyCommunicator<Device> join_gpus([[maybe_unused]] const Cuda& cuda,
-                                  [[maybe_unused]] const AnyCommunicator<>& hosts) {
-#if defined(COHORT_WITH_NCCL)
+AnyCommunicator<Device> join_gpus(const Cuda& cuda, const AnyCommunicator<>& hosts) {
   return Nccl(cuda, hosts);
-#else
-  throw InputError(
-      "this program was built without NCCL, which several GPUs need; install it and build again");
-#endif
 }
 
 }  // namespace

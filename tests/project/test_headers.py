@@ -68,8 +68,7 @@ def errors_of(sources, compiler, check_syntax):
 def headers():
     headers = {str(path.relative_to(LIBRARY)) for path in LIBRARY.rglob("*.hpp")}
     headers.remove("cohort/data/parquet.hpp")  # peers/test_parquet.py has Arrow for it
-    for name in ("mpi", "nccl"):  # dist/ compiles these, where their libraries are installed
-        headers.remove(f"cohort/dist/{name}.hpp")
+    headers.remove("cohort/dist/mpi.hpp")  # dist/ compiles it, where MPI is installed
     for name in ("cuda", "cuda/cublas", "cuda/runtime", "cuda/status", "thrust"):  # as does gpu/
         headers.remove(f"cohort/backend/{name}.hpp")
     return sorted(headers)

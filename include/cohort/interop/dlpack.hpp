@@ -1,4 +1,7 @@
 // Views of DLPack tensors, which NumPy, JAX, CuPy and PyTorch all export.
+//
+// A view waits for nothing. `Cuda` is in order with CUDA's legacy default stream. For a tensor of
+// another stream, call `Cuda::follow` with that, or give `Cuda::stream()` to its `__dlpack__`.
 #pragma once
 
 #include <dlpack/dlpack.h>

@@ -1,4 +1,7 @@
 // Views of libtorch tensors. The header includes nothing of libtorch, so it suits any version.
+//
+// A view waits for nothing. `Cuda` is in order with PyTorch's default stream. For a tensor of
+// another stream, first call `Cuda::follow` with that, and `synchronize` before it goes on.
 #pragma once
 
 #include <string>
