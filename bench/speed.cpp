@@ -187,7 +187,9 @@ class Workloads {
     const Work work{4 * weights * static_cast<double>(tokens), weights * bytes_per_weight_};
     serve_one(work, [&](Figure& figure) {
       figure.seconds = seconds_of([&] {
-        detail::HeadPass<float> pass(cpu_, model, plan, as_matrix(view(hidden), config.hidden));
+        const detail::HeadRows<float> head_rows(cpu_, plan);
+        detail::HeadPass<float> pass(cpu_, model, plan, head_rows,
+                                     as_matrix(view(hidden), config.hidden));
         pass.score(cpu_, targets, {}, true);
         const auto gradient = pass.backward(cpu_, view(slopes), {});
         require(std::isfinite(gradient.flat()[0]), "the gradient is not finite");

@@ -2,6 +2,7 @@
 // Thrust's host systems, so it needs no test framework: it measures, and the caller judges.
 #pragma once
 
+#include <cfloat>
 #include <vector>
 
 #include "cohort/advantage/assign.hpp"
@@ -10,6 +11,7 @@
 #include "cohort/rollout/experiences.hpp"
 #include "cohort/sample/batching_sampler.hpp"
 #include "cohort/train/update.hpp"
+#include "gpu/invariance.hpp"
 #include "gpu/serial_kit.hpp"
 #include "support/small_model.hpp"
 
@@ -43,19 +45,35 @@ void draw_cases(detail::Rig<B, float>& rig, Index vocabulary, Index rows) {
   const View<Token> tokens = rig.place(std::vector<Token>(rows));
   rig.run(ops::Sample<float>{logits, tiles, softmax, inverses, rig.place(draws), tokens});
   rig.record("tokens", tokens);
+  const Index listed = std::min<Index>(vocabulary, 20);
+  const RaggedView<Token> top{rig.place(std::vector<Token>(listed)),
+                              rig.place(std::vector<Index>{0, listed})};
+  rig.run(ops::TopTokens<float>{logits.slice_rows(0, 1), top});
+  rig.record("lists", top.values);
 }
 
-/// More rows than decoding has, which take other ways through the products.
+/// Products with more rows than the conformance kit has, which take larger tiles.
 template <class B>
-void tall_cases(detail::Rig<B, float>& rig) {
-  rig.begin("260 rows");
-  const MatrixView<float> x = rig.matrix(260, 13);
-  const MatrixView<float> out = rig.matrix(x.rows, 5);
-  rig.run(ops::Matmul<float, bf16>{x, rig.template weights<bf16>(out.columns, x.columns), out});
-  rig.record("out", out);
-  const ops::LoraSegment<float> down[] = {{x, rig.matrix(x.columns, out.columns), out, 2}};
+void tall_cases(detail::Rig<B, float>& rig, Index rows, Index inputs, Index outputs) {
+  rig.begin(rows, " rows, ", inputs, " inputs, ", outputs, " outputs");
+  detail::product_cases(rig, rows, rig.template weights<bf16>(outputs, inputs),
+                        ops::Arithmetic::full);
+  const MatrixView<float> out = rig.matrix(rows, 3);
+  const ops::LoraSegment<float> down[] = {
+      {rig.matrix(rows, inputs), rig.matrix(inputs, 3), out, 2}};
   rig.run(ops::LoraDown<float>{down});
   rig.record("out", out);
+}
+
+/// Attention to keys and values in bf16, with rows that start at whole words and rows that do not.
+template <class B>
+std::vector<detail::Observation> observe_bf16_attention(B& backend) {
+  using Input = ops::AttentionInput<float, bf16>;
+  detail::Rig<B, float> rig(backend);
+  detail::attention_cases(rig, 6, 2, 6, 2, Input{.window = 70, .softcap = 2});
+  detail::attention_cases(rig, 2, 1, 128, 1, Input{});
+  detail::attention_cases(rig, 1, 1, 256, 1, Input{.window = 9});
+  return std::move(rig.observations);
 }
 
 /// Sizes on the edges of the GPU kernels, which the conformance kit does not reach: spans of
@@ -73,7 +91,8 @@ std::vector<detail::Observation> observe_edges(B& backend) {
   detail::attention_cases(rig, 1, 1, 4, 4, {.window = 150, .softcap = 2});
   detail::lora_cases(rig, 1, 900, 3);
   detail::row_cases(rig, 1, 515);
-  tall_cases(rig);
+  tall_cases(rig, 70, 260, 140);
+  tall_cases(rig, 1100, 9, 5);
   draw_cases(rig, 1, 3);
   draw_cases(rig, 1500, 40);
   draw_cases(rig, 70001, 6);
@@ -187,15 +206,32 @@ Training train_on(B& backend, const ModelConfig& config, Index steps) {
 
 // The same on Serial, compiled once in reference.cpp.
 std::vector<detail::Observation> edges_on_serial();
+std::vector<detail::Observation> bf16_attention_on_serial();
 Outcome outcome_on_serial(const ModelConfig& config, Index longest);
 Outcome rollout_on_serial(const ModelConfig& config);
 Training train_on_serial(const ModelConfig& config, Index steps);
 
-/// A token that is one id off must fail, so the tolerance is tighter than the kit's.
+/// The tolerance is the kit's, but a token that is one id off must fail.
 template <class B>
 ConformanceReport check_edges(B& backend) {
+  const std::vector<detail::Observation> found = observe_edges(backend);
+  const std::vector<detail::Observation> expected = edges_on_serial();
   ConformanceReport report;
-  detail::compare_observations(observe_edges(backend), edges_on_serial(), 1e-5, report);
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    const bool has_tokens = expected[i].op == "Sample" || expected[i].op == "TopTokens";
+    detail::compare_observations({found[i]}, {expected[i]},
+                                 has_tokens ? 0 : ConformanceOptions().tolerance * FLT_EPSILON,
+                                 report);
+  }
+  return report;
+}
+
+/// The kernels round queries, probabilities and their gradients too, and the generic forms do not.
+template <class B>
+ConformanceReport check_bf16_attention(B& backend) {
+  ConformanceReport report;
+  detail::compare_observations(observe_bf16_attention(backend), bf16_attention_on_serial(), 1e-2,
+                               report);
   return report;
 }
 

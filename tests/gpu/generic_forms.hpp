@@ -23,12 +23,8 @@ class GenericForms {
 
   /// Those that are neither allowed on every backend nor in `allowed`.
   std::set<std::string> without(std::set<std::string> allowed) const {
-    allowed.insert({// They only copy values.
-                    "Pack", "ReadPages", "WritePages",
-                    // They work on one number of each row.
-                    "PickLogits", "LogProbs", "JacobianTile",
-                    // Each is one pass over a token's hidden state, beside the head's two products.
-                    "JacobianEnd", "ApplyJacobian"});
+    // They work on one number of each row.
+    allowed.insert({"PickLogits", "LogProbs", "JacobianTile", "CollectPredictions"});
     std::set<std::string> rest = names_;
     std::erase_if(rest, [&](const std::string& name) { return allowed.contains(name); });
     return rest;

@@ -150,7 +150,6 @@ int time_workload() {
 
 int run_command(std::string_view command) {
   require(command == "check" || command == "bench", "usage: test-gpu check | bench");
-  detail::gpu::CublasLibrary();  // every function that we call is there, with or without a GPU
   int devices = 0;
   try {
     devices = cuda_devices();

@@ -10,6 +10,11 @@ std::vector<detail::Observation> edges_on_serial() {
   return observe_edges(serial);
 }
 
+std::vector<detail::Observation> bf16_attention_on_serial() {
+  Serial serial;
+  return observe_bf16_attention(serial);
+}
+
 Outcome outcome_on_serial(const ModelConfig& config, Index longest) {
   Serial serial;
   return outcome_on(serial, config, longest);

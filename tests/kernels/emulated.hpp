@@ -1,6 +1,8 @@
 // The Cuda backend with a CPU in place of the CUDA runtime: the same kernels, launches and graphs.
 #pragma once
 
+#include <unistd.h>
+
 #include <cstdint>
 #include <cstring>
 #include <functional>
@@ -10,66 +12,110 @@
 #include <vector>
 
 #include "cohort/backend/cuda/device.hpp"
+#include "cohort/core/random.hpp"
 #include "gpu/generic_forms.hpp"
 #include "kernels/block.hpp"
 #include "kernels/device_memory.hpp"
 
 namespace cohort::test {
 
-/// It refuses what CUDA or cuBLAS would: host pointers, leading dimensions that are too short, and
-/// copies or allocations during a capture.
-class EmulatedRuntime {
-  using Product = detail::gpu::Product;
+/// Kernels whose threads never meet need no fibers.
+template <class Kernel>
+inline constexpr bool kIsSolitary = false;
 
+template <class F>
+inline constexpr bool kIsSolitary<detail::gpu::EachThread<F>> = true;
+
+template <class F>
+inline constexpr bool kIsSolitary<detail::gpu::EachCell<F>> = true;
+
+/// It refuses what CUDA would: host pointers, and waits or allocations during a capture.
+class EmulatedRuntime {
  public:
   using Graph = std::vector<std::function<void()>>;
 
+  struct Counts {
+    Index launches = 0;  ///< of kernels and copies on the device, alone or in a graph
+    Index waits = 0;
+    Index captures = 0;
+  };
+
   bool reversed = false;  ///< runs blocks, warps and lanes from the last to the first
-  Index round_trips = 0;
+  Index multiprocessors = 132;
+
+  /// Set to false before any allocation, it only counts, and so takes a model of any size. Each 32
+  /// bits of a download are then a number below 1,000: a token, or a float that is nearly 0.
+  bool computes = true;
+
+  /// Stands for a faulty kernel: it gives the forward products that are made in the place of one.
+  using Product = detail::gpu::Product<bf16>;
+  std::function<std::vector<Product>(const Product&)> rewrite_product;
+
+  Counts counts;
   DeviceMemory memory;
   GenericForms generic;
 
   explicit EmulatedRuntime(int) {}
 
+  Index processors() const { return multiprocessors; }
+
   void* allocate(std::size_t bytes) {
     expect(capture_ == nullptr, "an allocation during a capture");
-    return memory.allocate(bytes);
+    return memory.allocate(bytes, computes);
   }
 
   void release(void* block) { memory.release(block); }
 
   void copy(void* to, const void* from, std::size_t bytes, Direction direction) {
-    expect(capture_ == nullptr, "a copy during a capture");
-    expect(memory.holds(to) == (direction != Direction::to_host) &&
-               memory.holds(from) == (direction != Direction::to_backend),
+    expect(!computes || (memory.holds(to) == (direction != Direction::to_host) &&
+                         memory.holds(from) == (direction != Direction::to_backend)),
            "a copy in the wrong direction");
-    round_trips += direction == Direction::within_backend ? 0 : 1;
-    memory.open_for([&] { std::memcpy(to, from, bytes); });
+    if (direction == Direction::within_backend) {
+      return enqueue([=] { std::memcpy(to, from, bytes); });
+    }
+    synchronize();
+    if (computes) {
+      memory.open_for([&] { std::memcpy(to, from, bytes); });
+    } else if (direction == Direction::to_host) {
+      std::vector<std::uint32_t> words(bytes / 4 + 1);
+      for (std::uint32_t& word : words) {
+        word = static_cast<std::uint32_t>(RandomStream().below(1000, invented_++));
+      }
+      std::memcpy(to, words.data(), bytes);
+    }
   }
 
-  void synchronize() { ++round_trips; }
+  void synchronize() {
+    expect(capture_ == nullptr, "a wait during a capture");
+    ++counts.waits;
+  }
 
-  void launch(const Product& product) {
-    expect(memory.holds(product.a.data) && memory.holds(product.b.data) && memory.holds(product.c),
-           "a product of host memory");
-    expect(product.m > 0 && product.n > 0 && product.k > 0 && product.c_leading >= product.m &&
-               product.a.leading >= (product.a.transposed != 0 ? product.k : product.m) &&
-               product.b.leading >= (product.b.transposed != 0 ? product.n : product.k),
-           "a product that cuBLAS would refuse");
-    const auto as_typed = product.type == Product::Type::bfloat ? multiply<bf16> : multiply<float>;
-    enqueue([product, as_typed] { as_typed(product); });
+  template <class Tiles>
+  void launch(const detail::gpu::ProductKernel<bf16, true, Tiles>& kernel) {
+    for (const Product& product :
+         rewrite_product ? rewrite_product(kernel.product) : std::vector{kernel.product}) {
+      launch_kernel(detail::gpu::ProductKernel<bf16, true, Tiles>{product});
+    }
   }
 
   template <class Kernel>
-  void launch(Kernel kernel) {
+  void launch(const Kernel& kernel) {
+    launch_kernel(kernel);
+  }
+
+  template <class Kernel>
+  void launch_kernel(const Kernel& kernel) {
     using Shared = typename Kernel::Shared;
-    static_assert(sizeof(Kernel) <= 4096 && sizeof(Shared) <= 48 << 10);
+    static_assert(sizeof(Kernel) <= 4096 && sizeof(Shared) <= detail::gpu::kMostShared);
     check_arguments(kernel);
     note_generic(kernel);
     enqueue([this, kernel] {
-      const auto shared = std::make_unique<Shared>();
-      run_blocks(kernel.blocks(), shared.get(), sizeof(Shared),
-                 [&](EmulatedBlock::Thread thread) { kernel(thread, *shared); });
+      const std::unique_ptr<Shared> shared(new Shared);
+      run_blocks({kernel.blocks(),
+                  detail::gpu::kThreadsOf<Kernel>,
+                  {reinterpret_cast<char*>(shared.get()), sizeof(Shared)},
+                  reversed},
+                 kIsSolitary<Kernel>, [&](EmulatedThread thread) { kernel(thread, *shared); });
     });
   }
 
@@ -78,12 +124,13 @@ class EmulatedRuntime {
     capture_ = &graph;
     work();
     capture_ = nullptr;
+    ++counts.captures;
     return graph;
   }
 
   void replay(const Graph& graph) {
     for (const auto& node : graph) {
-      memory.open_for(node);
+      enqueue(node);
     }
   }
 
@@ -101,19 +148,31 @@ class EmulatedRuntime {
     generic.note<F>();
   }
 
-  void enqueue(std::function<void()> node) {
+  void enqueue(const std::function<void()>& node) {
     if (capture_ != nullptr) {
-      capture_->push_back(std::move(node));
-    } else {
+      return capture_->push_back(node);
+    }
+    ++counts.launches;
+    if (computes) {
       memory.open_for(node);
     }
   }
 
-  void run_blocks(Index blocks, void* shared, std::size_t shared_bytes,
-                  const std::function<void(EmulatedBlock::Thread)>& body) const {
-    for (Index i = 0; i < blocks; ++i) {
-      std::memset(shared, 0xFF, shared_bytes);  // NaNs
-      EmulatedBlock::instance().run(reversed ? blocks - 1 - i : i, reversed, body);
+  // Runs all the blocks that come before `end`.
+  static void run_blocks(const EmulatedBlock& end, bool solitary,
+                         const std::function<void(EmulatedThread)>& body) {
+    const auto in_order = [&](Index i, Index count) { return end.reversed ? count - 1 - i : i; };
+    EmulatedBlock block = end;
+    for (Index i = 0; i < end.number; ++i) {
+      block.number = in_order(i, end.number);
+      if (solitary) {
+        for (int id = 0; id < block.threads; ++id) {
+          body({nullptr, block.number, static_cast<int>(in_order(id, block.threads))});
+        }
+      } else {
+        std::memset(block.shared.data(), 0xFF, block.shared.size());  // NaNs
+        run_block(block, body);
+      }
     }
   }
 
@@ -134,38 +193,26 @@ class EmulatedRuntime {
 
   void check_bytes(const void* kernel, const unsigned char* members, std::size_t size,
                    const char* name) const {
-    for (std::size_t i = 0; i < size; i += sizeof(void*)) {
+    for (std::size_t i = 0; i + sizeof(void*) <= size && computes; i += sizeof(void*)) {
       const bool whole = std::memchr(members + i, 0, sizeof(void*)) == nullptr;
-      expect(whole || capture_ == nullptr, "padding, which keeps lists apart, in ", name);
       const void* word = nullptr;
       std::memcpy(&word, static_cast<const char*>(kernel) + i, sizeof(word));
-      const auto top = reinterpret_cast<std::uintptr_t>(word) >> 40;
-      const bool is_address = whole && top > 0 && top < 256;
-      expect(!is_address || memory.holds(word), "a host pointer in ", name);
+      // Two sizes in one word can look like an address, but hardly like one that is in use.
+      const auto bits = reinterpret_cast<std::uintptr_t>(word);
+      const bool is_address = whole && bits >> 40 > 0 && bits >> 48 == 0 &&
+                              (bits >> 16 & 0xFFFF) > 0 && !memory.holds(word) && is_mapped(word);
+      expect(!is_address, "a host pointer in ", name);
     }
   }
 
-  // The definition of GEMM in BLAS.
-  template <class E>
-  static void multiply(const Product& p) {
-    const auto at = [](const detail::gpu::Factor& factor, Index row, Index column) -> float {
-      const E* values = static_cast<const E*>(factor.data);
-      return factor.transposed != 0 ? values[column + row * factor.leading]
-                                    : values[row + column * factor.leading];
-    };
-    for (Index j = 0; j < p.n; ++j) {
-      for (Index i = 0; i < p.m; ++i) {
-        float sum = 0;
-        for (Index k = 0; k < p.k; ++k) {
-          sum += at(p.a, i, k) * at(p.b, k, j);
-        }
-        float& out = p.c[i + j * p.c_leading];
-        out = p.beta == 0 ? sum : sum + p.beta * out;
-      }
-    }
+  static bool is_mapped(const void* address) {
+    const auto page =
+        reinterpret_cast<std::uintptr_t>(address) & -static_cast<std::uintptr_t>(getpagesize());
+    return msync(reinterpret_cast<void*>(page), 1, MS_ASYNC) == 0;
   }
 
   Graph* capture_ = nullptr;
+  std::uint64_t invented_ = 0;
 };
 
 using Emulated = detail::gpu::DeviceBackend<EmulatedRuntime>;
@@ -175,3 +222,6 @@ inline EmulatedRuntime& runtime_of(const Emulated& backend) {
 }
 
 }  // namespace cohort::test
+
+template <>
+inline constexpr bool cohort::batch_invariant<cohort::test::Emulated> = true;

@@ -13,21 +13,28 @@ struct DerivedGpu : Emulated {
 
 static_assert(has_every_kernel<Emulated>() && has_every_kernel<DerivedGpu>());
 
+// A backend that replaces some ops gets the calls that the joined ones would have kept from it.
+static_assert(overrides<Emulated, ops::Project<float>> &&
+              !overrides<DerivedGpu, ops::Project<float>>);
+
 TEST_CASE("the kernels pass the conformance kit, and their own edge cases") {
   Emulated gpu;
-  for (const ConformanceReport& report : {check_conformance(gpu), check_edges(gpu)}) {
+  for (const ConformanceReport& report :
+       {check_conformance(gpu), check_edges(gpu), check_bf16_attention(gpu)}) {
     INFO(report.summary());
     CHECK(report.passed());
   }
   CHECK(runtime_of(gpu).memory.live_blocks() == 0);
 }
 
-TEST_CASE("no result depends on the order of blocks, warps or lanes") {
+TEST_CASE("no result depends on the size of tiles, or on the order of blocks, warps or lanes") {
   Emulated forwards;
   Emulated backwards;
   runtime_of(backwards).reversed = true;
+  runtime_of(backwards).multiprocessors = 1;  // which any tile keeps busy
   CHECK((detail::observe_ops<float>(forwards) == detail::observe_ops<float>(backwards)));
   CHECK((observe_edges(forwards) == observe_edges(backwards)));
+  CHECK((observe_bf16_attention(forwards) == observe_bf16_attention(backwards)));
 }
 
 void check_agreement(const Outcome& found, const Outcome& expected, double bound = 2e-5) {
@@ -48,7 +55,7 @@ TEST_CASE("with every option on, the model has its kernels and agrees with Seria
   CHECK(queue_of(gpu).graph_launches() >= 2);
 
   // The generic forms of these already have a thread for each value.
-  const std::set<std::string> allowed{"Swiglu", "SwigluBackward"};
+  const std::set<std::string> allowed{"Swiglu", "SwigluBackward", "Fill", "Scale"};
   const GenericForms& generic = runtime_of(gpu).generic;
   CAPTURE(generic.without(allowed));
   CHECK(generic.without(allowed).empty());
@@ -72,7 +79,7 @@ TEST_CASE("whole steps run through the kernels, with decoding replayed from grap
   const Training expected = train_on_serial(small_config(), 2);
   CHECK(found.rewards == expected.rewards);
   CHECK(relative_error(found.parameters, expected.parameters) < 2e-2);
-  CHECK(found.logprob_gap < 1e-4);
+  CHECK(found.logprob_gap == 0);
   CHECK(queue_of(gpu).graph_launches() >= 6);  // of 14 decoding steps
 
   Emulated plain({.graphs = false});
@@ -88,7 +95,7 @@ TEST_CASE("the gpu benchmark's steps run, at a tiny size, and soon replay every 
   shape.samples = 2;
   shape.new_tokens = 6;
   const bench::StepTime time = bench::time_step(gpu, random_model(gpu, small_config()), shape);
-  CHECK(time.logprob_gap < 1e-4);
+  CHECK(time.logprob_gap == 0);
   CHECK(queue_of(gpu).graph_launches() >= 3 * 5);
 }
 
@@ -98,14 +105,14 @@ TEST_CASE("no layer waits for the host") {
     Emulated gpu;
     const Model<> model = random_model(gpu, config);
     Adapter<> adapter = random_adapter(gpu, model, 1);
-    const Index before = runtime_of(gpu).round_trips;
+    const Index before = runtime_of(gpu).counts.waits;
     BatchingSampler sampler(gpu, model);
     sample(sampler, {{.prompt = {1, 2}, .options = {.max_tokens = 2}, .adapter = &adapter}});
     const std::vector<Token> tokens{1, 2, 3};
     const std::vector<Sequence<>> sequences{{view(tokens), 1, &adapter}};
     Pass<> pass = forward(gpu, model, sequences);
     backward(gpu, pass, pass.logprobs());
-    return runtime_of(gpu).round_trips - before;
+    return runtime_of(gpu).counts.waits - before;
   };
   CHECK(round_trips(1) == round_trips(3));
 }

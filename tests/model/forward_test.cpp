@@ -61,9 +61,9 @@ TEST_CASE("a token that overflows spoils no token before it") {
     detail::RowPlan<float> plan;
     plan.add_span(nullptr, view(tokens), view(slots));
     const detail::TokenRows<float> rows(cpu, model, plan);
-    const auto out = detail::BlockPass<float>(
-                         model, rows, 0, detail::embed(cpu, weights_of(model), view(rows.tokens)))
-                         .forward(cpu);
+    const auto out =
+        detail::BlockPass<float>(model, rows, 0, detail::embed(cpu, weights_of(model), rows.tokens))
+            .forward(cpu);
     CHECK(std::isnan(out.view()(2, 0)) == (tokens[2] == 9));
     return download(cpu, out.flat().slice(0, 2 * out.columns()));
   };

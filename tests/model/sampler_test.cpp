@@ -110,6 +110,45 @@ TEST_CASE_METHOD(SamplerFixture, "requests join and leave between steps") {
   CHECK(sampler.idle());
 }
 
+TEST_CASE("replies start without room for max_tokens, and pause while the cache is full") {
+  Cpu cpu;
+  ModelConfig config = GENERATE(small_config(1), varied_config());
+  config.vocabulary = 50;
+  config.context = 600;
+  const auto model = random_model(cpu, config);
+  const Adapter<> adapter = random_adapter(cpu, model, 1);
+  const Request<> request{{1, 2, 3}, 4, {.max_tokens = 500, .ignore_eos = true}, &adapter};
+  BatchingSampler roomy(cpu, model);
+  const std::vector<Completion> expected = sample(roomy, {request});
+
+  BatchingSampler tight(cpu, model, {.cache_tokens = 1100});
+  tight.submit(request);
+  tight.step();
+  CHECK(tight.under_way().size() == 4);
+  const Index cancelled = GENERATE(0, 1);
+  for (Index step = 0; step < 400 && cancelled != 0; ++step) {
+    tight.step();
+  }
+  if (cancelled != 0) {
+    CHECK(tight.under_way().size() == 4);
+    CHECK(tight.under_way().back()->tokens.size() < 300);
+    tight.cancel(0);
+    CHECK(tight.idle());
+    tight.submit(request);
+  }
+  Index ended = 0;
+  while (!tight.idle()) {
+    for (const Completion& completion : tight.step()) {
+      CHECK(completion.logprobs == expected[completion.sample].logprobs);
+      ++ended;
+    }
+  }
+  CHECK(ended == 4);
+  CHECK(dynamic_cast<detail::TokenStore<float>&>(*tight.activations()).index.extent(0).rows <=
+        1100);
+  CHECK((cancelled != 0 || tight.computed_tokens() < 3 * roomy.computed_tokens() / 2));
+}
+
 TEST_CASE_METHOD(SamplerFixture, "the cache is keyed by the adapter's state") {
   Adapter<> adapter = random_adapter(cpu, model, 1);
   request.adapter = &adapter;

@@ -1,5 +1,7 @@
 #include "service/sampling_queue.hpp"
 
+#include <set>
+
 namespace cohort::server {
 namespace {
 
@@ -36,9 +38,10 @@ void SamplingQueue::admit() {
   CacheRoom room = room_;
   for (const Entry& entry : entries_) {
     running[entry.job.tenant] += entry.running;
-    for (Index sample = 0; sample < entry.running; ++sample) {
-      room.promise(entry.job.request, sample == 0);
-    }
+  }
+  std::set<const Entry*> prompts;
+  for (const auto& [ticket, place] : places_) {
+    room.promise(place.entry->job.request, prompts.insert(place.entry).second, place.drawn);
   }
   while (Entry* entry = next_entry(running)) {
     const SampleJob& job = entry->job;
@@ -105,7 +108,8 @@ void SamplingQueue::advance() {
     place.entry->completions.push_back(std::move(completion));
   }
   for (const Completion* completion : engine_.under_way()) {
-    const Place place = places_.at(completion->ticket);
+    Place& place = places_.at(completion->ticket);
+    place.drawn = std::ssize(completion->tokens);
     if (place.entry->job.progress) {
       attempt(place.entry->error, [&] { place.entry->job.progress(place.sample, *completion); });
     }

@@ -49,6 +49,7 @@ class SamplingQueue {
   struct Place {
     Entry* entry;
     Index sample;
+    Index drawn = 0;
   };
 
   void admit();

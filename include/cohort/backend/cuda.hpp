@@ -19,10 +19,9 @@ inline Index cuda_memory(int device = 0) {
   return static_cast<Index>(detail::gpu::properties_of(device).totalGlobalMem);
 }
 
-/// One stream of one GPU, with cuBLAS and our own kernels for the model's ops in float. A run
-/// repeats exactly, but cuBLAS orders its sums by the shape of the batch, so the sampler's and the
-/// trainer's log-probs agree only to rounding. Copies share their stream, and calls from several
-/// threads take turns. Each call makes this GPU the calling thread's current device.
+/// One stream of one GPU, with our own tensor-core kernels for the model's ops in float. No result
+/// depends on what else is in a batch. Copies share their stream, and calls from several threads
+/// take turns. Each call makes this GPU the calling thread's current device.
 class Cuda : public detail::gpu::DeviceBackend<detail::gpu::CudaRuntime> {
   using Runtime = detail::gpu::CudaRuntime;
 
@@ -49,11 +48,25 @@ class Cuda : public detail::gpu::DeviceBackend<detail::gpu::CudaRuntime> {
     return queue_of(*this).with_runtime([](Runtime& runtime) { return runtime.peak_bytes(); });
   }
 
-  /// For work of your own, which then follows all earlier calls. Ask for it each time: the backend
-  /// may be holding launches back.
+  /// For work of your own, which then follows all earlier calls. Ask for it each time: while a
+  /// graph is being captured, it is another.
   cudaStream_t stream() const {
     return queue_of(*this).with_runtime([](Runtime& runtime) { return runtime.stream(); });
   }
+
+  /// Makes later calls wait for the work that `other` has now. They always wait for the legacy
+  /// default stream.
+  void follow(cudaStream_t other) const {
+    queue_of(*this).with_runtime([&](Runtime& runtime) { runtime.follow(other); });
+  }
+
+  /// Lets another GPU of this process read and write this backend's memory.
+  void share_with(int device) const {
+    queue_of(*this).with_runtime([&](Runtime& runtime) { runtime.share_with(device); });
+  }
 };
+
+template <>
+inline constexpr bool batch_invariant<Cuda> = true;
 
 }  // namespace cohort

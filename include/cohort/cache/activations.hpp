@@ -40,8 +40,8 @@ class TokenStore final : public Activations {
   KvCache<T> cache;
   KeptRows<T> kept;
 
-  TokenStore(Model<T> given, CacheIndex empty, Index kept_bytes)
-      : model(std::move(given)), index(std::move(empty)), kept(model, kept_bytes) {}
+  TokenStore(Model<T> given, CacheIndex empty, Index kept_bytes, Index page_rows)
+      : model(std::move(given)), index(std::move(empty)), kept(model, kept_bytes, page_rows) {}
 
   Index bytes() const override { return kept.bytes(); }
 

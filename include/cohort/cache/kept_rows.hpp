@@ -31,20 +31,32 @@ enum class Keeping : std::uint8_t {
   as_before,  // the slot had this token already
 };
 
+/// Where the rows of one step are kept, in the backend's memory. It is all data, so that the ops of
+/// a step are the same whichever pages it fills, and whichever blocks have given theirs up.
+template <class T>
+struct KeptStep {
+  View<const Record> records;  // counted from the first page that the step fills
+  View<T* const> pages;        // as many from that one on, of each matrix of each layer in turn
+};
+
 template <class T>
 class KeptRows {
  public:
-  KeptRows(const Model<T>& model, Index budget)
-      : hidden_(model.config().hidden), budget_(budget), jacobians_(hidden_) {
+  KeptRows(const Model<T>& model, Index budget, Index page_rows)
+      : hidden_(model.config().hidden),
+        budget_(budget),
+        page_rows_(page_rows),
+        jacobians_(hidden_, page_rows) {
     for (Index layer = 0; layer < std::ssize(model.config().layers); ++layer) {
       layers_.push_back(
-          {PagedRows<T>(hidden_), PagedRows<T>(BlockPass<T>::saved_width(model, layer))});
+          {{hidden_, page_rows}, {BlockPass<T>::saved_width(model, layer), page_rows}, matrices_});
       const Inventory& mixer = weights_of(model).layers[layer].mixer.inventory;
       for (const Values& state : mixer.state) {
         if (mixer.window > 0) {
-          layers_[layer].state.emplace(state.name, state.width);
+          layers_[layer].state.try_emplace(state.name, state.width, page_rows);
         }
       }
+      matrices_ += 2 + std::ssize(layers_[layer].state);
       if (mixer.state_from >= 0) {
         layers_[mixer.state_from].is_read = true;
       }
@@ -76,11 +88,10 @@ class KeptRows {
     }
   }
 
-  /// These slots' tokens are to be computed. Returns the records to fill, or nothing if none is
-  /// new.
+  /// These slots' tokens are to be computed. Returns the record to fill for each, or −1.
   template <Backend B>
-  Buffer<Record> renew(B& backend, const std::vector<Slot>& slots,
-                       const std::vector<Keeping>& wanted) {
+  std::vector<Record> renew(B& backend, const std::vector<Slot>& slots,
+                            const std::vector<Keeping>& wanted) {
     const Index count = std::ranges::count(wanted, Keeping::record);
     const bool fits = count > 0 && make_room(backend, std::ssize(latest_) + count, jacobian_rows_);
     std::vector<Record> records;
@@ -94,33 +105,56 @@ class KeptRows {
         latest_.push_back(-1);
       }
     }
-    return fits ? upload(backend, records) : Buffer<Record>();
+    return records;
+  }
+
+  /// `step` holds once the parcel is sent. The records are the newest ones, or −1.
+  void add_to(Parcel& parcel, std::vector<Record> records, KeptStep<T>& step) {
+    const Index first = std::max<Index>(std::ssize(latest_) - std::ssize(records), 0) / page_rows_;
+    const Index count = divide_up(std::ssize(records), page_rows_) + 1;
+    for (Record& record : records) {
+      record -= record < 0 ? 0 : first * page_rows_;
+    }
+    std::vector<T*> addresses;
+    for (Layer& layer : layers_) {
+      layer.inputs.list_pages(first, count, addresses);
+      layer.rest.list_pages(first, count, addresses);
+      for (auto& [name, pages] : layer.state) {
+        pages.list_pages(first, count, addresses);
+      }
+    }
+    parcel.add(records, step.records);
+    parcel.add(addresses, step.pages);
   }
 
   template <Backend B>
-  void keep(B& backend, Index layer, BlockPass<T>& block, View<const Record> records) {
-    layers_[layer].inputs.write(backend, records, block.input());
-    if (has_state(layer, first_whole_)) {
-      for (auto& [name, pages] : layers_[layer].state) {
-        pages.write(backend, records, block.mixer()[name]);
-      }
+  void keep(B& backend, Index layer, BlockPass<T>& block, const KeptStep<T>& step) const {
+    const Layer& kept = layers_[layer];
+    const Index count = step.pages.size() / matrices_;
+    Index matrix = kept.matrices_before;
+    const auto next = [&](const PagedRows<T>& pages) {
+      return pages.places(step.pages.slice(matrix++ * count, count), step.records);
+    };
+    std::vector<ops::PageWrite<T>> writes{{next(kept.inputs), block.input().view()}};
+    ops::PagePlaces<T> rest = next(kept.rest);
+    block.for_each_saved([&](const Matrix<T>& saved, Index width) {
+      writes.push_back({rest, saved.view()});
+      rest.first += width;
+    });
+    for (const auto& [name, pages] : kept.state) {
+      writes.push_back({next(pages), block.mixer()[name].view()});
     }
-    if (layer >= first_whole_) {
-      Index first = 0;
-      block.for_each_saved([&](const Matrix<T>& saved, Index width) {
-        layers_[layer].rest.write(backend, records, saved, std::exchange(first, first + width));
-      });
-    }
+    run(backend, ops::WritePages<T>{writes});
   }
 
   /// A layer's state for these records. `slots` are their rows in `cache`, if it has no window.
   template <Backend B>
   NamedMatrices<T> state(B& backend, Index layer, View<const Record> records,
-                         const NamedMatrices<T>& cache, const Buffer<Slot>& slots) const {
-    const auto& kept = layers_[layer].state;
+                         const LayerCache<T>& cache, View<const Slot> slots) {
+    auto& kept = layers_[layer].state;
     NamedMatrices<T> state;
     for (const auto& [name, cached] : cache) {
-      state[name] = kept.empty() ? gather(backend, cached.view(), slots)
+      state[name] = kept.empty() ? cached.read(backend, slots)
                                  : kept.at(name).read(backend, records, cached.columns());
     }
     return state;
@@ -129,9 +163,9 @@ class KeptRows {
   /// A block's pass over these records, ready for backward.
   template <Backend B>
   BlockPass<T> restore(B& backend, const Model<T>& model, const TokenRows<T>& rows, Index layer,
-                       View<const Record> records, const NamedMatrices<T>& cache,
-                       const Buffer<Slot>& slots) const {
-    const Layer& kept = layers_[layer];
+                       View<const Record> records, const LayerCache<T>& cache,
+                       View<const Slot> slots) {
+    Layer& kept = layers_[layer];
     BlockPass<T> block(model, rows, layer, kept.inputs.read(backend, records, hidden_));
     if (layer >= first_whole_) {
       Index first = 0;
@@ -143,32 +177,28 @@ class KeptRows {
     return block;
   }
 
-  /// Keeps what the head has just drawn from those of the plan's slots that have records. It
-  /// overwrites the head's logits.
+  /// Keeps what was just drawn from those of the slots that have records. With the `head` that drew
+  /// it, it keeps the Jacobians too, and overwrites the logits.
   template <Backend B>
-  void keep_draws(B& backend, const HeadPlan<T>& plan, HeadPass<T>& head) {
+  void keep_draws(B& backend, const std::vector<Slot>& slots,
+                  const std::vector<Prediction<T>>& predictions, HeadPass<T>* head) {
     // For fewer rows, reading the head's weights again costs more than the trainer would save.
     constexpr Index kLeastJacobians = 4;
-    const auto has_record = [&](Slot slot) { return record_of(slot) >= 0; };
-    if (std::ranges::none_of(plan.sources, has_record)) {
-      return;
-    }
-    const std::vector<Prediction<T>> predictions = head.predictions(backend);
-    std::vector<Index> rows(plan.sources.size(), -1);
+    std::vector<Index> rows(predictions.size(), -1);
     Index end = jacobian_rows_;
-    for (Index i = 0; i < plan.rows(); ++i) {
-      rows[i] = has_record(plan.sources[i]) && head.has_jacobian(i) ? end++ : -1;
+    for (Index i = 0; i < std::ssize(rows) && head != nullptr; ++i) {
+      rows[i] = record_of(slots[i]) >= 0 && head->has_jacobian(i) ? end++ : -1;
     }
     if (end - jacobian_rows_ >= kLeastJacobians && make_room(backend, std::ssize(latest_), end)) {
       const Buffer<Index> uploaded = upload(backend, rows);
-      jacobians_.write(backend, view(uploaded), head.drawn_jacobians(backend));
+      jacobians_.write(backend, view(uploaded), head->drawn_jacobians(backend));
       jacobian_rows_ = end;
     } else {
       std::ranges::fill(rows, -1);
     }
-    for (Index i = 0; i < plan.rows(); ++i) {
-      if (has_record(plan.sources[i])) {
-        Index& latest = latest_[record_of(plan.sources[i])];
+    for (Index i = 0; i < std::ssize(rows); ++i) {
+      if (record_of(slots[i]) >= 0) {
+        Index& latest = latest_[record_of(slots[i])];
         drawn_.push_back({predictions[i], rows[i], std::exchange(latest, std::ssize(drawn_))});
       }
     }
@@ -177,7 +207,7 @@ class KeptRows {
   /// What was drawn of a head's rows, whose sources have these records.
   template <Backend B>
   KnownPredictions<T> recall(B& backend, const HeadPlan<T>& plan, const std::vector<Token>& targets,
-                             const std::vector<Record>& records, bool with_jacobians) const {
+                             const std::vector<Record>& records, bool with_jacobians) {
     KnownPredictions<T> known{std::vector<std::optional<Prediction<T>>>(targets.size()), {}};
     std::vector<Index> rows(targets.size(), -1);
     for (Index i = 0; i < plan.rows(); ++i) {
@@ -202,7 +232,8 @@ class KeptRows {
  private:
   struct Layer {
     PagedRows<T> inputs;
-    PagedRows<T> rest;                                 // empty before `first_whole_`
+    PagedRows<T> rest;  // empty before `first_whole_`
+    Index matrices_before;
     std::map<std::string_view, PagedRows<T>> state{};  // if it has a window
     bool is_read = false;  // later layers read its state, before backward could make that again
 
@@ -267,6 +298,8 @@ class KeptRows {
 
   Index hidden_;
   Index budget_;
+  Index page_rows_;
+  Index matrices_ = 0;  // of all layers
   std::vector<Layer> layers_;
   Index first_whole_ = 0;
   std::vector<Record> records_;  // by slot

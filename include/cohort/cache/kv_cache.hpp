@@ -3,6 +3,8 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
+#include <cstdint>
 #include <utility>
 #include <vector>
 
@@ -17,21 +19,21 @@ class KvCache {
   /// Before the last MLP. With these, a sequence whose tokens are all cached needs only a readout.
   MatrixView<const T> hidden() const { return hidden_.view(); }
 
-  const NamedMatrices<T>& state(Index layer) const { return states_[layer]; }
+  const LayerCache<T>& state(Index layer) const { return states_[layer]; }
 
-  /// Makes room for what the index lists, and a quarter more as far as its budgets. A lone sequence
-  /// may outgrow those, and must not then copy the cache for each token.
+  /// Makes room for what the index lists, and says whether that moved anything. `coming` is how
+  /// many more tokens are likely.
   template <Backend B>
-  void reserve(B& backend, const Model<T>& model, const CacheIndex& index) {
-    const auto grow = [&](Matrix<T>& matrix, Index columns, Index window) {
-      const auto [needed, budget] = index.extent(window);
-      if (matrix.rows() < needed) {
-        const Index rows =
-            needed > budget ? needed + needed / 64 : std::min(budget, needed + needed / 4 + 64);
-        Matrix<T> larger(backend, rows, columns);
+  bool reserve(B& backend, const Model<T>& model, const CacheIndex& index, Index coming) {
+    bool moved = false;
+    const auto grow = [&]<class U>(Matrix<U>& matrix, Index columns, Index window) {
+      const CacheIndex::Extent extent = index.extent(window);
+      if (matrix.rows() < extent.rows) {
+        Matrix<U> larger(backend, rows_for<B>(extent, coming), columns);
         cohort::copy(backend, larger.flat().slice(0, matrix.flat().size()), matrix.flat(),
                      Direction::within_backend);
         matrix = std::move(larger);
+        moved = true;
       }
     };
     const std::vector<LayerWeights<T>>& layers = weights_of(model).layers;
@@ -39,32 +41,46 @@ class KvCache {
     for (std::size_t layer = 0; layer < layers.size(); ++layer) {
       const Inventory& mixer = layers[layer].mixer.inventory;
       for (const Values& state : mixer.state) {
-        grow(states_[layer][state.name], state.width, mixer.window);
+        CachedState<T>& cached = states_[layer][state.name];
+        if (rounds_state<B, T>(model.config())) {
+          grow(cached.rounded, state.width, mixer.window);
+        } else {
+          grow(cached.full, state.width, mixer.window);
+        }
       }
     }
     grow(hidden_, model.config().hidden, 0);
+    return moved;
   }
 
-  /// Runs the plan's tokens through the decoder, and fills their slots, and their records if
-  /// they have any.
+  /// Runs the rows through the decoder, and fills their slots, and their records if they have any.
   template <Backend B>
-  void compute(B& backend, const Model<T>& model, const RowPlan<T>& plan, KeptRows<T>& kept,
-               View<const Record> records) {
-    const TokenRows<T> rows(backend, model, plan);
-    Matrix<T> hidden = embed(backend, weights_of(model), view(rows.tokens));
+  void compute(B& backend, const Model<T>& model, const TokenRows<T>& rows, const KeptRows<T>& kept,
+               const KeptStep<T>& step) {
+    Matrix<T> hidden = embed(backend, weights_of(model), rows.tokens);
     for (Index layer = 0; layer < std::ssize(states_); ++layer) {
       const Index from = weights_of(model).layers[layer].mixer.inventory.state_from;
       BlockPass<T> block(model, rows, layer, std::move(hidden), &states_[from < 0 ? layer : from]);
       hidden = block.forward(backend);
-      if (!records.empty()) {
-        kept.keep(backend, layer, block, records);
+      if (!step.records.empty()) {
+        kept.keep(backend, layer, block, step);
       }
     }
-    run(backend, ops::ScatterRows<T>{hidden.view(), view(rows.own_slots), hidden_.view()});
+    run(backend, ops::ScatterRows<T>{hidden.view(), rows.slots_in(0).own_slots, hidden_.view()});
   }
 
  private:
-  std::vector<NamedMatrices<T>> states_;
+  // A lone sequence may outgrow the budget, and must not then copy the cache for each token. Where
+  // steps are replayed, each move costs their recordings, so the strides are longer.
+  template <class B>
+  static Index rows_for(CacheIndex::Extent extent, Index coming) {
+    const auto [needed, budget] = extent;
+    const auto doubled = static_cast<Index>(std::bit_ceil<std::uint64_t>(needed + coming));
+    return needed > budget ? needed + needed / 64
+                           : std::min(budget, Replays<B> ? doubled : needed + needed / 4 + 64);
+  }
+
+  std::vector<LayerCache<T>> states_;
   Matrix<T> hidden_;
 };
 

@@ -1,76 +1,25 @@
 // A matrix in pages of equal size, which grows without moving and wastes at most one page.
 #pragma once
 
-#include <cstring>
 #include <vector>
 
 #include "cohort/core/matrix.hpp"
-#include "cohort/ops/shape.hpp"
+#include "cohort/ops/pages.hpp"
 
 namespace cohort::detail {
-
-inline constexpr Index kPageRows = 32;
-
-/// Columns from `first` on of some rows of the pages. A negative row is left out.
-template <class T>
-struct PagePlaces {
-  View<T* const> pages;
-  Index width;
-  View<const Index> rows;
-  Index first;
-
-  COHORT_HOST_DEVICE T* of(Index i) const {
-    return pages[rows[i] / kPageRows] + rows[i] % kPageRows * width + first;
-  }
-};
-
-template <class T>
-struct WritePages {
-  static constexpr const char* name = "WritePages";
-  PagePlaces<T> to;
-  MatrixView<const T> from;
-
-  COHORT_HOST_DEVICE void operator()(Index i) const {
-    if (to.rows[i] >= 0) {
-      memcpy(to.of(i), from.row(i), from.columns * sizeof(T));
-    }
-  }
-};
-
-template <class T>
-struct ReadPages {
-  static constexpr const char* name = "ReadPages";
-  PagePlaces<T> from;
-  MatrixView<T> to;
-
-  COHORT_HOST_DEVICE void operator()(Index i) const {
-    if (from.rows[i] >= 0) {
-      memcpy(to.row(i), from.of(i), to.columns * sizeof(T));
-    }
-  }
-};
 
 template <class T>
 class PagedRows {
  public:
-  explicit PagedRows(Index width) : width_(width) {}
+  PagedRows(Index width, Index page_rows) : width_(width), page_rows_(page_rows) {}
 
   /// What so many rows take.
-  Index bytes(Index rows) const {
-    return divide_up(rows, kPageRows) * kPageRows * width_ * Index{sizeof(T)};
-  }
+  Index bytes(Index rows) const { return round_up(rows, page_rows_) * width_ * Index{sizeof(T)}; }
 
   template <Backend B>
   void reserve(B& backend, Index rows) {
-    while (std::ssize(pages_) * kPageRows < rows) {
-      pages_.emplace_back(backend, kPageRows * width_);
-    }
-    if (table_.size() < std::ssize(pages_)) {
-      std::vector<T*> table;
-      for (Buffer<T>& page : pages_) {
-        table.push_back(page.data());
-      }
-      table_ = upload(backend, table);
+    while (std::ssize(pages_) * page_rows_ < rows) {
+      pages_.emplace_back(backend, page_rows_ * width_);
     }
   }
 
@@ -79,30 +28,50 @@ class PagedRows {
     table_ = {};
   }
 
-  /// Writes the columns from `first` on of these rows. A negative row is left out.
-  template <Backend B>
-  void write(B& backend, View<const Index> rows, const Matrix<T>& values, Index first = 0) {
-    if (!values.empty()) {
-      backend.for_each(rows.size(),
-                       WritePages<T>{{view(table_), width_, rows, first}, values.view()});
+  /// Appends the addresses of some pages, with null for those that it does not have.
+  void list_pages(Index first, Index count, std::vector<T*>& addresses) {
+    for (Index page = first; page < first + count; ++page) {
+      addresses.push_back(page < std::ssize(pages_) ? pages_[page].data() : nullptr);
     }
+  }
+
+  /// The columns from `first` on of these rows, which count from the first of the listed pages.
+  ops::PagePlaces<T> places(View<T* const> listed, View<const Index> rows, Index first = 0) const {
+    return {listed, page_rows_, width_, rows, first};
+  }
+
+  /// A negative row is left out.
+  template <Backend B>
+  void write(B& backend, View<const Index> rows, const Matrix<T>& values) {
+    const ops::PageWrite<T> writes[] = {{places(table(backend), rows), values.view()}};
+    run(backend, ops::WritePages<T>{writes});
   }
 
   /// A negative row's values are unspecified.
   template <Backend B>
-  Matrix<T> read(B& backend, View<const Index> rows, Index columns, Index first = 0) const {
+  Matrix<T> read(B& backend, View<const Index> rows, Index columns, Index first = 0) {
     Matrix<T> values(backend, rows.size(), columns);
     if (!values.empty()) {
-      backend.for_each(rows.size(),
-                       ReadPages<T>{{view(table_), width_, rows, first}, values.view()});
+      run(backend, ops::ReadPages<T>{places(table(backend), rows, first), values.view()});
     }
     return values;
   }
 
  private:
+  template <Backend B>
+  View<T* const> table(B& backend) {
+    if (table_.size() < std::ssize(pages_)) {
+      std::vector<T*> addresses;
+      list_pages(0, std::ssize(pages_), addresses);
+      table_ = upload(backend, addresses);
+    }
+    return view(table_);
+  }
+
   Index width_;
+  Index page_rows_;
   std::vector<Buffer<T>> pages_;
-  Buffer<T*> table_;
+  Buffer<T*> table_;  // of the pages that there were when it was last needed
 };
 
 }  // namespace cohort::detail

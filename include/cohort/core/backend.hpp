@@ -3,6 +3,7 @@
 
 #include <concepts>
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <new>
 #include <type_traits>
@@ -174,6 +175,14 @@ inline constexpr bool overrides = detail::Takes<typename detail::Runner<B, Op>::
 template <class B>
 inline constexpr bool batch_invariant = false;
 
+/// True for a backend whose fast arithmetic is bf16, as that of tensor cores is. It says so with
+/// `static constexpr bool computes_in_bf16 = true`. In every mode but fp32, a model then rounds the
+/// activations of its products, and attends to keys and values in bf16.
+template <class B>
+inline constexpr bool prefers_bf16 = requires {
+  requires B::computes_in_bf16;
+};
+
 /// Runs an op's generic form, unchecked. An override may call it for cases that it leaves out.
 ///
 /// An op is a trivially copyable struct of views with a `name` and a `check()`. Either it is its
@@ -207,16 +216,13 @@ void run(B& backend, const Op& op) {
 
 namespace detail {
 
-/// Calls `work`, whose ops are likely to come again just as they are, as those of a decoding step
-/// do. A backend with a member `repeated(work)` may then launch them as one.
-template <Backend B, class Work>
-void run_repeated(B& backend, const Work& work) {
-  if constexpr (requires { backend.repeated(work); }) {
-    backend.repeated(work);
-  } else {
-    work();
-  }
-}
+/// A backend on which many small ops cost more to ask for than to do. Its `record(work)` calls
+/// `work`, and returns a function that runs the same ops on the same memory again, or else an empty
+/// one. It may call `work` twice, and nothing that `work` allocates may outlive it.
+template <class B>
+concept Replays = requires(B& backend, const std::function<void()>& work) {
+  { backend.record(work) } -> std::same_as<std::function<void()>>;
+};
 
 }  // namespace detail
 

@@ -82,6 +82,11 @@ struct f16 {
   }
 
   COHORT_HOST_DEVICE operator float() const {
+#if defined(__CUDA_ARCH__)
+    float wide;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(bits));
+    return wide;
+#else
     const std::uint32_t magnitude = bits & 0x7FFFU;
     std::uint32_t word = 0;
     if (magnitude >= 0x7C00U) {
@@ -92,6 +97,7 @@ struct f16 {
       word = (magnitude << 13) + 0x38000000U;
     }
     return detail::bit_cast<float>(word | ((bits & 0x8000U) << 16));
+#endif
   }
 };
 

@@ -79,6 +79,11 @@ class Adapter {
   friend const detail::LoraLayout& layout_of(const Adapter& adapter) { return adapter.layout_; }
   friend std::weak_ptr<const void> stamp_of(const Adapter& adapter) { return adapter.stamp_; }
 
+  /// The same for as long as the parameters have one layout in one place, and never another's.
+  friend std::shared_ptr<const void> identity_of(const Adapter& adapter) {
+    return adapter.identity_;
+  }
+
  private:
   LoraConfig config_;
   detail::LoraLayout layout_;
@@ -87,6 +92,7 @@ class Adapter {
   Buffer<T> gradient_;
   Index version_ = 0;
   std::shared_ptr<const void> stamp_ = std::make_shared<char>();
+  std::shared_ptr<const void> identity_ = std::make_shared<char>();
 };
 
 template <Backend B, class T>

@@ -9,8 +9,7 @@
 
 #include "cohort/core/buffer.hpp"
 #include "cohort/model/config.hpp"
-#include "cohort/ops/formats/int8.hpp"
-#include "cohort/ops/matmul.hpp"
+#include "cohort/ops/project.hpp"
 
 namespace cohort::detail {
 
@@ -25,6 +24,7 @@ class Frozen {
     if (mode == ModelMode::int8) {
       weights_ = WeightView<Int8Blocks>::encode(
           values, columns, [&](const auto&... part) { return pack(backend, part...); });
+      arithmetic_ = prefers_bf16<B> ? ops::Arithmetic::bf16 : ops::Arithmetic::full;
     } else if (mode == ModelMode::bf16) {
       weights_ = pack(backend, as_bf16(values), columns, packing_of<B, bf16>());
       arithmetic_ = ops::Arithmetic::bf16;
@@ -32,6 +32,9 @@ class Frozen {
       weights_ = pack(backend, values, columns, packing_of<B, W>());
     }
   }
+
+  const ops::AnyWeights& weights() const { return weights_; }
+  ops::Arithmetic arithmetic() const { return arithmetic_; }
 
   /// out = x · weightsᵀ for the outputs from `first` on, plus the adapters' terms.
   template <Backend B, class T>
@@ -95,8 +98,7 @@ class Frozen {
   }
 
   std::vector<std::shared_ptr<const void>> memory_;
-  std::variant<WeightView<bf16>, WeightView<f16>, WeightView<float>, WeightView<Int8Blocks>>
-      weights_;
+  ops::AnyWeights weights_;
   ops::Arithmetic arithmetic_ = ops::Arithmetic::full;
 };
 

@@ -3,46 +3,68 @@
 
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "cohort/nn/part.hpp"
-#include "cohort/ops/rope.hpp"
+#include "cohort/ops/prepare_heads.hpp"
 
 namespace cohort::detail {
 
-/// The queries or the keys, which go the same way from their projection to attention.
+/// The queries, the keys or the values, which go the same way from their projection to attention.
 struct HeadsKind {
+  std::string_view name;
   std::string_view raw;
   std::string_view norm;
-  bool queries;
+
+  bool is_queries() const { return name == "queries"; }
+  bool is_values() const { return name == "values"; }
 
   Stretch own_columns(const AttentionSpec& spec, Shard shard) const {
     const auto [heads, key_heads] = own_heads(spec, shard);
-    return (queries ? heads : key_heads) * spec.head_size;
+    return (is_queries() ? heads : key_heads) * spec.head_size;
   }
 };
 
-inline constexpr HeadsKind kQueryHeads{"raw_queries", "q_norm", true};
-inline constexpr HeadsKind kKeyHeads{"raw_keys", "k_norm", false};
+inline constexpr HeadsKind kQueryHeads{"queries", "raw_queries", "q_norm"};
+inline constexpr HeadsKind kKeyHeads{"keys", "raw_keys", "k_norm"};
+inline constexpr HeadsKind kValueHeads{"values", "raw_values", "v_norm"};
 
+/// Takes over a projection's output, and says what is left for PrepareHeads to do with it.
 template <Backend B, class T>
-Matrix<T> norm_and_rotate(B& backend, const AttentionSpec& spec, PartPass<T>& part,
-                          const HeadsKind& kind, Matrix<T> x) {
-  if (spec.qk_norm) {
-    part[kind.raw] = std::move(x);
-    x = narrow_columns(backend, part.norm(kind.norm).forward(backend, part[kind.raw]),
-                       kind.own_columns(spec, part.model().shard));
+ops::Heads<T> take_heads(B& backend, const AttentionSpec& spec, PartPass<T>& part,
+                         const HeadsKind& kind, Matrix<T> x) {
+  ops::Heads<T> heads;
+  if (kind.is_values() ? spec.value_norm : spec.qk_norm) {
+    const FrozenNorm<T>& norm = part.norm(kind.norm);
+    const Matrix<T>& raw = part[kind.raw] = std::exchange(x, {});
+    if (norm.weight.size() == spec.head_size) {
+      heads = {raw.view(), view(norm.weight), norm.epsilon};
+      x = shaped_like(backend, raw);
+    } else {
+      x = narrow_columns(backend, norm.forward(backend, raw),
+                         kind.own_columns(spec, part.model().shard));
+    }
   }
-  if (spec.rotated() > 0) {
-    run(backend, ops::Rope<T>{x.view(), part.rotations(kind.queries), false, spec.head_size});
+  heads.out = (part[kind.name] = std::move(x)).view();
+  if (heads.norm.empty()) {
+    heads.x = heads.out;
   }
-  return x;
+  if (!kind.is_values() && spec.rotated() > 0) {
+    heads.rotations = part.rotations(kind.is_queries());
+  }
+  if (CachedState<T>* cache = kind.is_queries() ? nullptr : part.cache(kind.name)) {
+    heads.cache = cache->full.view();
+    heads.rounded_cache = cache->rounded.view();
+  }
+  return heads;
 }
 
 template <Backend B, class T>
 void norm_and_rotate_back(B& backend, const AttentionSpec& spec, PartPass<T>& part,
                           const HeadsKind& kind, Matrix<T>& gradient) {
   if (spec.rotated() > 0) {
-    run(backend, ops::Rope<T>{gradient.view(), part.rotations(kind.queries), true, spec.head_size});
+    run(backend,
+        ops::Rope<T>{gradient.view(), part.rotations(kind.is_queries()), true, spec.head_size});
   }
   if (spec.qk_norm) {
     gradient = widen_columns(backend, std::move(gradient),
@@ -51,51 +73,75 @@ void norm_and_rotate_back(B& backend, const AttentionSpec& spec, PartPass<T>& pa
   }
 }
 
-template <class T>
-ops::AttentionInput<T> attention_input(const AttentionSpec& spec, PartPass<T>& part) {
+/// Calls `f(keys, values)` with what the rows attend to, by slot: in `T`, or in bf16.
+template <Backend B, class T, class F>
+void with_state(B& backend, PartPass<T>& part, const F& f) {
+  const CachedState<T>* const keys = part.cache("keys");
+  const CachedState<T>* const values = part.cache("values");
+  if constexpr (kMayRoundState<B, T>) {
+    if (rounds_state<B, T>(part.model().config)) {
+      return keys != nullptr ? f(keys->rounded, values->rounded)
+                             : f(rounded_rows(backend, part.state("keys").view()),
+                                 rounded_rows(backend, part.state("values").view()));
+    }
+  }
+  keys != nullptr ? f(keys->full, values->full) : f(part.state("keys"), part.state("values"));
+}
+
+template <class T, class K>
+ops::AttentionInput<T, K> attention_input(const AttentionSpec& spec, PartPass<T>& part,
+                                          const Matrix<K>& keys, const Matrix<K>& values) {
   return {.queries = part["queries"].view(),
-          .keys = part.state("keys").view(),
-          .values = part.state("values").view(),
+          .keys = keys.view(),
+          .values = values.view(),
           .head_size = spec.head_size,
-          .spans = view(part.rows().spans),
-          .row_spans = view(part.rows().row_spans),
-          .slots = part.rows().slots_in(spec.window).slots,
+          .spans = part.rows().slots_in(spec.window).spans,
+          .row_spans = part.rows().row_spans,
+          .slots = part.rows().slots,
           .window = spec.window,
           .score_scale = static_cast<T>(spec.scale),
           .softcap = static_cast<T>(spec.softcap)};
 }
 
 template <Backend B, class T>
-void prepare_part(B& backend, const AttentionSpec& spec, PartPass<T>& part, const Matrix<T>& x) {
-  Matrix<T>& queries = part["queries"];  // [rows, heads · head size]
-  queries = norm_and_rotate(backend, spec, part, kQueryHeads, part.project(backend, "q_proj", x));
-  if (spec.keys_from < 0) {
-    Matrix<T> keys = part.project(backend, "k_proj", x);  // [rows, key heads · head size]
-    Matrix<T>& values = part["values"];
-    values = spec.values_from_keys ? copy_of(backend, keys) : part.project(backend, "v_proj", x);
-    if (spec.value_norm) {
-      part["raw_values"] = std::exchange(values, part.norm("v_norm").forward(backend, values));
-    }
-    part["keys"] = norm_and_rotate(backend, spec, part, kKeyHeads, std::move(keys));
-    part.cache_state(backend);
+void prepare_part(B& backend, const AttentionSpec& spec, PartPass<T>& part,
+                  const ops::LinearInput<T>& x) {
+  std::vector<std::string_view> sites{"q_proj", "k_proj", "v_proj"};
+  sites.resize(spec.keys_from >= 0 ? 1 : spec.values_from_keys ? 2 : 3);
+  std::vector<Matrix<T>> raw = part.project_all(backend, sites, x);  // [rows, heads · head size]
+  if (raw.size() == 2) {
+    raw.push_back(copy_of(backend, raw[1]));
   }
+  constexpr HeadsKind kKinds[] = {kQueryHeads, kKeyHeads, kValueHeads};
+  std::vector<ops::Heads<T>> heads;
+  for (std::size_t i = 0; i < raw.size(); ++i) {
+    heads.push_back(take_heads(backend, spec, part, kKinds[i], std::move(raw[i])));
+  }
+  run(backend,
+      ops::PrepareHeads<T>{heads, spec.head_size, part.rows().slots_in(spec.window).own_slots});
+
+  const Matrix<T>& queries = part["queries"];
   part["attended"] = shaped_like(backend, queries);
-  part["log_sums"] = Matrix<T>(backend, x.rows(), queries.columns() / spec.head_size);
-  run(backend, ops::Attention<T>{attention_input(spec, part), part["attended"].view(),
-                                 part["log_sums"].view()});
+  part["log_sums"] = Matrix<T>(backend, queries.rows(), queries.columns() / spec.head_size);
+  with_state(backend, part, [&]<class K>(const Matrix<K>& keys, const Matrix<K>& values) {
+    run(backend, ops::Attention<T, K>{attention_input(spec, part, keys, values),
+                                      part["attended"].view(), part["log_sums"].view()});
+  });
 }
 
 template <Backend B, class T>
 void restore_part(B& backend, const AttentionSpec& spec, PartPass<T>& part) {
   if (spec.qk_norm) {
-    part["queries"] =
-        norm_and_rotate(backend, spec, part, kQueryHeads, std::move(part[kQueryHeads.raw]));
+    const ops::Heads<T> queries[] = {
+        take_heads(backend, spec, part, kQueryHeads, std::move(part[kQueryHeads.raw]))};
+    run(backend, ops::PrepareHeads<T>{queries, spec.head_size});
   }
 }
 
 template <Backend B, class T>
-Matrix<T> finish_part(B& backend, const AttentionSpec&, PartPass<T>& part) {
-  return part.project(backend, "o_proj", part["attended"]);
+Matrix<T> finish_part(B& backend, const AttentionSpec&, PartPass<T>& part,
+                      MatrixView<const T> addend) {
+  return part.project(backend, "o_proj", {part["attended"].view()}, addend);
 }
 
 template <Backend B, class T>
@@ -108,9 +154,12 @@ void backward_part(B& backend, const AttentionSpec& spec, PartPass<T>& part, con
   Matrix<T> d_queries = shaped_like(backend, part["queries"]);
   Matrix<T> d_keys = shaped_like(backend, part.state("keys"));
   Matrix<T> d_values = shaped_like(backend, part.state("values"));
-  run(backend, ops::AttentionBackward<T>{attention_input(spec, part), part["attended"].view(),
-                                         part["log_sums"].view(), d_attended.view(), deltas.view(),
-                                         d_queries.view(), d_keys.view(), d_values.view()});
+  with_state(backend, part, [&]<class K>(const Matrix<K>& keys, const Matrix<K>& values) {
+    run(backend, ops::AttentionBackward<T, K>{attention_input(spec, part, keys, values),
+                                              part["attended"].view(), part["log_sums"].view(),
+                                              d_attended.view(), deltas.view(), d_queries.view(),
+                                              d_keys.view(), d_values.view()});
+  });
   norm_and_rotate_back(backend, spec, part, kQueryHeads, d_queries);
   part.project_back(backend, "q_proj", x, d_queries, d_x, false);
   part.gather_gradient(backend, "keys", d_keys);

@@ -28,14 +28,14 @@ class BlockPass {
   /// The model and the rows must outlive this. With a cache, the rows' state joins it, and the
   /// mixer reads it there.
   BlockPass(const Model<T>& model, const TokenRows<T>& rows, Index layer, Matrix<T> input,
-            NamedMatrices<T>* cache = nullptr)
+            LayerCache<T>* cache = nullptr)
       : model_(&model),
         layer_(layer),
         mixer_{&model.config().layers[layer].mixer,
                {weights_of(model), weights_of(model).layers[layer].mixer, rows.adapters,
-                view(rows.tokens), &rows, cache},
+                rows.tokens, &rows, cache},
                std::move(input)},
-        mlp_(model, layer, rows.adapters, view(rows.tokens)) {}
+        mlp_(model, layer, rows.adapters, rows.tokens) {}
 
   const Matrix<T>& input() const { return mixer_.input; }
   PartPass<T>& mixer() { return mixer_.part; }

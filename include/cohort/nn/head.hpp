@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <cstdint>
 #include <optional>
-#include <string_view>
 #include <utility>
 #include <vector>
 
 #include "cohort/nn/head_jacobian.hpp"
+#include "cohort/nn/head_plan.hpp"
 #include "cohort/nn/part.hpp"
 #include "cohort/ops/sample.hpp"
 #include "cohort/ops/softcap.hpp"
@@ -17,72 +17,19 @@
 
 namespace cohort::detail {
 
-/// The one rule of sampler and trainer: logits are divided by the temperature, and temperature 0,
-/// which is greedy, reports the log-probs of temperature 1.
-template <class T>
-T inverse_temperature(std::string_view what, double temperature) {
-  check_temperature(what, temperature);
-  return temperature == 0 ? 1 : static_cast<T>(1 / temperature);
-}
-
-/// The rows of the head, on the host.
-template <class T>
-struct HeadPlan {
-  std::vector<Index> sources;  // the row of hidden states that each one reads
-  std::vector<T> inverse_temperatures;
-  std::vector<AdapterRows<T>> adapters;
-
-  Index rows() const { return std::ssize(sources); }
-
-  const Adapter<T>* adapter_of(Index row) const {
-    for (const AdapterRows<T>& range : adapters) {
-      if (row >= range.first && row < range.first + range.rows) {
-        return range.adapter;
-      }
-    }
-    return nullptr;
-  }
-
-  void add(const Adapter<T>* adapter, Index source, T inverse_temperature) {
-    add_adapter_rows(adapters, adapter, rows(), 1);
-    sources.push_back(source);
-    inverse_temperatures.push_back(inverse_temperature);
-  }
-};
-
-/// What the head works out for a row, on the host.
-template <class T>
-struct Prediction {
-  Token target;
-  T inverse_temperature;
-  T logprob;
-  ops::SoftmaxRow<T> softmax;
-};
-
-/// Those rows of a head that need not be computed.
-template <class T>
-struct KnownPredictions {
-  std::vector<std::optional<Prediction<T>>> rows;
-  Matrix<T> jacobians;  // a row for every row, or empty where they are not wanted
-};
-
-/// Whether one vector can stand for an adapter's row in backward (head_jacobian.hpp).
-template <class T>
-bool has_plain_head(const AdapterRows<T>& range) {
-  return !layout_of(*range.adapter).adapts_head();
-}
-
 template <class T>
 class HeadPass {
  public:
-  /// `x` has the plan's rows, after the final norm. The model must outlive this.
+  /// `x` has the plan's rows, after the final norm. The model and the rows' memory must outlive
+  /// this.
   template <Backend B>
-  HeadPass(B& backend, const Model<T>& model, const HeadPlan<T>& plan, Matrix<T> x)
+  HeadPass(B& backend, const Model<T>& model, const HeadPlan<T>& plan, const HeadRows<T>& rows,
+           Matrix<T> x)
       : model_(&model),
         vocabulary_(model.config().vocabulary),
         plan_(plan),
         plain_(plan.sources.size(), 1),
-        inverse_temperatures_(upload(backend, plan.inverse_temperatures)),
+        inverses_(rows.inverse_temperatures),
         x_(std::move(x)),
         linear_(backend, weights_of(model).projections.back(), plan_.adapters, x_.view()),
         tiles_(backend, plan.rows(), divide_up(vocabulary_, ops::kVocabularyTile)),
@@ -98,16 +45,17 @@ class HeadPass {
 
   /// The same for the rows of `hidden` that the plan names.
   template <Backend B>
-  HeadPass(B& backend, const Model<T>& model, const HeadPlan<T>& plan, MatrixView<const T> hidden)
-      : HeadPass(backend, model, plan, gather(backend, hidden, upload(backend, plan.sources))) {}
+  HeadPass(B& backend, const Model<T>& model, const HeadPlan<T>& plan, const HeadRows<T>& rows,
+           MatrixView<const T> hidden)
+      : HeadPass(backend, model, plan, rows, gather(backend, hidden, rows.sources)) {}
 
   View<const Token> targets() const { return view(targets_); }
   View<const T> logprobs() const { return view(logprobs_); }  ///< the rows', then the listed ones
   View<const T> entropies() const { return view(entropies_); }
   std::vector<AdapterRows<T>>& adapters() { return plan_.adapters; }
 
-  /// Whether one vector stands for a row in backward: it has one target, and a plain head.
-  bool has_jacobian(Index row) const { return plain_[row] != 0 && host_targets_[row] >= 0; }
+  /// Whether one vector stands for a row in backward, if it has one target.
+  bool has_jacobian(Index row) const { return plain_[row] != 0; }
 
   /// Computes the log-probs of these tokens, holding one tile of logits at a time. A row with a
   /// list has the target −1. With the Jacobians, backward need not compute the logits again.
@@ -116,7 +64,8 @@ class HeadPass {
              bool with_jacobians = false) {
     set_targets(backend, targets);
     if (!lists.values().empty()) {
-      upload_lists(backend, lists);
+      listed_ = upload(backend, lists.values());
+      offsets_ = upload(backend, lists.offsets());
       logprobs_ = Buffer<T>(backend, x_.rows() + listed_.size());
       run(backend, ops::Fill<T>{view(logprobs_), 0});
     }
@@ -144,15 +93,8 @@ class HeadPass {
 
   /// What `score` or `draw` has found.
   template <Backend B>
-  std::vector<Prediction<T>> predictions(B& backend) {
-    host_targets_ = download(backend, targets_);
-    const std::vector<T> logprobs = download(backend, logprobs_);
-    const std::vector<ops::SoftmaxRow<T>> softmax = download(backend, softmax_);
-    std::vector<Prediction<T>> rows;
-    for (Index i = 0; i < x_.rows(); ++i) {
-      rows.push_back({host_targets_[i], plan_.inverse_temperatures[i], logprobs[i], softmax[i]});
-    }
-    return rows;
+  void collect(B& backend, View<Prediction<T>> out) const {
+    run(backend, CollectPredictions<T>{targets(), inverses_, logprobs(), view(softmax_), out});
   }
 
   /// Computes all the logits at once, for the functions below.
@@ -163,56 +105,40 @@ class HeadPass {
     sum_softmax(backend);
   }
 
-  /// Changes the rows' temperatures.
+  /// Changes the rows' temperatures. The view must hold until they change again.
   template <Backend B>
-  void heat(B& backend, const std::vector<T>& inverse_temperatures) {
-    inverse_temperatures_ = upload(backend, inverse_temperatures);
+  void heat(B& backend, View<const T> inverse_temperatures) {
+    inverses_ = inverse_temperatures;
     sum_softmax(backend);
   }
 
   /// Draws the targets, and computes their log-probs.
   template <Backend B>
-  void draw(B& backend, const std::vector<ops::Draw>& draws) {
-    const Buffer<ops::Draw> uploaded = upload(backend, draws);
+  void draw(B& backend, View<const ops::Draw> draws) {
     targets_ = Buffer<Token>(backend, x_.rows());
-    run(backend, ops::Sample<T>{logits(), tiles_.view(), view(softmax_), inverses(), view(uploaded),
-                                view(targets_)});
+    run(backend,
+        ops::Sample<T>{logits(), tiles_.view(), view(softmax_), inverses_, draws, view(targets_)});
     run(backend, ops::PickLogits<T>{logits(), 0, view(targets_), view(logprobs_)});
-    run(backend, ops::LogProbs<T>{view(softmax_), inverses(), view(logprobs_), view(entropies_)});
+    run(backend, ops::LogProbs<T>{view(softmax_), inverses_, view(logprobs_), view(entropies_)});
   }
 
-  /// So many of each row's likeliest tokens.
+  /// Fills each row's list with its likeliest tokens.
   template <Backend B>
-  Ragged<Token> top(B& backend, const std::vector<Index>& counts) {
-    std::vector<Index> offsets{0};
-    for (const Index count : counts) {
-      offsets.push_back(offsets.back() + count);
-    }
-    Buffer<Token> tokens(backend, offsets.back());
-    if (!tokens.empty()) {
-      const Buffer<Index> uploaded = upload(backend, offsets);
-      run(backend, ops::TopTokens<T>{logits(), {view(tokens), view(uploaded)}});
-    }
-    return {download(backend, tokens), std::move(offsets)};
+  void top(B& backend, RaggedView<Token> lists) {
+    run(backend, ops::TopTokens<T>{logits(), lists});
   }
 
-  /// The log-probs of each row's list, flat, on the host.
+  /// The log-probs of each row's list, flat.
   template <Backend B>
-  std::vector<T> look_up(B& backend, const Ragged<Token>& lists) {
-    Buffer<T> values(backend, std::ssize(lists.values()));
-    if (!values.empty()) {
-      upload_lists(backend, lists);
-      run(backend, ops::PickListed<T>{logits(), 0, list_view(), view(values)});
-      run(backend,
-          ops::ListedLogProbs<T>{view(softmax_), inverses(), {view(values), view(offsets_)}});
-    }
-    return download(backend, values);
+  void look_up(B& backend, RaggedView<const Token> lists, View<T> out) {
+    run(backend, ops::PickListed<T>{logits(), 0, lists, out});
+    run(backend, ops::ListedLogProbs<T>{view(softmax_), inverses_, {out, lists.offsets}});
   }
 
-  /// The Jacobians of the `predictions`, with the bits of `score`'s. It overwrites the logits.
+  /// The Jacobians of what `draw` drew, with the bits of `score`'s. It overwrites the logits.
   template <Backend B>
   Matrix<T> drawn_jacobians(B& backend) {
-    JacobianSum<T> sum(backend, *model_, host_targets_, inverses());
+    JacobianSum<T> sum(backend, *model_, download(backend, targets_), inverses_);
     for (Index first = 0; first < vocabulary_; first += ops::kVocabularyTile) {
       sum.add(backend, logits().slice_columns(first, tile_width(first)), first, sums_of(first));
     }
@@ -227,7 +153,7 @@ class HeadPass {
     const std::vector<T> pulls = download(backend, d_entropies);
     std::vector<std::uint8_t> direct(x_.rows());
     for (Index i = 0; i < x_.rows(); ++i) {
-      direct[i] = has_jacobian(i) && (pulls.empty() || pulls[i] == 0);
+      direct[i] = has_jacobian(i) && host_targets_[i] >= 0 && (pulls.empty() || pulls[i] == 0);
     }
     Matrix<T> d_x = shaped_like(backend, x_);
     if (std::ranges::count(direct, 0) > 0) {
@@ -242,8 +168,7 @@ class HeadPass {
         sweep(backend, true);
       }
       const Buffer<std::uint8_t> chosen = upload(backend, direct);
-      backend.for_each(x_.rows(),
-                       ApplyJacobian<T>{view(chosen), d_logprobs, jacobians_.view(), d_x.view()});
+      run(backend, ApplyJacobian<T>{view(chosen), d_logprobs, jacobians_.view(), d_x.view()});
     }
     return d_x;
   }
@@ -264,10 +189,10 @@ class HeadPass {
     const View<T> listed = view(logprobs_).slice(x_.rows(), listed_.size());
     std::optional<JacobianSum<T>> sum;
     if (with_jacobians) {
-      sum.emplace(backend, *model_, host_targets_, inverses());
+      sum.emplace(backend, *model_, host_targets_, inverses_);
     }
     for_each_tile(backend, [&](MatrixView<T> logits, Index first) {
-      run(backend, ops::SoftmaxTiles<T>{logits, inverses(), sums_of(first)});
+      run(backend, ops::SoftmaxTiles<T>{logits, inverses_, sums_of(first)});
       run(backend, ops::PickLogits<T>{logits, first, view(targets_), own});
       if (!listed.empty()) {
         run(backend, ops::PickListed<T>{logits, first, list_view(), listed});
@@ -276,10 +201,10 @@ class HeadPass {
         sum->add(backend, logits, first, sums_of(first));
       }
     });
-    run(backend, ops::SoftmaxMerge<T>{tiles_.view(), inverses(), view(softmax_)});
-    run(backend, ops::LogProbs<T>{view(softmax_), inverses(), own, view(entropies_)});
+    run(backend, ops::SoftmaxMerge<T>{tiles_.view(), inverses_, view(softmax_)});
+    run(backend, ops::LogProbs<T>{view(softmax_), inverses_, own, view(entropies_)});
     if (!listed.empty()) {
-      run(backend, ops::ListedLogProbs<T>{view(softmax_), inverses(), {listed, view(offsets_)}});
+      run(backend, ops::ListedLogProbs<T>{view(softmax_), inverses_, {listed, view(offsets_)}});
     }
     if (sum) {
       jacobians_ = sum->finish(backend, view(softmax_), own);
@@ -299,15 +224,17 @@ class HeadPass {
     if (targets.empty()) {
       return;
     }
-    HeadPass part(backend, *model_, plan, std::as_const(x_).view());
+    const HeadRows<T> own(backend, plan);
+    HeadPass part(backend, *model_, plan, own, std::as_const(x_).view());
     part.score(backend, targets, {}, !jacobians_.empty());
-    const std::vector<Prediction<T>> found = part.predictions(backend);
+    Buffer<Prediction<T>> collected(backend, plan.rows());
+    part.collect(backend, view(collected));
+    const std::vector<Prediction<T>> found = download(backend, collected);
     for (Index i = 0; i < plan.rows(); ++i) {
       rows[plan.sources[i]] = found[i];
     }
     if (!jacobians_.empty()) {
-      const Buffer<Index> places = upload(backend, plan.sources);
-      run(backend, ops::ScatterRows<T>{part.jacobians_.view(), view(places), jacobians_.view()});
+      run(backend, ops::ScatterRows<T>{part.jacobians_.view(), own.sources, jacobians_.view()});
     }
   }
 
@@ -316,10 +243,10 @@ class HeadPass {
                          View<const T> d_listed, Matrix<T>& d_x) {
     for_each_tile(backend, [&](MatrixView<T> logits, Index first) {
       through_softcap(backend, softcap(), logits, [&] {
-        run(backend, ops::SoftmaxBackward<T>{logits, first, view(targets_), inverses(),
+        run(backend, ops::SoftmaxBackward<T>{logits, first, view(targets_), inverses_,
                                              view(softmax_), d_logprobs, d_entropies});
         if (!d_listed.empty()) {
-          run(backend, ops::ListedBackward<T>{logits, first, list_view(), inverses(), d_listed});
+          run(backend, ops::ListedBackward<T>{logits, first, list_view(), inverses_, d_listed});
         }
       });
       linear_.backward(backend, logits, d_x.view(), first > 0, first);
@@ -336,7 +263,6 @@ class HeadPass {
   }
 
   double softcap() const { return model_->config().logit_softcap; }
-  View<const T> inverses() const { return view(inverse_temperatures_); }
   MatrixView<T> logits() { return logits_.view().slice_columns(0, vocabulary_); }
   Index tile_width(Index first) const {
     return std::min(ops::kVocabularyTile, vocabulary_ - first);
@@ -349,15 +275,9 @@ class HeadPass {
   RaggedView<const Token> list_view() const { return {view(listed_), view(offsets_)}; }
 
   template <Backend B>
-  void upload_lists(B& backend, const Ragged<Token>& lists) {
-    listed_ = upload(backend, lists.values());
-    offsets_ = upload(backend, lists.offsets());
-  }
-
-  template <Backend B>
   void sum_softmax(B& backend) {
-    run(backend, ops::SoftmaxTiles<T>{logits(), inverses(), tiles_.view()});
-    run(backend, ops::SoftmaxMerge<T>{tiles_.view(), inverses(), view(softmax_)});
+    run(backend, ops::SoftmaxTiles<T>{logits(), inverses_, tiles_.view()});
+    run(backend, ops::SoftmaxMerge<T>{tiles_.view(), inverses_, view(softmax_)});
   }
 
   template <Backend B, class F>
@@ -375,8 +295,8 @@ class HeadPass {
   HeadPlan<T> plan_;
   std::vector<std::uint8_t> plain_;  // by row: whether it has no adapter here
   std::vector<Token> host_targets_;
-  Buffer<T> inverse_temperatures_;
-  Matrix<T> x_;  // [rows, hidden]
+  View<const T> inverses_;  // of the rows' temperatures
+  Matrix<T> x_;             // [rows, hidden]
   LinearPass<T> linear_;
   Matrix<ops::SoftmaxSums<T>> tiles_;
   Buffer<ops::SoftmaxRow<T>> softmax_;

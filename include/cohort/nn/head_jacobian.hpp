@@ -33,8 +33,8 @@ void through_softcap(B& backend, double softcap, MatrixView<T> logits, const F& 
   run(backend, ops::SoftcapBackward<T>{capped.view(), softcap, logits});
 }
 
-/// Raises a row's running maximum to cover a tile, and rescales its sum so far to match. It keeps
-/// the target's logit, and lowers it in the tile until it weighs nothing.
+/// Raises a row's running maximum to cover a tile, and gives the factor by which its sum so far
+/// must shrink. It keeps the target's logit, and lowers it in the tile until it weighs nothing.
 template <class T>
 struct JacobianTile {
   static constexpr const char* name = "JacobianTile";
@@ -45,25 +45,46 @@ struct JacobianTile {
   View<const T> inverse_temperatures;
   View<ops::SoftmaxRow<T>> running;
   View<T> target_logits;
-  MatrixView<T> sums;
+  View<T> factors;
 
   COHORT_HOST_DEVICE void operator()(Index row) const {
     const T inverse = inverse_temperatures[row];
     const T max = tile(row, 0).max;
+    factors[row] = 1;
     if (first_token == 0) {
       running[row] = {max, 0, 0};
     } else if (max > running[row].max) {
-      const T factor = std::exp((running[row].max - max) * inverse);
-      T* sum = sums.row(row);
-      for (Index column = 0; column < sums.columns; ++column) {
-        sum[column] *= factor;
-      }
+      factors[row] = std::exp((running[row].max - max) * inverse);
       running[row].max = max;
     }
     const Index column = targets[row] - first_token;
     if (column >= 0 && column < logits.columns) {
       target_logits[row] = logits(row, column);
       logits(row, column) = running[row].max - (std::fabs(running[row].max) + 1000 / inverse);
+    }
+  }
+};
+
+/// Multiplies each row of the sums by its factor, which is most often 1.
+template <class T>
+struct ShrinkJacobian {
+  static constexpr const char* name = "ShrinkJacobian";
+  View<const T> factors;
+  MatrixView<T> sums;
+
+  void check() const { check_size(name, "factors", factors, sums.rows); }
+  Index size() const { return sums.rows; }
+  COHORT_HOST_DEVICE Index width() const { return sums.columns; }
+
+  COHORT_HOST_DEVICE void operator()(Index row) const {
+    if (factors[row] != 1) {
+      each_cell(*this, row);
+    }
+  }
+
+  COHORT_HOST_DEVICE void cell(Index row, Index column) const {
+    if (factors[row] != 1) {
+      sums.row(row)[column] *= factors[row];
     }
   }
 };
@@ -80,11 +101,17 @@ struct JacobianEnd {
   MatrixView<const T> target_weights;
   MatrixView<T> sums;
 
-  COHORT_HOST_DEVICE void operator()(Index row) const {
+  void check() const { check_rows(name, "sums", sums, softmax.size(), target_weights.columns); }
+  Index size() const { return sums.rows; }
+  COHORT_HOST_DEVICE Index width() const { return sums.columns; }
+  COHORT_HOST_DEVICE void operator()(Index row) const { finish(row, 0, width()); }
+  COHORT_HOST_DEVICE void cell(Index row, Index column) const { finish(row, column, column + 1); }
+
+  COHORT_HOST_DEVICE void finish(Index row, Index first, Index end) const {
     const T others = std::exp(-softmax[row].log_sum);
     const T slope = softcap > 0 ? cap_slope(target_logits[row], T(softcap)) : 1;
     const T own = -std::expm1(logprobs[row]) * inverse_temperatures[row] * slope;
-    for (Index column = 0; column < sums.columns; ++column) {
+    for (Index column = first; column < end; ++column) {
       sums(row, column) =
           multiply_add(own, target_weights(row, column), others * sums(row, column));
     }
@@ -100,12 +127,14 @@ struct ApplyJacobian {
   MatrixView<const T> jacobians;
   MatrixView<T> d_x;
 
-  COHORT_HOST_DEVICE void operator()(Index row) const {
+  void check() const { check_rows(name, "d_x", d_x, chosen.size(), jacobians.columns); }
+  Index size() const { return d_x.rows; }
+  COHORT_HOST_DEVICE Index width() const { return d_x.columns; }
+  COHORT_HOST_DEVICE void operator()(Index row) const { each_cell(*this, row); }
+
+  COHORT_HOST_DEVICE void cell(Index row, Index column) const {
     if (chosen[row] != 0) {
-      const T slope = d_logprobs[row];
-      for (Index column = 0; column < d_x.columns; ++column) {
-        d_x.row(row)[column] = slope * jacobians.row(row)[column];
-      }
+      d_x.row(row)[column] = d_logprobs[row] * jacobians.row(row)[column];
     }
   }
 };
@@ -125,6 +154,7 @@ class JacobianSum {
         ones_(upload(backend, std::vector<T>(targets.size(), 1))),
         running_(backend, ones_.size()),
         target_logits_(backend, ones_.size()),
+        factors_(backend, ones_.size()),
         sums_(backend, ones_.size(), model.config().hidden) {
     for (Token& target : targets) {
       target = std::max(target, 0);
@@ -139,7 +169,8 @@ class JacobianSum {
     through_softcap(backend, softcap_, logits, [&] {
       backend.for_each(sums_.rows(),
                        JacobianTile<T>{logits, first, tile, view(targets_), inverses_,
-                                       view(running_), view(target_logits_), sums_.view()});
+                                       view(running_), view(target_logits_), view(factors_)});
+      run(backend, ShrinkJacobian<T>{view(factors_), sums_.view()});
       // As columns past the vocabulary, none is a target: each becomes −eᶻ / temperature.
       run(backend, ops::SoftmaxBackward<T>{logits, vocabulary_, view(targets_), inverses_,
                                            view(running_), view(ones_)});
@@ -152,8 +183,8 @@ class JacobianSum {
   Matrix<T> finish(B& backend, View<const ops::SoftmaxRow<T>> softmax, View<const T> logprobs) {
     Matrix<T> own(backend, sums_.rows(), sums_.columns());
     weights_->look_up(backend, view(std::as_const(targets_)), own.view());
-    backend.for_each(own.rows(), JacobianEnd<T>{softmax, logprobs, inverses_, view(target_logits_),
-                                                softcap_, own.view(), sums_.view()});
+    run(backend, JacobianEnd<T>{softmax, logprobs, inverses_, view(target_logits_), softcap_,
+                                own.view(), sums_.view()});
     return std::move(sums_);
   }
 
@@ -166,6 +197,7 @@ class JacobianSum {
   Buffer<Token> targets_;
   Buffer<ops::SoftmaxRow<T>> running_;
   Buffer<T> target_logits_;
+  Buffer<T> factors_;
   Matrix<T> sums_;
 };
 

@@ -25,17 +25,18 @@ void restore_part(B& backend, const LayerEmbeddingSpec& spec, PartPass<T>& part)
 
 template <Backend B, class T>
 void prepare_part(B& backend, const LayerEmbeddingSpec& spec, PartPass<T>& part,
-                  const Matrix<T>& x) {
+                  const ops::LinearInput<T>& x) {
   part["gate"] = part.project(backend, "per_layer_input_gate", x);
   part["projected"] = part.project(backend, "per_layer_model_projection",
-                                   embed(backend, part.model(), part.tokens()));
-  scale_values(backend, part["projected"], 1 / std::sqrt(x.columns()));
+                                   {embed(backend, part.model(), part.tokens()).view()});
+  scale_values(backend, part["projected"], 1 / std::sqrt(x.x.columns));
   restore_part(backend, spec, part);
 }
 
 template <Backend B, class T>
-Matrix<T> finish_part(B& backend, const LayerEmbeddingSpec& spec, PartPass<T>& part) {
-  return part.project(backend, "per_layer_projection", activate(backend, spec.activation, part));
+Matrix<T> finish_part(B& backend, const LayerEmbeddingSpec& spec, PartPass<T>& part,
+                      MatrixView<const T> addend) {
+  return activate(backend, spec.activation, part, "per_layer_projection", addend);
 }
 
 template <Backend B, class T>

@@ -35,26 +35,51 @@ void add_adapter_rows(std::vector<AdapterRows<T>>& ranges, const Adapter<T>* ada
   }
 }
 
+/// Gives `row`, which is the next, the adapter of the row before it.
+template <class T>
+void repeat_adapter_row(std::vector<AdapterRows<T>>& ranges, Index row) {
+  if (!ranges.empty() && ranges.back().first + ranges.back().rows == row) {
+    ++ranges.back().rows;
+  }
+}
+
 /// One use of a linear map. All rows share one product with the frozen weights. The outputs may be
 /// taken a few columns at a time, as the head does. A rank that holds a part of the weights uses
 /// the matching rows of A and columns of B, and gives its part of their gradients.
 template <class T>
 class LinearPass {
  public:
-  /// Computes scale · x·A for each adapter. The projection and `adapters` must outlive this.
+  /// For a pass that `as_map` starts. The projection and `adapters` must outlive this.
   template <Backend B>
   LinearPass(B& backend, const Projection<T>& projection,
-             const std::vector<AdapterRows<T>>& adapters, MatrixView<const T> x)
+             const std::vector<AdapterRows<T>>& adapters)
       : projection_(&projection), part_(projection.site.part()) {
-    std::vector<ops::LoraSegment<T>> segments;
     for (const AdapterRows<T>& range : adapters) {
       if (layout_of(*range.adapter).adapts(projection.site)) {
         Branch branch{&range, Matrix<T>(backend, range.rows, place(range).rank), {}};
-        segments.push_back({range.of(x), parameters(branch).a, branch.inner.view(), scale(branch)});
+        const auto [a, b] = parameters(branch);
+        views_.push_back({range.first, a, b, scale(branch), branch.inner.view()});
         branches_.push_back(std::move(branch));
       }
     }
+  }
+
+  /// Computes scale · x·A for each adapter.
+  template <Backend B>
+  LinearPass(B& backend, const Projection<T>& projection,
+             const std::vector<AdapterRows<T>>& adapters, MatrixView<const T> x)
+      : LinearPass(backend, projection, adapters) {
+    std::vector<ops::LoraSegment<T>> segments;
+    for (const auto& [first, a, b, scale, inner] : views_) {
+      segments.push_back({x.slice_rows(first, inner.rows), a, inner, scale});
+    }
     run(backend, ops::LoraDown<T>{segments});
+  }
+
+  /// The whole of the forward pass, for ops::Project.
+  ops::LinearMap<T> as_map(MatrixView<T> out, MatrixView<const T> addend) const {
+    const Frozen& weight = projection_->weight;
+    return {weight.weights(), weight.arithmetic(), views_, view(projection_->bias), addend, out};
   }
 
   Index outputs() const { return part_.rows.count; }
@@ -139,6 +164,7 @@ class LinearPass {
   const Projection<T>* projection_;
   TensorPart part_;
   std::vector<Branch> branches_;
+  std::vector<ops::LoraBranch<T>> views_;  // of those
 };
 
 }  // namespace cohort::detail

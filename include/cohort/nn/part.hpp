@@ -3,7 +3,7 @@
 //
 //     prepare_part    from its input to its state, and its saved and derived values
 //     restore_part    from the state and the saved values to the derived ones
-//     finish_part     from all those to its output
+//     finish_part     from all those to its output, plus an addend, which may be empty
 //     backward_part   from its output's gradient to its input's, which may be empty and unwanted
 #pragma once
 
@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "cohort/nn/state.hpp"
 #include "cohort/nn/token_rows.hpp"
 #include "cohort/ops/rows.hpp"
 
@@ -24,9 +25,9 @@ Matrix<T> shaped_like(B& backend, const Matrix<T>& other) {
 
 /// These rows of a matrix, with zeros for a negative one.
 template <Backend B, class T>
-Matrix<T> gather(B& backend, MatrixView<const T> from, const Buffer<Index>& rows) {
+Matrix<T> gather(B& backend, MatrixView<const T> from, View<const Index> rows) {
   Matrix<T> out(backend, rows.size(), from.columns);
-  run(backend, ops::GatherRows<T>{from, view(rows), out.view()});
+  run(backend, ops::GatherRows<T>{from, rows, out.view()});
   return out;
 }
 
@@ -85,23 +86,13 @@ Matrix<T> embed(B& backend, const ModelWeights<T>& model, View<const Token> toke
 }
 
 template <class T>
-using NamedMatrices = std::map<std::string_view, Matrix<T>>;
-
-/// In a tree's pass, a layer's state that later layers read, and the sum of their gradients.
-template <class T>
-struct SharedState {
-  NamedMatrices<T> values;
-  NamedMatrices<T> gradients;
-};
-
-template <class T>
 class PartPass {
  public:
   /// All that it is given must outlive it. A part that mixes tokens needs their `rows`, and in the
   /// sampler a `cache` of the state that it reads, by slot.
   PartPass(const ModelWeights<T>& model, const PartWeights<T>& weights,
            const std::vector<AdapterRows<T>>& adapters, View<const Token> tokens,
-           const TokenRows<T>* rows = nullptr, NamedMatrices<T>* cache = nullptr)
+           const TokenRows<T>* rows = nullptr, LayerCache<T>* cache = nullptr)
       : model_(&model),
         weights_(&weights),
         adapters_(&adapters),
@@ -126,21 +117,14 @@ class PartPass {
   /// These rows' values of that name.
   Matrix<T>& operator[](std::string_view name) { return held_.at(name); }
 
-  /// The state that the rows see, by slot: the cache's if there is one, and otherwise their own or
-  /// the earlier layer's.
-  const Matrix<T>& state(std::string_view name) const {
-    return (cache_ != nullptr ? *cache_ : borrows() ? shared_->values : held_).at(name);
+  /// The sampler's cache of that state, or null in a tree's pass.
+  CachedState<T>* cache(std::string_view name) const {
+    return cache_ != nullptr ? &cache_->at(name) : nullptr;
   }
 
-  /// Adds the rows' state to the cache, if there is one.
-  template <Backend B>
-  void cache_state(B& backend) {
-    if (cache_ != nullptr) {
-      const View<const Index> own = rows_->slots_in(inventory().window).own_slots;
-      for (auto& [name, cached] : *cache_) {
-        run(backend, ops::ScatterRows<T>{held_.at(name).view(), own, cached.view()});
-      }
-    }
+  /// In a tree's pass, the state that the rows see: their own, or the earlier layer's.
+  const Matrix<T>& state(std::string_view name) const {
+    return (borrows() ? shared_->values : held_).at(name);
   }
 
   /// For a part of a tree's pass that reads an earlier layer's state, or whose own is read.
@@ -162,22 +146,36 @@ class PartPass {
   /// Each row's cosines, then its sines.
   MatrixView<const T> rotations(bool of_queries) const {
     const Index table = of_queries ? weights_->query_rotations : weights_->rotations;
-    return as_matrix(view(rows_->rotations[table]), inventory().rotated);
+    return as_matrix(rows_->rotations[table], inventory().rotated);
+  }
+
+  /// The outputs of these sites, each plus the addend if there is one.
+  template <Backend B>
+  std::vector<Matrix<T>> project_all(B& backend, const std::vector<std::string_view>& sites,
+                                     const ops::LinearInput<T>& x,
+                                     MatrixView<const T> addend = {}) {
+    std::vector<Matrix<T>> outputs;
+    std::vector<ops::LinearMap<T>> maps;
+    for (const std::string_view site : sites) {
+      const LinearPass<T>& pass = pass_of(backend, site);
+      outputs.emplace_back(backend, x.x.rows, pass.outputs());
+      maps.push_back(pass.as_map(outputs.back().view(), addend));
+    }
+    run(backend, ops::Project<T>{x, maps});
+    return outputs;
   }
 
   template <Backend B>
-  Matrix<T> project(B& backend, std::string_view site, const Matrix<T>& x) {
-    const LinearPass<T>& pass = pass_of(backend, site, x);
-    Matrix<T> out(backend, x.rows(), pass.outputs());
-    pass.forward(backend, x.view(), out.view());
-    return out;
+  Matrix<T> project(B& backend, std::string_view site, const ops::LinearInput<T>& x,
+                    MatrixView<const T> addend = {}) {
+    return std::move(project_all(backend, {site}, x, addend)[0]);
   }
 
   /// Adds to the adapters' gradients. It needs no `project` before it.
   template <Backend B>
   void project_back(B& backend, std::string_view site, const Matrix<T>& x, const Matrix<T>& d_out,
                     Matrix<T>& d_x, bool accumulate) {
-    LinearPass<T>& pass = pass_of(backend, site, x);
+    LinearPass<T>& pass = pass_of(backend, site, x.view());
     pass.backward(backend, d_out.view(), d_x.view(), accumulate);
     pass.finish_backward(backend, x.view(), d_x.view());
   }
@@ -185,10 +183,10 @@ class PartPass {
  private:
   bool borrows() const { return inventory().state_from >= 0; }
 
-  template <Backend B>
-  LinearPass<T>& pass_of(B& backend, std::string_view site, const Matrix<T>& x) {
+  template <Backend B, class... Input>
+  LinearPass<T>& pass_of(B& backend, std::string_view site, Input... x) {
     const Projection<T>& projection = model_->projections[weights_->sites.at(site)];
-    return linears_.try_emplace(site, backend, projection, *adapters_, x.view()).first->second;
+    return linears_.try_emplace(site, backend, projection, *adapters_, x...).first->second;
   }
 
   const ModelWeights<T>* model_;
@@ -196,7 +194,7 @@ class PartPass {
   const std::vector<AdapterRows<T>>* adapters_;
   View<const Token> tokens_;
   const TokenRows<T>* rows_;
-  NamedMatrices<T>* cache_;
+  LayerCache<T>* cache_;
   SharedState<T>* shared_ = nullptr;
   NamedMatrices<T> held_;
   std::map<std::string_view, LinearPass<T>> linears_;

@@ -2,8 +2,6 @@
 // rows that predict a token.
 #pragma once
 
-#include <vector>
-
 #include "cohort/nn/head.hpp"
 #include "cohort/nn/mlp_pass.hpp"
 
@@ -12,22 +10,22 @@ namespace cohort::detail {
 template <class T>
 class ReadoutPass {
  public:
-  /// The plan's sources are rows of `hidden`, and were computed from `tokens`, one for each. The
-  /// model and the plan must outlive this.
+  /// The plan's sources are rows of `hidden`. The model, the plan and its rows must outlive this.
   template <Backend B>
-  ReadoutPass(B& backend, const Model<T>& model, const HeadPlan<T>& plan,
-              MatrixView<const T> hidden, const std::vector<Token>& tokens)
+  ReadoutPass(B& backend, const Model<T>& model, const HeadPlan<T>& plan, const HeadRows<T>& rows,
+              MatrixView<const T> hidden)
       : model_(&model),
         plan_(&plan),
-        tokens_(model.config().layers.back().extra ? upload(backend, tokens) : Buffer<Token>()),
-        mlp_(model, std::ssize(model.config().layers) - 1, plan.adapters, view(tokens_)) {
-    mlp_.prepare(backend, gather(backend, hidden, upload(backend, plan.sources)));
+        rows_(&rows),
+        mlp_(model, std::ssize(model.config().layers) - 1, plan.adapters, rows.tokens) {
+    mlp_.prepare(backend, gather(backend, hidden, rows.sources));
     output_ = mlp_.finish(backend);
   }
 
   template <Backend B>
   HeadPass<T> head(B& backend) const {
-    return {backend, *model_, *plan_, weights_of(*model_).final_norm.forward(backend, output_)};
+    return {backend, *model_, *plan_, *rows_,
+            weights_of(*model_).final_norm.forward(backend, output_)};
   }
 
   /// Turns `gradient` from that of the head's rows into that of their sources.
@@ -40,7 +38,7 @@ class ReadoutPass {
  private:
   const Model<T>* model_;
   const HeadPlan<T>* plan_;
-  Buffer<Token> tokens_;
+  const HeadRows<T>* rows_;
   MlpPass<T> mlp_;
   Matrix<T> output_;
 };

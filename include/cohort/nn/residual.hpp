@@ -24,8 +24,8 @@ struct ResidualPass {
   /// From the input to all that the part's own backward needs.
   template <Backend B>
   void prepare(B& backend) {
-    Matrix<T> room;
-    const Matrix<T>& x = normed(backend, room);
+    const FrozenNorm<T>& norm = part.weights().input_norm;
+    const ops::LinearInput<T> x{input.view(), view(norm.weight), norm.epsilon};
     std::visit([&](const auto& own) { prepare_part(backend, own, part, x); }, *spec);
   }
 
@@ -38,6 +38,9 @@ struct ResidualPass {
   /// The output, after `prepare`.
   template <Backend B>
   Matrix<T> finish(B& backend) {
+    if (adds_output_as_it_is() && part.model().shard.ranks == 1) {
+      return parts_output(backend, input.view());
+    }
     Matrix<T> output = parts_output(backend);
     if (const FrozenNorm<T>& norm = part.weights().output_norm; !norm.empty()) {
       part["output"] = std::exchange(output, norm.forward(backend, output));
@@ -67,6 +70,10 @@ struct ResidualPass {
   }
 
  private:
+  bool adds_output_as_it_is() const {
+    return part.weights().output_norm.empty() && part.inventory().output_scale == 1;
+  }
+
   template <Backend B>
   const Matrix<T>& normed(B& backend, Matrix<T>& room) const {
     const FrozenNorm<T>& norm = part.weights().input_norm;
@@ -74,22 +81,21 @@ struct ResidualPass {
   }
 
   template <Backend B>
-  Matrix<T> parts_output(B& backend) {
+  Matrix<T> parts_output(B& backend, MatrixView<const T> addend = {}) {
     Matrix<T> output =
-        std::visit([&](const auto& own) { return finish_part(backend, own, part); }, *spec);
+        std::visit([&](const auto& own) { return finish_part(backend, own, part, addend); }, *spec);
     part.sum_shards(output);
     return output;
   }
 
   template <Backend B>
   const Matrix<T>& parts_gradient(B& backend, const Matrix<T>& gradient, Matrix<T>& room) {
-    const FrozenNorm<T>& norm = part.weights().output_norm;
-    if (norm.empty() && part.inventory().output_scale == 1) {
+    if (adds_output_as_it_is()) {
       return gradient;
     }
     room = copy_of(backend, gradient);
     scale_values(backend, room, part.inventory().output_scale);
-    if (!norm.empty()) {
+    if (const FrozenNorm<T>& norm = part.weights().output_norm; !norm.empty()) {
       if (part["output"].empty()) {  // the pass was computed again, and only prepared
         part["output"] = parts_output(backend);
       }

@@ -4,16 +4,17 @@
 #include <map>
 #include <vector>
 
+#include "cohort/core/parcel.hpp"
 #include "cohort/nn/linear.hpp"
 #include "cohort/ops/attention.hpp"
 
 namespace cohort::detail {
 
-/// What stands for `own_slots` and `slots` in layers whose window has its own rows in the cache.
-template <class List>
-struct WindowSlots {
-  List own_slots;
-  List slots;  // −1 may stand before a row's window
+/// What stands for `own_slots` and the spans' `first_slot` in layers whose window has its own rows
+/// in the cache. In their paths, −1 may stand before a row's window.
+struct WindowPlan {
+  std::vector<Index> own_slots;
+  std::vector<ops::AttentionSpan> spans;
 };
 
 /// Built on the host, by the sampler for a step and by the trainer for a tree.
@@ -24,8 +25,8 @@ struct RowPlan {
   std::vector<Index> own_slots;
   std::vector<Index> row_spans;
   std::vector<ops::AttentionSpan> spans;
-  std::vector<Index> slots;
-  std::map<Index, WindowSlots<std::vector<Index>>> windows;  // none in a tree
+  std::vector<Index> slots;             // every span's paths
+  std::map<Index, WindowPlan> windows;  // none in a tree
   std::vector<AdapterRows<T>> adapters;
 
   Index rows() const { return std::ssize(tokens); }
@@ -52,49 +53,85 @@ struct RowPlan {
 
   /// Gives the last span's `path` in the layers with this window. Every span needs one, or none.
   void add_window(Index window, View<const Index> path) {
-    auto& [own, all] = windows[window];
-    own.insert(own.end(), path.end() - spans.back().rows, path.end());
-    all.insert(all.end(), path.begin(), path.end());
+    WindowPlan& own = windows[window];
+    own.own_slots.insert(own.own_slots.end(), path.end() - spans.back().rows, path.end());
+    own.spans.emplace_back(spans.back()).first_slot = std::ssize(slots);
+    slots.insert(slots.end(), path.begin(), path.end());
   }
+
+  /// Adds a copy of the last span, which has one row. Where a row's bits do not depend on the
+  /// batch, it only stores again what that row stores.
+  void repeat_last_row() {
+    const Index row = rows();
+    const auto repeat_slots = [row](auto& plan) {
+      plan.own_slots.push_back(plan.own_slots.back());
+      plan.spans.push_back(plan.spans.back());
+      plan.spans.back().first_row = row;
+    };
+    row_spans.push_back(std::ssize(spans));
+    repeat_slots(*this);
+    for (auto& [window, own] : windows) {
+      repeat_slots(own);
+    }
+    tokens.push_back(tokens.back());
+    positions.push_back(positions.back());
+    repeat_adapter_row(adapters, row);
+  }
+};
+
+/// Where the rows' state goes, and which they see, in the layers with one window.
+struct SlotViews {
+  View<const Index> own_slots;
+  View<const ops::AttentionSpan> spans;
 };
 
 /// A plan in the backend's memory.
 template <class T>
 struct TokenRows {
-  Buffer<Token> tokens;
-  Buffer<Index> own_slots;
-  Buffer<Index> row_spans;
-  Buffer<ops::AttentionSpan> spans;
-  Buffer<Index> slots;
-  std::map<Index, WindowSlots<Buffer<Index>>> windows;
+  View<const Token> tokens;
+  View<const Index> row_spans;
+  View<const Index> slots;
+  std::map<Index, SlotViews> windows;  // at 0, for the layers that have no rows of their own
   std::vector<AdapterRows<T>> adapters;
-  std::vector<Buffer<T>> rotations;  // from each of the model's tables
+  std::vector<View<const T>> rotations;  // from each of the model's tables
+  Buffer<std::byte> memory;
+
+  TokenRows() = default;
 
   template <Backend B>
-  TokenRows(B& backend, const Model<T>& model, const RowPlan<T>& plan)
-      : tokens(upload(backend, plan.tokens)),
-        own_slots(upload(backend, plan.own_slots)),
-        row_spans(upload(backend, plan.row_spans)),
-        spans(upload(backend, plan.spans)),
-        slots(upload(backend, plan.slots)),
-        adapters(plan.adapters) {
-    for (const auto& [window, lists] : plan.windows) {
-      windows[window] = {upload(backend, lists.own_slots), upload(backend, lists.slots)};
+  TokenRows(B& backend, const Model<T>& model, const RowPlan<T>& plan) {
+    Parcel parcel;
+    add_to(parcel, model, plan);
+    memory = parcel.send(backend);
+  }
+
+  /// The views hold once the parcel is sent. The slots come last, so that the other lists keep
+  /// their places as the sequences grow.
+  void add_to(Parcel& parcel, const Model<T>& model, const RowPlan<T>& plan) {
+    const auto add_slots = [&](const auto& from, SlotViews& to) {
+      parcel.add(from.own_slots, to.own_slots);
+      parcel.add(from.spans, to.spans);
+    };
+    adapters = plan.adapters;
+    parcel.add(plan.tokens, tokens);
+    parcel.add(plan.row_spans, row_spans);
+    add_slots(plan, windows[0]);
+    for (const auto& [window, own] : plan.windows) {
+      add_slots(own, windows[window]);
     }
-    for (const RotationTable<T>& table : weights_of(model).rotations) {
-      rotations.push_back(upload(backend, table.at(plan.positions)));
+    const std::vector<RotationTable<T>>& tables = weights_of(model).rotations;
+    rotations.resize(tables.size());
+    for (std::size_t i = 0; i < tables.size(); ++i) {
+      parcel.add(tables[i].at(plan.positions), rotations[i]);
     }
+    parcel.add(plan.slots, slots);
   }
 
   Index size() const { return tokens.size(); }
 
-  /// The slots of a layer with this window, or with none at 0.
-  WindowSlots<View<const Index>> slots_in(Index window) const {
-    const auto found = windows.find(window);
-    if (found == windows.end()) {
-      return {view(own_slots), view(slots)};
-    }
-    return {view(found->second.own_slots), view(found->second.slots)};
+  /// For a layer with this window, or with none at 0.
+  const SlotViews& slots_in(Index window) const {
+    return windows.at(windows.contains(window) ? window : 0);
   }
 };
 

@@ -19,11 +19,14 @@ struct AttentionSpan {
 /// The queries, keys and values, and which sees which. A query at position p sees the rows of
 /// `keys` and `values` that its sequence lists in `slots` for positions 0 to p, or for the last
 /// `window` of those. What lies before every window is never read, so a cache may drop it.
-template <class T>
+///
+/// `K` is T, or bf16 on a backend that `prefers_bf16`. An override for bf16 may round the other
+/// factors of its products too.
+template <class T, class K = T>
 struct AttentionInput {
   MatrixView<const T> queries{};  ///< [rows, heads · head_size]
-  MatrixView<const T> keys{};     ///< [slots, key heads · head_size]
-  MatrixView<const T> values{};   ///< as `keys`
+  MatrixView<const K> keys{};     ///< [slots, key heads · head_size]
+  MatrixView<const K> values{};   ///< as `keys`
   Index head_size = 0;
   View<const AttentionSpan> spans{};  ///< cover the query rows, in order
   View<const Index> row_spans{};      ///< the span of each query row
@@ -67,10 +70,11 @@ struct AttentionInput {
     return matrix.row(row) + head * head_size;
   }
 
-  COHORT_HOST_DEVICE T dot(const T* a, const T* b) const {
+  template <class U>
+  COHORT_HOST_DEVICE T dot(const T* a, const U* b) const {
     T sum = 0;
     for (Index i = 0; i < head_size; ++i) {
-      sum = detail::multiply_add(a[i], b[i], sum);
+      sum = detail::multiply_add<T>(a[i], b[i], sum);
     }
     return sum;
   }
@@ -96,9 +100,10 @@ struct AttentionInput {
     }
   }
 
-  COHORT_HOST_DEVICE void add_scaled(T* sum, T factor, const T* addend) const {
+  template <class U>
+  COHORT_HOST_DEVICE void add_scaled(T* sum, T factor, const U* addend) const {
     for (Index i = 0; i < head_size; ++i) {
-      sum[i] = detail::multiply_add(factor, addend[i], sum[i]);
+      sum[i] = detail::multiply_add<T>(factor, addend[i], sum[i]);
     }
   }
 
@@ -123,10 +128,10 @@ struct AttentionInput {
 
 /// out = softmax(scale · q · kᵀ) · v for each query head. Keys are taken in order of
 /// position, so a row's result does not depend on the other rows or on where the keys are stored.
-template <class T>
+template <class T, class K = T>
 struct Attention {
   static constexpr const char* name = "Attention";
-  AttentionInput<T> in{};
+  AttentionInput<T, K> in{};
   MatrixView<T> out{};       ///< as `in.queries`
   MatrixView<T> log_sums{};  ///< [rows, heads]: log Σ exp(score), for backward
 
@@ -164,10 +169,10 @@ struct Attention {
 
 /// The gradients of Attention, for a tree in depth-first order whose row i has slot i. The rows
 /// that see a key are then one range, so each key sums its own gradient and nothing is atomic.
-template <class T>
+template <class T, class K = T>
 struct AttentionBackward {
   static constexpr const char* name = "AttentionBackward";
-  AttentionInput<T> in{};
+  AttentionInput<T, K> in{};
   MatrixView<const T> out{};
   MatrixView<const T> log_sums{};
   MatrixView<const T> d_out{};
@@ -219,7 +224,7 @@ struct AttentionBackward {
     AttentionBackward op;
 
     COHORT_HOST_DEVICE void operator()(Index i) const {
-      const AttentionInput<T>& in = op.in;
+      const AttentionInput<T, K>& in = op.in;
       const Index row = i / in.heads();
       const Index head = i % in.heads();
       op.deltas(row, head) = in.dot(in.head_of(op.d_out, row, head), in.head_of(op.out, row, head));
@@ -236,7 +241,7 @@ struct AttentionBackward {
     AttentionBackward op;
 
     COHORT_HOST_DEVICE void operator()(Index i) const {
-      const AttentionInput<T>& in = op.in;
+      const AttentionInput<T, K>& in = op.in;
       const Index slot = i / in.key_heads();
       const Index key_head = i % in.key_heads();
       T* d_key = in.head_of(op.d_keys, slot, key_head);

@@ -1,6 +1,8 @@
 // Ops that move whole rows by index.
 #pragma once
 
+#include "cohort/core/matrix.hpp"
+#include "cohort/core/number.hpp"
 #include "cohort/core/ragged.hpp"
 #include "cohort/ops/shape.hpp"
 
@@ -50,6 +52,51 @@ struct ScatterRows {
   }
 };
 
+/// out[rows[i]] = the nearest bf16 of from[i]. Without `rows`, row i stays row i.
+template <class T>
+struct RoundRows {
+  static constexpr const char* name = "RoundRows";
+  MatrixView<const T> from{};
+  View<const Index> rows{};
+  MatrixView<bf16> out{};
+
+  void check() const {
+    detail::check_rows(name, "from", from, rows.empty() ? out.rows : rows.size(), out.columns);
+    detail::check_rows(name, "out", out, out.rows, from.columns);
+  }
+
+  Index size() const { return from.rows; }
+  COHORT_HOST_DEVICE Index width() const { return out.columns; }
+  COHORT_HOST_DEVICE void operator()(Index row) const { detail::each_cell(*this, row); }
+
+  COHORT_HOST_DEVICE void cell(Index row, Index column) const {
+    const auto value = static_cast<float>(from.row(row)[column]);
+    out.row(rows.empty() ? row : rows[row])[column] = bf16::nearest(value);
+  }
+};
+
+/// out[i] = from[rows[i]], widened.
+template <class T>
+struct WidenRows {
+  static constexpr const char* name = "WidenRows";
+  MatrixView<const bf16> from{};
+  View<const Index> rows{};
+  MatrixView<T> out{};
+
+  void check() const {
+    detail::check_rows(name, "from", from, from.rows, out.columns);
+    detail::check_rows(name, "out", out, rows.size(), from.columns);
+  }
+
+  Index size() const { return rows.size(); }
+  COHORT_HOST_DEVICE Index width() const { return out.columns; }
+  COHORT_HOST_DEVICE void operator()(Index row) const { detail::each_cell(*this, row); }
+
+  COHORT_HOST_DEVICE void cell(Index row, Index column) const {
+    out.row(row)[column] = static_cast<float>(from.row(rows[row])[column]);
+  }
+};
+
 /// out[i] = Σ from[j] over j in sources[i], in that order: the backward of GatherRows.
 template <class T>
 struct SumRows {
@@ -77,3 +124,14 @@ struct SumRows {
 };
 
 }  // namespace cohort::ops
+
+namespace cohort::detail {
+
+template <Backend B, class T>
+Matrix<bf16> rounded_rows(B& backend, MatrixView<const T> from) {
+  Matrix<bf16> out(backend, from.rows, from.columns);
+  run(backend, ops::RoundRows<T>{from, {}, out.view()});
+  return out;
+}
+
+}  // namespace cohort::detail

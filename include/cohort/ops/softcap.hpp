@@ -26,7 +26,7 @@ template <class T>
 struct Softcap {
   static constexpr const char* name = "Softcap";
   MatrixView<const T> x{};
-  double cap = 1;  // as a float it would leave padding, which keeps a launch out of CUDA graphs
+  double cap = 1;
   MatrixView<T> out{};
 
   void check() const {

@@ -9,7 +9,7 @@ namespace cohort::ops {
 
 /// Each is x · sigmoid(g(x)). SiLU has g(x) = x. GELU in its tanh form, which transformers calls
 /// `gelu_pytorch_tanh`, has g(x) = kGeluLinear · x + kGeluCubic · x³.
-enum class Activation : Index { silu, gelu_tanh };  // as wide as a view's parts: no padding
+enum class Activation : Index { silu, gelu_tanh };
 
 inline constexpr double kGeluLinear = 1.5957691216057308;  // 2 · √(2 / π)
 inline constexpr double kGeluCubic = 0.044715 * kGeluLinear;
@@ -20,6 +20,11 @@ COHORT_HOST_DEVICE T steepness(Activation activation, T x, T power = 1) {
   return activation == Activation::silu
              ? 1
              : detail::multiply_add(power * T(kGeluCubic) * x, x, T(kGeluLinear));
+}
+
+template <class T>
+COHORT_HOST_DEVICE T gated(Activation activation, T gate, T up) {
+  return gate / (1 + std::exp(-gate * steepness(activation, gate))) * up;
 }
 
 /// out = activation(gate) · up.
@@ -40,9 +45,7 @@ struct Swiglu {
 
   Index size() const { return gate.size(); }
 
-  COHORT_HOST_DEVICE void operator()(Index i) const {
-    out[i] = gate[i] / (1 + std::exp(-gate[i] * steepness(activation, gate[i]))) * up[i];
-  }
+  COHORT_HOST_DEVICE void operator()(Index i) const { out[i] = gated(activation, gate[i], up[i]); }
 };
 
 /// Replaces `gate` and `up` by their gradients.

@@ -3,22 +3,20 @@
 
 #include <algorithm>
 #include <cmath>
-#include <deque>
 #include <memory>
-#include <set>
 #include <tuple>
 #include <utility>
 #include <vector>
 
-#include "cohort/cache/activations.hpp"
-#include "cohort/sample/cache_room.hpp"
-#include "cohort/sample/generation.hpp"
+#include "cohort/sample/admission.hpp"
+#include "cohort/sample/step.hpp"
 
 namespace cohort {
 
-/// Sequences join and leave the batch at every step, under any mix of adapters. On Serial and Cpu a
-/// completion depends only on its own request. If an adapter changes between steps, its sequences
-/// go on under the new parameters. For one thread at a time; the backend must outlive it.
+/// Sequences join and leave the batch at every step, under any mix of adapters. On a backend that
+/// is `batch_invariant`, a completion depends only on its own request. If an adapter changes
+/// between steps, its sequences go on under the new parameters. For one thread at a time; the
+/// backend must outlive it.
 template <Backend B, class T = float>
 class BatchingSampler {
  public:
@@ -27,9 +25,9 @@ class BatchingSampler {
   BatchingSampler(B& backend, const Model<T>& model, SamplerOptions options = {})
       : backend_(&backend),
         options_(std::move(options)),
-        room_(model.config(), options_),
+        admission_(model.config(), options_),
         store_(std::make_unique<detail::TokenStore<T>>(model, empty_index(model.config()),
-                                                       options_.kept_bytes)) {
+                                                       options_.kept_bytes, kPageRows)) {
     detail::check_at_least("sampler: kept_bytes", options_.kept_bytes, 0);
     detail::check_at_least("sampler: max_sequences", options_.max_sequences, 1);
     detail::check_at_least("sampler: cache_tokens", options_.cache_tokens, 1);
@@ -41,54 +39,50 @@ class BatchingSampler {
     check_request(model().config(), request);
     require(request.options.stop_strings.empty() || options_.token_bytes != nullptr,
             "sample: stop strings need SamplerOptions::token_bytes");
-    waiting_.push_back({std::make_shared<const Request<T>>(std::move(request)), next_ticket_, 0});
-    return next_ticket_++;
+    return admission_.submit(std::move(request));
   }
 
   /// Gives up what is left of a request.
-  void cancel(Index ticket) {
-    std::erase_if(waiting_, [&](const Waiting& waiting) { return waiting.ticket == ticket; });
-    for (Generation& generation : active_) {
-      if (generation.completion.ticket == ticket) {
-        store_->index.release(generation.path);
-      }
-    }
-    std::erase_if(active_, [&](const Generation& one) { return one.completion.ticket == ticket; });
-  }
+  void cancel(Index ticket) { admission_.cancel(ticket, store_->index); }
 
-  bool idle() const { return waiting_.empty() && active_.empty(); }
+  bool idle() const { return admission_.idle(); }
 
   /// One pass through the model, and a token for each sequence whose prompt is computed. A request
   /// whose logits are not finite is cancelled with a RequestError, and the others go on.
   std::vector<Completion> step() {
-    admit();
+    admission_.update(store_->index);
     attach_roots();
+    detail::StepPlan<T> plan;
+    std::vector<Generation*> ready;
+    detail::StepDraws<T> result;
     try {
-      extend_paths();
+      extend_paths(plan);
+      ready = plan_draws(plan);
+      const Index rows = plan.rows.rows();
+      result = runner_.run(*backend_, *store_, plan);
+      computed_tokens_ += rows;
     } catch (...) {
       forget_cache();  // the trie may list slots that were never filled
       throw;
     }
-    draw_tokens();
+    for (Generation& generation : admission_.running) {
+      store_->index.slide(generation.path);
+    }
+    take_draws(ready, plan, result);
     std::vector<Completion> ended;
-    for (Generation& generation : active_) {
+    for (Generation& generation : admission_.running) {
       if (generation.finished) {
         store_->index.release(generation.path);
         ended.push_back(std::move(generation.completion));
       }
     }
-    std::erase_if(active_, [](const Generation& generation) { return generation.finished; });
+    std::erase_if(admission_.running,
+                  [](const Generation& generation) { return generation.finished; });
     return ended;
   }
 
   /// The completions that are being drawn, as far as they have come. Valid until the next call.
-  std::vector<const Completion*> under_way() const {
-    std::vector<const Completion*> completions;
-    for (const Generation& generation : active_) {
-      completions.push_back(&generation.completion);
-    }
-    return completions;
-  }
+  std::vector<const Completion*> under_way() const { return admission_.under_way(); }
 
   /// How many tokens have gone through the decoder so far.
   Index computed_tokens() const { return computed_tokens_; }
@@ -99,42 +93,13 @@ class BatchingSampler {
  private:
   using Generation = detail::Generation<T>;
 
+  // Of the kept activations. On a GPU, a page is an allocation for the driver to make.
+  static constexpr Index kPageRows = detail::Replays<B> ? 256 : 32;
+
   const Model<T>& model() const { return store_->model; }
 
   detail::CacheIndex empty_index(const ModelConfig& config) const {
     return {options_.cache_tokens, detail::window_rows(options_, config)};
-  }
-
-  struct Waiting {
-    std::shared_ptr<const Request<T>> request;
-    Index ticket;
-    Index next_sample;
-  };
-
-  // First come, first served, while the cache could hold every sequence at its longest.
-  void admit() {
-    if (waiting_.empty()) {
-      return;
-    }
-    std::set<std::tuple<const Adapter<T>* const&, const std::vector<Token>&>> prompts;
-    CacheRoom room = room_;
-    const auto promise = [&](const Request<T>& request) {
-      room.promise(request, prompts.emplace(request.adapter, request.prompt).second);
-    };
-    for (const Generation& generation : active_) {
-      promise(*generation.request);
-    }
-    while (!waiting_.empty() && std::ssize(active_) < options_.max_sequences) {
-      Waiting& next = waiting_.front();
-      promise(*next.request);
-      if (room.overdrawn() && !active_.empty()) {
-        break;
-      }
-      active_.emplace_back(next.request, next.ticket, next.next_sample);
-      if (++next.next_sample == next.request->samples) {
-        waiting_.pop_front();
-      }
-    }
   }
 
   bool keeps(const Request<T>& request) const {
@@ -143,7 +108,7 @@ class BatchingSampler {
   }
 
   void attach_roots() {
-    for (Generation& generation : active_) {
+    for (Generation& generation : admission_.running) {
       const Request<T>& request = *generation.request;
       const detail::Root root = store_->root_for(request.adapter, keeps(request));
       if (std::exchange(generation.path.root, root) != root) {
@@ -151,18 +116,18 @@ class BatchingSampler {
       }
     }
     store_->drop_expired();
-    std::ranges::sort(active_, {}, [](const Generation& one) {
+    std::ranges::sort(admission_.running, {}, [](const Generation& one) {
       return std::tuple(one.path.root, one.completion.ticket, one.completion.sample);
     });
   }
 
   // A sequence may follow slots that another fills in this same pass: every block stores all its
   // keys before it attends.
-  void extend_paths() {
-    detail::RowPlan<T> plan;
+  void extend_paths(detail::StepPlan<T>& plan) {
+    constexpr Index kLikelyReply = 512;
     std::vector<detail::Keeping> kept;
     Index prefill = options_.prefill_tokens;
-    for (Generation& generation : active_) {
+    for (Generation& generation : admission_.running) {
       const bool starts = generation.path.size() == 0 && generation.completion.tokens.empty();
       store_->index.catch_up(generation.path, view(generation.tokens));
       if (starts) {
@@ -174,24 +139,16 @@ class BatchingSampler {
         prefill -= count;
       }
       if (count > 0) {
-        add_span(generation, count, plan, kept);
+        add_span(generation, count, plan.rows, kept);
       }
     }
-    if (plan.rows() > 0) {
-      store_->cache.reserve(*backend_, model(), store_->index);
-      const Buffer<detail::Record> records = store_->kept.renew(*backend_, plan.own_slots, kept);
-      const auto compute = [&] {
-        store_->cache.compute(*backend_, model(), plan, store_->kept, view(records));
-      };
-      if (plan.rows() == std::ssize(plan.spans)) {  // one token for each sequence
-        detail::run_repeated(*backend_, compute);
-      } else {
-        compute();
-      }
-      computed_tokens_ += plan.rows();
+    if (store_->cache.reserve(*backend_, model(), store_->index,
+                              admission_.tokens_to_come(kLikelyReply))) {
+      runner_.forget_recordings();
     }
-    for (Generation& generation : active_) {
-      store_->index.slide(generation.path);
+    plan.records = store_->kept.renew(*backend_, plan.rows.own_slots, kept);
+    if (std::ranges::none_of(admission_.running, [&](auto& one) { return keeps(*one.request); })) {
+      plan.records.clear();
     }
   }
 
@@ -210,35 +167,27 @@ class BatchingSampler {
     }
   }
 
-  void draw_tokens() {
+  // Returns the sequences that draw, which are those whose paths reach their last token.
+  std::vector<Generation*> plan_draws(detail::StepPlan<T>& plan) {
     std::vector<Generation*> ready;
-    std::vector<ops::Draw> draws;
-    std::vector<Index> top_counts;
-    std::vector<Token> inputs;
-    detail::HeadPlan<T> plan;
-    for (Generation& generation : active_) {
+    for (Generation& generation : admission_.running) {
       if (generation.path.size() == std::ssize(generation.tokens)) {
         const Request<T>& request = *generation.request;
         ready.push_back(&generation);
-        inputs.push_back(generation.tokens.back());
-        draws.push_back(generation.next_draw());
-        top_counts.push_back(request.options.top_logprobs);
-        plan.add(request.adapter, generation.path.slots.back(),
-                 detail::inverse_temperature<T>("sample", request.options.temperature));
+        plan.inputs.push_back(generation.tokens.back());
+        plan.draws.push_back(generation.next_draw());
+        plan.top_counts.push_back(request.options.top_logprobs);
+        plan.head.add(request.adapter, generation.path.slots.back(),
+                      detail::inverse_temperature<T>("sample", request.options.temperature));
       }
     }
-    if (ready.empty()) {
-      return;
-    }
-    detail::HeadPass<T> head =
-        detail::ReadoutPass<T>(*backend_, model(), plan, store_->cache.hidden(), inputs)
-            .head(*backend_);
-    head.hold_logits(*backend_);
-    head.draw(*backend_, draws);
-    const std::vector<Token> tokens = download(*backend_, head.targets());
-    const std::vector<T> logprobs = download(*backend_, head.logprobs());
+    return ready;
+  }
+
+  void take_draws(const std::vector<Generation*>& ready, const detail::StepPlan<T>& plan,
+                  detail::StepDraws<T>& result) {
     for (std::size_t i = 0; i < ready.size(); ++i) {
-      if (!std::isfinite(logprobs[i])) {
+      if (!std::isfinite(result.predictions[i].logprob)) {
         const Index ticket = ready[i]->completion.ticket;
         cancel(ticket);
         throw RequestError(ticket, concat("sample: the logits of request ", ticket,
@@ -246,9 +195,7 @@ class BatchingSampler {
                                           "damaged or diverged"));
       }
     }
-    const Ragged<Token> top = head.top(*backend_, top_counts);
-    const std::vector<T> top_logprobs = head.look_up(*backend_, top);
-    store_->kept.keep_draws(*backend_, plan, head);
+    store_->kept.keep_draws(*backend_, plan.head.sources, result.predictions, result.head.get());
     for (Generation* generation : ready) {
       if (generation->wants_prompt_scores()) {
         generation->completion.prompt =
@@ -256,15 +203,19 @@ class BatchingSampler {
                                  generation->path.slots, generation->prompt_stream());
       }
     }
-    for (Index i = 0; i < std::ssize(ready); ++i) {
-      detail::append_scored(ready[i]->completion.top, top[i],
-                            top_logprobs.data() + top.offsets()[i]);
-      ready[i]->append(model().config(), tokens[i], logprobs[i], options_.token_bytes);
+    Index listed = 0;
+    for (std::size_t i = 0; i < ready.size(); ++i) {
+      detail::append_scored<T>(ready[i]->completion.top,
+                               view(result.top).slice(listed, plan.top_counts[i]),
+                               result.top_logprobs.data() + listed);
+      listed += plan.top_counts[i];
+      const detail::Prediction<T>& drawn = result.predictions[i];
+      ready[i]->append(model().config(), drawn.target, drawn.logprob, options_.token_bytes);
     }
   }
 
   void forget_cache() {
-    for (Generation& generation : active_) {
+    for (Generation& generation : admission_.running) {
       generation.path = {.prompt = generation.path.prompt};
     }
     store_->index = empty_index(model().config());
@@ -272,11 +223,9 @@ class BatchingSampler {
 
   B* backend_;
   SamplerOptions options_;
-  CacheRoom room_;  // with nothing promised
+  detail::Admission<T> admission_;
   std::unique_ptr<detail::TokenStore<T>> store_;
-  std::deque<Waiting> waiting_;
-  std::vector<Generation> active_;
-  Index next_ticket_ = 0;
+  detail::StepRunner<T> runner_;
   Index computed_tokens_ = 0;
 };
 

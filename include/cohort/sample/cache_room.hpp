@@ -1,4 +1,4 @@
-// Which sequences the KV cache can hold at once, each at its longest.
+// Which sequences the KV cache has room to start, and to go on with.
 #pragma once
 
 #include <algorithm>
@@ -44,11 +44,20 @@ class CacheRoom {
         window_rows_(detail::window_rows(
             {.max_sequences = detail::window_sequences(options), .prefill_tokens = 0}, config)) {}
 
-  /// Sets room aside for one sample's reply. Samples that run together need their prompt once.
+  /// Sets room aside for one sample's reply, of which so many tokens are `drawn`. Most replies end
+  /// long before `max_tokens`, so it is room for them to double, and for 256 tokens at the least.
+  /// Samples that run together need their prompt once.
   template <class T>
-  void promise(const Request<T>& request, bool with_prompt) {
+  void promise(const Request<T>& request, bool with_prompt, Index drawn = 0) {
+    constexpr Index kLeastReply = 256;
+    hold(request, with_prompt, std::max(kLeastReply, 2 * drawn));
+  }
+
+  /// The same for just so many tokens of the reply.
+  template <class T>
+  void hold(const Request<T>& request, bool with_prompt, Index reply) {
     const Index prompt = std::ssize(request.prompt);
-    take(std::min(request.options.max_tokens, context_ - prompt));
+    take(std::min({reply, request.options.max_tokens, context_ - prompt}));
     take(with_prompt ? prompt : 0);
   }
 

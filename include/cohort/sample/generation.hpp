@@ -33,6 +33,8 @@ class Generation {
     }
   }
 
+  Index drawn() const { return std::ssize(completion.tokens); }
+
   bool wants_prompt_scores() const {
     return request->prompt_scoring && completion.sample == 0 && completion.tokens.empty();
   }

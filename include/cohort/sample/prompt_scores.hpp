@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 #include "cohort/nn/readout.hpp"
@@ -31,6 +32,31 @@ void append_scored(std::vector<ScoredToken>& to, View<const Token> tokens, const
   }
 }
 
+/// So many of the likeliest tokens of each of the head's rows.
+template <Backend B, class T>
+Ragged<Token> top_tokens(B& backend, HeadPass<T>& head, Index rows, Index count) {
+  std::vector<Index> offsets;
+  for (Index row = 0; row <= rows; ++row) {
+    offsets.push_back(row * count);
+  }
+  Buffer<Token> tokens(backend, rows * count);
+  if (count > 0) {
+    const Buffer<Index> uploaded = upload(backend, offsets);
+    head.top(backend, {view(tokens), view(uploaded)});
+  }
+  return {download(backend, tokens), std::move(offsets)};
+}
+
+/// The log-probs of each row's list, flat.
+template <Backend B, class T>
+std::vector<T> listed_logprobs(B& backend, HeadPass<T>& head, const Ragged<Token>& lists) {
+  const Buffer<Token> tokens = upload(backend, lists.values());
+  const Buffer<Index> offsets = upload(backend, lists.offsets());
+  Buffer<T> logprobs(backend, tokens.size());
+  head.look_up(backend, {view(tokens), view(offsets)}, view(logprobs));
+  return download(backend, logprobs);
+}
+
 /// Scores the prompt's positions [first, end). `path` has the row of `hidden` for each position.
 template <Backend B, class T>
 void score_positions(B& backend, const Model<T>& model, const Request<T>& request,
@@ -43,23 +69,27 @@ void score_positions(B& backend, const Model<T>& model, const Request<T>& reques
     plan.add(request.adapter, path[position - 1], 1);
   }
   const std::vector<Token> inputs(&request.prompt[first - 1], &request.prompt[end - 1]);
-  HeadPass<T> head = ReadoutPass<T>(backend, model, plan, hidden, inputs).head(backend);
+  const HeadRows<T> head_rows(backend, plan, inputs);
+  HeadPass<T> head = ReadoutPass<T>(backend, model, plan, head_rows, hidden).head(backend);
   head.hold_logits(backend);
-  const Ragged<Token> top = head.top(backend, std::vector<Index>(rows, scoring.top));
+  const Ragged<Token> top = top_tokens(backend, head, rows, scoring.top);
 
   std::vector<std::vector<Token>> drawn;  // [draws][rows]
   if (scoring.draws > 0) {
     const double temperature = request.options.temperature;
-    head.heat(backend, std::vector<T>(rows, inverse_temperature<T>("sample", temperature)));
+    const Buffer<T> inverses =
+        upload(backend, std::vector<T>(rows, inverse_temperature<T>("sample", temperature)));
+    head.heat(backend, view(inverses));
     for (Index draw = 0; draw < scoring.draws; ++draw) {
       std::vector<ops::Draw> draws;
       for (Index position = first; position < end; ++position) {
         draws.push_back({stream.fork(position).uniform(draw), temperature == 0});
       }
-      head.draw(backend, draws);
+      const Buffer<ops::Draw> uploaded = upload(backend, draws);
+      head.draw(backend, view(uploaded));
       drawn.push_back(download(backend, head.targets()));
     }
-    head.heat(backend, plan.inverse_temperatures);
+    head.heat(backend, head_rows.inverse_temperatures);
   }
 
   Ragged<Token> lists;  // each row: its own token, the top ones, the drawn ones, the targets
@@ -75,7 +105,7 @@ void score_positions(B& backend, const Model<T>& model, const Request<T>& reques
     }
     lists.push_back(list);
   }
-  const std::vector<T> logprobs = head.look_up(backend, lists);
+  const std::vector<T> logprobs = listed_logprobs(backend, head, lists);
   for (Index row = 0; row < rows; ++row) {
     const View<const Token> list = lists[row];
     const T* values = logprobs.data() + lists.offsets()[row];

@@ -190,7 +190,7 @@ class TreePass {
       const Index row_bytes = block_values(config, layers[layer]) * Index{sizeof(T)};
       bytes_from[layer] = bytes_from[layer + 1] + rows_.size() * row_bytes;
     }
-    Matrix<T> hidden = embed(backend, weights_of(model_), view(rows_.tokens));
+    Matrix<T> hidden = embed(backend, weights_of(model_), rows_.tokens);
     for (Index layer = 0; layer < std::ssize(config.layers) && rows_.size() > 0; ++layer) {
       BlockPass<T> block(model_, rows_, layer, std::move(hidden));
       block.mixer().share(shared_by(layer));
@@ -217,7 +217,8 @@ class TreePass {
     for (const Index source : tree_.head.sources) {
       tokens.push_back(tree_.rows.tokens[source]);
     }
-    readout_.emplace(backend, model_, tree_.head, hidden, tokens);
+    head_rows_ = {backend, tree_.head, tokens};
+    readout_.emplace(backend, model_, tree_.head, head_rows_, hidden);
     head_.emplace(readout_->head(backend));
     if (!ready_for_backward_) {
       readout_.reset();
@@ -244,10 +245,10 @@ class TreePass {
     slots_ = upload(backend, places.slots);
     records_ = upload(backend, places.records);
     for (auto& [layer, shared] : shared_) {
-      shared.values =
-          store_->kept.state(backend, layer, view(records_), store_->cache.state(layer), slots_);
+      shared.values = store_->kept.state(backend, layer, view(records_), store_->cache.state(layer),
+                                         view(slots_));
     }
-    read_out(backend, gather(backend, store_->cache.hidden(), slots_).view());
+    read_out(backend, gather(backend, store_->cache.hidden(), view(slots_)).view());
     head_->complete(backend, tree_.targets, std::move(known));
     publish(backend, head_->logprobs(), head_->entropies());
   }
@@ -257,7 +258,7 @@ class TreePass {
   BlockPass<T> take_block(B& backend, Index layer) {
     if (store_ != nullptr) {
       return store_->kept.restore(backend, model_, rows_, layer, view(records_),
-                                  store_->cache.state(layer), slots_);
+                                  store_->cache.state(layer), view(slots_));
     }
     BlockPass<T> block = std::move(blocks_.back());
     blocks_.pop_back();
@@ -287,9 +288,10 @@ class TreePass {
   std::vector<Adapter<T>*> in_order_;  // of their first rows, which is the same on every rank
   std::vector<BlockPass<T>> blocks_;
   std::map<Index, SharedState<T>> shared_;  // by the layer whose state it is
-  const TokenStore<T>* store_ = nullptr;    // stands for the blocks where it has the rows
+  TokenStore<T>* store_ = nullptr;          // stands for the blocks where it has the rows
   Buffer<Slot> slots_;                      // each row's there
   Buffer<Record> records_;
+  HeadRows<T> head_rows_;
   std::optional<ReadoutPass<T>> readout_;
   std::optional<HeadPass<T>> head_;
   Buffer<T> logprobs_;

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "cohort/backend/conformance/joined_cases.hpp"
 #include "cohort/backend/conformance/rig.hpp"
 #include "cohort/ops/adamw.hpp"
 #include "cohort/ops/attention.hpp"
@@ -19,6 +20,7 @@
 #include "cohort/ops/rows.hpp"
 #include "cohort/ops/sample.hpp"
 #include "cohort/ops/swiglu.hpp"
+#include "cohort/ops/targets.hpp"
 
 namespace cohort::detail {
 
@@ -183,9 +185,9 @@ void row_cases(Rig<B, T>& rig, Index rows, Index width) {
 
 /// A trunk with two branches, the first of which forks again; then a sequence of its own. `in`
 /// gives the window, the scale and the softcap. As in a cache, the slots before a window are −1.
-template <class B, class T>
+template <class B, class T, class K = T>
 void attention_cases(Rig<B, T>& rig, Index heads, Index key_heads, Index head_size,
-                     Index stretch = 1, ops::AttentionInput<T> in = {}) {
+                     Index stretch = 1, ops::AttentionInput<T, K> in = {}) {
   rig.begin(heads, " heads, ", key_heads, " key heads, head size ", head_size, ", ", 82 * stretch,
             " rows, window ", in.window, ", scale ", in.score_scale, ", softcap ", in.softcap);
   struct Branch {
@@ -211,7 +213,9 @@ void attention_cases(Rig<B, T>& rig, Index heads, Index key_heads, Index head_si
   }
   const Index rows = std::ssize(row_spans);
   const auto queries = [&] { return rig.matrix(rows, heads * head_size, 2); };
-  const auto keys = [&] { return rig.matrix_after_nans(rows, key_heads * head_size, 2); };
+  const auto keys = [&]<class U>(U) {
+    return rig.template matrix_after_nans<U>(rows, key_heads * head_size, 2);
+  };
   const auto windowed_slots = [&] {
     for (const ops::AttentionSpan& span : spans) {
       const Index dropped = in.window > 0 ? span.first_position + 1 - in.window : 0;
@@ -220,19 +224,19 @@ void attention_cases(Rig<B, T>& rig, Index heads, Index key_heads, Index head_si
     return rig.place(slots);
   };
   in.queries = queries();
-  in.keys = keys();
-  in.values = keys();
+  in.keys = keys(K());
+  in.values = keys(K());
   in.head_size = head_size;
   in.spans = rig.place(spans);
   in.row_spans = rig.place(row_spans);
   in.slots = windowed_slots();
-  const ops::Attention<T> attention{in, queries(), rig.matrix(rows, heads)};
+  const ops::Attention<T, K> attention{in, queries(), rig.matrix(rows, heads)};
   rig.run(attention);
   rig.record("out", attention.out);
   rig.record("log_sums", attention.log_sums);
-  const ops::AttentionBackward<T> back{
-      in,     attention.out, attention.log_sums, queries(), rig.matrix(rows, heads), queries(),
-      keys(), keys()};
+  const ops::AttentionBackward<T, K> back{
+      in,        attention.out, attention.log_sums, queries(), rig.matrix(rows, heads),
+      queries(), keys(T()),     keys(T())};
   rig.run(back);
   rig.record("d_queries", back.d_queries);
   rig.record("d_keys", back.d_keys);
@@ -253,8 +257,8 @@ void attention_cases(Rig<B, T>& rig, Index heads, Index key_heads, Index head_si
   in.row_spans = rig.place(row_spans).slice(0, asking);
   in.slots = windowed_slots();
   in.values = in.keys;
-  const ops::Attention<T> cached{in, rig.matrix(asking, heads * head_size),
-                                 rig.matrix(asking, heads)};
+  const ops::Attention<T, K> cached{in, rig.matrix(asking, heads * head_size),
+                                    rig.matrix(asking, heads)};
   rig.run(cached);
   rig.record("out, from a cache", cached.out);
 }
@@ -287,6 +291,10 @@ void head_cases(Rig<B, T>& rig, Index vocabulary) {
   rig.run(ops::LogProbs<T>{softmax, inverses, picked, entropies});
   rig.record("picked", picked);
   rig.record("entropies", entropies);
+  const RaggedView<Token> top{rig.place(std::vector<Token>(35)),
+                              rig.place(std::vector<Index>{0, 1, 1, 31, 33, 35})};
+  rig.run(ops::TopTokens<T>{logits, top});
+  rig.record("lists", top.values);
   const Index half = vocabulary / 2;
   rig.run(ops::SoftmaxBackward<T>{logits.slice_columns(0, half), 0, tokens, inverses, softmax,
                                   rig.vector(rows)});
@@ -322,6 +330,11 @@ std::vector<Observation> observe_ops(B& backend) {
   attention_cases(rig, 1, 1, 512, 1, {.window = 9, .softcap = 3});
   head_cases(rig, 37);
   head_cases(rig, 2 * ops::kVocabularyTile + 21);
+  project_cases(rig, 1, 300);
+  project_cases(rig, 18, 22);
+  prepare_heads_cases(rig, 6, 6);
+  prepare_heads_cases(rig, 80, 70);
+  page_cases(rig, 1030);
   return std::move(rig.observations);
 }
 

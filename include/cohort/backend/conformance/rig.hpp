@@ -1,6 +1,7 @@
 // Gives a conformance case seeded inputs in a backend's memory, and records what its op wrote.
 #pragma once
 
+#include <algorithm>
 #include <cstring>
 #include <limits>
 #include <memory>
@@ -67,11 +68,20 @@ class Rig {
   }
 
   /// The same, with NaNs where row −1 would be.
-  MatrixView<T> matrix_after_nans(Index rows, Index columns, double reach = 1) {
+  template <class U = T>
+  MatrixView<U> matrix_after_nans(Index rows, Index columns, double reach = 1) {
     const Index stride = columns + 3;
     std::vector<T> values = draw(rows * stride, -reach, reach);
     values.insert(values.begin(), stride, std::numeric_limits<T>::quiet_NaN());
-    return as_matrix(place(values), stride).slice_rows(1, rows).slice_columns(0, columns);
+    std::vector<U> converted(values.size());
+    std::ranges::transform(values, converted.begin(), [](T value) {
+      if constexpr (std::is_same_v<U, T>) {
+        return value;
+      } else {
+        return U::nearest(value);
+      }
+    });
+    return as_matrix(place(converted), stride).slice_rows(1, rows).slice_columns(0, columns);
   }
 
   template <class W>

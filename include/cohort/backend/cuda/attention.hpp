@@ -1,157 +1,163 @@
-// Attention over the prefix tree, for prefill and training. As in FlashAttention (Dao et al.,
-// 2022) keys come a tile at a time, with a running softmax, and no matrix of scores is stored.
+// Attention on tensor cores, one kernel for decoding, prefill and training. As in FlashAttention
+// (Dao et al., 2022), keys come a tile at a time, with a running softmax.
+//
+// Tiles of keys start at multiples of 64 in the sequence, and one that a row does not see changes
+// none of its bits. So a row's result is the same whichever rows share its block.
 #pragma once
 
-#include "cohort/backend/cuda/tile.hpp"
-#include "cohort/ops/attention.hpp"
+#include "cohort/backend/cuda/attention_tiles.hpp"
 
 namespace cohort::detail::gpu {
 
-using AttentionInput = ops::AttentionInput<float>;
+/// A tile has the query heads that share a key head, so that the cache is read once for them all.
+template <class K, int kWidth>
+struct AttentionKernel {
+  static constexpr int kThreads = kAttentionThreads;
+  static constexpr int kBlocks = 3;  // decoding waits for memory
+  static constexpr int kKeyPatches = kTile / kPatch;
 
-/// Span s has the tiles from first_row / 64 + s on, which leaves room for all its rows. So the host
-/// can count tiles without reading the spans, and no tile crosses a branch.
-inline Index tile_count(const AttentionInput& in) {
-  return in.queries.rows / kTile + in.spans.size();
-}
+  struct Shared {
+    Panel<kTile, kWidth, kTermsOf<K>> queries;
+    Panel<kTile, kWidth, kTermsOf<K>> keys;
+    Panel<kTile, kWidth, kTermsOf<K>> values;
+  };
 
-/// The part of a span that is a tile. Spare tiles have no rows.
-COHORT_DEVICE ops::AttentionSpan span_tile(const AttentionInput& in, Index tile) {
-  Index low = 0;
-  for (Index high = in.spans.size() - 1; low < high;) {
-    const Index middle = (low + high + 1) / 2;
-    if (in.spans[middle].first_row / kTile + middle <= tile) {
-      low = middle;
-    } else {
-      high = middle - 1;
-    }
-  }
-  ops::AttentionSpan span = in.spans[low];
-  const Index skipped = least((tile - span.first_row / kTile - low) * kTile, span.rows);
-  span.first_row += skipped;
-  span.first_position += skipped;
-  span.rows = least(span.rows - skipped, kTile);
-  return span;
-}
+  ops::Attention<float, K> op;
 
-/// One head of the rows from `first` on, as far as `end`.
-COHORT_DEVICE Heads row_heads(const AttentionInput& in, MatrixView<const float> matrix, Index head,
-                              Index first, Index end) {
-  return {in.head_of(matrix, first, head), static_cast<int>(matrix.row_stride), nullptr,
-          static_cast<int>(least(end - first, kTile)), static_cast<int>(in.head_size)};
-}
-
-/// One head of the keys or values in `slots`, from position `first` on.
-COHORT_DEVICE Heads slot_heads(const AttentionInput& in, MatrixView<const float> matrix, Index head,
-                               View<const Index> slots, Index first, Index most = kTile) {
-  return {in.head_of(matrix, 0, head), static_cast<int>(matrix.row_stride), slots.data() + first,
-          static_cast<int>(least(slots.size() - first, most)), static_cast<int>(in.head_size)};
-}
-
-/// The most values of a head whose sums fit in a block's registers. A wider head is cut into
-/// slices, and the block of each slice computes the scores again.
-inline constexpr int kSlice = 2 * kTile;
-
-/// A block's share of the work: one slice of one query head of one tile of rows.
-struct HeadTile {
-  ops::AttentionSpan span;
-  Index head;
-  Index key_head;
-  int first_value;
-
-  COHORT_HOST_DEVICE static Index slices(const AttentionInput& in) {
-    return divide_up(in.head_size, kSlice);
-  }
-
-  static Index blocks(const AttentionInput& in) { return tile_count(in) * in.heads() * slices(in); }
-
-  COHORT_DEVICE HeadTile(const AttentionInput& in, Index block)
-      : span(span_tile(in, block / slices(in) / in.heads())),
-        head(block / slices(in) % in.heads()),
-        key_head(head / in.group_size()),
-        first_value(static_cast<int>(block % slices(in)) * kSlice) {}
-
-  COHORT_DEVICE Index end_row() const { return span.first_row + span.rows; }
-
-  /// Writes its part of a matrix that is as wide as the queries.
-  template <class Thread, int kHeadTiles>
-  COHORT_DEVICE void write(Thread thread, const AttentionInput& in,
-                           const HeadPatches<kHeadTiles>& sums, MatrixView<float> to) const {
-    store(thread, sums, in.head_of(to, span.first_row, head) + first_value, to.row_stride,
-          span.rows, in.head_size - first_value);
-  }
-};
-
-template <int kHeadTiles>
-struct PrefillKernel {
-  using Shared = TilePair;
-  ops::Attention<float> op;
-
-  Index blocks() const { return HeadTile::blocks(op.in); }
+  Index blocks() const { return SpanTile<kWidth>::blocks(op.in, op.in.group_size()); }
 
   template <class Thread>
   COHORT_DEVICE void operator()(Thread thread, Shared& shared) const {
-    const AttentionInput& in = op.in;
-    const HeadTile tile(in, thread.block());
-    const auto& [span, head, key_head, first_value] = tile;
-    if (span.rows == 0) {
+    const ops::AttentionInput<float, K>& in = op.in;
+    const int group = static_cast<int>(in.queries.columns) / static_cast<int>(in.keys.columns);
+    const int size = static_cast<int>(in.head_size);
+    const SpanTile<kWidth> tile(in, group, static_cast<int>(thread.block()));
+    if (tile.rows == 0) {
       return;
     }
-    const View<const Index> slots = in.visible(tile.end_row() - 1);
-    const Heads queries = row_heads(in, in.queries, head, span.first_row, tile.end_row());
-    const float scale = in.scale();
+    const auto token = [&](int row) {
+      return static_cast<int>(tile.span.first_row) + (tile.first + row) / group;
+    };
+    const auto head = [&](int row) { return tile.head * group + (tile.first + row) % group; };
+    const auto position = [&](int row) {
+      return static_cast<int>(tile.span.first_position) + (tile.first + row) / group;
+    };
+    const auto queries = [&](int row) {
+      return row < tile.rows ? in.head_of(in.queries, token(row), head(row)) : nullptr;
+    };
+    const auto heads_of = [&](MatrixView<const K> matrix) {
+      return SlotHeads<K>{matrix, tile.head * size, in.slots.data() + tile.span.first_slot,
+                          window_start(position(0), static_cast<int>(in.window)),
+                          position(tile.rows - 1) + 1};
+    };
+    const SlotHeads<K> keys = heads_of(in.keys);
+    const SlotHeads<K> values = heads_of(in.values);
 
-    HeadPatches<kHeadTiles> result;
-    float max[kPatch] = {-INFINITY, -INFINITY, -INFINITY, -INFINITY};
-    float sum[kPatch] = {};  // over this thread's columns
-    // Every row sees one of the first 64 keys, so its `max` is finite from then on.
-    for (Index first = in.before_window(span.first_row); first < slots.size(); first += kTile) {
-      Patch scores = dots(thread, shared, queries, slot_heads(in, in.keys, key_head, slots, first));
-      COHORT_UNROLL
-      for (int i = 0; i < kPatch; ++i) {
-        const Index position = span.first_position + patch_row(thread, i);
-        float highest = max[i];
-        COHORT_UNROLL
-        for (int j = 0; j < kPatch; ++j) {
-          const bool seen = in.sees(position, first + patch_column(thread, j));
-          scores.at[i][j] = seen ? in.capped(scale * scores.at[i][j]) : -INFINITY;
-          highest = std::fmax(highest, scores.at[i][j]);
+    // In decoding only the first 16 rows are real, and each warp has a scheduler of its own.
+    const int row = (warp_of(thread) + static_cast<int>(thread.block())) % 4 * kPatch;
+    const bool has_rows = row < tile.rows;
+    Softmax softmax{{position(row + patch_row(thread, 0)), position(row + patch_row(thread, 2))}};
+    Patch sums[kWidth / kPatch] = {};
+
+    int first = keys.first / kTile * kTile;
+    shared.queries.stage(thread, queries, 0, 0, size);
+    shared.keys.stage(thread, keys, first, 0, size);
+    for (; first < keys.end; first += kTile) {
+      await_panels(thread);
+      shared.values.stage(thread, values, first, tile.slice, size);
+      Patch scores[kKeyPatches] = {};
+      for (int slice = 0; slice < tile.slices; ++slice) {
+        if (has_rows) {
+          add_dots(thread, shared.queries, row, shared.keys, size - slice * kWidth, scores);
         }
-        highest = lane_max<kGrid>(thread, highest);
-        const float shrink = std::exp(max[i] - highest);
-        max[i] = highest;
-        sum[i] *= shrink;
-        scale_row(result, i, shrink);
-        COHORT_UNROLL
-        for (int j = 0; j < kPatch; ++j) {
-          scores.at[i][j] = std::exp(scores.at[i][j] - highest);
-          sum[i] += scores.at[i][j];
+        await_panels(thread);
+        const int next = (slice + 1) % tile.slices;
+        if (next > 0 || first + kTile < keys.end) {
+          if (tile.slices > 1) {
+            shared.queries.stage(thread, queries, 0, next, size);
+          }
+          shared.keys.stage(thread, keys, next > 0 ? first : first + kTile, next, size);
+        }
+        if (next > 0) {
+          await_panels(thread);
         }
       }
-      const Heads values = slot_heads(in, in.values, key_head, slots, first);
-      mix(thread, shared, scores, values.from(first_value), result);
+      if (has_rows) {
+        weigh(thread, first, scores, softmax, sums);
+        add_mix(thread, scores, shared.values, keys.end - first, sums);
+      }
     }
 
     COHORT_UNROLL
-    for (int i = 0; i < kPatch; ++i) {
-      const float total = lane_sum<kGrid>(thread, sum[i]);
-      scale_row(result, i, 1 / total);
-      if (first_value + patch_column(thread, 0) == 0 && patch_row(thread, i) < span.rows) {
-        op.log_sums(span.first_row + patch_row(thread, i), head) = max[i] + std::log(total);
+    for (int half = 0; half < 2 && has_rows; ++half) {
+      const float total = lane_sum<4>(thread, softmax.sums[half]);
+      scale_row(sums, half, 1 / total);
+      if (const int own = row + patch_row(thread, 2 * half); own < tile.rows) {
+        write_slice(thread, sums, half, in.head_of(op.out, token(own), head(own)), tile.slice,
+                    size);
+        if (tile.slice == 0 && lane_of(thread) % 4 == 0) {
+          op.log_sums(token(own), head(own)) = softmax.maxima[half] + std::log(total);
+        }
       }
     }
-    tile.write(thread, in, result, op.out);
+  }
+
+ private:
+  // Of a lane's two rows. The sums are over its own columns.
+  struct Softmax {
+    int positions[2];
+    float maxima[2] = {-INFINITY, -INFINITY};
+    float sums[2] = {};
+  };
+
+  COHORT_DEVICE static void scale_row(Patch (&sums)[kWidth / kPatch], int half, float factor) {
+    COHORT_UNROLL
+    for (int n = 0; n < 8 * kWidth / kPatch; ++n) {
+      if (half_of(n) == half) {
+        sums[n / 8].at[n % 8] *= factor;
+      }
+    }
+  }
+
+  // Turns the dot products with the keys from `first` on into weights, and shrinks the sums so far.
+  template <class Thread>
+  COHORT_DEVICE void weigh(Thread thread, int first, Patch (&scores)[kKeyPatches], Softmax& softmax,
+                           Patch (&sums)[kWidth / kPatch]) const {
+    scale_scores(op.in, scores);
+    COHORT_UNROLL
+    for (int half = 0; half < 2; ++half) {
+      const int last = softmax.positions[half];
+      const int start = window_start(last, static_cast<int>(op.in.window));
+      float highest = softmax.maxima[half];
+      COHORT_UNROLL
+      for (int n = 0; n < 8 * kKeyPatches; ++n) {
+        if (float& score = scores[n / 8].at[n % 8]; half_of(n) == half) {
+          const int key = first + n / 8 * kPatch + patch_column(thread, n % 8);
+          score = key >= start && key <= last ? score : -INFINITY;
+          highest = std::fmax(highest, score);
+        }
+      }
+      highest = lane_max<4>(thread, highest);
+      const float base = highest == -INFINITY ? 0 : highest;  // its window has yet to start
+      const float shrink = exp_of_difference(softmax.maxima[half], base);
+      float sum = 0;
+      COHORT_UNROLL
+      for (int n = 0; n < 8 * kKeyPatches; ++n) {
+        if (float& score = scores[n / 8].at[n % 8]; half_of(n) == half) {
+          score = exp_of_difference(score, base);
+          sum = rounded_sum(sum, score);
+        }
+      }
+      softmax.maxima[half] = highest;
+      softmax.sums[half] = multiply_add(softmax.sums[half], shrink, sum);
+      scale_row(sums, half, shrink);
+    }
   }
 };
 
-/// Narrow heads get a kernel that needs fewer registers.
-template <template <int> class Kernel, class B, class Op>
-void launch_for_heads(B& backend, const Op& op) {
-  if (op.in.head_size <= kTile) {
-    queue_of(backend).launch(Kernel<1>{op});
-  } else {
-    queue_of(backend).launch(Kernel<2>{op});
-  }
+template <class B, class K>
+void run_kernels(B& backend, const ops::Attention<float, K>& op) {
+  launch_for_heads<AttentionKernel, K>(backend, op.in.head_size, op);
 }
 
 }  // namespace cohort::detail::gpu

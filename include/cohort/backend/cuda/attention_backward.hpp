@@ -1,27 +1,33 @@
-// The gradients of attention over the prefix tree. Queries and keys each sum their own, computing
-// the scores again a tile at a time, so nothing is atomic.
+// The gradients of attention over the prefix tree, on tensor cores. Queries and keys each sum their
+// own, computing the scores again a tile at a time, so nothing is atomic.
 #pragma once
 
-#include <utility>
-
-#include "cohort/backend/cuda/attention.hpp"
-#include "cohort/core/matrix.hpp"
+#include "cohort/backend/cuda/attention_tiles.hpp"
+#include "cohort/ops/rows.hpp"
 
 namespace cohort::detail::gpu {
 
-using AttentionBackward = ops::AttentionBackward<float>;
+/// The op, with its queries and `d_out` in the type of its keys.
+template <class K>
+struct AttentionGradients {
+  ops::AttentionBackward<float, K> op;
+  MatrixView<const K> queries;
+  MatrixView<const K> d_out;
+};
 
+template <class K>
 struct DeltaOfHead {
-  AttentionBackward op;
+  AttentionGradients<K> given;
 
   template <class Thread>
   COHORT_DEVICE void operator()(Thread thread, Index i) const {
+    const ops::AttentionBackward<float, K>& op = given.op;
     const Index row = i / op.deltas.columns;
     const Index head = i % op.deltas.columns;
     float sum = 0;
     for (Index d = lane_of(thread); d < op.in.head_size; d += kLanes) {
-      sum = multiply_add(op.in.head_of(op.d_out, row, head)[d], op.in.head_of(op.out, row, head)[d],
-                         sum);
+      sum = multiply_add<float>(op.in.head_of(given.d_out, row, head)[d],
+                                op.in.head_of(op.out, row, head)[d], sum);
     }
     sum = lane_sum(thread, sum);
     if (lane_of(thread) == 0) {
@@ -30,125 +36,214 @@ struct DeltaOfHead {
   }
 };
 
-/// What the gradients need to know of a thread's four queries.
-struct QueryStatistics {
-  float log_sums[kPatch];
-  float deltas[kPatch];
-  int positions[kPatch];  // −1 from row `end` on, which then sees no key
-  float scale;
+/// One head of a matrix's rows before `end`, and null for the others.
+template <class K>
+struct RowHeads {
+  const K* data;
+  Index stride;
+  int end;
 
-  COHORT_DEVICE QueryStatistics(const AttentionBackward& op, Index head, Index first, Index end)
-      : scale(op.in.scale()) {
-    COHORT_UNROLL
-    for (int i = 0; i < kPatch; ++i) {
-      const Index row = least(first + i, end - 1);
-      log_sums[i] = op.log_sums.row(row)[head];
-      deltas[i] = op.deltas.row(row)[head];
-      positions[i] = first + i < end ? static_cast<int>(op.in.position(row)) : -1;
-    }
-  }
-
-  /// Turns q · k into its probability, and d_out · v into the gradient of q · k. The key is at that
-  /// position of the query's sequence.
-  COHORT_DEVICE void turn(const AttentionInput& in, int query, Index key, float& dot,
-                          float& slope) const {
-    const bool seen = in.sees(positions[query], key);
-    const float score = in.capped(scale * dot);
-    dot = std::exp(seen ? score - log_sums[query] : -INFINITY);
-    slope = seen ? dot * (slope - deltas[query]) * scale * in.cap_slope(score) : 0;
+  COHORT_DEVICE const K* operator()(int row) const {
+    return row < end ? data + row * stride : nullptr;
   }
 };
 
-template <int kHeadTiles>
-struct QueryGradientKernel {
-  using Shared = TilePair;
-  AttentionBackward op;
+/// A block's own tile of queries or keys, and the tile of the others that it is meeting. Beside the
+/// queries are their `d_out`, and beside the keys their values.
+template <class K, int kWidth>
+struct Meeting {
+  static constexpr int kMet = 32;
+  static constexpr int kPatches = kMet / kPatch;
 
-  Index blocks() const { return HeadTile::blocks(op.in); }
+  struct Query {
+    float log_sum;
+    float delta;
+    int position;  // −1 for no query, which then sees no key
+  };
+
+  Panel<kTile, kWidth, kTermsOf<K>> own[2];
+  Panel<kMet, kWidth, kTermsOf<K>> met[2];
+  Query queries[kTile];
+
+  /// Notes the queries of the rows from `first` on, as far as `end`.
+  template <class Thread>
+  COHORT_DEVICE void note(Thread thread, const ops::AttentionBackward<float, K>& op, int head,
+                          int first, int end) {
+    if (const int row = first + thread.id(); thread.id() < kTile) {
+      queries[thread.id()] = row < end ? Query{op.log_sums.row(row)[head], op.deltas.row(row)[head],
+                                               static_cast<int>(op.in.position(row))}
+                                       : Query{0, 0, -1};
+    }
+  }
+
+  /// q · k and d_out · v, between the own rows from `first_own` on and the others from `first_met`
+  /// on. The tile's own slice comes last, and stays. The block must be done with the last meeting.
+  template <class Thread, class Met>
+  COHORT_DEVICE void score(Thread thread, const SpanTile<kWidth>& tile, int size,
+                           const RowHeads<K> (&own_heads)[2], int first_own, bool has_own,
+                           const Met (&met_heads)[2], int first_met, Patch (&scores)[kPatches],
+                           Patch (&slopes)[kPatches]) {
+    const int row = warp_of(thread) * kPatch;
+    for (int turn = 1; turn <= tile.slices; ++turn) {
+      const int slice = (tile.slice + turn) % tile.slices;
+      if (turn > 1) {
+        thread.sync();
+      }
+      if (!has_own || tile.slices > 1) {
+        own[0].stage(thread, own_heads[0], first_own, slice, size);
+        own[1].stage(thread, own_heads[1], first_own, slice, size);
+      }
+      met[0].stage(thread, met_heads[0], first_met, slice, size);
+      met[1].stage(thread, met_heads[1], first_met, slice, size);
+      await_panels(thread);
+      if (row < tile.rows) {
+        add_dots(thread, own[0], row, met[0], size - slice * kWidth, scores);
+        add_dots(thread, own[1], row, met[1], size - slice * kWidth, slopes);
+      }
+    }
+  }
+
+  /// Turns q · k into its probability, and d_out · v into the gradient of q · k. The keys start at
+  /// the position `first_key`.
+  template <bool kOwnsKeys, class Thread>
+  COHORT_DEVICE void turn(Thread thread, const ops::AttentionInput<float, K>& in, int first_key,
+                          Patch (&scores)[kPatches], Patch (&slopes)[kPatches]) const {
+    const float scale = in.scale();
+    scale_scores(in, scores);
+    COHORT_UNROLL
+    for (int n = 0; n < 8 * kPatches; ++n) {
+      const int row = warp_of(thread) * kPatch + patch_row(thread, n % 8);
+      const int column = n / 8 * kPatch + patch_column(thread, n % 8);
+      const Query query = queries[kOwnsKeys ? column : row];
+      const int key = first_key + (kOwnsKeys ? row : column);
+      const bool seen =
+          key <= query.position && key >= window_start(query.position, static_cast<int>(in.window));
+      float& score = scores[n / 8].at[n % 8];
+      float& slope = slopes[n / 8].at[n % 8];
+      const float probability = exp_of_difference(score, query.log_sum);
+      slope = seen ? probability * (slope - query.delta) * scale * in.cap_slope(score) : 0;
+      score = seen ? probability : 0;
+    }
+  }
+};
+
+/// Writes a warp's rows of a tile into a matrix that is as wide as the queries.
+template <class Thread, int kWidth>
+COHORT_DEVICE void write_tile(Thread thread, const SpanTile<kWidth>& tile, int size,
+                              const Patch (&sums)[kWidth / kPatch], MatrixView<float> to) {
+  COHORT_UNROLL
+  for (int half = 0; half < 2; ++half) {
+    if (const int row = warp_of(thread) * kPatch + patch_row(thread, 2 * half); row < tile.rows) {
+      write_slice(thread, sums, half,
+                  to.row(tile.span.first_row + tile.first + row) + tile.head * size, tile.slice,
+                  size);
+    }
+  }
+}
+
+template <class K, int kWidth>
+struct QueryGradientKernel {
+  static constexpr int kThreads = kAttentionThreads;
+  using Shared = Meeting<K, kWidth>;
+  AttentionGradients<K> given;
+
+  Index blocks() const { return SpanTile<kWidth>::blocks(given.op.in, 1); }
 
   template <class Thread>
   COHORT_DEVICE void operator()(Thread thread, Shared& shared) const {
-    const AttentionInput& in = op.in;
-    const HeadTile tile(in, thread.block());
-    const auto& [span, head, key_head, first_value] = tile;
-    if (span.rows == 0) {
+    const ops::AttentionInput<float, K>& in = given.op.in;
+    const SpanTile<kWidth> tile(in, 1, static_cast<int>(thread.block()));
+    if (tile.rows == 0) {
       return;
     }
-    const View<const Index> slots = in.visible(tile.end_row() - 1);
-    const Heads queries = row_heads(in, in.queries, head, span.first_row, tile.end_row());
-    const Heads d_out = row_heads(in, op.d_out, head, span.first_row, tile.end_row());
-    const QueryStatistics statistics(op, head, span.first_row + patch_row(thread, 0),
-                                     tile.end_row());
+    const int size = static_cast<int>(in.head_size);
+    const int top = static_cast<int>(tile.span.first_row) + tile.first;
+    const int position = static_cast<int>(tile.span.first_position) + tile.first;
+    const int start = window_start(position, static_cast<int>(in.window));
+    const int end = position + tile.rows;
+    const auto own_heads = [&](MatrixView<const K> matrix) {
+      return RowHeads<K>{in.head_of(matrix, 0, tile.head), matrix.row_stride, top + tile.rows};
+    };
+    const auto met_heads = [&](MatrixView<const K> matrix) {
+      return SlotHeads<K>{matrix, tile.head / static_cast<int>(in.group_size()) * size,
+                          in.slots.data() + tile.span.first_slot, start, end};
+    };
+    const RowHeads<K> own[] = {own_heads(given.queries), own_heads(given.d_out)};
+    const SlotHeads<K> met[] = {met_heads(in.keys), met_heads(in.values)};
 
-    HeadPatches<kHeadTiles> d_queries;
-    for (Index first = in.before_window(span.first_row); first < slots.size(); first += kTile) {
-      const Heads keys = slot_heads(in, in.keys, key_head, slots, first);
-      Patch scores = dots(thread, shared, queries, keys);
-      Patch slopes = dots(thread, shared, d_out, slot_heads(in, in.values, key_head, slots, first));
-      COHORT_UNROLL
-      for (int i = 0; i < kPatch; ++i) {
-        COHORT_UNROLL
-        for (int j = 0; j < kPatch; ++j) {
-          statistics.turn(in, i, first + patch_column(thread, j), scores.at[i][j], slopes.at[i][j]);
-        }
+    shared.note(thread, given.op, tile.head, top, top + tile.rows);
+    Patch d_queries[kWidth / kPatch] = {};
+    for (int first = start; first < end; first += Shared::kMet) {
+      Patch scores[Shared::kPatches] = {};
+      Patch slopes[Shared::kPatches] = {};
+      shared.score(thread, tile, size, own, top, first > start, met, first, scores, slopes);
+      if (warp_of(thread) * kPatch < tile.rows) {
+        shared.template turn<false>(thread, in, first, scores, slopes);
+        add_mix(thread, slopes, shared.met[0], end - first, d_queries);
       }
-      mix(thread, shared, slopes, keys.from(first_value), d_queries);
+      thread.sync();
     }
-    tile.write(thread, in, d_queries, op.d_queries);
+    write_tile(thread, tile, size, d_queries, given.op.d_queries);
   }
 };
 
 /// Walks the rows of a tile's subtree, and writes one query head's share of the gradients: here
 /// `d_keys` and `d_values` are as wide as the queries. A prompt's subtree is long, and one block
 /// for the whole group would keep the rest of the GPU waiting.
-template <int kHeadTiles>
+template <class K, int kWidth>
 struct KeyGradientKernel {
-  using Shared = TilePair;
-  AttentionBackward op;
+  static constexpr int kThreads = kAttentionThreads;
+  using Shared = Meeting<K, kWidth>;
+  AttentionGradients<K> given;
 
-  Index blocks() const { return HeadTile::blocks(op.in); }
+  Index blocks() const { return SpanTile<kWidth>::blocks(given.op.in, 1); }
 
   template <class Thread>
   COHORT_DEVICE void operator()(Thread thread, Shared& shared) const {
-    const AttentionInput& in = op.in;
-    const HeadTile tile(in, thread.block());
-    const auto& [span, head, key_head, first_value] = tile;
-    if (span.rows == 0) {
+    const ops::AttentionInput<float, K>& in = given.op.in;
+    const SpanTile<kWidth> tile(in, 1, static_cast<int>(thread.block()));
+    if (tile.rows == 0) {
       return;
     }
-    const Heads keys = row_heads(in, in.keys, key_head, span.first_row, tile.end_row());
-    const Heads values = row_heads(in, in.values, key_head, span.first_row, tile.end_row());
+    const int size = static_cast<int>(in.head_size);
+    const int top = static_cast<int>(tile.span.first_row) + tile.first;
+    const int position = static_cast<int>(tile.span.first_position) + tile.first;
+    const int end = static_cast<int>(tile.span.subtree_end);
+    const auto heads = [&](MatrixView<const K> matrix, Index head, int end_row) {
+      return RowHeads<K>{in.head_of(matrix, 0, head), matrix.row_stride, end_row};
+    };
+    const Index key_head = tile.head / in.group_size();
+    const RowHeads<K> own[] = {heads(in.keys, key_head, top + tile.rows),
+                               heads(in.values, key_head, top + tile.rows)};
+    const RowHeads<K> met[] = {heads(given.queries, tile.head, end),
+                               heads(given.d_out, tile.head, end)};
 
-    HeadPatches<kHeadTiles> d_keys;
-    HeadPatches<kHeadTiles> d_values;
-    for (Index first = span.first_row; first < span.subtree_end;
-         first = next_to_see(span, first + kTile)) {
-      const Heads queries = row_heads(in, in.queries, head, first, span.subtree_end);
-      const Heads d_out = row_heads(in, op.d_out, head, first, span.subtree_end);
-      const QueryStatistics statistics(op, head, first + patch_column(thread, 0), span.subtree_end);
-      Patch scores = dots(thread, shared, keys, queries);
-      Patch slopes = dots(thread, shared, values, d_out);
-      COHORT_UNROLL
-      for (int i = 0; i < kPatch; ++i) {
-        COHORT_UNROLL
-        for (int j = 0; j < kPatch; ++j) {
-          statistics.turn(in, j, span.first_position + patch_row(thread, i), scores.at[i][j],
-                          slopes.at[i][j]);
-        }
+    Patch d_keys[kWidth / kPatch] = {};
+    Patch d_values[kWidth / kPatch] = {};
+    for (int first = top; first < end;
+         first = next_to_see(position + tile.rows, first + Shared::kMet, end)) {
+      Patch scores[Shared::kPatches] = {};
+      Patch slopes[Shared::kPatches] = {};
+      shared.note(thread, given.op, tile.head, first, least(first + Shared::kMet, end));
+      shared.score(thread, tile, size, own, top, first > top, met, first, scores, slopes);
+      if (warp_of(thread) * kPatch < tile.rows) {
+        shared.template turn<true>(thread, in, position, scores, slopes);
+        add_mix(thread, scores, shared.met[1], end - first, d_values);
+        add_mix(thread, slopes, shared.met[0], end - first, d_keys);
       }
-      mix(thread, shared, scores, d_out.from(first_value), d_values);
-      mix(thread, shared, slopes, queries.from(first_value), d_keys);
+      thread.sync();
     }
-    tile.write(thread, in, d_keys, op.d_keys);
-    tile.write(thread, in, d_values, op.d_values);
+    write_tile(thread, tile, size, d_keys, given.op.d_keys);
+    write_tile(thread, tile, size, d_values, given.op.d_values);
   }
 
  private:
-  // The first row from `row` on that sees the tile. What descends from a row whose window has left
-  // the tile behind does not see it either.
-  COHORT_DEVICE Index next_to_see(const ops::AttentionSpan& tile, Index row) const {
-    while (row < tile.subtree_end && op.in.before_window(row) >= tile.first_position + tile.rows) {
-      row = op.in.spans[op.in.row_spans[row]].subtree_end;
+  // The first row from `row` on that sees a key before `end_key`. What descends from a row whose
+  // window has left those behind does not see them either.
+  COHORT_DEVICE int next_to_see(int end_key, int row, int end) const {
+    const ops::AttentionInput<float, K>& in = given.op.in;
+    while (in.window > 0 && row < end && in.before_window(row) >= end_key) {
+      row = static_cast<int>(in.spans[in.row_spans[row]].subtree_end);
     }
     return row;
   }
@@ -170,23 +265,35 @@ struct SumOfGroup {
   }
 };
 
-template <class B>
-void run_kernels(B& backend, const AttentionBackward& op) {
-  const AttentionInput& in = op.in;
-  launch_warps(backend, DeltaOfHead{op}, op.deltas.rows * op.deltas.columns);
-  launch_for_heads<QueryGradientKernel>(backend, op);
+template <class B, class K>
+void launch_gradients(B& backend, AttentionGradients<K> given) {
+  const ops::AttentionBackward<float, K> op = given.op;
+  launch_warps(backend, DeltaOfHead<K>{given}, op.deltas.rows * op.deltas.columns);
+  launch_for_heads<QueryGradientKernel, K>(backend, op.in.head_size, given);
 
-  Matrix<float> key_shares(backend, in.queries.rows, in.queries.columns);
-  Matrix<float> value_shares(backend, in.queries.rows, in.queries.columns);
-  AttentionBackward shared_out = op;
-  shared_out.d_keys = key_shares.view();
-  shared_out.d_values = value_shares.view();
-  launch_for_heads<KeyGradientKernel>(backend, shared_out);
-  for (const auto& [shares, out] :
-       {std::pair{shared_out.d_keys, op.d_keys}, {shared_out.d_values, op.d_values}}) {
-    launch_cells(backend, SumOfGroup{shares, out, in.head_size, in.group_size()}, out.rows,
+  Matrix<float> key_shares(backend, op.in.queries.rows, op.in.queries.columns);
+  Matrix<float> value_shares(backend, op.in.queries.rows, op.in.queries.columns);
+  given.op.d_keys = key_shares.view();
+  given.op.d_values = value_shares.view();
+  launch_for_heads<KeyGradientKernel, K>(backend, op.in.head_size, given);
+  const auto sum_groups = [&](MatrixView<const float> shares, MatrixView<float> out) {
+    launch_cells(backend, SumOfGroup{shares, out, op.in.head_size, op.in.group_size()}, out.rows,
                  out.columns);
-  }
+  };
+  sum_groups(key_shares.view(), op.d_keys);
+  sum_groups(value_shares.view(), op.d_values);
+}
+
+template <class B>
+void run_kernels(B& backend, const ops::AttentionBackward<float>& op) {
+  launch_gradients<B, float>(backend, {op, op.in.queries, op.d_out});
+}
+
+template <class B>
+void run_kernels(B& backend, const ops::AttentionBackward<float, bf16>& op) {
+  const Matrix<bf16> queries = rounded_rows(backend, op.in.queries);
+  const Matrix<bf16> d_out = rounded_rows(backend, op.d_out);
+  launch_gradients<B, bf16>(backend, {op, queries.view(), d_out.view()});
 }
 
 }  // namespace cohort::detail::gpu

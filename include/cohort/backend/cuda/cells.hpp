@@ -1,9 +1,7 @@
-// Kernels with a thread for each value, for the ops whose generic form has one for each row, or has
-// padding, which would keep a decoding step out of CUDA graphs.
+// Kernels with a thread for each value, for the ops whose generic form has one for each row.
 #pragma once
 
 #include "cohort/backend/cuda/thread.hpp"
-#include "cohort/ops/elementwise.hpp"
 #include "cohort/ops/rope.hpp"
 
 namespace cohort::detail::gpu {
@@ -18,25 +16,6 @@ struct CellOf {
 template <class B, class Op, class = decltype(&Op::cell)>
 void run_kernels(B& backend, const Op& op) {
   launch_cells(backend, CellOf<Op>{op}, op.size(), op.width());
-}
-
-/// Fill or Scale, with its number widened.
-template <class Op>
-struct WithoutPadding {
-  View<float> values;
-  double number;
-
-  COHORT_DEVICE void operator()(Index, Index i) const { Op{values, static_cast<float>(number)}(i); }
-};
-
-template <class B>
-void run_kernels(B& backend, const ops::Fill<float>& op) {
-  launch_cells(backend, WithoutPadding<ops::Fill<float>>{op.out, op.value}, 1, op.size());
-}
-
-template <class B>
-void run_kernels(B& backend, const ops::Scale<float>& op) {
-  launch_cells(backend, WithoutPadding<ops::Scale<float>>{op.values, op.factor}, 1, op.size());
 }
 
 struct RopePair {

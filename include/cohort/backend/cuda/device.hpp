@@ -2,18 +2,22 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 
 #include "cohort/backend/cuda/adamw.hpp"
+#include "cohort/backend/cuda/attention.hpp"
 #include "cohort/backend/cuda/attention_backward.hpp"
-#include "cohort/backend/cuda/attention_decode.hpp"
 #include "cohort/backend/cuda/cells.hpp"
+#include "cohort/backend/cuda/gemm.hpp"
 #include "cohort/backend/cuda/head.hpp"
-#include "cohort/backend/cuda/lora.hpp"
+#include "cohort/backend/cuda/heads.hpp"
 #include "cohort/backend/cuda/matmul.hpp"
 #include "cohort/backend/cuda/norm.hpp"
+#include "cohort/backend/cuda/pages.hpp"
 #include "cohort/backend/cuda/queue.hpp"
 #include "cohort/backend/cuda/sample.hpp"
+#include "cohort/backend/cuda/top_tokens.hpp"
 
 namespace cohort {
 
@@ -21,7 +25,8 @@ struct CudaOptions {
   int device = 0;
 
   /// Rounds each activation to one bf16 for the frozen products, as PyTorch does, and not to a sum
-  /// of two. That halves the work of the tensor cores, and keeps 8 bits in place of 16.
+  /// of two. That halves the work of the tensor cores, and keeps 8 bits in place of 16. The
+  /// modes bf16 and int8 do so anyway.
   bool round_activations = false;
 
   bool graphs = true;  ///< whether decoding steps are replayed as CUDA graphs; no result changes
@@ -34,6 +39,10 @@ class DeviceBackend {
  public:
   using space = Device;
   using base_backend = DeviceBackend;
+  static constexpr bool computes_in_bf16 = true;
+
+  template <class W>
+  static constexpr Packing packing = kPacking;
 
   explicit DeviceBackend(CudaOptions options = {})
       : options_(options), queue_(std::make_shared<Queue<Runtime>>(options.device)) {}
@@ -41,7 +50,7 @@ class DeviceBackend {
   Allocation allocate(std::size_t bytes) { return queue_->allocate(bytes); }
 
   void copy(void* to, const void* from, std::size_t bytes, Direction direction) {
-    queue_->with_runtime([&](Runtime& runtime) { runtime.copy(to, from, bytes, direction); });
+    queue_->copy(to, from, bytes, direction);
   }
 
   template <class F>
@@ -57,20 +66,17 @@ class DeviceBackend {
     return {};
   }
 
-  /// Calls `work`. Its launches become a graph once they have come twice with the same arguments.
-  template <class Work>
-  void repeated(const Work& work) {
+  /// Calls `work`, and returns what launches its graph, if it can have one.
+  std::function<void()> record(const std::function<void()>& work) {
     if (options_.graphs) {
-      queue_->repeated(work);
-    } else {
-      work();
+      return queue_->record(work);
     }
+    work();
+    return {};
   }
 
   /// Waits for all work so far, and throws if any of it failed.
-  void synchronize() {
-    queue_->with_runtime([](Runtime& runtime) { runtime.synchronize(); });
-  }
+  void synchronize() { queue_->synchronize(); }
 
   /// For the library's own use.
   friend Queue<Runtime>& queue_of(const DeviceBackend& backend) { return *backend.queue_; }

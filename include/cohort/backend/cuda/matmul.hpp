@@ -1,179 +1,145 @@
-// Matrix products through cuBLAS. Tensor cores take bf16 on both sides, so an activation is split
-// into two bf16 terms, which keep 16 of its bits, and both are multiplied.
+// The ops with frozen weights or adapters, as launches of InputKernel and ProductKernel.
 #pragma once
 
+#include <algorithm>
+#include <span>
+#include <variant>
+#include <vector>
+
 #include "cohort/backend/cuda/product.hpp"
-#include "cohort/backend/cuda/thread.hpp"
-#include "cohort/core/matrix.hpp"
-#include "cohort/ops/matmul.hpp"
+#include "cohort/ops/project.hpp"
 
 namespace cohort::detail::gpu {
 
-struct alignas(8) FourTerms {
-  bf16 at[4];
+/// The formats that have a WeightTile.
+template <class W>
+concept TiledFormat = PlainFormat<W> || std::is_same_v<W, Int8Blocks>;
+
+/// An adapter's share of a product. Where its `inner` is given, `down` has no A.
+struct AdapterTerm {
+  DownTerm down;
+  UpTerm up;
 };
 
-/// Splits four values of a row. The terms' rows are padded, with copies of their last value.
-struct SplitCell {
-  MatrixView<const float> x;
-  MatrixView<FourTerms> terms;  // the high ones, and then any low ones
-
-  COHORT_DEVICE void operator()(Index row, Index four) const {
-    FourTerms high;
-    FourTerms low;
-    COHORT_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      const float value = x.row(row)[least(4 * four + i, x.columns - 1)];
-      high.at[i] = bf16::nearest(value);
-      low.at[i] = bf16::nearest(value - high.at[i]);
-    }
-    terms.row(row)[four] = high;
-    if (terms.rows > x.rows) {
-      terms.row(x.rows + row)[four] = low;
-    }
-  }
-};
-
-struct JoinCell {
-  MatrixView<const float> products;  // of the high terms, and then of the low ones
-  MatrixView<float> out;
-
-  COHORT_DEVICE void operator()(Index row, Index column) const {
-    out.row(row)[column] = products.row(row)[column] + products.row(out.rows + row)[column];
-  }
-};
-
-/// Up to here a product takes as long as reading its weights, so both terms go through at once.
-inline constexpr Index kFewRows = 256;
-
-struct WidenCell {
-  MatrixView<const f16> from;
-  MatrixView<float> to;
-
-  COHORT_DEVICE void operator()(Index row, Index column) const {
-    to.row(row)[column] = from.row(row)[column];
-  }
-};
-
+/// Makes room for the parts of x · A.
 template <class B>
-void run_kernels(B& backend, const ops::Gemm<float>& op) {
-  if (suits_blas(op.a) && suits_blas(op.b)) {
-    queue_of(backend).multiply(product_of(op.a, op.b, op.out, op.accumulate));
-  } else {
-    run_generic(backend, op);
-  }
-}
-
-/// The high bf16 terms of x, above the low ones if there are two.
-class Terms {
- public:
-  // Tensor cores are fastest on rows that start at multiples of 16 bytes.
-  template <class B>
-  Terms(B& backend, MatrixView<const float> x, Index count)
-      : fours_(backend, count * x.rows, round_up(x.columns, 8) / 4), columns_(x.columns) {
-    launch_cells(backend, SplitCell{x, fours_.view()}, x.rows, fours_.columns());
-  }
-
-  MatrixView<const bf16> view() const {
-    return {reinterpret_cast<const bf16*>(fours_.flat().data()), fours_.rows(), columns_,
-            4 * fours_.columns(), 1};
-  }
-
- private:
-  Matrix<FourTerms> fours_;
-  Index columns_;
-};
-
-template <class B>
-bool stacks_terms(B& backend, MatrixView<const float> x, MatrixView<float> out) {
-  return !options_of(backend).round_activations && x.rows <= kFewRows && !x.empty() && !out.empty();
-}
-
-/// The product of the high terms of x, above that of the low ones.
-template <class B>
-Matrix<float> stacked_products(B& backend, MatrixView<const float> x,
-                               MatrixView<const bf16> right) {
-  const Terms terms(backend, x, 2);
-  Matrix<float> products(backend, 2 * x.rows, right.columns);
-  queue_of(backend).multiply(product_of(terms.view(), right, products.view(), false));
-  return products;
-}
-
-template <class B>
-void multiply_terms(B& backend, MatrixView<const float> x, Index count,
-                    MatrixView<const bf16> right, MatrixView<float> out, bool accumulate) {
-  if (x.empty() || out.empty()) {
-    run_generic(backend, ops::Gemm<float>{x, {}, out, accumulate});  // an empty sum reads nothing
-    return;
-  }
-  const Terms terms(backend, x, count);
-  for (Index i = 0; i < count; ++i) {
-    queue_of(backend).multiply(
-        product_of(terms.view().slice_rows(i * x.rows, x.rows), right, out, accumulate || i > 0));
-  }
-}
-
-template <class B>
-void multiply_frozen(B& backend, MatrixView<const float> x, MatrixView<const bf16> weights,
-                     bool transposed, MatrixView<float> out, bool accumulate) {
-  const MatrixView<const bf16> right = transposed ? weights.transposed() : weights;
-  if (stacks_terms(backend, x, out) && !accumulate) {
-    const Matrix<float> products = stacked_products(backend, x, right);
-    launch_cells(backend, JoinCell{products.view(), out}, out.rows, out.columns);
-  } else {
-    multiply_terms(backend, x, options_of(backend).round_activations ? 1 : 2, right, out,
-                   accumulate);
-  }
-}
-
-template <class B>
-void multiply_frozen(B& backend, MatrixView<const float> x, MatrixView<const float> weights,
-                     bool transposed, MatrixView<float> out, bool accumulate) {
-  run_kernels(backend,
-              ops::Gemm<float>{x, transposed ? weights.transposed() : weights, out, accumulate});
-}
-
-/// Gradients are too small for f16, so it is the weights that change type.
-template <class B>
-void multiply_frozen(B& backend, MatrixView<const float> x, MatrixView<const f16> weights,
-                     bool transposed, MatrixView<float> out, bool accumulate) {
-  Matrix<float> wide(backend, weights.rows, weights.columns);
-  launch_cells(backend, WidenCell{weights, wide.view()}, weights.rows, weights.columns);
-  multiply_frozen(backend, x, std::as_const(wide).view(), transposed, out, accumulate);
+AdapterTerm term_of(B& backend, const ops::LoraBranch<float>& branch, int map,
+                    std::vector<Buffer<float>>& room) {
+  const int parts = side(divide_up(branch.a.rows, InputKernel::kPart));
+  const int rows = side(branch.inner.rows);
+  const int rank = side(branch.inner.columns);
+  float* const sums = room.emplace_back(backend, Index{parts} * rows * rank).data();
+  return {{branch.a.data, sums, side(branch.a.row_stride), side(branch.first), rows, rank},
+          {{sums, parts, rows, rank, rank, branch.scale},
+           branch.b.data,
+           branch.inner.data,
+           side(branch.b.row_stride),
+           side(branch.inner.row_stride),
+           side(branch.first),
+           map}};
 }
 
 template <class W>
-MatrixView<const W> plain_matrix(WeightView<W> weights) {
-  require(weights.packing == Packing{}, "cuda: these weights were packed for another backend");
-  return {weights.data, weights.rows, weights.columns, weights.columns, 1};
+ProductMap<W> checked(const ProductMap<W>& map) {
+  if constexpr (PlainFormat<W>) {
+    require(map.weights.packing == kPacking, "cuda: these weights were packed for another backend");
+  }
+  side(map.weights.rows);
+  side(map.weights.columns);
+  return map;
 }
 
-/// Either way through a frozen product. The generic form takes off what cuBLAS cannot do.
-template <class B, class Op>
-void multiply_either(B& backend, const Op& op, MatrixView<const float> x, bool transposed,
-                     MatrixView<float> out, bool accumulate) {
-  const auto weights = plain_matrix(op.weights);
-  if constexpr (std::is_same_v<decltype(op.weights), WeightView<bf16>>) {
-    if (op.features() == kBf16Arithmetic) {
-      return multiply_terms(backend, x, 1, transposed ? weights.transposed() : weights, out,
-                            accumulate);
+/// Two launches. With more terms than their arguments hold, it takes some rows at a time.
+template <bool kForward, class B, class W>
+void multiply(B& backend, const ops::LinearInput<float>& input, ops::Arithmetic arithmetic,
+              const std::vector<ProductMap<W>>& maps, std::vector<AdapterTerm> terms = {}) {
+  const int rows = side(input.x.rows);
+  const bool rounds = arithmetic == ops::Arithmetic::bf16 || options_of(backend).round_activations;
+  Matrix<Words> high(backend, rows, divide_up(input.x.columns, 8));
+  Matrix<Words> low(backend, rounds ? 0 : rows, high.columns());
+  std::erase_if(terms, [](const AdapterTerm& term) { return term.up.inner.rows == 0; });
+  std::ranges::sort(terms, {}, [](const AdapterTerm& term) { return term.up.first_row; });
+  for (int first = 0, end = 0; first < rows; first = end) {
+    end = std::ssize(terms) > kMostTerms ? terms[kMostTerms].up.first_row : rows;
+    require(end > first, "cuda: the adapters of a product have rows in common");
+    InputKernel prepare{input, high.view(), low.view(), first, end};
+    Product<W> product{high.view(), low.view(), first, end};
+    for (const ProductMap<W>& map : maps) {
+      product.maps[product.map_count++] = checked(map);
     }
-  }
-  if (op.features() == 0) {
-    multiply_frozen(backend, x, weights, transposed, out, accumulate);
-  } else {
-    run_generic(backend, op);
+    for (const AdapterTerm& term :
+         std::span(terms).first(least<std::size_t>(terms.size(), kMostTerms))) {
+      product.terms[product.term_count++] = term.up;
+      if (term.down.a != nullptr) {
+        prepare.terms[prepare.term_count++] = term.down;
+      }
+    }
+    prepare.launch(backend);
+    launch_product<kForward>(backend, product);
+    std::erase_if(terms, [end](const AdapterTerm& term) {
+      return term.up.first_row + term.up.inner.rows <= end;
+    });
   }
 }
 
-template <class B, PlainFormat W>
+template <class B, TiledFormat W>
 void run_kernels(B& backend, const ops::Matmul<float, W>& op) {
-  multiply_either(backend, op, op.x, true, op.out, false);
+  std::vector<AdapterTerm> terms;
+  for (const ops::LoraSegment<float>& term : op.terms) {
+    const PartialSums inner{
+        term.x.data, 1, side(term.x.rows), side(term.x.columns), side(term.x.row_stride), 1};
+    terms.push_back({{},
+                     {inner, term.weights.data, nullptr, side(term.weights.row_stride), 0,
+                      side(op.first_row(term)), 0}});
+  }
+  multiply<true, B, W>(backend, {op.x}, op.arithmetic, {{op.weights, nullptr, {}, op.out}}, terms);
 }
 
-template <class B, PlainFormat W>
+template <class B, TiledFormat W>
 void run_kernels(B& backend, const ops::MatmulBackward<float, W>& op) {
-  multiply_either(backend, op, op.d_out, false, op.d_x, op.accumulate);
+  const MatrixView<const float> addend = op.accumulate ? op.d_x : MatrixView<float>();
+  multiply<false, B, W>(backend, {op.d_out}, op.arithmetic,
+                        {{op.weights, nullptr, addend, op.d_x}});
+}
+
+/// Maps of one format and arithmetic go together.
+template <class B>
+void run_kernels(B& backend, const ops::Project<float>& op) {
+  for (auto next = op.maps.begin(); next != op.maps.end();) {
+    const ops::LinearMap<float>& first = *next;
+    const auto multiply_run = [&]<class W>(const WeightView<W>&) {
+      if constexpr (TiledFormat<W>) {
+        std::vector<ProductMap<W>> maps;
+        std::vector<AdapterTerm> terms;
+        std::vector<Buffer<float>> room;
+        for (;
+             next != op.maps.end() && std::ssize(maps) < kMostMaps &&
+             next->weights.index() == first.weights.index() && next->arithmetic == first.arithmetic;
+             ++next) {
+          for (const ops::LoraBranch<float>& branch : next->branches) {
+            terms.push_back(term_of(backend, branch, side(std::ssize(maps)), room));
+          }
+          const float* const bias = next->bias.empty() ? nullptr : next->bias.data();
+          maps.push_back({std::get<WeightView<W>>(next->weights), bias, next->addend, next->out});
+        }
+        multiply<true>(backend, op.input, first.arithmetic, maps, terms);
+      } else {
+        run_generic(backend, ops::Project<float>{op.input, {next++, 1}});
+      }
+    };
+    std::visit(multiply_run, first.weights);
+  }
+}
+
+template <class B>
+void run_kernels(B& backend, const ops::LoraDown<float>& op) {
+  for (const auto& [x, a, out, scale] : op.segments) {
+    std::vector<Buffer<float>> room;
+    const AdapterTerm term = term_of(backend, {0, a, {}, scale, out}, 0, room);
+    InputKernel{.input = {x}, .end_row = side(x.rows), .term_count = 1, .terms = {term.down}}
+        .launch(backend);
+    launch_cells(backend, JoinCell{term.up.inner, out, false}, out.rows, out.columns);
+  }
 }
 
 }  // namespace cohort::detail::gpu

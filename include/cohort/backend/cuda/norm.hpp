@@ -21,23 +21,21 @@ COHORT_DEVICE float warp_inverse_rms(Thread thread, const float* x, Index width,
 }
 
 struct NormRow {
-  MatrixView<const float> x;
-  const float* weight;
-  double epsilon;
-  MatrixView<float> out;
+  ops::RmsNorm<float> op;
 
   template <class Thread>
   COHORT_DEVICE void operator()(Thread thread, Index row) const {
-    const float r = warp_inverse_rms(thread, x.row(row), x.columns, static_cast<float>(epsilon));
+    const float* x = op.x.row(row);
+    const float r = warp_inverse_rms(thread, x, op.x.columns, op.epsilon);
     along_row(
-        thread, x.columns, [&](int i) { return x.row(row)[i] * r * weight[i]; },
-        [&](int i, float value) { out.row(row)[i] = value; });
+        thread, op.x.columns, [&](int i) { return x[i] * r * op.weight[i]; },
+        [&](int i, float value) { op.out.row(row)[i] = value; });
   }
 };
 
 template <class B>
 void run_kernels(B& backend, const ops::RmsNorm<float>& op) {
-  launch_warps(backend, NormRow{op.x, op.weight.data(), op.epsilon, op.out}, op.x.rows);
+  launch_warps(backend, NormRow{op}, op.x.rows);
 }
 
 struct NormBackwardRow {

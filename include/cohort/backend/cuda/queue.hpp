@@ -1,26 +1,18 @@
-// A device's work and memory, in order, with repeated work replayed as a graph.
-//
-// Inside `repeated`, launches are not made but written down, arguments and all. A list that has
-// been seen before is captured as a graph, and from then on takes one launch. Since lists are
-// compared byte for byte, a stale graph is never used.
+// A device's work and memory, in order, and work that is recorded as a graph.
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cstddef>
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
-#include <optional>
-#include <set>
-#include <string>
-#include <unordered_map>
 #include <utility>
 #include <vector>
 
-#include "cohort/backend/cuda/product.hpp"
 #include "cohort/core/backend.hpp"
+#include "cohort/core/error.hpp"
 
 namespace cohort::detail::gpu {
 
@@ -33,153 +25,123 @@ class Queue : public std::enable_shared_from_this<Queue<Runtime>> {
   Queue(const Queue&) = delete;
   Queue& operator=(const Queue&) = delete;
 
-  ~Queue() {
-    for (void* block : released_) {
-      runtime_.release(block);
-    }
-    for (const auto& [size, blocks] : spare_) {
-      for (void* block : blocks) {
-        runtime_.release(block);
-      }
-    }
-  }
-
   Allocation allocate(std::size_t bytes) {
     const std::lock_guard lock(mutex_);
-    auto self = this->shared_from_this();
-    if (!recording_) {
-      return {runtime_.allocate(bytes), [self](void* block) { self->release(block); }};
+    if (lending_ != nullptr) {
+      return lending_->lend(*this, bytes);
     }
-    // The same requests in the same order get the same addresses, or no list would come again.
-    const std::size_t size = std::bit_ceil(std::max<std::size_t>(bytes, 256));
-    std::set<void*>& spare = spare_[size];
-    void* block = spare.empty() ? runtime_.allocate(size) : spare.extract(spare.begin()).value();
-    return {block, [self, size](void* returned) { self->keep(returned, size); }};
+    return allocate_own(bytes);
+  }
+
+  void copy(void* to, const void* from, std::size_t bytes, Direction direction) {
+    const std::lock_guard lock(mutex_);
+    waits_ += direction == Direction::within_backend ? 0 : 1;
+    runtime_.copy(to, from, bytes, direction);
+  }
+
+  void synchronize() {
+    const std::lock_guard lock(mutex_);
+    ++waits_;
+    runtime_.synchronize();
   }
 
   template <class Kernel>
   void launch(const Kernel& kernel) {
     if (kernel.blocks() > 0) {
-      submit(kernel);
+      const std::lock_guard lock(mutex_);
+      runtime_.launch(kernel);
     }
   }
 
-  void multiply(const Product& product) { submit(product); }
-
-  /// Calls `use(runtime)`, after all earlier work has been given to it.
   template <class Use>
   auto with_runtime(const Use& use) {
     const std::lock_guard lock(mutex_);
-    flush();
     return use(runtime_);
   }
 
-  template <class Work>
-  void repeated(const Work& work) {
+  /// Does the work, and then captures it. Work that waits for the host cannot be a graph.
+  std::function<void()> record(const std::function<void()>& work) {
     const std::lock_guard lock(mutex_);
-    const bool was_recording = std::exchange(recording_, true);
-    try {
-      work();
-    } catch (...) {
-      recording_ = was_recording;
-      flush();
-      throw;
+    const Lending lending(*this);
+    const Index waits = waits_;
+    work();
+    if (waits_ > waits) {
+      return {};
     }
-    recording_ = was_recording;
-    flush();
+    require(lending_->lent == 0, "cuda: recorded work has kept memory that its graph would reuse");
+    const auto graph = std::make_shared<Recording>(
+        Recording{this->shared_from_this(), lending_, runtime_.capture(work)});
+    return [graph] { graph->queue->replay(graph->graph); };
   }
 
+  Index processors() const { return runtime_.processors(); }
   Index graph_launches() const { return graph_launches_; }
 
  private:
-  // Makes the launch whose arguments start at `bytes`, and returns their size.
-  using Player = std::size_t (*)(Runtime&, const char* bytes);
-  static constexpr std::size_t kRememberedBytes = std::size_t{16} << 20;
+  // The memory of the graphs' intermediate values. They run one at a time, so all share it, and it
+  // lasts as long as any of them. The run before a capture leaves all the blocks that it needs.
+  struct Scratch : std::enable_shared_from_this<Scratch> {
+    std::vector<Allocation> blocks;
+    std::map<std::size_t, std::vector<void*>> spare;  // by size
+    Index lent = 0;
 
-  template <class T>
-  static T read(const char* bytes) {
-    std::array<char, sizeof(T)> own;
-    std::copy_n(bytes, sizeof(T), own.begin());
-    return std::bit_cast<T>(own);
-  }
-
-  template <class T>
-  void write(const T& value) {
-    list_.append(reinterpret_cast<const char*>(&value), sizeof(T));
-  }
-
-  template <class Command>
-  static std::size_t play_one(Runtime& runtime, const char* bytes) {
-    runtime.launch(read<Command>(bytes));
-    return sizeof(Command);
-  }
-
-  template <class Command>
-  void submit(const Command& command) {
-    const std::lock_guard lock(mutex_);
-    if (recording_) {
-      write(Player{&play_one<Command>});
-      write(command);
-    } else {
-      runtime_.launch(command);
-    }
-  }
-
-  void play(const std::string& list) {
-    for (const char* next = list.data(); next != list.data() + list.size();) {
-      const auto player = read<Player>(next);
-      next += sizeof(Player);
-      next += player(runtime_, next);
-    }
-  }
-
-  void flush() {
-    if (list_.empty()) {
-      return;
-    }
-    if (remembered_bytes_ > kRememberedBytes) {
-      graphs_.clear();
-      remembered_bytes_ = 0;
-    }
-    const auto [entry, is_new] = graphs_.try_emplace(std::exchange(list_, {}));
-    const std::string& list = entry->first;
-    if (is_new) {
-      remembered_bytes_ += list.size();
-      play(list);
-    } else {
-      if (!entry->second) {
-        entry->second = runtime_.capture([&] { play(list); });
+    Allocation lend(Queue& queue, std::size_t bytes) {
+      const std::size_t size = std::bit_ceil(std::max<std::size_t>(bytes, 256));
+      std::vector<void*>& own = spare[size];
+      if (own.empty()) {
+        own.push_back(blocks.emplace_back(queue.allocate_own(size)).data());
       }
-      runtime_.replay(*entry->second);
-      ++graph_launches_;
+      void* const block = own.back();
+      own.pop_back();
+      ++lent;
+      return {block, [self = this->shared_from_this(), size](void* returned) {
+                self->spare[size].push_back(returned);
+                --self->lent;
+              }};
     }
-    for (void* block : std::exchange(released_, {})) {
-      runtime_.release(block);
+  };
+
+  // While it lasts, allocations come from the scratch memory.
+  class Lending {
+   public:
+    explicit Lending(Queue& queue) : queue_(queue) {
+      queue.lending_ = queue.scratch_.lock();
+      if (queue.lending_ == nullptr) {
+        queue.scratch_ = queue.lending_ = std::make_shared<Scratch>();
+      }
     }
+
+    Lending(const Lending&) = delete;
+    Lending& operator=(const Lending&) = delete;
+    ~Lending() { queue_.lending_ = nullptr; }
+
+   private:
+    Queue& queue_;
+  };
+
+  struct Recording {
+    std::shared_ptr<Queue> queue;
+    std::shared_ptr<Scratch> scratch;
+    typename Runtime::Graph graph;
+  };
+
+  Allocation allocate_own(std::size_t bytes) {
+    return {runtime_.allocate(bytes), [self = this->shared_from_this()](void* block) {
+              self->with_runtime([block](Runtime& runtime) { runtime.release(block); });
+            }};
   }
 
-  void release(void* block) {
+  void replay(const typename Runtime::Graph& graph) {
     const std::lock_guard lock(mutex_);
-    if (list_.empty()) {
-      runtime_.release(block);
-    } else {
-      released_.push_back(block);
-    }
-  }
-
-  void keep(void* block, std::size_t size) {
-    const std::lock_guard lock(mutex_);
-    spare_[size].insert(block);
+    runtime_.replay(graph);
+    ++graph_launches_;
   }
 
   Runtime runtime_;
   std::recursive_mutex mutex_;
-  bool recording_ = false;
-  std::string list_;
-  std::vector<void*> released_;                   // blocks that the list may still use
-  std::map<std::size_t, std::set<void*>> spare_;  // the blocks of repeated work, by size
-  std::unordered_map<std::string, std::optional<typename Runtime::Graph>> graphs_;
-  std::size_t remembered_bytes_ = 0;
+  std::weak_ptr<Scratch> scratch_;
+  std::shared_ptr<Scratch> lending_;
+  Index waits_ = 0;
   Index graph_launches_ = 0;
 };
 

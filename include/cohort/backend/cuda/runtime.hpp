@@ -1,51 +1,21 @@
 // The calls into the CUDA runtime: one stream, its memory pool, launches and graphs.
 #pragma once
 
-#if !defined(__CUDACC__)
-#error "cohort::Cuda needs nvcc: include cohort/backend/cuda.hpp from a .cu file"
-#endif
-
-#include <cuda_runtime.h>
-
 #include <cstddef>
 #include <cstdint>
 #include <exception>
 #include <functional>
 #include <limits>
 #include <memory>
-#include <optional>
 #include <string>
 #include <type_traits>
 #include <utility>
 
-#include "cohort/backend/cuda/cublas.hpp"
+#include "cohort/backend/cuda/instructions.hpp"
 #include "cohort/backend/cuda/status.hpp"
-#include "cohort/backend/cuda/thread.hpp"
 #include "cohort/core/backend.hpp"
 
 namespace cohort::detail::gpu {
-
-struct CudaThread {
-  __device__ Index block() const { return blockIdx.x; }
-  __device__ int id() const { return static_cast<int>(threadIdx.x); }
-  __device__ void sync() const { __syncthreads(); }
-
-  template <class T>
-  __device__ T exchange(T value, int mask) const {
-    return __shfl_xor_sync(0xFFFFFFFFU, value, mask);
-  }
-};
-
-/// A kernel with shared memory waits at barriers, so it leaves registers for a second block.
-template <class Kernel>
-inline constexpr int kLeastBlocks = std::is_empty_v<typename Kernel::Shared> ? 0 : 2;
-
-template <class Kernel>
-__global__ void __launch_bounds__(kBlockThreads, kLeastBlocks<Kernel>)
-    run_kernel(const __grid_constant__ Kernel kernel) {
-  __shared__ typename Kernel::Shared shared;
-  kernel(CudaThread(), shared);
-}
 
 /// Every status is checked. That of a release cannot be thrown, so the next call throws it.
 class CudaRuntime {
@@ -58,20 +28,18 @@ class CudaRuntime {
   explicit CudaRuntime(int device) : device_(device) {
     const cudaDeviceProp properties = properties_of(device);
     name_ = properties.name;
+    processors_ = properties.multiProcessorCount;
     require(properties.major >= 8, "cuda: ", name_, " has compute capability ", properties.major,
             '.', properties.minor, ", and bf16 tensor cores need 8.0 or later");
     require(properties.memoryPoolsSupported != 0, "cuda: ", name_,
             " has no stream-ordered memory pools under this driver");
 
     enter();
-    cudaStream_t stream = nullptr;
-    check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "cudaStreamCreate");
-    stream_ = own(stream, cudaStreamDestroy);
+    // A blocking stream follows the default one, on which PyTorch works. But to capture it would
+    // make any other thread's use of the default stream an error.
+    stream_ = make_stream(cudaStreamDefault);
+    capture_stream_ = make_stream(cudaStreamNonBlocking);
     make_pool();
-    void* workspace = nullptr;
-    check(cudaMalloc(&workspace, kWorkspaceBytes), "cudaMalloc");
-    workspace_ = own(workspace, cudaFree);
-    cublas_.emplace(stream, workspace, kWorkspaceBytes);
   }
 
   CudaRuntime(const CudaRuntime&) = delete;
@@ -83,10 +51,36 @@ class CudaRuntime {
   }
 
   const std::string& name() const { return name_; }
+  Index processors() const { return processors_; }
 
+  /// Where work goes now: to the GPU, or into the graph that is being captured.
   cudaStream_t stream() {
     enter();
-    return stream_.get();
+    return (capturing_ ? capture_stream_ : stream_).get();
+  }
+
+  void follow(cudaStream_t other) {
+    enter();
+    cudaEvent_t event = nullptr;
+    check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "cudaEventCreate");
+    const Owned<cudaEvent_t> owned = own(event, cudaEventDestroy);
+    check(cudaEventRecord(event, other), "cudaEventRecord");
+    check(cudaStreamWaitEvent(stream_.get(), event), "cudaStreamWaitEvent");
+  }
+
+  /// Does nothing where the two have no direct link, since then nothing uses one.
+  void share_with(int device) {
+    int linked = 0;
+    if (device != device_) {
+      check(cudaDeviceCanAccessPeer(&linked, device, device_), "cudaDeviceCanAccessPeer");
+    }
+    if (linked != 0) {
+      cudaMemAccessDesc access{};
+      access.location.type = cudaMemLocationTypeDevice;
+      access.location.id = device;
+      access.flags = cudaMemAccessFlagsProtReadWrite;
+      check(cudaMemPoolSetAccess(pool_.get(), &access, 1), "cudaMemPoolSetAccess");
+    }
   }
 
   /// What the device and the pool have left.
@@ -129,34 +123,41 @@ class CudaRuntime {
 
   void synchronize() { check(cudaStreamSynchronize(stream()), "a kernel or a copy"); }
 
-  void launch(const Product& product) {
-    enter();
-    cublas_->multiply(product);
-  }
-
   template <class Kernel>
   void launch(Kernel kernel) {
     const Index blocks = kernel.blocks();
     require(blocks <= std::numeric_limits<std::int32_t>::max(), "cuda: ", blocks,
             " blocks are too many for one launch");
+    using Shared = typename Kernel::Shared;
+    constexpr int kShared = std::is_empty_v<Shared> ? 0 : sizeof(Shared);
+    static_assert(kShared <= kMostShared && alignof(Shared) <= alignof(Words));
+    const cudaStream_t current = stream();
+    if constexpr (kShared > 48 << 10) {
+      check(cudaFuncSetAttribute(run_kernel<Kernel>, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                 kShared),
+            "cudaFuncSetAttribute");
+    }
     void* arguments[] = {&kernel};
     check(cudaLaunchKernel(run_kernel<Kernel>, dim3(static_cast<unsigned>(blocks)),
-                           dim3(kBlockThreads), arguments, 0, stream()),
+                           dim3(kThreadsOf<Kernel>), arguments, kShared, current),
           "cudaLaunchKernel");
   }
 
   /// The launches that `work` makes, which do not run now.
   Graph capture(const std::function<void()>& work) {
-    check(cudaStreamBeginCapture(stream(), cudaStreamCaptureModeThreadLocal),
+    enter();
+    check(cudaStreamBeginCapture(capture_stream_.get(), cudaStreamCaptureModeThreadLocal),
           "cudaStreamBeginCapture");
+    capturing_ = true;
     std::exception_ptr failure;
     try {
       work();
     } catch (...) {
       failure = std::current_exception();
     }
+    capturing_ = false;
     cudaGraph_t graph = nullptr;
-    const cudaError_t status = cudaStreamEndCapture(stream_.get(), &graph);
+    const cudaError_t status = cudaStreamEndCapture(capture_stream_.get(), &graph);
     const Owned<cudaGraph_t> owned = own(graph, cudaGraphDestroy);
     if (failure) {
       std::rethrow_exception(failure);
@@ -164,7 +165,8 @@ class CudaRuntime {
     check(status, "cudaStreamEndCapture");
     cudaGraphExec_t ready = nullptr;
     check(cudaGraphInstantiateWithFlags(&ready, graph, 0), "cudaGraphInstantiate");
-    return own(ready, cudaGraphExecDestroy);
+    // Any thread may end it, without the queue's lock, so its status is not noted.
+    return {ready, cudaGraphExecDestroy};
   }
 
   void replay(const Graph& graph) {
@@ -172,8 +174,6 @@ class CudaRuntime {
   }
 
  private:
-  static constexpr std::size_t kWorkspaceBytes = std::size_t{32} << 20;
-
   // The current device belongs to the calling thread, and others may have changed it.
   void enter() {
     check(std::exchange(noted_, cudaSuccess), "an earlier release");
@@ -185,6 +185,12 @@ class CudaRuntime {
   template <class Handle>
   Owned<Handle> own(Handle handle, cudaError_t (*destroy)(Handle)) {
     return {handle, [this, destroy](Handle owned) { note(destroy(owned)); }};
+  }
+
+  Owned<cudaStream_t> make_stream(unsigned flags) {
+    cudaStream_t stream = nullptr;
+    check(cudaStreamCreateWithFlags(&stream, flags), "cudaStreamCreate");
+    return own(stream, cudaStreamDestroy);
   }
 
   // By default a pool gives its memory back at each synchronisation.
@@ -217,10 +223,11 @@ class CudaRuntime {
   int device_;
   cudaError_t noted_ = cudaSuccess;
   std::string name_;
+  Index processors_ = 0;
+  bool capturing_ = false;
   Owned<cudaStream_t> stream_;
+  Owned<cudaStream_t> capture_stream_;
   Owned<cudaMemPool_t> pool_;
-  Owned<void*> workspace_;
-  std::optional<Cublas> cublas_;
 };
 
 }  // namespace cohort::detail::gpu

@@ -1,17 +1,27 @@
 // The thin layer that the GPU kernels are written against, so that a CPU can run them too.
 //
 // A kernel is a trivially copyable struct with a type `Shared`, which is its block's shared memory,
-// and `operator()(thread, shared)`. Every block has kBlockThreads threads, and `thread` offers:
+// and `operator()(thread, shared)`. A block has kBlockThreads threads, or the kernel's `kThreads`.
+// `thread` offers:
 //
-//     Index block()               the block's number
-//     int id()                    0 to kBlockThreads − 1
-//     void sync()                 a barrier for the whole block
-//     T exchange(T value, mask)   the value of lane `lane ^ mask`; the whole warp must call it
+//     Index block()                 the block's number
+//     int id()                      the thread's, within the block
+//     void sync()                   a barrier for the whole block
+//     V read(from), write(to, v)    several values in one instruction, at an address aligned for V
+//     copy_async(to, from, real)    starts a copy of 16 bytes to shared memory, of zeros unless
+//     real commit(), wait(Pending<N>)    ends a group of copies; waits for all but the last N
+//     groups
 //
-// Kernels that decoding uses have no padding bytes, because a Queue compares launches bytewise.
+// The whole warp must call these together. patch.hpp says which lane holds which values.
+//
+//     T exchange(value, mask)       the value of lane `lane ^ mask`
+//     Words load_matrices(row)      ldmatrix: four 8 × 8 matrices, a row's address from each lane
+//     Words load_transposed(row)    the same, with each matrix transposed
+//     multiply(sums, left, right)   two of mma.m16n8k16: sums += left · right, all 16 × 16
 #pragma once
 
 #include <cmath>
+#include <cstdint>
 #include <type_traits>
 
 #include "cohort/core/config.hpp"
@@ -25,10 +35,12 @@
 // Arrays stay in registers only if the loops over them are unrolled.
 #if defined(__CUDA_ARCH__)
 #define COHORT_UNROLL _Pragma("unroll")
-#define COHORT_UNROLL_8 _Pragma("unroll 8")
+#define COHORT_UNROLL_4 _Pragma("unroll 4")
+#define COHORT_NO_UNROLL _Pragma("unroll 1")
 #else
 #define COHORT_UNROLL
-#define COHORT_UNROLL_8
+#define COHORT_UNROLL_4
+#define COHORT_NO_UNROLL
 #endif
 
 namespace cohort::detail::gpu {
@@ -36,6 +48,28 @@ namespace cohort::detail::gpu {
 inline constexpr int kLanes = 32;
 inline constexpr int kWarps = 8;
 inline constexpr int kBlockThreads = kWarps * kLanes;
+
+template <class Kernel>
+inline constexpr int kThreadsOf = kBlockThreads;
+
+template <class Kernel>
+requires(Kernel::kThreads > 0) inline constexpr int kThreadsOf<Kernel> = Kernel::kThreads;
+
+/// What a block may have on every GPU from sm_80 on.
+inline constexpr int kMostShared = 99 << 10;
+
+/// Eight bf16 values, the first of each pair in the low half.
+struct alignas(16) Words {
+  std::uint32_t at[4];
+};
+
+/// A lane's share of 16 × 16 values.
+struct Patch {
+  float at[8];
+};
+
+template <int kGroups>
+struct Pending {};
 
 template <class T>
 COHORT_HOST_DEVICE constexpr T least(T a, std::type_identity_t<T> b) {
@@ -62,24 +96,6 @@ COHORT_DEVICE T lane_sum(Thread thread, T value) {
   return value;
 }
 
-/// Gives lane i of each run of kWidth lanes the run's sum of `values[i]`, and spoils the values.
-template <class Thread, int kWidth>
-COHORT_DEVICE float lane_sums(Thread thread, float (&values)[kWidth]) {
-  COHORT_UNROLL
-  for (int mask = kWidth / 2; mask > 0; mask /= 2) {
-    const bool upper = (thread.id() & mask) != 0;
-    COHORT_UNROLL
-    for (int i = 0; i < kWidth / 2; ++i) {
-      if (i < mask) {
-        const float low = values[i];
-        const float high = values[i + mask];
-        values[i] = (upper ? high : low) + thread.exchange(upper ? low : high, mask);
-      }
-    }
-  }
-  return values[0];
-}
-
 template <int kWidth = kLanes, class Thread>
 COHORT_DEVICE float lane_max(Thread thread, float value) {
   COHORT_UNROLL
@@ -89,7 +105,7 @@ COHORT_DEVICE float lane_max(Thread thread, float value) {
   return value;
 }
 
-/// Four values that move to and from shared memory in one instruction.
+/// Four values that move in one instruction.
 struct alignas(16) Quad {
   float at[4];
 };
@@ -132,21 +148,25 @@ struct EachThread {
   }
 };
 
-/// f(row, column) for each cell of a matrix, a thread each, so that a warp reads along a row.
+/// f(row, column) for each cell of a matrix. A warp takes a stretch of a row.
 template <class F>
 struct EachCell {
   struct Shared {};
+  static constexpr int kStretch = 4 * kLanes;
   F f;
   Index rows;
   Index columns;
 
-  Index blocks() const { return divide_up(rows * columns, kBlockThreads); }
+  Index blocks() const { return divide_up(rows * divide_up(columns, kStretch), kWarps); }
 
   template <class Thread>
   COHORT_DEVICE void operator()(Thread thread, Shared&) const {
-    const Index i = thread.block() * kBlockThreads + thread.id();
-    if (i < rows * columns) {
-      f(i / columns, i % columns);
+    const Index stretch = thread.block() * kWarps + warp_of(thread);
+    const Index row = stretch / divide_up(columns, kStretch);
+    const Index first = (stretch - row * divide_up(columns, kStretch)) * kStretch;
+    const Index end = row < rows ? least(first + kStretch, columns) : 0;
+    for (Index column = first + lane_of(thread); column < end; column += kLanes) {
+      f(row, column);
     }
   }
 };

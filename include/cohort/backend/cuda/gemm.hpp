@@ -1,0 +1,67 @@
+// The products of adapters' gradients. One side of each is a rank, so they take as long as reading
+// the other matrix, and a warp takes its factors straight from memory.
+#pragma once
+
+#include "cohort/backend/cuda/partial_sums.hpp"
+#include "cohort/core/matrix.hpp"
+#include "cohort/ops/gemm.hpp"
+
+namespace cohort::detail::gpu {
+
+/// One part of the sums of one patch. With several parts, `out` has the rows of each in turn.
+struct GemmPatch {
+  static constexpr int kPartSteps = 512;
+  ops::Gemm<float> op;
+
+  template <class Thread>
+  COHORT_DEVICE void operator()(Thread thread, Index patch) const {
+    const Index across = divide_up(op.b.columns, kPatch);
+    const Index down = divide_up(op.a.rows, kPatch);
+    const Index first_column = patch % across * kPatch;
+    const Index first_row = patch / across % down * kPatch;
+    const Index part = patch / across / down;
+    const int rows = static_cast<int>(least(op.a.rows - first_row, kPatch));
+    const int columns = static_cast<int>(least(op.b.columns - first_column, kPatch));
+    const Index end = least((part + 1) * kPartSteps, op.a.columns);
+
+    Patch sums{};
+    for (Index step = part * kPartSteps; step < end; step += kPatch) {
+      const Patch left = left_patch(thread, [&](int i, int k) {
+        return i < rows && step + k < end ? op.a(first_row + i, step + k) : 0;
+      });
+      const Patch right = right_patch(thread, [&](int k, int j) {
+        return j < columns && step + k < end ? op.b(step + k, first_column + j) : 0;
+      });
+      add_product(thread, sums, terms_of(left), terms_of(right));
+    }
+
+    const auto out =
+        op.out.slice_rows(part * op.a.rows + first_row, rows).slice_columns(first_column, columns);
+    const Patch before = left_patch(thread, [&](int i, int j) {
+      return op.accumulate && i < rows && j < columns ? out.row(i)[j] : 0;
+    });
+    COHORT_UNROLL
+    for (int i = 0; i < 8; ++i) {
+      if (patch_row(thread, i) < rows && patch_column(thread, i) < columns) {
+        out.row(patch_row(thread, i))[patch_column(thread, i)] = before.at[i] + sums.at[i];
+      }
+    }
+  }
+};
+
+template <class B>
+void run_kernels(B& backend, const ops::Gemm<float>& op) {
+  const MatrixView<float> out = op.out;
+  const Index patches = divide_up(out.rows, kPatch) * divide_up(out.columns, kPatch);
+  const Index parts = divide_up(op.a.columns, GemmPatch::kPartSteps);
+  if (parts <= 1) {
+    return launch_warps(backend, GemmPatch{op}, patches);
+  }
+  Matrix<float> shares(backend, parts * out.rows, out.columns);
+  launch_warps(backend, GemmPatch{{op.a, op.b, shares.view()}}, parts * patches);
+  const PartialSums sums{shares.flat().data(), side(parts),       side(out.rows),
+                         side(out.columns),    side(out.columns), 1};
+  launch_cells(backend, JoinCell{sums, out, op.accumulate}, out.rows, out.columns);
+}
+
+}  // namespace cohort::detail::gpu

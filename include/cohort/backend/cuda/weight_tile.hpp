@@ -1,0 +1,121 @@
+// Frozen weights in shared memory, as they are stored, and their way from there to the lanes.
+#pragma once
+
+#include <cstring>
+#include <type_traits>
+
+#include "cohort/backend/cuda/patch.hpp"
+#include "cohort/ops/formats/int8.hpp"
+
+namespace cohort::detail::gpu {
+
+inline constexpr int kProductThreads = 4 * kLanes;
+
+/// Rows are padded with zeros, so that each is whole words.
+inline constexpr Packing kPacking{.depth = 8};
+
+/// Rows of whole words in the device's memory.
+struct WordRows {
+  const Words* data;
+  Index stride;
+  int rows;
+  int words;
+};
+
+/// Starts the copy of kRows × kWords words into a tile, with zeros for those beyond `from`.
+template <int kWords, class Thread, int kRows, int kStride>
+COHORT_DEVICE void stage_words(Thread thread, Words (&to)[kRows][kStride], const WordRows& from,
+                               int first_row, int first_word) {
+  COHORT_UNROLL
+  for (int first = 0; first < kRows * kWords; first += kProductThreads) {
+    const int row = (first + thread.id()) / kWords;
+    const int word = (first + thread.id()) % kWords;
+    const bool real = first_row + row < from.rows && first_word + word < from.words;
+    if (kRows * kWords % kProductThreads == 0 || row < kRows) {
+      const Index offset = real ? (first_row + row) * from.stride + first_word + word : 0;
+      thread.copy_async(&to[row][word], from.data + offset, real);
+    }
+  }
+}
+
+/// Value `i` of the words.
+template <class E>
+COHORT_DEVICE E element(const Words* words, int i) {
+#if defined(__CUDA_ARCH__)
+  return reinterpret_cast<const E*>(words)[i];
+#else
+  E value;
+  std::memcpy(&value, reinterpret_cast<const char*>(words) + i * sizeof(E), sizeof(E));
+  return value;
+#endif
+}
+
+/// kOutputs × kInputs weights of a plain format.
+template <class W, int kOutputs, int kInputs>
+struct WeightTile {
+  static constexpr int kEach = sizeof(Words) / sizeof(W);
+  Tile<kOutputs, kInputs * 8 / kEach> tile;
+
+  template <class Thread>
+  COHORT_DEVICE void stage(Thread thread, const WeightView<W>& weights, int output, int input) {
+    const Index words = weights.packing.padded_columns(weights.columns) / kEach;
+    stage_words<kInputs / kEach>(thread, tile.words,
+                                 {reinterpret_cast<const Words*>(weights.data), words,
+                                  static_cast<int>(weights.rows), static_cast<int>(words)},
+                                 output, input / kEach);
+  }
+
+  COHORT_DEVICE float operator()(int output, int input) const {
+    return element<W>(tile.words[output], input);
+  }
+};
+
+/// A word has one input's weights for a panel of 16 outputs, and two words have a block's scales.
+template <int kOutputs, int kInputs>
+struct WeightTile<Int8Blocks, kOutputs, kInputs> {
+  static constexpr int kPanel = Int8Blocks::kPacking.panel;
+  static constexpr int kBlock = Int8Blocks::kBlock;
+  static_assert(kPanel == sizeof(Words) && kInputs % kBlock == 0);
+
+  Words values[kOutputs / kPanel][kInputs];
+  Words scales[kOutputs / kPanel][2 * kInputs / kBlock];
+
+  template <class Thread>
+  COHORT_DEVICE void stage(Thread thread, const WeightView<Int8Blocks>& weights, int output,
+                           int input) {
+    const auto panels = static_cast<int>(divide_up(weights.rows, kPanel));
+    const auto inputs = static_cast<int>(weights.values.columns);
+    const int scale_words = 2 * inputs / kBlock;
+    stage_words<kInputs>(
+        thread, values,
+        {reinterpret_cast<const Words*>(weights.values.data), inputs, panels, inputs},
+        output / kPanel, input);
+    stage_words<2 * kInputs / kBlock>(
+        thread, scales,
+        {reinterpret_cast<const Words*>(weights.scales.data), scale_words, panels, scale_words},
+        output / kPanel, 2 * input / kBlock);
+  }
+
+  COHORT_DEVICE float operator()(int output, int input) const {
+    const float value = element<std::int8_t>(&values[output / kPanel][input], output % kPanel);
+    return value * element<f16>(&scales[output / kPanel][input / kBlock * 2], output % kPanel);
+  }
+};
+
+/// The right factor for 16 steps of the sum and 16 columns of the result. Forward sums over inputs,
+/// and backward over outputs. Weights that are not bf16 have two terms, made in registers.
+template <bool kForward, class Thread, class W, int kOutputs, int kInputs>
+COHORT_DEVICE Terms weight_terms(Thread thread, const WeightTile<W, kOutputs, kInputs>& weights,
+                                 int step, int column) {
+  if constexpr (!std::is_same_v<W, bf16>) {
+    return terms_of(right_patch(thread, [&](int k, int j) {
+      return kForward ? weights(column + j, step + k) : weights(step + k, column + j);
+    }));
+  } else if constexpr (kForward) {
+    return {weights.tile.transposed_right(thread, column, step), {}};
+  } else {
+    return {weights.tile.right(thread, step, column), {}};
+  }
+}
+
+}  // namespace cohort::detail::gpu

@@ -1,0 +1,64 @@
+// What a step of the gpu benchmark asks of the device, on a runtime that only counts.
+#include "cohort/sample/batching_sampler.hpp"
+#include "kernels/emulated.hpp"
+#include "support/catch.hpp"
+#include "support/small_model.hpp"
+
+namespace cohort::test {
+
+TEST_CASE(
+    "Qwen3-0.6B decodes in 12 launches a layer and 2 waits, and records only in the warm-up") {
+  const LayerSpec layer{
+      AttentionSpec{.heads = 16, .key_heads = 8, .head_size = 128, .qk_norm = true},
+      GatedMlpSpec{.intermediate = 3072}};
+  const ModelConfig config{.vocabulary = 151936,
+                           .hidden = 1024,
+                           .layers = std::vector(28, layer),
+                           .context = 40960,
+                           .tied_head = true,
+                           .mode = ModelMode::bf16};
+  Emulated gpu;
+  runtime_of(gpu).computes = false;
+  const EmulatedRuntime::Counts& counts = runtime_of(gpu).counts;
+  const Model<> model(gpu, config, [](const std::string&, const std::vector<Index>& shape) {
+    return HostTensor(std::vector<bf16>(shape[0] * (shape.size() == 2 ? shape[1] : 1)));
+  });
+  Adapter<> adapter = make_lora(gpu, model, {.rank = 16});
+  // The activations outgrow their room on the way, and blocks give theirs up.
+  BatchingSampler sampler(gpu, model,
+                          {.max_sequences = 128,
+                           .cache_tokens = 1 << 17,
+                           .prefill_tokens = 4096,
+                           .kept_bytes = Index{30} << 30});
+  for (std::uint64_t rollout = 0; rollout < 3; ++rollout) {
+    const RandomStream stream(rollout);
+    for (std::uint64_t i = 0; i < 128; ++i) {
+      const auto length = static_cast<Index>(32 + stream.below(449, i));
+      sampler.submit({.prompt = random_tokens(stream.fork(i / 8), 256),
+                      .options = {.max_tokens = length, .ignore_eos = true},
+                      .adapter = &adapter});
+    }
+    sampler.step();  // the prompts
+    const Index captures = counts.captures;
+    Index most_launches = 0;
+    Index most_waits = 0;
+    Index steps = 0;
+    const Index replays = queue_of(gpu).graph_launches();
+    for (; !sampler.idle(); ++steps) {
+      const EmulatedRuntime::Counts before = counts;
+      sampler.step();
+      most_launches = std::max(most_launches, counts.launches - before.launches);
+      most_waits = std::max(most_waits, counts.waits - before.waits);
+    }
+    CAPTURE(rollout, steps, most_launches);
+    CHECK(steps > 400);
+    CHECK((most_launches > 28 && most_launches <= 12 * 28));
+    CHECK(most_waits == 2);
+    CHECK(counts.captures - captures == (rollout == 0 ? 9 : 0));  // 8, and 16 to 128
+    CHECK(queue_of(gpu).graph_launches() - replays == steps - (counts.captures - captures));
+    CHECK(sampler.activations()->bytes() > Index{25} << 30);
+    adapter.edit_parameters();  // as an update does
+  }
+}
+
+}  // namespace cohort::test
