@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "cohort/model/random.hpp"
+#include "cohort/train/gpu_memory.hpp"
 #include "step.hpp"
 
 namespace cohort::bench {
@@ -59,27 +60,24 @@ inline TensorSource repeating_tensors() {
   };
 }
 
-/// The workload, with limits for a GPU of so many `bytes`, which also hold the model. At 0 the
-/// sampler keeps no activations.
+/// The workload, with the limits that the trainer takes on a GPU of so many `bytes`. At 0 they are
+/// the library's defaults, and the sampler keeps no activations.
 inline StepShape gpu_shape(Index bytes, const ModelConfig& config = gpu_model()) {
   StepShape shape{.prompts = 16,
                   .prompt_tokens = 256,
                   .samples = 8,
                   .new_tokens = 480,
-                  .sampler = {.max_sequences = 128, .cache_tokens = 65536},
-                  .update = {.micro_batch_tokens = 9216},
                   .fewest_new_tokens = 32};
   if (bytes != 0) {
-    const MemoryPlan plan = plan_memory(bytes, config,
-                                        {.sequence_tokens = shape.prompt_tokens + shape.new_tokens,
-                                         .sequences = shape.sampler.max_sequences,
-                                         .rollout_tokens = shape.sampler.cache_tokens,
-                                         .micro_batch_tokens = shape.update.micro_batch_tokens,
-                                         .other_bytes = bytes / 16});
+    const Index group = shape.prompt_tokens + shape.samples * shape.new_tokens;
+    const MemoryPlan plan =
+        plan_gpu_memory(bytes, config,
+                        {.sequence_tokens = shape.prompt_tokens + shape.new_tokens,
+                         .sequences = kGpuSequences,
+                         .rollout_tokens = shape.prompts * group});
     shape.sampler = plan.sampler;
     shape.update = plan.update;
   }
-  shape.sampler.prefill_tokens = 4096;
   return shape;
 }
 

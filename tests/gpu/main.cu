@@ -1,173 +1,123 @@
-// Checks the backends on a real GPU, or times the `gpu` workload. With no GPU it exits with 77.
+// test-gpu: checks and times the backends on a real GPU, one section in each process. ./run calls
+// them all. With no GPU it exits with 77.
 //
-//     test-gpu check | bench
+//     test-gpu SECTION [ARGUMENT]
 #include <cstdio>
-#include <string_view>
+#include <string>
+#include <vector>
 
 #include "cohort/backend/cuda.hpp"
-#include "cohort/backend/thrust.hpp"
-#include "gpu.hpp"
-#include "gpu/checks.hpp"
-#include "gpu/overrides.hpp"
-
-#if defined(COHORT_WITH_NCCL)
 #include "gpu/nccl_check.hpp"
-#endif
+#include "gpu/overrides.hpp"
+#include "gpu/sections.hpp"
 
 namespace cohort::test {
+
+void thrust_section(Verdict& verdict, const std::string&);  // in thrust.cu
+
 namespace {
 
-using ThrustCuda = Thrust<thrust::cuda::tag>;
+static_assert(has_every_kernel<Cuda>() && batch_invariant<Cuda>);
 
-static_assert(has_every_kernel<Cuda>());
-static_assert(std::is_same_v<Thrust<>, ThrustCuda> && std::is_same_v<ThrustCuda::space, Device>);
+using detail::gpu::check;
 
-/// Goes on after a failure, so that one run on a rented machine tells all there is to tell.
-class Checks {
- public:
-  template <class Work>
-  void section(const char* name, const Work& work) {
-    std::printf("== %s\n", name);
-    try {
-      work();
-    } catch (const std::exception& error) {
-      expect(false, error.what());
-    }
-  }
-
-  void expect(bool holds, const std::string& what) {
-    std::printf("%s %s\n", holds ? "ok    " : "FAILED", what.c_str());
-    std::fflush(stdout);
-    failures_ += holds ? 0 : 1;
-  }
-
-  void expect(const ConformanceReport& report) { expect(report.passed(), report.summary()); }
-
-  void at_most(const char* what, double value, double limit) {
-    expect(value <= limit,
-           concat(what, ": ", static_cast<float>(value), ", at most ", static_cast<float>(limit)));
-  }
-
-  int failures() const { return failures_; }
-
- private:
-  int failures_ = 0;
-};
-
-/// Sizes at which cuBLAS uses tensor cores, and spans of several tiles.
-ModelConfig aligned_config() {
-  const LayerSpec layer{
-      AttentionSpec{.heads = 4, .key_heads = 2, .head_size = 64, .qkv_bias = true},
-      GatedMlpSpec{.intermediate = 320}};
-  return {.vocabulary = 3000, .hidden = 128, .layers = std::vector(2, layer), .context = 512};
-}
-
-template <class B>
-void check_parity(Checks& checks, B& backend, const ModelConfig& config, Index longest) {
-  const Outcome expected = outcome_on_serial(config, longest);
-  const Outcome found = outcome_on(backend, config, longest);
-  checks.at_most("log-probs, relative", relative_error(found.logprobs, expected.logprobs), 1e-4);
-  checks.at_most("entropies, relative", relative_error(found.entropies, expected.entropies), 1e-4);
-  checks.at_most("gradients, relative", relative_error(found.gradients, expected.gradients), 1e-3);
-}
-
-template <class B>
-Training check_training(Checks& checks, B& backend, double gap) {
-  const Training training = train_on(backend, small_config(), 20);
-  checks.expect(training.rewards.back() > training.rewards.front() + 0.3,
-                concat("the reward rises from ", static_cast<float>(training.rewards.front()),
-                       " to ", static_cast<float>(training.rewards.back())));
-  checks.at_most("the gap between sampler and trainer", training.logprob_gap, gap);
-  return training;
-}
-
-int check(int devices) {
-  Checks checks;
+void device_section(Verdict& verdict, const std::string&) {
+  const cudaDeviceProp properties = detail::gpu::properties_of(0);
+  int driver = 0;
+  check(cudaDriverGetVersion(&driver), "cudaDriverGetVersion");
+  std::printf(
+      "GPU: %s, compute capability %d.%d, %d multiprocessors, %.0f GiB, the first of %d; the "
+      "driver is for CUDA %d.%d, and nvcc was %d.%d\n",
+      properties.name, properties.major, properties.minor, properties.multiProcessorCount,
+      static_cast<double>(properties.totalGlobalMem) / (1 << 30), cuda_devices(), driver / 1000,
+      driver % 1000 / 10, __CUDACC_VER_MAJOR__, __CUDACC_VER_MINOR__);
   Cuda cuda;
-  std::printf("%s, the first of %d\n", cuda.name().c_str(), devices);
-  checks.section("Cuda: the conformance kit", [&] { checks.expect(check_conformance(cuda)); });
-  checks.section("Cuda: the kernels' edges", [&] { checks.expect(check_edges(cuda)); });
-  checks.section("Cuda: the model against Serial", [&] {
-    check_parity(checks, cuda, small_config(), 40);
-    check_parity(checks, cuda, aligned_config(), 300);
-    check_parity(checks, cuda, varied_config(), 40);
-    check_parity(checks, cuda, family_config(), 40);
-  });
-  checks.section("Cuda: training", [&] {
-    const Training training = check_training(checks, cuda, 1e-3);
-    checks.expect(queue_of(cuda).graph_launches() > 0, "decoding is replayed from graphs");
-    Cuda plain({.graphs = false});
-    checks.expect(train_on(plain, small_config(), 20).parameters == training.parameters,
-                  "a second run, without graphs, gives the same bits");
-  });
-  checks.section("Cuda: running out of memory", [&] {
-    std::string message = "no error";
-    try {
-      cuda.allocate(cuda.free_bytes() + (std::size_t{4} << 30));
-    } catch (const Error& error) {
-      message = error.what();
-    }
-    checks.expect(message.find("out of memory") != std::string::npos, message);
-    const std::vector<float> values{1, 2};
-    checks.expect(download(cuda, upload(cuda, values)) == values, "the backend goes on");
-  });
-  checks.section("Thrust on CUDA", [&] {
-    ThrustCuda thrust;
-    checks.expect(check_conformance(thrust));
-#if defined(COHORT_TRAIN_ON_THRUST)  // which compiles the whole model a second time
-    check_training(checks, thrust, 0);
-#else
-    std::puts("skipped: training on Thrust, which tests/gpu/run does");
-#endif
-  });
-  checks.section("NCCL", [&] {
-#if defined(COHORT_WITH_NCCL)
-    check_nccl<Cuda>(devices);
-    checks.expect(true, concat("collectives over ", devices, " devices"));
-#else
-    std::puts("skipped: NCCL is not installed");
-#endif
-  });
-  std::printf("%d checks failed\n", checks.failures());
-  return checks.failures() == 0 ? 0 : 1;
+  Buffer<float> values = upload(cuda, std::vector<float>{1, 2});
+  run(cuda, ops::Scale<float>{view(values), 2});
+  verdict.expect(download(cuda, values) == std::vector<float>{2, 4}, "a kernel runs");
 }
 
-/// Prints a line for each precision, the default first.
-int time_workload() {
-  for (const bool round : {false, true}) {
-    Cuda cuda({.round_activations = round});
-    const Model<> model = random_model(cuda, bench::gpu_model());
-    const bench::StepTime time =
-        bench::time_step(cuda, model, bench::gpu_shape(static_cast<Index>(cuda.free_bytes() / 2)));
-    std::printf(
-        "{\"device\": \"%s\", \"round_activations\": %s, \"seconds\": %.3f, "
-        "\"sampling_seconds\": %.3f, \"logprob_gap\": %.3g, \"peak_gigabytes\": %.2f}\n",
-        cuda.name().c_str(), round ? "true" : "false", time.seconds, time.sampling_seconds,
-        time.logprob_gap, static_cast<double>(cuda.peak_bytes()) / 1e9);
-  }
-  return 0;
-}
-
-int run_command(std::string_view command) {
-  require(command == "check" || command == "bench", "usage: test-gpu check | bench");
-  int devices = 0;
+void memory_section(Verdict& verdict, const std::string&) {
+  Cuda cuda;
+  std::string message = "no error";
   try {
-    devices = cuda_devices();
-  } catch (const InputError& error) {
-    std::printf("skipped: %s\n", error.what());
-    return 77;
+    cuda.allocate(static_cast<std::size_t>(cuda.device_bytes()) + (std::size_t{4} << 30));
+  } catch (const Error& error) {
+    message = error.what();
   }
-  return command == "check" ? check(devices) : time_workload();
+  verdict.expect(message.find("out of memory") != std::string::npos, message);
+  const std::vector<float> values{1, 2};
+  verdict.expect(download(cuda, upload(cuda, values)) == values, "the backend goes on");
+}
+
+/// Another library's kernel, which takes about a tenth of a second.
+__global__ void write_late(float* value) {
+  for (const long long start = clock64(); clock64() - start < 200'000'000;) {
+  }
+  *value = 1;
+}
+
+void streams_section(Verdict& verdict, const std::string&) {
+  Cuda cuda;
+  const auto sees_a_write_on = [&](cudaStream_t stream, bool follows) {
+    Buffer<float> value = upload(cuda, std::vector<float>{0});
+    write_late<<<1, 1, 0, stream>>>(value.data());
+    if (follows) {
+      cuda.follow(stream);
+    }
+    const bool seen = download(cuda, value)[0] == 1;
+    check(cudaDeviceSynchronize(), "cudaDeviceSynchronize");
+    return seen;
+  };
+  verdict.expect(sees_a_write_on(nullptr, false), "the backend follows the default stream");
+  cudaStream_t other = nullptr;
+  check(cudaStreamCreateWithFlags(&other, cudaStreamNonBlocking), "cudaStreamCreate");
+  verdict.expect(sees_a_write_on(other, true), "it follows another when it is told to");
+  check(cudaStreamDestroy(other), "cudaStreamDestroy");
+}
+
+void nccl_section(Verdict& verdict, const std::string&) {
+  try {
+    detail::NcclLibrary();
+  } catch (const Error& error) {
+    throw Skipped(error.what());
+  }
+  // A sum of two values has only one order.
+  const int devices = cuda_devices();
+  verdict.at_most(concat("the gap of a model split over ", devices, " GPUs"),
+                  check_nccl<Cuda>(devices), devices <= 2 ? 0 : 1e-3);
+}
+
+void step_section(Verdict& verdict, const std::string& size) {
+  Cuda cuda;
+  time_workload(verdict, cuda, size, cuda.device_bytes());
+  std::printf("the peak of memory was %.1f GB\n", static_cast<double>(cuda.peak_bytes()) / 1e9);
+}
+
+Sections cuda_sections() {
+  Sections sections = common_sections<Cuda>();
+  sections.insert({{"device", device_section},
+                   {"memory", memory_section},
+                   {"streams", streams_section},
+                   {"nccl", nccl_section},
+                   {"step", step_section},
+                   {"thrust", thrust_section}});
+  for (auto& [name, section] : sections) {
+    section = [work = section](Verdict& verdict, const std::string& argument) {
+      try {
+        cuda_devices();
+      } catch (const InputError& error) {
+        throw Skipped(error.what());
+      }
+      work(verdict, argument);
+    };
+  }
+  return sections;
 }
 
 }  // namespace
 }  // namespace cohort::test
 
 int main(int count, char** arguments) {
-  try {
-    return cohort::test::run_command(count == 2 ? arguments[1] : "");
-  } catch (const std::exception& error) {
-    std::fprintf(stderr, "%s\n", error.what());
-    return 1;
-  }
+  return cohort::test::run_section(cohort::test::cuda_sections(), count, arguments);
 }

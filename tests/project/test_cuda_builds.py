@@ -31,6 +31,31 @@ def test_a_users_project_builds_with_nvcc(tmp_path, package, run):
     assert output.startswith("cuda: ") and "driver" in output
 
 
+@pytest.fixture
+def bare_toolkit(tmp_path):
+    """Only nvcc, its headers and the static runtime, laid out as in NVIDIA's wheels."""
+    whole, bare = Path(shutil.which("nvcc")).resolve().parents[1], tmp_path / "toolkit"
+    parts = ["nvvm", "bin/*", "include/*", "lib*/libcudart_static.a", "lib*/libcudadevrt.a"]
+    for path in (path for pattern in parts for path in whole.glob(pattern)):
+        link = bare / str(path.relative_to(whole)).replace("lib64/", "lib/")
+        link.parent.mkdir(parents=True, exist_ok=True)
+        if not link.exists() and not path.name.startswith(("cublas", "nccl")):
+            # nvcc takes the toolkit from the place of its own file.
+            shutil.copy(path, link) if path.name == "nvcc" else link.symlink_to(path)
+    return bare
+
+
+@pytest.mark.skipif(shutil.which("nvcc") is None, reason="nvcc is not on the PATH")
+def test_a_bare_toolkit_and_no_other_library_is_enough_for_test_gpu(root, run, bare_toolkit):
+    build = bare_toolkit.with_name("build")
+    environment = {"PATH": f"{bare_toolkit / 'bin'}:{os.environ['PATH']}"}
+    nothing_else = ["-DCMAKE_FIND_USE_CMAKE_SYSTEM_PATH=OFF", "-DCMAKE_IGNORE_PREFIX_PATH=/usr;/"]
+    run("cmake", "-S", root, "--preset", "gpu", "-B", build, *nothing_else, env=environment)
+    assert f"CUDA_CUDART:FILEPATH={bare_toolkit}" in (build / "CMakeCache.txt").read_text()
+    commands = (build / "compile_commands.json").read_text()
+    assert "main.cu" in commands and "cohort-cli" not in commands
+
+
 def test_without_the_toolkit_the_component_says_what_it_needs(tmp_path, package, run):
     text = run(*configure(tmp_path, package, "CXX"), NO_TOOLKIT, ok=False)
     assert "cohort::cuda needs the CUDA Toolkit" in " ".join(text.split())
