@@ -71,7 +71,9 @@ std::vector<detail::Observation> observe_bf16_attention(B& backend) {
   using Input = ops::AttentionInput<float, bf16>;
   detail::Rig<B, float> rig(backend);
   detail::attention_cases(rig, 6, 2, 6, 2, Input{.window = 70, .softcap = 2});
-  detail::attention_cases(rig, 2, 1, 128, 1, Input{});
+  detail::attention_cases(rig, 1, 1, 130, 1, Input{});
+  rig.gap = 8;
+  detail::attention_cases(rig, 2, 1, 96, 1, Input{});
   detail::attention_cases(rig, 1, 1, 256, 1, Input{.window = 9});
   return std::move(rig.observations);
 }
@@ -84,7 +86,6 @@ std::vector<detail::Observation> observe_edges(B& backend) {
   detail::Rig<B, float> rig(backend);
   detail::attention_cases(rig, 2, 1, 8, 4);
   detail::attention_cases(rig, 9, 1, 4);
-  detail::attention_cases(rig, 2, 1, 128);
   detail::attention_cases(rig, 1, 1, 70, 2);
   detail::attention_cases(rig, 1, 1, 130);
   detail::attention_cases(rig, 1, 1, 4, 4, {.window = 20});
@@ -96,6 +97,8 @@ std::vector<detail::Observation> observe_edges(B& backend) {
   draw_cases(rig, 1, 3);
   draw_cases(rig, 1500, 40);
   draw_cases(rig, 70001, 6);
+  rig.gap = 8;  // so that rows start at whole words
+  detail::attention_cases(rig, 2, 1, 72, 1, {.window = 30});
   return std::move(rig.observations);
 }
 

@@ -42,10 +42,9 @@ struct EmulatedThread {
     std::memcpy(static_cast<void*>(to), &value, sizeof(V));
   }
 
-  /// The source must be readable even where it is not `real`.
   void copy_async(Words* to, const Words* from, bool real) const {
-    const Words value = read(from);
-    start_copy(to, real ? value : Words{});
+    check_alignment(from, alignof(Words));
+    start_copy(to, real ? read(from) : Words{});
   }
 
   void commit() const;

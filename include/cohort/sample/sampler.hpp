@@ -113,7 +113,7 @@ struct Completion {
 /// The limits of the built-in sampler. None changes a result.
 struct SamplerOptions {
   Index max_sequences = 64;    ///< drawn at once
-  Index cache_tokens = 16384;  ///< grows up to this; a sequence that needs more runs alone
+  Index cache_tokens = 16384;  ///< grows up to this; then the youngest sequences pause
   Index prefill_tokens = 512;  ///< prompt tokens in one step
 
   /// A token's text, needed for stop strings: `Tokenizer::bytes`, for one.

@@ -36,7 +36,7 @@ struct UpdateStats {
 
   /// The largest distance from a sampler's log-prob to the trainer's, over the rows that the
   /// adapter's present version sampled and the trainer computed again. It is 0 with the built-in
-  /// sampler on Serial and Cpu.
+  /// sampler on Serial, Cpu and Cuda.
   double logprob_gap_max = 0;
   Index computed_tokens = 0;  ///< that went forward through the decoder
   Index reused_tokens = 0;    ///< that did not have to, thanks to `activations`

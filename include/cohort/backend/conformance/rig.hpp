@@ -30,6 +30,7 @@ template <Backend B, class T>
 class Rig {
  public:
   std::vector<Observation> observations;
+  Index gap = 3;  ///< between the rows of a matrix
 
   explicit Rig(B& backend) : backend_(backend) {}
 
@@ -63,14 +64,14 @@ class Rig {
 
   /// Its rows have a gap between them, which an op must leave alone.
   MatrixView<T> matrix(Index rows, Index columns, double reach = 1) {
-    return as_matrix(vector(rows * (columns + 3), -reach, reach), columns + 3)
+    return as_matrix(vector(rows * (columns + gap), -reach, reach), columns + gap)
         .slice_columns(0, columns);
   }
 
   /// The same, with NaNs where row −1 would be.
   template <class U = T>
   MatrixView<U> matrix_after_nans(Index rows, Index columns, double reach = 1) {
-    const Index stride = columns + 3;
+    const Index stride = columns + gap;
     std::vector<T> values = draw(rows * stride, -reach, reach);
     values.insert(values.begin(), stride, std::numeric_limits<T>::quiet_NaN());
     std::vector<U> converted(values.size());

@@ -60,7 +60,7 @@ struct AttentionKernel {
     Patch sums[kWidth / kPatch] = {};
 
     int first = keys.first / kTile * kTile;
-    shared.queries.stage(thread, queries, 0, 0, size);
+    shared.queries.fill(thread, queries, 0, 0, size);
     shared.keys.stage(thread, keys, first, 0, size);
     for (; first < keys.end; first += kTile) {
       await_panels(thread);
@@ -74,7 +74,7 @@ struct AttentionKernel {
         const int next = (slice + 1) % tile.slices;
         if (next > 0 || first + kTile < keys.end) {
           if (tile.slices > 1) {
-            shared.queries.stage(thread, queries, 0, next, size);
+            shared.queries.fill(thread, queries, 0, next, size);
           }
           shared.keys.stage(thread, keys, next > 0 ? first : first + kTile, next, size);
         }

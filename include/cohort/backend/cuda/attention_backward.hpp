@@ -39,12 +39,12 @@ struct DeltaOfHead {
 /// One head of a matrix's rows before `end`, and null for the others.
 template <class K>
 struct RowHeads {
-  const K* data;
-  Index stride;
+  MatrixView<const K> matrix;
+  int column;
   int end;
 
   COHORT_DEVICE const K* operator()(int row) const {
-    return row < end ? data + row * stride : nullptr;
+    return row < end ? matrix.row(row) + column : nullptr;
   }
 };
 
@@ -55,9 +55,10 @@ struct Meeting {
   static constexpr int kMet = 32;
   static constexpr int kPatches = kMet / kPatch;
 
-  struct Query {
+  struct alignas(16) Query {
     float log_sum;
     float delta;
+    int first_key;
     int position;  // −1 for no query, which then sees no key
   };
 
@@ -70,9 +71,13 @@ struct Meeting {
   COHORT_DEVICE void note(Thread thread, const ops::AttentionBackward<float, K>& op, int head,
                           int first, int end) {
     if (const int row = first + thread.id(); thread.id() < kTile) {
-      queries[thread.id()] = row < end ? Query{op.log_sums.row(row)[head], op.deltas.row(row)[head],
-                                               static_cast<int>(op.in.position(row))}
-                                       : Query{0, 0, -1};
+      Query query{0, 0, 0, -1};
+      if (row < end) {
+        const auto position = static_cast<int>(op.in.position(row));
+        query = {op.log_sums.row(row)[head], op.deltas.row(row)[head],
+                 window_start(position, static_cast<int>(op.in.window)), position};
+      }
+      queries[thread.id()] = query;
     }
   }
 
@@ -108,22 +113,31 @@ struct Meeting {
   template <bool kOwnsKeys, class Thread>
   COHORT_DEVICE void turn(Thread thread, const ops::AttentionInput<float, K>& in, int first_key,
                           Patch (&scores)[kPatches], Patch (&slopes)[kPatches]) const {
+    const auto each = [&](const auto& f) {
+      COHORT_UNROLL
+      for (int n = 0; n < 8 * kPatches; ++n) {
+        const int row = warp_of(thread) * kPatch + patch_row(thread, n % 8);
+        const int column = n / 8 * kPatch + patch_column(thread, n % 8);
+        f(queries[kOwnsKeys ? column : row], first_key + (kOwnsKeys ? row : column),
+          scores[n / 8].at[n % 8], slopes[n / 8].at[n % 8]);
+      }
+    };
     const float scale = in.scale();
     scale_scores(in, scores);
-    COHORT_UNROLL
-    for (int n = 0; n < 8 * kPatches; ++n) {
-      const int row = warp_of(thread) * kPatch + patch_row(thread, n % 8);
-      const int column = n / 8 * kPatch + patch_column(thread, n % 8);
-      const Query query = queries[kOwnsKeys ? column : row];
-      const int key = first_key + (kOwnsKeys ? row : column);
-      const bool seen =
-          key <= query.position && key >= window_start(query.position, static_cast<int>(in.window));
-      float& score = scores[n / 8].at[n % 8];
-      float& slope = slopes[n / 8].at[n % 8];
-      const float probability = exp_of_difference(score, query.log_sum);
-      slope = seen ? probability * (slope - query.delta) * scale * in.cap_slope(score) : 0;
-      score = seen ? probability : 0;
+    each([&](const Query& query, int, float, float& slope) {
+      slope = (slope - query.delta) * scale;
+    });
+    if (in.softcap > 0) {
+      each([&](const Query&, int, float score, float& slope) {
+        slope *= cap_slope(score, in.softcap);
+      });
     }
+    each([&](const Query& query, int key, float& score, float& slope) {
+      const bool seen = (key >= query.first_key) & (key <= query.position);
+      const float probability = exp_of_difference(score, query.log_sum);
+      slope = seen ? probability * slope : 0;
+      score = seen ? probability : 0;
+    });
   }
 };
 
@@ -162,7 +176,7 @@ struct QueryGradientKernel {
     const int start = window_start(position, static_cast<int>(in.window));
     const int end = position + tile.rows;
     const auto own_heads = [&](MatrixView<const K> matrix) {
-      return RowHeads<K>{in.head_of(matrix, 0, tile.head), matrix.row_stride, top + tile.rows};
+      return RowHeads<K>{matrix, tile.head * size, top + tile.rows};
     };
     const auto met_heads = [&](MatrixView<const K> matrix) {
       return SlotHeads<K>{matrix, tile.head / static_cast<int>(in.group_size()) * size,
@@ -209,10 +223,10 @@ struct KeyGradientKernel {
     const int top = static_cast<int>(tile.span.first_row) + tile.first;
     const int position = static_cast<int>(tile.span.first_position) + tile.first;
     const int end = static_cast<int>(tile.span.subtree_end);
-    const auto heads = [&](MatrixView<const K> matrix, Index head, int end_row) {
-      return RowHeads<K>{in.head_of(matrix, 0, head), matrix.row_stride, end_row};
+    const auto heads = [&](MatrixView<const K> matrix, int head, int end_row) {
+      return RowHeads<K>{matrix, head * size, end_row};
     };
-    const Index key_head = tile.head / in.group_size();
+    const int key_head = tile.head / static_cast<int>(in.group_size());
     const RowHeads<K> own[] = {heads(in.keys, key_head, top + tile.rows),
                                heads(in.values, key_head, top + tile.rows)};
     const RowHeads<K> met[] = {heads(given.queries, tile.head, end),

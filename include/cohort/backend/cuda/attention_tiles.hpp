@@ -19,7 +19,14 @@ template <class K>
 inline constexpr int kTermsOf = std::is_same_v<K, float> ? 2 : 1;
 
 COHORT_DEVICE float exp_of_difference(float a, float b) {
-  return std::exp2(rounded_product(rounded_sum(a, -b), 1.442695041F));  // log₂ e
+  const float power = rounded_product(rounded_sum(a, -b), 1.442695041F);  // log₂ e
+#if defined(__CUDA_ARCH__)
+  float result;  // std::exp2 spends three more instructions on results that are nearly 0
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(power));
+  return result;
+#else
+  return std::exp2(power);
+#endif
 }
 
 /// From dot products to scaled and capped scores.
@@ -85,6 +92,13 @@ COHORT_DEVICE int window_start(int position, int window) {
   return window > 0 && position >= window ? position + 1 - window : 0;
 }
 
+/// Whether each head of a matrix is whole runs of eight values, which move in one or two
+/// instructions.
+template <class K>
+COHORT_DEVICE bool has_whole_words(MatrixView<const K> matrix, int size) {
+  return is_aligned_for<Words>(matrix.data) && matrix.row_stride % 8 == 0 && size % 8 == 0;
+}
+
 /// One head of the keys or values at the positions from `first` to `end`, and null for the others.
 template <class K>
 struct SlotHeads {
@@ -99,37 +113,48 @@ struct SlotHeads {
   }
 };
 
-/// kWidth values of each of kRows heads, in shared memory.
+/// kWidth values of each of kRows heads, in shared memory. Eight threads share a row.
 template <int kRows, int kWidth, int kTerms>
 struct Panel {
+  static constexpr int kAtOnce = kAttentionThreads / 8;
   Tile<kRows, kWidth> terms[kTerms];
 
-  /// Starts to fill it with a slice of `heads(first)` and those after it, which have `size` values.
-  /// A null head is zeros.
+  /// Fills it with a slice of `heads(first)` and those after it, which have `size` values of any
+  /// type. A null head is zeros.
   template <class Thread, class Heads>
-  COHORT_DEVICE void stage(Thread thread, const Heads& heads, int first, int slice, int size) {
-    constexpr int kAtOnce = kAttentionThreads / 8;
-    const auto fill_row = [&](int row, const auto* head) {
+  COHORT_DEVICE void fill(Thread thread, const Heads& heads, int first, int slice, int size) {
+    COHORT_NO_UNROLL
+    for (int row = thread.id() / 8; row < kRows; row += kAtOnce) {
+      const auto* head = heads(first + row);
       COHORT_NO_UNROLL
       for (int word = thread.id() % 8; word < kWidth / 8; word += 8) {
-        fill(thread, row, word, head, slice * kWidth + 8 * word, head == nullptr ? 0 : size);
+        const int column = slice * kWidth + 8 * word;
+        store(row, word,
+              head != nullptr && column < size ? read_eight(thread, head, column, size) : Patch{});
       }
-    };
-    if constexpr (kTerms == 1 && std::is_same_v<decltype(heads(0)), const float*>) {
-      COHORT_NO_UNROLL  // these are queries, which come once, and unrolling costs registers
-          for (int row = thread.id() / 8; row < kRows; row += kAtOnce) {
-        fill_row(row, heads(first + row));
-      }
-    } else {
-      decltype(heads(0)) from[kRows / kAtOnce];  // the slots are looked up together
-      COHORT_UNROLL
-      for (int i = 0; i < kRows / kAtOnce; ++i) {
-        from[i] = heads(first + i * kAtOnce + thread.id() / 8);
-      }
-      COHORT_UNROLL
-      for (int i = 0; i < kRows / kAtOnce; ++i) {
-        fill_row(i * kAtOnce + thread.id() / 8, from[i]);
-      }
+    }
+  }
+
+  /// Starts the same for the heads of a matrix, with all its loads under way at once if it can.
+  template <class Thread, class Heads>
+  COHORT_DEVICE void stage(Thread thread, const Heads& heads, int first, int slice, int size) {
+    if (!has_whole_words(heads.matrix, size)) {
+      return fill(thread, heads, first, slice, size);
+    }
+    constexpr int kEach = kWidth / 64;
+    const int row = thread.id() / 8;
+    const int word = thread.id() % 8;
+    decltype(heads(0)) from[kRows / kAtOnce];
+    COHORT_UNROLL
+    for (int i = 0; i < kRows / kAtOnce; ++i) {
+      from[i] = heads(first + i * kAtOnce + row);
+    }
+    COHORT_UNROLL
+    for (int i = 0; i < kRows / kAtOnce * kEach; ++i) {
+      const int column = slice * kWidth + 8 * word + i % kEach * 64;
+      const bool real = from[i / kEach] != nullptr && column < size;
+      place(thread, row + i / kEach * kAtOnce, word + i % kEach * 8,
+            real ? from[i / kEach] + column : heads.matrix.data, real);
     }
   }
 
@@ -144,20 +169,23 @@ struct Panel {
   }
 
  private:
-  template <class Thread, class E>
-  COHORT_DEVICE void fill(Thread thread, int row, int word, const E* head, int first, int end) {
-    if constexpr (std::is_same_v<E, bf16>) {
-      if (first + 8 <= end && is_aligned_for<Words>(head + first)) {
-        thread.copy_async(&terms[0].words[row][word], reinterpret_cast<const Words*>(head + first),
-                          true);
-        return;
-      }
-    }
-    const Terms split = terms_of(first < end ? read_eight(thread, head, first, end) : Patch{});
+  COHORT_DEVICE void store(int row, int word, const Patch& values) {
+    const Terms split = terms_of(values);
     terms[0].words[row][word] = split.high;
     if constexpr (kTerms == 2) {
       terms[1].words[row][word] = split.low;
     }
+  }
+
+  template <class Thread>
+  COHORT_DEVICE void place(Thread thread, int row, int word, const bf16* from, bool real) {
+    thread.copy_async(&terms[0].words[row][word], reinterpret_cast<const Words*>(from), real);
+  }
+
+  template <class Thread>
+  COHORT_DEVICE void place(Thread thread, int row, int word, const float* from, bool real) {
+    const Patch values = read_aligned_eight(thread, from);
+    store(row, word, real ? values : Patch{});
   }
 };
 
@@ -174,8 +202,11 @@ template <class Thread, int kRows, int kWidth, int kTerms>
 COHORT_DEVICE void add_dots(Thread thread, const Panel<kTile, kWidth, kTerms>& own, int row,
                             const Panel<kRows, kWidth, kTerms>& others, int size,
                             Patch (&dots)[kRows / kPatch]) {
-  COHORT_NO_UNROLL
-  for (int step = 0; step < least(size, kWidth); step += kPatch) {
+  COHORT_UNROLL
+  for (int step = 0; step < kWidth; step += kPatch) {
+    if (step % (kWidth / 2) == kPatch && step >= size) {  // more tests would keep the loads apart
+      break;
+    }
     const Terms left = own.each([&](const auto& tile) { return tile.left(thread, row, step); });
     COHORT_UNROLL
     for (int j = 0; j < kRows / kPatch; ++j) {

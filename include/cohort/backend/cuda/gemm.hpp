@@ -22,15 +22,21 @@ struct GemmPatch {
     const Index part = patch / across / down;
     const int rows = static_cast<int>(least(op.a.rows - first_row, kPatch));
     const int columns = static_cast<int>(least(op.b.columns - first_column, kPatch));
-    const Index end = least((part + 1) * kPartSteps, op.a.columns);
+    const auto steps = static_cast<int>(least(op.a.columns - part * kPartSteps, kPartSteps));
 
+    // With no branch around a load, none waits for another. Rows and columns beyond the edge repeat
+    // the last, and are not written.
+    const auto at = [&](const float* line, Index stride, int k) {
+      const float value = line[(part * kPartSteps + least(k, steps - 1)) * stride];
+      return k < steps ? value : 0;
+    };
     Patch sums{};
-    for (Index step = part * kPartSteps; step < end; step += kPatch) {
+    for (int step = 0; step < steps; step += kPatch) {
       const Patch left = left_patch(thread, [&](int i, int k) {
-        return i < rows && step + k < end ? op.a(first_row + i, step + k) : 0;
+        return at(&op.a(first_row + least(i, rows - 1), 0), op.a.column_stride, step + k);
       });
       const Patch right = right_patch(thread, [&](int k, int j) {
-        return j < columns && step + k < end ? op.b(step + k, first_column + j) : 0;
+        return at(&op.b(0, first_column + least(j, columns - 1)), op.b.row_stride, step + k);
       });
       add_product(thread, sums, terms_of(left), terms_of(right));
     }

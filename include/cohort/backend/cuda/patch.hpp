@@ -114,14 +114,19 @@ COHORT_HOST_DEVICE bool is_aligned_for(const void* address) {
   return reinterpret_cast<std::uintptr_t>(address) % alignof(V) == 0;
 }
 
+template <class Thread>
+COHORT_DEVICE Patch read_aligned_eight(Thread thread, const float* from) {
+  const Quad a = thread.read(reinterpret_cast<const Quad*>(from));
+  const Quad b = thread.read(reinterpret_cast<const Quad*>(from + 4));
+  return {{a.at[0], a.at[1], a.at[2], a.at[3], b.at[0], b.at[1], b.at[2], b.at[3]}};
+}
+
 /// Eight values of a row from `first` on, with zeros from `end` on.
 template <class Thread, class E>
 COHORT_DEVICE Patch read_eight(Thread thread, const E* row, int first, int end) {
   if constexpr (std::is_same_v<E, float>) {
     if (first + 8 <= end && is_aligned_for<Quad>(row + first)) {
-      const Quad a = thread.read(reinterpret_cast<const Quad*>(row + first));
-      const Quad b = thread.read(reinterpret_cast<const Quad*>(row + first + 4));
-      return {{a.at[0], a.at[1], a.at[2], a.at[3], b.at[0], b.at[1], b.at[2], b.at[3]}};
+      return read_aligned_eight(thread, row + first);
     }
   }
   Patch values;

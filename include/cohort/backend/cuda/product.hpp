@@ -153,8 +153,7 @@ struct ProductKernel {
       const int each = stages_of_term();
       const int step = (i < each ? i : i - each) * kDepth;
       const WordRows input{i < stages - each ? product.low.data : product.high.data,
-                           product.high.row_stride, product.end_row,
-                           static_cast<int>(product.high.columns)};
+                           product.end_row, static_cast<int>(product.high.columns)};
       Stage& stage = shared.stages[i % kStages];
       stage_words<kDepth / 8>(thread, stage.input.words, input, block.row, step / 8);
       stage.weights.stage(thread, product.maps[block.map].weights, kForward ? block.column : step,

@@ -14,10 +14,9 @@ inline constexpr int kProductThreads = 4 * kLanes;
 /// Rows are padded with zeros, so that each is whole words.
 inline constexpr Packing kPacking{.depth = 8};
 
-/// Rows of whole words in the device's memory.
+/// Rows of whole words in the device's memory, with no gaps.
 struct WordRows {
   const Words* data;
-  Index stride;
   int rows;
   int words;
 };
@@ -26,14 +25,15 @@ struct WordRows {
 template <int kWords, class Thread, int kRows, int kStride>
 COHORT_DEVICE void stage_words(Thread thread, Words (&to)[kRows][kStride], const WordRows& from,
                                int first_row, int first_word) {
+  constexpr int kAtOnce = kProductThreads / kWords;
+  const int row = thread.id() / kWords;
+  const int word = thread.id() % kWords;
+  const int rows = first_word + word < from.words ? from.rows - first_row - row : 0;
+  const Words* next = from.data + (Index{first_row + row} * from.words + (first_word + word));
   COHORT_UNROLL
-  for (int first = 0; first < kRows * kWords; first += kProductThreads) {
-    const int row = (first + thread.id()) / kWords;
-    const int word = (first + thread.id()) % kWords;
-    const bool real = first_row + row < from.rows && first_word + word < from.words;
-    if (kRows * kWords % kProductThreads == 0 || row < kRows) {
-      const Index offset = real ? (first_row + row) * from.stride + first_word + word : 0;
-      thread.copy_async(&to[row][word], from.data + offset, real);
+  for (int i = 0; i < kRows; i += kAtOnce, next += kAtOnce * from.words) {
+    if (kRows % kAtOnce == 0 || row + i < kRows) {
+      thread.copy_async(&to[row + i][word], next, i < rows);
     }
   }
 }
@@ -60,7 +60,7 @@ struct WeightTile {
   COHORT_DEVICE void stage(Thread thread, const WeightView<W>& weights, int output, int input) {
     const Index words = weights.packing.padded_columns(weights.columns) / kEach;
     stage_words<kInputs / kEach>(thread, tile.words,
-                                 {reinterpret_cast<const Words*>(weights.data), words,
+                                 {reinterpret_cast<const Words*>(weights.data),
                                   static_cast<int>(weights.rows), static_cast<int>(words)},
                                  output, input / kEach);
   }
@@ -86,13 +86,11 @@ struct WeightTile<Int8Blocks, kOutputs, kInputs> {
     const auto panels = static_cast<int>(divide_up(weights.rows, kPanel));
     const auto inputs = static_cast<int>(weights.values.columns);
     const int scale_words = 2 * inputs / kBlock;
-    stage_words<kInputs>(
-        thread, values,
-        {reinterpret_cast<const Words*>(weights.values.data), inputs, panels, inputs},
-        output / kPanel, input);
+    stage_words<kInputs>(thread, values,
+                         {reinterpret_cast<const Words*>(weights.values.data), panels, inputs},
+                         output / kPanel, input);
     stage_words<2 * kInputs / kBlock>(
-        thread, scales,
-        {reinterpret_cast<const Words*>(weights.scales.data), scale_words, panels, scale_words},
+        thread, scales, {reinterpret_cast<const Words*>(weights.scales.data), panels, scale_words},
         output / kPanel, 2 * input / kBlock);
   }
 
