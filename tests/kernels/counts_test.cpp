@@ -71,7 +71,7 @@ TEST_CASE(
     }
     CAPTURE(rollout, steps, most_launches);
     CHECK(steps > 400);
-    CHECK((most_launches > 28 && most_launches <= 12 * 28));
+    CHECK(most_launches == 11 * 28 + 12);
     CHECK(most_waits == 2);
     CHECK(counts.captures - captures == (rollout == 0 ? 9 : 0));  // 8, and 16 to 128
     CHECK(queue_of(gpu).graph_launches() - replays == steps - (counts.captures - captures));

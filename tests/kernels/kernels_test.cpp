@@ -73,6 +73,24 @@ TEST_CASE("the model through the kernels agrees with Serial, forward and backwar
   CHECK((error > 1e-4 && error < 5e-2));
 }
 
+TEST_CASE("in bf16 and int8 the model is near Serial's, and its cache takes half the room") {
+  ModelConfig config = varied_config();
+  config.mode = GENERATE(ModelMode::bf16, ModelMode::int8);
+  INFO(name_of(config.mode));
+  Emulated gpu;
+  const Outcome found = outcome_on(gpu, config, 24);
+  const Outcome expected = outcome_on_serial(config, 24);
+  check_agreement(found, expected, 1e-2);
+  CHECK(relative_error(found.logprobs, expected.logprobs) > 1e-4);
+
+  BatchingSampler sampler(gpu, random_model(gpu, config));
+  sample(sampler, {{.prompt = {1, 2}, .options = {.max_tokens = 1}}});
+  const auto& store = dynamic_cast<detail::TokenStore<float>&>(*sampler.activations());
+  for (const auto& [name, state] : store.cache.state(1)) {
+    CHECK((state.full.empty() && state.rounded.columns() == 20));
+  }
+}
+
 TEST_CASE("whole steps run through the kernels, with decoding replayed from graphs") {
   Emulated gpu;
   const Training found = train_on(gpu, small_config(), 2);

@@ -10,8 +10,9 @@
 namespace cohort {
 
 struct ScoreOptions {
-  double temperature = 1;     ///< of rows that carry none
-  Index batch_tokens = 4096;  ///< about so many in a pass; it changes no bit on Serial and Cpu
+  double temperature = 1;  ///< of rows that carry none
+  Index batch_tokens =
+      4096;  ///< about so many in a pass; it changes no bit on Serial, Cpu and Cuda
 };
 
 /// Each row's response log-probs, under `adapter` or, if that is null, the base model.

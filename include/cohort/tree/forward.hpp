@@ -34,7 +34,8 @@ class Pass {
 };
 
 /// log softmax(logits / temperature) of each token after its row's prompt. Rows may have different
-/// adapters. On Serial and Cpu a log-prob has the same bits in any batch, and as the sampler's.
+/// adapters. On Serial, Cpu and Cuda a log-prob has the same bits in any batch, and as the
+/// sampler's.
 template <Backend B, class T>
 Pass<T> forward(B& backend, const Model<T>& model,
                 std::type_identity_t<std::span<const Sequence<T>>> sequences,
