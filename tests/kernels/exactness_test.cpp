@@ -19,6 +19,16 @@ TEST_CASE("in each mode and with every option, a tenant has the same bits in any
   CHECK(queue_of(gpu).graph_launches() > 0);
 }
 
+TEST_CASE("the same holds for wide heads, sums in several parts, and a window over several tiles") {
+  const LayerSpec layer{AttentionSpec{.heads = 2, .key_heads = 1, .head_size = 136, .window = 70},
+                        GatedMlpSpec{.intermediate = 270}};
+  const ModelConfig config{
+      .vocabulary = 90, .hidden = 16, .layers = {layer}, .context = 140, .mode = ModelMode::bf16};
+  Emulated gpu;
+  runtime_of(gpu).memory.guarded = false;
+  CHECK(invariance_faults(gpu, config, 131) == std::vector<std::string>());
+}
+
 TEST_CASE("a sum that is split for small batches is caught") {
   Emulated gpu;
   // What a library does to keep the GPU busy: with few rows, two launches each take half the sum.
@@ -68,17 +78,20 @@ TEST_CASE("graphs give what launches do, as sequences, adapters and the cache co
     Adapter<> adapter = random_adapter(gpu, model, 1);
     BatchingSampler sampler(gpu, model);
     std::vector<double> seen;
-    for (Index round = 0; round < 4; ++round) {
-      if (round == 2) {  // which may take the old one's addresses, with another layout
+    // The second round has a mix of adapters, and moves the cache. The last lists top tokens.
+    for (Index round = 0; round < 5; ++round) {
+      if (round == 3) {  // which may take the old one's addresses, with another layout
         adapter = random_adapter(gpu, model, 2, {.rank = 1});
         adapter =
             random_adapter(gpu, model, 3, {.rank = 3, .alpha = 1, .targets = with_head(1).targets});
       }
       const Request<> request{random_tokens(RandomStream(round), 2 + round, 30),
                               3,
-                              {.max_tokens = 4, .top_logprobs = round / 3 * 2},
+                              {.max_tokens = 4, .top_logprobs = round / 4 * 2},
                               &adapter};
-      const Request<> base{{1, 2}, 7, {.max_tokens = round == 1 ? 4 : 1}};
+      const Request<> base{round == 1 ? random_tokens(RandomStream(9), 70, 30) : std::vector{1, 2},
+                           7,
+                           {.max_tokens = round == 1 ? 4 : 1}};
       for (const Completion& completion : sample(sampler, {request, base})) {
         seen.insert(seen.end(), completion.logprobs.begin(), completion.logprobs.end());
         for (const ScoredToken& top : completion.top) {
