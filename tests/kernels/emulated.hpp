@@ -134,6 +134,17 @@ class EmulatedRuntime {
     }
   }
 
+  /// Work that may touch the device's memory, in its place among the launches.
+  void enqueue(const std::function<void()>& node) {
+    if (capture_ != nullptr) {
+      return capture_->push_back(node);
+    }
+    ++counts.launches;
+    if (computes) {
+      memory.open_for(node);
+    }
+  }
+
  private:
   static void expect(bool holds, const char* fault, const char* kernel = "") {
     if (!holds) {
@@ -146,16 +157,6 @@ class EmulatedRuntime {
   template <class F>
   void note_generic(const detail::gpu::EachThread<F>&) {
     generic.note<F>();
-  }
-
-  void enqueue(const std::function<void()>& node) {
-    if (capture_ != nullptr) {
-      return capture_->push_back(node);
-    }
-    ++counts.launches;
-    if (computes) {
-      memory.open_for(node);
-    }
   }
 
   // Runs all the blocks that come before `end`.
