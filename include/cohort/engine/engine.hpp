@@ -24,7 +24,7 @@ inline constexpr AdapterId kNoAdapter = 0;  ///< the base model
 /// All the memory of a GPU such as `Cuda`'s, or 0 for any other backend.
 template <Backend B>
 Index gpu_bytes_of([[maybe_unused]] const B& backend) {
-  if constexpr (requires { backend.device_bytes(); }) {
+  if constexpr (prefers_bf16<B> && requires { backend.device_bytes(); }) {
     return backend.device_bytes();
   } else {
     return 0;

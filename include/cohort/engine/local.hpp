@@ -222,6 +222,7 @@ class LocalEngine final : public Engine {
     const MemoryJob job{.sequence_tokens = 1,
                         .sequences = kGpuSequences,
                         .rollout_tokens = kGpuCacheTokens,
+                        .micro_batch_tokens = options_.scoring_tokens,
                         .stored_bytes = stored_weight_bytes(options_.folder),
                         .tensor_parallel = options_.tensor_parallel};
     SamplerOptions sized = plan_gpu_memory(device, options_.config, job).sampler;

@@ -28,9 +28,7 @@ template <class T = float>
 class CacheSize {
  public:
   explicit CacheSize(const ModelConfig& config, Index tensor_parallel = 1, bool gpu = false)
-      : context_(config.context) {
-    // A GPU's cache grows in large steps, in which its widest matrix is there twice.
-    row_bytes_[0] = (gpu ? 2 : 1) * config.hidden * Index{sizeof(T)};
+      : context_(config.context), row_bytes_{{0, config.hidden * Index{sizeof(T)}}} {
     const Index value = gpu && config.mode != ModelMode::fp32 ? sizeof(bf16) : sizeof(T);
     for (const detail::LayerInventory& layer : detail::inventories(config, {0, tensor_parallel})) {
       row_bytes_[layer.mixer.window] += detail::width_of(layer.mixer.state) * value;

@@ -30,18 +30,23 @@ inline MemoryPlan plan_gpu_memory(Index device_bytes, const ModelConfig& config,
     return use.least(std::min(micro_batch, kNoOverflow), std::min<Index>(job.sequences, 1));
   };
   const Index least = least_with(1, 1);
-  const Index bytes = std::max(device_bytes / 100 * 85, least + device_bytes / 16);
+  const Index if_crowded = std::max(use.loading(), least + device_bytes / 16);
+  const Index bytes = std::max(device_bytes / 100 * 85, if_crowded);
 
   MemoryJob usual = job;
   usual.micro_batch_tokens = 0;
   usual.sequence_tokens = detail::largest_that(
       1, longest, [&](Index tokens) { return least_with(tokens, 1) <= (least + bytes) / 2; });
   MemoryPlan plan = plan_memory(bytes, config, usual);
+  if (job.micro_batch_tokens > 0 && job.micro_batch_tokens < plan.update.micro_batch_tokens) {
+    usual.micro_batch_tokens = job.micro_batch_tokens;
+    plan = plan_memory(bytes, config, usual);
+  }
 
   Index& micro_batch = plan.update.micro_batch_tokens;
   const Index planned = least_with(usual.sequence_tokens, micro_batch);
-  micro_batch = job.micro_batch_tokens > 0 ? job.micro_batch_tokens : micro_batch;
-  const Index excess = std::max<Index>(least_with(longest, micro_batch) - planned, 0);
+  micro_batch = std::max(micro_batch, job.micro_batch_tokens);
+  const Index excess = least_with(longest, micro_batch) - planned;
   for (Index* room : {&plan.update.activation_bytes, &plan.sampler.kept_bytes}) {
     *room = std::max(*room - excess, std::min(*room, UpdateOptions().activation_bytes));
   }

@@ -112,7 +112,7 @@ struct MemoryUse {
   }
 
   // A GPU copies the operands of a product and of attention as bf16 terms, and attention's
-  // backward has two more values for each query.
+  // backward has two more values for each query. Adapters have a sum for each 256 inputs.
   Index temporaries(const Inventory& mixer, const Inventory& mlp) const {
     if (!job.gpu) {
       return 0;
@@ -126,7 +126,8 @@ struct MemoryUse {
     };
     const Index terms = config.mode == ModelMode::fp32 ? 2 : 1;
     const Index attention = 2 * widest_of(mixer) + width_of(mixer.state);
-    return std::max(2 * widest_of(mixer) + attention * terms / 2, widest_of(mlp) * terms / 2);
+    return std::max(2 * widest_of(mixer) + attention * terms / 2, widest_of(mlp) * terms / 2) +
+           divide_up(widest_of(mlp), 256) * job.lora.rank;
   }
 
   // A GPU's graphs keep the scratch of the largest decoding step for good.
@@ -150,10 +151,14 @@ struct MemoryUse {
     return fixed + (work + graphs(sequences)) * Index{sizeof(T)} + inputs(micro_batch);
   }
 
+  // Loading holds the embeddings twice more, as read and as converted. A GPU gets one of those.
+  Index loading() const {
+    return fixed + config.vocabulary * config.hidden * (job.stored_bytes + (job.gpu ? 0 : 2));
+  }
+
+  // On a GPU the shares go by the work alone, which loading would hide where room is short.
   Index total(Index micro_batch, Index sequences, Index cache_bytes) const {
-    // Loading holds the embeddings twice more, as read and as converted.
-    const Index loading = config.vocabulary * config.hidden * (job.stored_bytes + 2);
-    return std::max(fixed + loading, working(micro_batch, sequences) + cache_bytes);
+    return std::max(job.gpu ? 0 : loading(), working(micro_batch, sequences) + cache_bytes);
   }
 
   // With a cache for just one sequence.
@@ -161,6 +166,12 @@ struct MemoryUse {
     const SamplerOptions alone{
         .max_sequences = 1, .cache_tokens = longest, .prefill_tokens = prefill(micro_batch)};
     return total(micro_batch, sequences, sequences > 0 ? cache.bytes(alone) : 0);
+  }
+
+  // A GPU gains more from its KV cache than from micro-batches that take over a third of the room.
+  Index most_micro_batch(Index bytes) const {
+    const Index third = (bytes - fixed) / 3 / ((row + row_inputs) * Index{sizeof(T)});
+    return job.gpu ? std::clamp<Index>(third, 1, kGpuMicroBatchTokens) : kMicroBatchTokens;
   }
 
   Index prefill(Index micro_batch) const {
@@ -200,22 +211,26 @@ MemoryPlan plan_memory(Index bytes, const ModelConfig& config, const MemoryJob& 
   Index micro_batch = std::max<Index>(job.micro_batch_tokens, 1);
   Index sequences = samples ? 1 : 0;
   const Index least = use.least(micro_batch, sequences);
-  require(bytes >= least, "the memory budget is ", bytes / kMegabyte, " MB, but this job needs ",
-          divide_up(least, kMegabyte), " MB at the least, with sequences of up to ", use.longest,
+  const Index needed = std::max(least, use.loading());
+  require(bytes >= needed, "the memory budget is ", bytes / kMegabyte, " MB, but this job needs ",
+          divide_up(needed, kMegabyte), " MB at the least, with sequences of up to ", use.longest,
           " tokens; raise the budget, or shorten them");
 
   Index limit = bytes - (bytes - least) / 2;
   if (job.micro_batch_tokens == 0) {
-    micro_batch =
-        detail::largest_that(1, job.gpu ? kGpuMicroBatchTokens : kMicroBatchTokens,
-                             [&](Index tokens) { return use.least(tokens, sequences) <= limit; });
+    micro_batch = detail::largest_that(1, use.most_micro_batch(bytes), [&](Index tokens) {
+      return use.least(tokens, sequences) <= limit;
+    });
     if (job.gpu) {  // two GPUs of one model may differ by a few MB, and should give the same bits
       micro_batch = static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(micro_batch)));
     }
   }
-  limit = bytes - (bytes - use.least(micro_batch, sequences)) / (job.gpu ? 4 : 2);
+  const Index rest = bytes - use.least(micro_batch, sequences);
+  limit = bytes - rest / (job.gpu ? 4 : 2);
+  // The graphs of many sequences must not crowd out the cache that those need.
+  const Index for_sequences = job.gpu ? bytes - rest + rest / 8 : limit;
   sequences = detail::largest_that(sequences, job.sequences, [&](Index count) {
-    return use.least(micro_batch, count) <= limit;
+    return use.least(micro_batch, count) <= for_sequences;
   });
   SamplerOptions sampler{.max_sequences = std::max<Index>(sequences, 1),
                          .cache_tokens = samples ? std::max(job.rollout_tokens, use.longest) : 1,
