@@ -91,7 +91,7 @@ def test_the_server_names_what_is_missing_before_it_reads_a_model(tmp_path, miss
 def test_a_program_starts_without_the_toolkit(name):
     libraries = subprocess.run(["ldd", BIN / name], capture_output=True, text=True).stdout
     assert "libc.so" in libraries
-    assert not re.search("libcuda|libcublas", libraries)
+    assert not re.search("libcuda|libcublas|libnccl", libraries)
 
 
 def test_both_programs_say_how_to_use_a_gpu_that_is_there(tmp_path, has_cuda, devices, model, data):

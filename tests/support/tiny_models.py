@@ -73,7 +73,7 @@ def random_tensors(shapes: dict[str, list[int]]) -> Tensors:
     return tensors
 
 
-def model_tensors(config: dict[str, Any]) -> Tensors:
+def model_shapes(config: dict[str, Any]) -> dict[str, list[int]]:
     family, hidden = config["model_type"], config["hidden_size"]
     shapes = {
         "model.embed_tokens.weight": [config["vocab_size"], hidden],
@@ -96,7 +96,11 @@ def model_tensors(config: dict[str, Any]) -> Tensors:
                 shapes[f"{layer}self_attn.{norm}.weight"] = [
                     shape[0] // config["num_attention_heads"]
                 ]
-    return random_tensors(shapes)
+    return shapes
+
+
+def model_tensors(config: dict[str, Any]) -> Tensors:
+    return random_tensors(model_shapes(config))
 
 
 def write_tensors(path: Path, tensors: Tensors, dtype: str = "F32") -> None:
