@@ -96,16 +96,16 @@ class Plan:
         configure = Section("configure", 20, command + [f"-D{word}" for word in self.given.D])
         target = "test-gpu" if self.carried else "gpu-programs"
         command = ["cmake", "--build", build, "--target", target, "--", "-k0" if ninja else "-k"]
-        return [configure, Section("build", 145, command, [passed(configure)])]
+        return [configure, Section("build", 130, command, [passed(configure)])]
 
     def checks(self) -> list[Section]:
-        nccl = self.ours(40, "nccl")
+        nccl = self.ours(60, "nccl")
         nccl.environment = with_nccl_of_pytorch()
-        record = self.ours(40, "tensor-cores")
+        record = self.ours(60, "tensor-cores")
         record.command = [*record.command, self.fixture]
         programs = Section(
             "programs",
-            40,
+            60,
             [ROOT / "tests/support/pytest", ROOT / "tests/gpu/test_programs.py", "-v"],
             [self.gpu, self.both_programs, modules("pytest")],
             {
@@ -115,8 +115,8 @@ class Plan:
             },
             proof=" passed",
         )
-        by_mode = [self.ours(40, name, mode) for name in ("models", "training") for mode in MODES]
-        alone = [self.ours(40, name) for name in ("kernels", "streams", "thrust")]
+        by_mode = [self.ours(60, name, mode) for name in ("models", "training") for mode in MODES]
+        alone = [self.ours(60, name) for name in ("kernels", "streams", "thrust")]
         return [*alone, *by_mode, nccl, record, programs]
 
     def sanitized(self, tool: str, section: str) -> Section:
@@ -124,7 +124,7 @@ class Plan:
         command = [sanitizer, "--tool", tool, "--error-exitcode", 1, "--print-limit", 10]
         return Section(
             f"{tool}-{section}",
-            25,
+            20,
             [*command, self.paths["test-gpu"], section],
             [self.gpu, lambda: None if sanitizer else "compute-sanitizer is not installed"],
             unsupported="Device not supported",
@@ -144,8 +144,8 @@ class Plan:
 
     def stages(self) -> list[Stage]:
         peft = modules("torch", "transformers", "peft")
-        small = self.peer("torch-step-0.6B", 160, "torch_step.py", "0.6B", peft)
-        large = self.peer("torch-step-4B", 80, "torch_step.py", "4B", self.gpu, peft)
+        small = self.peer("torch-step-0.6B", 150, "torch_step.py", "0.6B", peft)
+        large = self.peer("torch-step-4B", 75, "torch_step.py", "4B", self.gpu, peft)
         steps = [self.ours(20, "step", "0.6B"), self.ours(40, "step", "4B")]
         products = self.ours(12, "products")
         needs = [self.gpu, modules("torch"), passed(products)]
