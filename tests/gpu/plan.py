@@ -106,7 +106,7 @@ class Plan:
         programs = Section(
             "programs",
             60,
-            [ROOT / "tests/support/pytest", ROOT / "tests/gpu/test_programs.py", "-v"],
+            [ROOT / "tests/support/pytest", ROOT / "tests/gpu/test_programs.py", "-vv"],
             [self.gpu, self.both_programs, modules("pytest")],
             {
                 "COHORT_BIN": str(self.paths["cohort"].parent),
