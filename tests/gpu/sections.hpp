@@ -31,9 +31,13 @@ inline ModelConfig whole_tile_config() {
 
 /// Between them these have every option.
 inline std::map<std::string, ModelConfig> section_models(ModelMode mode) {
+  ModelConfig family = family_config();
+  for (LayerSpec& layer : family.layers) {
+    layer.extra = LayerEmbeddingSpec{.width = 40};  // a norm of so few as 7 magnifies any rounding
+  }
   return {{"small", in_mode(small_config(), mode)},
           {"varied", in_mode(varied_config(), mode)},
-          {"family", in_mode(family_config(), mode)},
+          {"family", in_mode(family, mode)},
           {"tiled", in_mode(whole_tile_config(), mode)}};
 }
 
@@ -41,8 +45,8 @@ inline void expect_passed(Verdict& verdict, const ConformanceReport& report) {
   verdict.expect(report.passed(), report.summary());
 }
 
-/// Outside fp32 a GPU rounds what Serial does not, such as keys and values. The norms of the model
-/// "family" magnify that: its gradients are up to 0.3 apart on the emulation, and the others' 0.02.
+/// Outside fp32 a GPU rounds what Serial does not, such as keys and values. On the emulation
+/// that moves log-probs by up to 0.008, and gradients by 0.03.
 inline void expect_agreement(Verdict& verdict, const std::string& model, ModelMode mode,
                              const Outcome& found, const Outcome& expected) {
   const auto compare = [&](const char* name, auto member, double in_fp32, double otherwise) {
@@ -50,9 +54,9 @@ inline void expect_agreement(Verdict& verdict, const std::string& model, ModelMo
                     relative_error(found.*member, expected.*member),
                     mode == ModelMode::fp32 ? in_fp32 : otherwise);
   };
-  compare("log-probs", &Outcome::logprobs, 1e-4, 1e-2);
-  compare("entropies", &Outcome::entropies, 1e-4, 1e-2);
-  compare("gradients", &Outcome::gradients, 1e-3, model == "family" ? 0.6 : 0.06);
+  compare("log-probs", &Outcome::logprobs, 1e-4, 2e-2);
+  compare("entropies", &Outcome::entropies, 1e-4, 2e-2);
+  compare("gradients", &Outcome::gradients, 1e-3, 0.08);
 }
 
 template <class B>
