@@ -11,7 +11,7 @@ from test_programs import training
 
 pytestmark = pytest.mark.skipif(
     os.environ["COHORT_MPI"] != "TRUE" or not shutil.which("mpirun"),
-    reason="built without MPI, or with sanitizers",
+    reason="built without MPI",
 )
 
 

@@ -18,13 +18,16 @@ cohort_link_programs(without-cuda example-no-cuda)
 cohort_pytest(no_gpu PATH emulated/test_no_gpu.py)
 set_property(TEST no_gpu APPEND PROPERTY ENVIRONMENT COHORT_NVCC=${cohort_NVCC})
 
+if(COHORT_SANITIZE)  # test-kernels has the emulation under sanitizers
+  return()
+endif()
 add_library(emulated-gpu OBJECT emulated/gpu.cpp)
 target_compile_options(emulated-gpu PRIVATE -Og)
 target_link_libraries(emulated-gpu PRIVATE example-backends gpu-emulator)
 cohort_link_programs(emulated emulated-gpu)
 
 set(with_mpi FALSE)
-if(COHORT_MPI AND TARGET cohort::mpi AND NOT COHORT_SANITIZE)
+if(COHORT_MPI AND TARGET cohort::mpi)
   set(with_mpi TRUE)
 endif()
 cohort_pytest(emulated-programs PATH gpu/test_programs.py)

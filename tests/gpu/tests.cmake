@@ -32,9 +32,8 @@ if(NOT COHORT_SANITIZE)
                COHORT_CUDA_INCLUDES=${includes})
 endif()
 
-# `--backend cuda`. These tests hide the GPUs, but for those that need one.
+# `--backend cuda`. Without a GPU it is skipped, and tests/emulated runs it on the emulation.
 cohort_pytest(cuda_programs PATH gpu/test_programs.py)
-set_property(TEST cuda_programs APPEND PROPERTY ENVIRONMENT COHORT_NVCC=${cohort_NVCC})
 if(NOT COHORT_SANITIZE)
   cohort_pytest(cuda_builds SLOW PATH project/test_cuda_builds.py)
 endif()
