@@ -15,7 +15,9 @@ TEST_CASE("in each mode and with every option, a tenant has the same bits in any
   Emulated gpu;
   runtime_of(gpu).memory.guarded = false;
   runtime_of(gpu).multiprocessors = 2;  // so that large batches take other tiles
-  CHECK(invariance_faults(gpu, config) == std::vector<std::string>());
+  const std::string faults = join_names(invariance_faults(gpu, config));
+  INFO(faults);
+  CHECK(faults.empty());
   CHECK(queue_of(gpu).graph_launches() > 0);
 }
 
@@ -26,7 +28,9 @@ TEST_CASE("the same holds for wide heads, sums in several parts, and a window ov
       .vocabulary = 90, .hidden = 16, .layers = {layer}, .context = 140, .mode = ModelMode::bf16};
   Emulated gpu;
   runtime_of(gpu).memory.guarded = false;
-  CHECK(invariance_faults(gpu, config, 131) == std::vector<std::string>());
+  const std::string faults = join_names(invariance_faults(gpu, config, 131));
+  INFO(faults);
+  CHECK(faults.empty());
 }
 
 TEST_CASE("a sum that is split for small batches is caught") {

@@ -69,13 +69,8 @@ def headers():
     headers = {str(path.relative_to(LIBRARY)) for path in LIBRARY.rglob("*.hpp")}
     headers.remove("cohort/data/parquet.hpp")  # peers/test_parquet.py has Arrow for it
     headers.remove("cohort/dist/mpi.hpp")  # dist/ compiles it, where MPI is installed
-    for name in (
-        "cuda",
-        "cuda/instructions",
-        "cuda/runtime",
-        "cuda/status",
-        "thrust",
-    ):  # as does gpu/
+    # gpu/ compiles these, where nvcc is installed.
+    for name in ("cuda", "cuda/instructions", "cuda/runtime", "cuda/status", "thrust"):
         headers.remove(f"cohort/backend/{name}.hpp")
     return sorted(headers)
 

@@ -11,8 +11,9 @@ namespace cohort {
 
 struct ScoreOptions {
   double temperature = 1;  ///< of rows that carry none
-  Index batch_tokens =
-      4096;  ///< about so many in a pass; it changes no bit on Serial, Cpu and Cuda
+
+  /// About so many in a pass. It changes no bit on Serial, Cpu and Cuda.
+  Index batch_tokens = 4096;
 };
 
 /// Each row's response log-probs, under `adapter` or, if that is null, the base model.

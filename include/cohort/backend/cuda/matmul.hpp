@@ -15,6 +15,39 @@ namespace cohort::detail::gpu {
 template <class W>
 concept TiledFormat = PlainFormat<W> || std::is_same_v<W, Int8Blocks>;
 
+using LargeTiles = Tiling<128, 128, 32, 2>;
+using MediumTiles = Tiling<64, 64, 64, 2>;
+using SmallTiles = Tiling<32, 32, 64, 2>;
+
+/// Each warp has columns of its own, so that a weight is decoded once.
+using DecodingTiles = Tiling<64, 64, 64, 4>;
+
+/// Takes the largest tiles that still give most multiprocessors a block.
+template <bool kForward, class B, class W>
+void launch_product(B& backend, const Product<W>& product) {
+  const auto launch = [&]<class Tiles>(Tiles, Index least_blocks) {
+    const ProductKernel<W, kForward, Tiles> kernel{product};
+    const bool suits =
+        least_blocks == 0 ||
+        (kernel.blocks() >= least_blocks && product.end_row - product.first_row > Tiles::kRows / 2);
+    if (suits) {
+      queue_of(backend).launch(kernel);
+    }
+    return suits;
+  };
+  if constexpr (std::is_same_v<W, bf16>) {
+    const Index processors = queue_of(backend).processors();
+    if (launch(LargeTiles(), processors) || launch(MediumTiles(), kForward ? processors / 2 : 0)) {
+      return;
+    }
+    if constexpr (kForward) {
+      launch(SmallTiles(), 0);
+    }
+  } else {
+    launch(DecodingTiles(), 0);
+  }
+}
+
 /// An adapter's share of a product. Where its `inner` is given, `down` has no A.
 struct AdapterTerm {
   DownTerm down;
