@@ -90,6 +90,9 @@ class EmulatedRuntime {
     ++counts.waits;
   }
 
+  // g++ 12 misplaces the padding of a struct with two long arrays, so the products must have none.
+  static_assert(sizeof(detail::gpu::PartialSums) == 2 * sizeof(void*) + 4 * sizeof(int));
+
   template <class Tiles>
   void launch(const detail::gpu::ProductKernel<bf16, true, Tiles>& kernel) {
     for (const Product& product :

@@ -65,8 +65,8 @@ void run_kernels(B& backend, const ops::Gemm<float>& op) {
   }
   Matrix<float> shares(backend, parts * out.rows, out.columns);
   launch_warps(backend, GemmPatch{{op.a, op.b, shares.view()}}, parts * patches);
-  const PartialSums sums{shares.flat().data(), side(parts),       side(out.rows),
-                         side(out.columns),    side(out.columns), 1};
+  const PartialSums sums{shares.flat().data(), parts, side(out.rows), side(out.columns),
+                         side(out.columns),    1};
   launch_cells(backend, JoinCell{sums, out, op.accumulate}, out.rows, out.columns);
 }
 

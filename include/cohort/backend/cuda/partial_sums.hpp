@@ -11,7 +11,7 @@ namespace cohort::detail::gpu {
 /// The matrix scale · Σ parts, whose parts are stored one after the other.
 struct PartialSums {
   const float* data;
-  int parts;
+  Index parts;
   int rows;
   int columns;
   int row_stride;
