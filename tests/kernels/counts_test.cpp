@@ -1,4 +1,5 @@
 // What a step of the gpu benchmark asks of the device, on a runtime that only counts.
+#include "../../bench/gpu.hpp"
 #include "cohort/dist/tensor_parallel.hpp"
 #include "cohort/sample/batching_sampler.hpp"
 #include "kernels/emulated.hpp"
@@ -29,15 +30,7 @@ struct FirstOfTwo {
 
 TEST_CASE(
     "Qwen3-0.6B decodes in 12 launches a layer and 2 waits, and records only in the warm-up") {
-  const LayerSpec layer{
-      AttentionSpec{.heads = 16, .key_heads = 8, .head_size = 128, .qk_norm = true},
-      GatedMlpSpec{.intermediate = 3072}};
-  const ModelConfig config{.vocabulary = 151936,
-                           .hidden = 1024,
-                           .layers = std::vector(28, layer),
-                           .context = 40960,
-                           .tied_head = true,
-                           .mode = ModelMode::bf16};
+  const ModelConfig config = bench::gpu_model();
   Emulated gpu;
   runtime_of(gpu).computes = false;
   const EmulatedRuntime::Counts& counts = runtime_of(gpu).counts;

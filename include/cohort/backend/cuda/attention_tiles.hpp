@@ -249,14 +249,14 @@ COHORT_DEVICE void write_slice(Thread thread, const Patch (&sums)[kPatches], int
 }
 
 /// Two terms of wider slices would not fit in shared memory.
-template <template <class, int> class Kernel, class K, class B, class... Arguments>
-void launch_for_heads(B& backend, Index head_size, const Arguments&... arguments) {
+template <template <class, int> class Kernel, class K, class B, class Given>
+void launch_for_heads(B& backend, Index head_size, const Given& given) {
   if constexpr (kTermsOf<K> == 1) {
     if (head_size > 64) {
-      return queue_of(backend).launch(Kernel<K, 128>{arguments...});
+      return queue_of(backend).launch(Kernel<K, 128>{given});
     }
   }
-  queue_of(backend).launch(Kernel<K, 64>{arguments...});
+  queue_of(backend).launch(Kernel<K, 64>{given});
 }
 
 }  // namespace cohort::detail::gpu

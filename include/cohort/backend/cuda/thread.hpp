@@ -8,9 +8,9 @@
 //     int id()                      the thread's, within the block
 //     void sync()                   a barrier for the whole block
 //     V read(from), write(to, v)    several values in one instruction, at an address aligned for V
-//     copy_async(to, from, real)    starts a copy of 16 bytes to shared memory, of zeros unless
-//     real commit(), wait(Pending<N>)    ends a group of copies; waits for all but the last N
-//     groups
+//     copy_async(to, from, real)    starts to copy 16 bytes to shared memory; zeros unless real
+//     commit()                      ends a group of copies
+//     wait(Pending<N>)              waits for all but the last N groups
 //
 // The whole warp must call these together. patch.hpp says which lane holds which values.
 //
