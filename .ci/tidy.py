@@ -21,7 +21,15 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 INCLUDE_FOLDERS = [
-    ROOT / name for name in ("include", "tests", "bench", "examples", "examples/server")
+    ROOT / name
+    for name in (
+        "include",
+        "tests",
+        "bench",
+        "examples",
+        "examples/server",
+        "examples/libtorch_backend",
+    )
 ]
 NOT_FOR_PARSERS = re.compile(r"^(-Werror|-Wno-maybe-uninitialized|-O.|-fno-(inline|tree)-.*)$")
 
@@ -50,8 +58,11 @@ def included_by(unit: Path, seen: set[Path]) -> set[Path]:
 
 
 def needs_toolkit(header: Path) -> bool:
-    """Clang 14 cannot parse today's CUDA headers, so nvcc's own warnings check such a header."""
-    wanted = re.compile(r"#include <(cuda_|thrust/)")
+    """Clang 14 cannot parse today's CUDA headers, and only the slow tests install libtorch.
+
+    The compiler's own warnings check such a file.
+    """
+    wanted = re.compile(r"#include <(cuda_|thrust/|ATen/)")
     return any(wanted.search(path.read_text()) for path in included_by(header, set()))
 
 
@@ -85,7 +96,8 @@ def plan(build: Path, files: set[Path]) -> dict[Path, list[str]]:
 
     for source in uncovered(".cpp"):
         arm = ["--target=aarch64-linux-gnu"] if source.parent.name == "neon" else []
-        units[source] = general + arm
+        if not needs_toolkit(source):
+            units[source] = general + arm
     if headers := [path for path in uncovered(".hpp") if not needs_toolkit(path)]:
         rest = build / "other_headers.cpp"
         rest.write_text("".join(f'#include "{header}"\n' for header in headers))

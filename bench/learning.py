@@ -43,8 +43,10 @@ def quickstart() -> None:
 
 
 def modes() -> None:
-    for mode in ("fp32", "bf16", "int8"):
-        show(f"quickstart, {mode}", lines_of("examples/quickstart", "--model-mode", mode)[-1])
+    for mode in ("fp32", "int16", "int8"):
+        for seed in (0, 1, 2):
+            flags = ["--model-mode", mode, "--seed", seed]
+            show(f"quickstart, {mode}, seed {seed}", lines_of("examples/quickstart", *flags)[-1])
 
 
 def calculator() -> None:

@@ -47,6 +47,10 @@ std::vector<Peak> peaks() {
   if (__builtin_cpu_supports("avx512bf16")) {
     found.push_back({"bf16", 14 * 16 * 4, COHORT_PEAK("vdpbf16ps", "zmm")});
   }
+  if (__builtin_cpu_supports("avx512vnni")) {
+    found.push_back({"int16", 14 * 16 * 4, COHORT_PEAK("vpdpwssd", "zmm")});
+    found.push_back({"int8", 14 * 16 * 8, COHORT_PEAK("vpdpbusd", "zmm")});
+  }
   return found;
 }
 

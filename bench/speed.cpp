@@ -2,13 +2,17 @@
 #include <cmath>
 #include <fstream>
 #include <iterator>
+#include <numeric>
 #include <string>
+#include <tuple>
 #include <vector>
 
+#include "cohort/backend/cpu.hpp"
+#include "cohort/backend/profiled.hpp"
 #include "cohort/io/model.hpp"
 #include "cohort/model/random.hpp"
+#include "gpu.hpp"
 #include "products.hpp"
-#include "profiled.hpp"
 #include "step.hpp"
 #include "work.hpp"
 
@@ -18,31 +22,47 @@ using namespace cohort;
 using namespace cohort::bench;
 
 constexpr const char* kUsage =
-    R"(usage: bench-speed WORKLOAD [--mode fp32|bf16|int8] [--threads N] [--runs 3] [--profile 1]
-  step-short, step-long     [--groups 4] [--prompt-tokens 64 or 384] [--tokens 32]
-                            [--memory-mb 1180 or 1950; 0 is no budget, and no reuse of activations]
+    R"(usage: bench-speed WORKLOAD [--mode fp32] [--threads N] [--set avx2] [--runs 3] [--profile 1]
+  step-short, step-long, step-deep, step-wide
+                            [--groups N] [--prompt-tokens N] [--tokens N] [--memory-mb N]
+                            [--shape 0.6B or 4B, for random weights of that Qwen3's shape]
   sft, tenants              [--rows 4] [--tokens 256]
   decode                    [--rows 1] [--tokens 64]
   prefill                   [--tokens 512]
   head                      [--tokens 2048]
   matmul, matmul-backward   [--rows N]
   error                     --text FILE_OF_TOKEN_IDS
---profile 1 adds the seconds in each op.)";
+--profile 1 adds the seconds in each op, and --profile 2 its tasks in a call.)";
 
 constexpr const char* kModel = "HuggingFaceTB/SmolLM2-135M-Instruct";
+
+InstructionSet instruction_set(Flags& flags) {
+  const std::string name = flags.text("set", std::string(name_of(best_instruction_set())));
+  using enum InstructionSet;
+  for (const InstructionSet set : {portable, avx2, avx512, neon}) {
+    if (name_of(set) == name) {
+      return set;
+    }
+  }
+  throw Error("--set is '" + name + "'; choose portable, avx2, avx512 or neon");
+}
 
 class Workloads {
  public:
   Workloads(std::string name, Flags& flags)
       : name_(std::move(name)),
         flags_(flags),
-        cpu_({.threads = static_cast<int>(flags.number("threads", 0, 0))},
-             flags.number("profile", 0, 0) != 0),
+        cpu_(Cpu({static_cast<int>(flags.number("threads", 0, 0)), instruction_set(flags)})),
+        profile_(flags.number("profile", 0, 0)),
         mode_(mode_by_name(flags.text("mode", "fp32"))) {}
 
   void run() {
-    if (name_ == "step-short" || name_ == "step-long") {
-      name_ == "step-short" ? step(64, kShortMegabytes) : step(384, kLongMegabytes);
+    if (name_ == "step-short" || name_ == "step-wide") {
+      step({}, name_ == "step-wide" ? "0.6B" : "");
+    } else if (name_ == "step-long") {
+      step({.prompt_tokens = 384});
+    } else if (name_ == "step-deep") {
+      step({.prompts = 2, .prompt_tokens = 128, .new_tokens = 512});
     } else if (name_ == "sft" || name_ == "tenants") {
       sft(name_ == "tenants");
     } else if (name_ == "decode") {
@@ -61,11 +81,12 @@ class Workloads {
   }
 
  private:
-  void step(Index prompt_tokens, Index megabytes) {
-    const StepShape shape{.prompts = flags_.number("groups", 4),
-                          .prompt_tokens = flags_.number("prompt-tokens", prompt_tokens),
-                          .new_tokens = flags_.number("tokens", 32)};
-    const Model<> model = load();
+  void step(StepShape shape, const std::string& usual_size = "") {
+    shape.prompts = flags_.number("groups", shape.prompts);
+    shape.prompt_tokens = flags_.number("prompt-tokens", shape.prompt_tokens);
+    shape.new_tokens = flags_.number("tokens", shape.new_tokens);
+    const std::string qwen = flags_.text("shape", usual_size);
+    const Model<> model = qwen.empty() ? load() : qwen_shaped(qwen);
     const Costs costs(model.config(), bytes_per_weight_);
     const Index replies = shape.prompts * shape.samples;
     const PassSize size{shape.prompts * shape.prompt_tokens + replies * shape.new_tokens,
@@ -73,16 +94,16 @@ class Workloads {
                         shape.prompts * causal_pairs(0, shape.prompt_tokens) +
                             replies * causal_pairs(shape.prompt_tokens, shape.new_tokens)};
     const auto passes = static_cast<double>(shape.new_tokens + 1);
-    Step step(cpu_, model, within(flags_.number("memory-mb", megabytes, 0), model.config(), shape));
-    bool compared = false;
+    const StepShape small{.prompts = 1, .prompt_tokens = 8, .samples = 2, .new_tokens = 2};
+    require(Step(cpu_, model, small)(false).logprob_gap_max == 0, "sampler and trainer disagree");
+    Step step(cpu_, model, within(flags_.number("memory-mb", 0, 0), model.config(), shape));
     serve_one({costs.training_flops(size), passes * costs.weight_bytes()}, [&](Figure& figure) {
-      if (!std::exchange(compared, true)) {  // in the warm-up
-        require(step(false).logprob_gap_max == 0, "sampler and trainer disagree");
-      }
       UpdateStats stats;
       figure.seconds = seconds_of([&] { stats = step(); });
       figure.notes["sampling_seconds"] = step.sampling_seconds;
       figure.notes["reused_tokens"] = static_cast<double>(stats.reused_tokens);
+      figure.notes["recomputed_tokens"] = static_cast<double>(stats.recomputed_tokens);
+      figure.notes["attention_flops"] = costs.training_flops({.pairs = size.pairs});
       require(stats.optimizer.applied && stats.logprob_gap_max == 0,
               "the step made no update, or sampler and trainer disagree");
     });
@@ -137,7 +158,7 @@ class Workloads {
         sampler.submit(greedy(model, kPrompt, tokens + 1));
       }
       sampler.step();
-      cpu_.take_times();
+      cpu_.take_profile();
       const Index before = sampler.computed_tokens();
       figure.seconds = seconds_of([&] {
         while (!sampler.idle()) {
@@ -219,42 +240,65 @@ class Workloads {
     serve(flags_, [&] { return time_products(config, row_counts, bytes_per_weight_, multiply); });
   }
 
-  /// How far the mode's log-probs are from those of fp32.
+  /// How far the mode's log-probs are from those of fp32, and the gradient of their sum.
   void error() {
     std::ifstream file(flags_.text("text", ""));
     const std::vector<Token> text{std::istream_iterator<Token>(file), {}};
     require(file.eof() && text.size() >= 2, "--text must name a file of token ids");
     const auto score = [&](const Model<>& model) {
-      const std::vector<Sequence<>> row{{.tokens = view(text)}};
-      return download(cpu_, forward(cpu_, model, row, {.for_backward = false}).logprobs());
+      Adapter<> adapter = make_lora(cpu_, model, {.rank = Costs::kRank});
+      const std::vector<Sequence<>> row{{.tokens = view(text), .adapter = &adapter}};
+      Pass<> pass = forward(cpu_, model, row);
+      const std::vector<float> logprobs = download(cpu_, pass.logprobs());
+      const std::vector<float> ones(logprobs.size(), 1);
+      backward(cpu_, pass, view(ones));
+      return std::pair(logprobs, download(cpu_, adapter.gradient()));
     };
-    const std::vector<float> exact = score(load_model(cpu_, kModel));
+    const auto dot = [](const std::vector<float>& a, const std::vector<float>& b) {
+      return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
+    };
+    const auto exact = score(load_model(cpu_, kModel));
     const Model<> model = load();
     serve_one({}, [&](Figure& figure) {
       std::vector<float> logprobs;
-      figure.seconds = seconds_of([&] { logprobs = score(model); });
-      const auto count = static_cast<double>(exact.size());
+      std::vector<float> gradient;
+      figure.seconds = seconds_of([&] { std::tie(logprobs, gradient) = score(model); });
+      const auto count = static_cast<double>(logprobs.size());
       figure.notes["tokens"] = count;
-      for (std::size_t i = 0; i < exact.size(); ++i) {
-        const double distance = std::abs(logprobs[i] - exact[i]);
+      for (std::size_t i = 0; i < logprobs.size(); ++i) {
+        const double distance = std::abs(logprobs[i] - exact.first[i]);
         require(std::isfinite(distance), "a log-prob is not finite");
         figure.notes["mean_error"] += distance / count;
         figure.notes["largest_error"] = std::max(figure.notes["largest_error"], distance);
         figure.notes["loss"] -= logprobs[i] / count;
-        figure.notes["fp32_loss"] -= exact[i] / count;
+        figure.notes["fp32_loss"] -= exact.first[i] / count;
       }
+      figure.notes["one_less_cosine"] =
+          1 - dot(gradient, exact.second) /
+                  std::sqrt(dot(gradient, gradient) * dot(exact.second, exact.second));
     });
   }
 
   Model<> load() { return load_model(cpu_, kModel, {.mode = mode_}); }
 
+  Model<> qwen_shaped(const std::string& size) {
+    ModelConfig config = gpu_model(size);
+    config.mode = mode_;
+    return {cpu_, config, repeating_tensors()};
+  }
+
   void serve_one(Work work, const std::function<void(Figure&)>& run_once) {
     serve(flags_, [&] {
       Figure figure{.name = name_, .work = work};
-      cpu_.take_times();
+      cpu_.take_profile();
       run_once(figure);
-      for (const auto& [op, seconds] : cpu_.take_times()) {
-        figure.notes[concat("op:", op)] = seconds;
+      for (const OpProfile& op : cpu_.take_profile().ops) {
+        if (profile_ == 1) {
+          figure.notes[concat("op:", op.name)] += op.seconds;
+        } else if (profile_ == 2) {
+          figure.notes[concat("tasks:", op.name)] =
+              static_cast<double>(op.tasks) / static_cast<double>(op.calls);
+        }
       }
       return std::vector{figure};
     });
@@ -286,9 +330,10 @@ class Workloads {
 
   std::string name_;
   Flags& flags_;
-  Profiled cpu_;
+  Profiled<Cpu> cpu_;
+  Index profile_;
   ModelMode mode_;
-  double bytes_per_weight_ = mode_ == ModelMode::int8 ? 34.0 / 32 : 2;
+  double bytes_per_weight_ = mode_ == ModelMode::int8 ? 1 : mode_ == ModelMode::int4 ? 9.0 / 16 : 2;
   Index draws_ = 0;
 };
 

@@ -60,7 +60,7 @@ def note(name: str, label: str, figures: runners.Figures) -> float:
 def best_setting(saved: Saved, name: str, one: Contender, search: bool) -> str:
     """The fastest that has been tried. It tries the others if asked to, or if none has been.
 
-    A setting is TYPE:FORM. It tries each form of the first type, then each type in the best form.
+    A setting is choices with colons between. From the last to the first, each is varied alone.
     """
     if len(one.settings) == 1 and not (search and one.settings[0]):
         return one.settings[0]
@@ -69,19 +69,23 @@ def best_setting(saved: Saved, name: str, one: Contender, search: bool) -> str:
     def best() -> str:
         return min(set(one.settings) & set(tried), key=tried.__getitem__)
 
-    def promising(setting: str) -> bool:
-        kind, form = setting.split(":")
-        return one.settings[0].startswith(kind) or best().endswith(f":{form}")
+    def attempt(setting: str) -> None:
+        if setting in one.settings and setting not in tried:
+            times: list[float] = []
+            with (one.trial or one.start)(setting) as run:
+                while len(times) < 3 and sum(times) < 2:  # a short run is easily disturbed
+                    times.append(note(name, f"trying {one.label} {setting}", run()))
+            tried[setting] = min(times)
+            saved.write()
 
     if search or one.try_all or tried.keys().isdisjoint(one.settings):
-        for setting in one.settings:
-            if setting not in tried and (one.try_all or promising(setting)):
-                times: list[float] = []
-                with (one.trial or one.start)(setting) as run:
-                    while len(times) < 3 and sum(times) < 2:  # a short run is easily disturbed
-                        times.append(note(name, f"trying {one.label} {setting}", run()))
-                tried[setting] = min(times)
-                saved.write()
+        for setting in one.settings if one.try_all else one.settings[:1]:
+            attempt(setting)
+        choices = [setting.split(":") for setting in one.settings]
+        for place in reversed(range(len(choices[0]))):
+            others = best().split(":")
+            for choice in choices:
+                attempt(":".join([*others[:place], choice[place], *others[place + 1 :]]))
     return best()
 
 
@@ -141,7 +145,7 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     add("--llama", type=Path, metavar="BUILD", help="llama.cpp's build folder")
     add("--threads", type=int, default=len(os.sched_getaffinity(0)))
     add("--rounds", type=int, default=3)
-    add("--trl", nargs="+", metavar="DTYPE:ROWS", help="the settings that TRL may have")
+    add("--trl", nargs="+", metavar="TYPE:GENERATION:ROWS", help="the settings that TRL may have")
     add("--folder", type=Path, default=Path("build/speed"), help="keeps results.json and the chart")
     add("--search", action="store_true", help="only try the peers' settings, and save their times")
     add("--report", action="store_true", help="run nothing, and print all that is saved")
@@ -156,10 +160,11 @@ def parse(arguments: list[str]) -> argparse.Namespace:
         parser.error(f"--rounds must be at least 1, and --threads 1 to {len(cores)}")
     os.sched_setaffinity(0, cores[: given.threads])  # every program runs on the same cores
     for setting in given.trl or []:
-        if not re.fullmatch("(float32|bfloat16):(1|2|4|8|16|32)", setting):
-            parser.error(f"--trl has '{setting}'; give a type and rows, such as bfloat16:8")
+        if not re.fullmatch("(float32|bfloat16):(plain|continuous):(1|2|4|8|16|32)", setting):
+            parser.error(f"--trl has '{setting}'; give one such as bfloat16:plain:8")
     needed = [] if given.report or given.search else ["bench-limits", "bench-speed"]
     needed += ["bench-maths"] if needed and "maths" in given.workloads else []
+    needed += ["cohort", "example-recipe_data"] if needed and "learn" in given.workloads else []
     programs = [given.bin / name for name in needed]
     programs += [given.llama / "bin" / "llama-batched-bench"] if given.llama else []
     for program in programs:

@@ -11,6 +11,7 @@
 #include "cohort/loss/clipped.hpp"
 #include "cohort/rollout/experiences.hpp"
 #include "cohort/sample/batching_sampler.hpp"
+#include "cohort/sys/free_memory.hpp"
 #include "cohort/train/memory.hpp"
 
 namespace cohort::bench {
@@ -37,22 +38,20 @@ inline Index reply_length(const StepShape& shape, Index step, Index reply) {
   return fewest + RandomStream(step).below(shape.new_tokens - fewest + 1, reply);
 }
 
-/// The budgets of step-short and step-long, in MB: a third of TRL's peaks.
-inline constexpr Index kShortMegabytes = 1180;
-inline constexpr Index kLongMegabytes = 1950;
-
-/// The shape with the limits that a memory budget sets. At 0 it stays as it is.
-inline StepShape within(Index megabytes, const ModelConfig& config, StepShape shape) {
-  if (megabytes != 0) {
-    const MemoryPlan plan = plan_memory(
-        megabytes * kMegabyte, config,
-        {.sequence_tokens = shape.prompt_tokens + shape.new_tokens,
-         .sequences = std::min(shape.sampler.max_sequences, shape.prompts * shape.samples),
-         .rollout_tokens =
-             shape.prompts * (shape.prompt_tokens + shape.samples * shape.new_tokens)});
-    shape.sampler = plan.sampler;
-    shape.update = plan.update;
-  }
+/// The shape with the limits that the trainer would set: from a budget, or at 0 from free memory.
+inline StepShape within(Index megabytes, const ModelConfig& config, StepShape shape,
+                        Index stored_bytes = 2) {
+  const Index replies = shape.samples * shape.new_tokens;
+  const MemoryJob job{
+      .sequence_tokens = shape.prompt_tokens + shape.new_tokens,
+      .sequences = std::min(shape.sampler.max_sequences, shape.prompts * shape.samples),
+      .rollout_tokens = shape.prompts * (shape.prompt_tokens + replies),
+      .stored_bytes = stored_bytes,
+      .group_tokens = replies + std::min(replies, shape.prompt_tokens)};
+  const MemoryPlan plan = megabytes > 0 ? plan_memory(megabytes * kMegabyte, config, job)
+                                        : plan_free_memory(detail::free_memory(), config, job);
+  shape.sampler = plan.sampler;
+  shape.update = plan.update;
   return shape;
 }
 

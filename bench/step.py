@@ -1,6 +1,6 @@
 """Runs step-short through cohort and through TRL in turn: speed.py, for that one workload.
 
-python bench/step.py [--bin build/bin] [--threads N] [--rounds 3] [--trl DTYPE:ROWS...]
+python bench/step.py [--bin build/bin] [--threads N] [--rounds 3] [--trl SETTING...]
 """
 
 import sys

@@ -13,13 +13,13 @@ from contextlib import redirect_stdout
 from typing import Any
 
 import datasets
-import peft
 import torch
 import transformers
 import trl
-from figures import MODEL, Exchange, torch_flags
+from figures import MODEL, Exchange
+from trl_settings import grpo_config, lora_config, trl_flags
 
-SAMPLES, NEW_TOKENS = 8, 32
+SAMPLES = 8
 
 
 class Clock(transformers.TrainerCallback):
@@ -60,54 +60,65 @@ def random_prompts(tokenizer: Any, count: int, tokens: int) -> list[str]:
     return prompts
 
 
-def random_reward(completion_ids: list[list[int]], **_: Any) -> list[float]:
-    assert all(len(ids) == NEW_TOKENS for ids in completion_ids)
-    return [random.random() for _ in completion_ids]
+def wide_model(dtype: str) -> Any:
+    """Random weights of Qwen3-0.6B's shape."""
+    config = transformers.Qwen3Config(
+        hidden_size=1024,
+        intermediate_size=3072,
+        num_hidden_layers=28,
+        num_attention_heads=16,
+        num_key_value_heads=8,
+        head_dim=128,
+        tie_word_embeddings=True,
+    )
+    return transformers.AutoModelForCausalLM.from_config(config, dtype=dtype)
 
 
 def time_step(given: argparse.Namespace, folder: str) -> float:
-    dtype, micro_batch = given.dtype, min(given.micro_batch, given.groups * SAMPLES)
+    def random_reward(completion_ids: list[list[int]], **_: Any) -> list[float]:
+        assert all(len(ids) == given.tokens for ids in completion_ids)
+        return [random.random() for _ in completion_ids]
+
     tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
-    config = trl.GRPOConfig(
-        output_dir=folder,
-        use_cpu=True,
-        bf16=dtype == "bfloat16",
-        model_init_kwargs={"dtype": dtype},
-        gradient_checkpointing=False,
-        per_device_train_batch_size=micro_batch,
-        gradient_accumulation_steps=given.groups * SAMPLES // micro_batch,
+    config = grpo_config(
+        given,
+        folder,
+        given.groups * SAMPLES,
         num_generations=SAMPLES,
-        max_completion_length=NEW_TOKENS,
-        generation_kwargs={"min_new_tokens": NEW_TOKENS},
-        pad_to_multiple_of=None,
-        beta=0.0,
+        max_completion_length=given.tokens,
+        # Continuous batching knows no least length.
+        generation_kwargs={"eos_token_id": -1}
+        if given.generation == "continuous"
+        else {"min_new_tokens": given.tokens},
         learning_rate=3e-4,
         max_steps=10_000 if given.serve else 2,  # a warm-up, and the one that counts
-        save_strategy="no",
-        logging_strategy="no",
-        report_to="none",
-        disable_tqdm=True,
     )
     clock = Server() if given.serve else Clock()
     prompts = random_prompts(tokenizer, 16 * given.groups, given.prompt_tokens)
+    model = (
+        wide_model(given.dtype)
+        if given.wide
+        else transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype=given.dtype)
+    )
     trl.GRPOTrainer(
-        MODEL,
+        model,
         reward_funcs=random_reward,
         args=config,
         train_dataset=datasets.Dataset.from_dict({"prompt": prompts}),
         processing_class=tokenizer,
-        peft_config=peft.LoraConfig(r=16, lora_alpha=32, target_modules="all-linear"),
+        peft_config=lora_config(),
         callbacks=[clock],
     ).train()
     return clock.seconds
 
 
 def main() -> None:
-    parser = torch_flags(__doc__)
+    parser = trl_flags(__doc__)
     parser.add_argument("--groups", type=int, choices=[1, 2, 4], default=4)
     parser.add_argument("--prompt-tokens", type=int, default=64)
+    parser.add_argument("--tokens", type=int, default=32)
+    parser.add_argument("--wide", action="store_true")
     parser.add_argument("--serve", action="store_true")
-    parser.add_argument("--micro-batch", type=int, choices=[1, 2, 4, 8, 16, 32], default=8)
     arguments = parser.parse_args()
     torch.set_num_threads(arguments.threads)
     random.seed(0)

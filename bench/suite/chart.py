@@ -6,7 +6,8 @@ from .results import Results
 from .tables import SEPARATE
 from .workloads import NAMES
 
-COLOURS = {"fp32": "#1f6fb2", "bf16": "#e08214", "int8": "#3a9a5b"}
+COLOURS = {"fp32": "#1f6fb2", "bf16": "#e08214", "int16": "#7b4fa6", "int8": "#3a9a5b"}
+COLOURS["int4"] = "#b23a48"
 WIDTH, LEFT, RIGHT, TOP, BAR, GAP = 720, 100, 660, 56, 14, 10
 
 

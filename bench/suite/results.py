@@ -3,19 +3,23 @@
 import statistics
 from typing import Any, NamedTuple
 
-from .workloads import BUDGET_MB, SCALING
+from .workloads import SCALING
 
-# The ratio that the fastest unquantised mode must reach, with bf16 instructions and without.
-RATIOS = {
-    "step-short": (7, 4),
-    "step-long": (14, 9),
-    "sft": (1.5, 1.3),
-    "tenants": (0.9, 0.9),
+# The ratios that int16 and int8 must reach. Where int16 has not run, the fastest unquantised mode
+# stands for it.
+RATIOS: dict[str, tuple[float, float | None]] = {
+    "step-short": (7, 10),
+    "step-long": (13, 17),
+    "step-deep": (5, 6),
+    "step-wide": (6, 9),
+    "learn": (5, 6),
+    "sft": (2, 2.7),
+    "tenants": (0.9, None),
     "decode-1": (1, 1),
-    "decode-32": (2, 1.2),
-    "prefill": (2, 1.2),
-    "head": (1.2, 1.2),
-    "matmul": (0.9, 0.9),
+    "decode-32": (1.7, 2),
+    "prefill": (1.7, 2.5),
+    "head": (1.2, None),
+    "matmul": (0.9, None),
 }
 UNQUANTISED = ("fp32", "bf16")
 
@@ -65,7 +69,9 @@ class Results:
         return best / self.seconds(name, mode, case)
 
     def best_ratio(self, name: str, case: str | None = None) -> float | None:
-        """That of the fastest unquantised mode."""
+        """That of int16, or else of the fastest unquantised mode."""
+        if "int16" in self.modes(name):
+            return self.ratio(name, "int16", case)
         modes = [mode for mode in self.modes(name) if mode in UNQUANTISED]
         if not modes:
             return None
@@ -74,17 +80,22 @@ class Results:
     def share(self, name: str, mode: str, case: str | None = None) -> float:
         """The least time that the arithmetic or the bytes allow, over the time taken."""
         figure = self.median(name, mode, case)
+        return self.least_seconds(name, mode, figure) / figure["seconds"]
+
+    def least_seconds(self, name: str, mode: str, figure: dict[str, float]) -> float:
+        """Attention's arithmetic is fp32 in every mode."""
         limits = self.limits[name]
-        peak = limits.get(mode, limits["fp32"])
-        least = max(figure["flops"] / peak, figure["bytes"] / limits["read"])
-        return least / figure["seconds"]
+        peak = limits.get({"budget": "int16", "int4": "int8"}.get(mode, mode), limits["fp32"])
+        attention = figure.get("attention_flops", 0)
+        arithmetic = (figure["flops"] - attention) / peak + attention / limits["fp32"]
+        return max(arithmetic, figure["bytes"] / limits["read"])
 
     def growth(self, name: str) -> dict[str, float]:
         small, large = (self.median(name, label) for label in self.workloads[name])
         return {key: large[key] / small[key] for key in ("flops", "seconds", "working_mb")}
 
     def wanted_ratio(self, name: str) -> float | None:
-        return RATIOS[name][0 if self.machine["bf16"] else 1] if name in RATIOS else None
+        return RATIOS[name][0] if name in RATIOS else None
 
     def targets(self) -> list[Target]:
         found = []
@@ -96,8 +107,10 @@ class Results:
                 found.append(Target(name, what, wanted, min(ratios)))
             if name.startswith("step-"):
                 found += self.step_targets(name)
-            if name == "decode-1" and "int8" in contenders and (ratio := self.ratio(name, "int8")):
-                found.append(Target(name, "ratio of int8", 1, ratio))
+            quantised = {"int8": RATIOS.get(name, (0, None))[1], "int4": name.startswith("decode")}
+            for mode, bound in quantised.items():
+                if bound and mode in contenders and (ratio := self.ratio(name, mode)):
+                    found.append(Target(name, f"ratio of {mode}", float(bound), ratio))
             if name == "head" and ratios:
                 ours = max(self.median(name, mode)["working_mb"] for mode in self.modes(name))
                 plain = self.median(name, "PyTorch, plain")["working_mb"]
@@ -117,10 +130,9 @@ class Results:
             found.append(
                 Target(name, "fp32, of the limit", 60, 100 * self.share(name, "fp32"), "%")
             )
-        if "fp32" in peaks and "TRL" in peaks:
-            part = 100 * peaks["fp32"] / peaks["TRL"]
-            found.append(Target(name, "peak memory, of TRL's", 100 / 3, part, "%", at_most=True))
-        if "budget" in peaks:
-            what = "peak memory under a budget"
-            found.append(Target(name, what, BUDGET_MB, peaks["budget"], " MB", at_most=True))
+        if {"budget", "int16", "TRL"} <= peaks.keys():
+            part = 100 * peaks["budget"] / peaks["TRL"]
+            kept = 100 * self.seconds(name, "int16") / self.seconds(name, "budget")
+            found.append(Target(name, "memory under a budget, of TRL's", 50, part, "%", True))
+            found.append(Target(name, "speed under that budget", 85, kept, "%"))
         return found

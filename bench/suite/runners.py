@@ -108,7 +108,10 @@ def gguf(build: Path, kind: str) -> Path:
         file.parent.mkdir(exist_ok=True)
         partial = file.with_suffix(".partial")
         script = [sys.executable, sources / "convert_hf_to_gguf.py", model_folder()]
-        output_of([*script, "--outtype", kind, "--outfile", partial])
+        if kind == "q4_0":
+            output_of([build / "bin" / "llama-quantize", gguf(build, "bf16"), partial, kind])
+        else:
+            output_of([*script, "--outtype", kind, "--outfile", partial])
         partial.rename(file)
     return file
 

@@ -4,9 +4,16 @@ import statistics
 from collections.abc import Iterable
 
 from .results import Results
-from .workloads import BUDGET_MB, NAMES, SCALING
+from .workloads import NAMES, SCALING, STEPS
 
-SEPARATE = ("matmul", "maths", "error", *SCALING)  # these have tables of their own
+SEPARATE = (
+    "learn",
+    "matmul",
+    "maths",
+    "error",
+    "scale-prompt",
+    *SCALING,
+)  # these have tables of their own
 
 
 def table(head: list[str], rows: Iterable[list[str]]) -> str:
@@ -23,12 +30,13 @@ def times(ratio: float | None) -> str:
     return f"{ratio:.2f}×" if ratio else ""
 
 
-def title(mode: str) -> str:
-    return f"fp32 within {BUDGET_MB} MB" if mode == "budget" else mode
+def title(name: str, mode: str) -> str:
+    return f"int16 within {STEPS[name].budget_mb:,} MB" if mode == "budget" else mode
 
 
 def machine(results: Results) -> str:
     names = {"fp32": "fp32, GFLOP/s", "bf16": "bf16 dot products, GFLOP/s", "read": "reading, GB/s"}
+    names |= {mode: f"{mode} dot products, Gop/s" for mode in ("int16", "int8")}
     measured = [results.limits[name] for name in results.workloads]
     rates = {names[kind]: [one[kind] / 1e9 for one in measured] for kind in measured[0]}
     rows = (
@@ -53,7 +61,7 @@ def workloads(results: Results) -> str:
             row = [f"`{name}`" if place == 0 else ""]
             if one["mode"]:
                 ratio = times(results.ratio(name, label))
-                row += [f"cohort {title(label)}", speed, f"**{ratio}**" if ratio else ""]
+                row += [f"cohort {title(name, label)}", speed, f"**{ratio}**" if ratio else ""]
                 row += [f"{results.share(name, label):.0%}"]
             else:
                 row += [label + (f" `{one['setting']}`" if one["setting"] else ""), speed, "", ""]
@@ -102,8 +110,38 @@ def errors(results: Results) -> str:
         rows.append(
             [mode, f"{figure['mean_error']:.2g}", f"{figure['largest_error']:.2g}"]
             + [f"{figure[key]:.4f}" for key in ("loss", "fp32_loss")]
+            + [f"{1 - figure['one_less_cosine']:.5f}"]
         )
-    return table(["Mode", "Mean error", "Largest error", "Loss", "Loss in fp32"], rows)
+    head = ["Mode", "Mean error", "Largest error", "Loss", "Loss in fp32", "Gradient's cosine"]
+    return table(head, rows)
+
+
+def learning(results: Results) -> str:
+    rows = []
+    for label, one in results.workloads.get("learn", {}).items():
+        runs = [run[""] for run in one["runs"]]
+        ratio = times(results.ratio("learn", label)) if one["mode"] else ""
+        rows.append(
+            [
+                f"cohort {label}" if one["mode"] else f"{label} `{one['setting']}`",
+                ", ".join(f"{run['steps']} ({run['accuracy']:.1%})" for run in runs),
+                f"{number(results.seconds('learn', label))} s",
+                f"**{ratio}**" if ratio else "",
+            ]
+        )
+    return table(["`learn`", "Steps of each seed (its test)", "Training", "Ratio"], rows)
+
+
+def prompts(results: Results) -> str:
+    rows, before = [], None
+    for label in results.workloads.get("scale-prompt", {}):
+        figure = results.median("scale-prompt", label)
+        least = results.least_seconds("scale-prompt", "int16", figure)
+        now = [figure["seconds"], least, figure["flops"]]
+        growth = [times(new / old) for new, old in zip(now, before or now)] if before else [""] * 3
+        rows.append([f"{int(label):,}", f"{number(now[0])} s", *growth])
+        before = now
+    return table(["Prompt", "Step", "Growth of time", "Of the limit's time", "Of operations"], rows)
 
 
 def scaling(results: Results) -> str:
@@ -120,9 +158,9 @@ def profile(results: Results) -> str:
     """Each op that takes 2% of some step, and the rest."""
     columns = {
         f"`{name}` {mode}": results.median(name, mode)
-        for name in ("step-short", "step-long")
+        for name in ("step-short", "step-deep")
         for mode in results.modes(name)
-        if mode in ("fp32", "bf16")
+        if mode in ("fp32", "int16", "int8")
     }
     shares = [
         {key: value / figure["seconds"] for key, value in figure.items()}
@@ -131,7 +169,7 @@ def profile(results: Results) -> str:
     ops = {key for one in shares for key in one if key.startswith("op:") and one[key] >= 0.02}
     rows = [
         [f"`{op[3:]}`", *(f"{one.get(op, 0):.0%}" for one in shares)]
-        for op in sorted(ops, key=lambda op: -shares[0].get(op, 0))
+        for op in sorted(ops, key=lambda op: -sum(one.get(op, 0) for one in shares))
     ]
     if rows:
         rest = (1 - sum(one.get(op, 0) for op in ops) for one in shares)
@@ -150,6 +188,8 @@ def sections(results: Results) -> dict[str, str]:
         "matmul": by_case(results, "matmul", "µs", 1e6),
         "maths": by_case(results, "maths", "ms", 1e3),
         "error": errors(results),
+        "learn": learning(results),
+        "prompts": prompts(results),
         "scaling": scaling(results),
         "profile": profile(results),
         "targets": targets(results),

@@ -8,12 +8,27 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from . import runners
+from . import learn, runners
 from .runners import Runner
 
 PEERS = Path(__file__).parents[1] / "peers"
-MODES = ["fp32", "bf16", "int8", "budget"]
-BUDGET_MB = 800
+MODES = ["fp32", "bf16", "int16", "int8", "int4", "budget"]
+
+
+class Step(NamedTuple):
+    flags: tuple[object, ...]  # TRL's
+    micro_batches: tuple[int, ...]
+    trial_groups: int
+    budget_mb: int  # at most half of TRL's peak
+
+
+STEPS = {
+    "step-short": Step((), (8, 16), 4, 2000),
+    "step-long": Step(("--prompt-tokens", 384), (2, 4), 1, 2000),
+    "step-deep": Step(("--groups", 2, "--prompt-tokens", 128, "--tokens", 512), (1, 2), 1, 2000),
+    "step-wide": Step(("--wide",), (4, 8), 1, 4000),
+}
+LLAMA_TYPES = {"llama.cpp": ["bf16", "f16"], "llama.cpp Q8_0": ["q8_0"], "llama.cpp Q4_0": ["q4_0"]}
 DECODES = {"decode-1": 1, "decode-8": 8, "decode-32": 32}
 
 # A workload, the flag that grows tenfold, its smaller value, and other flags.
@@ -23,8 +38,8 @@ SCALING: dict[str, tuple[str, str, int, list[object]]] = {
     "scale-tokens": ("sft", "--tokens", 128, ["--rows", 1]),
     "scale-sequences": ("decode", "--rows", 3, ["--tokens", 32]),
 }
-NAMES = ["step-short", "step-long", "sft", "tenants", *DECODES, "prefill", "head", "matmul"]
-NAMES += ["maths", "error", *SCALING]
+NAMES = [*STEPS, "learn", "sft", "tenants", *DECODES, "prefill", "head", "matmul"]
+NAMES += ["maths", "error", "scale-prompt", *SCALING]
 
 
 class Contender(NamedTuple):
@@ -49,10 +64,13 @@ class Workloads:
         self.dtypes = ["bfloat16", "float32"] if has_bf16 else ["float32"]
 
     def contenders(self, name: str) -> list[Contender]:
-        if name.startswith("step-"):
+        if name in STEPS:
             return self.step(name)
         if name in DECODES or name == "prefill":
             return self.inference(DECODES.get(name))
+        if name == "scale-prompt":
+            step: list[object] = ["step-short", "--groups", 1, "--prompt-tokens"]
+            return [self.program(str(n), "int16", [*step, n]) for n in (600, 1200, 2400, 4800)]
         if name in SCALING:
             workload, flag, size, flags = SCALING[name]
             return [
@@ -61,7 +79,9 @@ class Workloads:
         return getattr(self, name)()
 
     def program(self, label: str, mode: str, flags: list[object]) -> Contender:
-        chosen = ["--memory-mb", BUDGET_MB] if mode == "budget" else ["--mode", mode]
+        chosen: list[object] = ["--mode", mode]
+        if mode == "budget":
+            chosen = ["--mode", "int16", "--memory-mb", STEPS[str(flags[0])].budget_mb]
         command = [self.given.bin / "bench-speed", *flags, *chosen]
         command += ["--threads", self.given.threads, "--runs", 0]
         return Contender(label, lambda _: runners.served(command))
@@ -84,33 +104,69 @@ class Workloads:
 
         return start
 
+    def trl_command(self, script: str, setting: str) -> list[object]:
+        dtype, generation, rows = setting.split(":")
+        command = [sys.executable, PEERS / script, "--threads", self.given.threads]
+        return [*command, "--dtype", dtype, "--generation", generation, "--micro-batch", rows]
+
+    def trl(self, step: Step) -> Contender:
+        """A trial has fewer groups."""
+
+        def start(setting: str, *more: object) -> Runner:
+            command = [*self.trl_command("trl_step.py", setting), "--serve", *step.flags, *more]
+            return runners.served(command, runners.FOR_PEERS)
+
+        listed = tuple(self.given.trl or ())
+        return Contender(
+            "TRL",
+            start,
+            listed or combinations(self.dtypes, ("plain", "continuous"), step.micro_batches),
+            lambda setting: start(setting, "--groups", step.trial_groups),
+            try_all=bool(listed),
+        )
+
     def step(self, name: str) -> list[Contender]:
-        short = name == "step-short"
-        flags = ["trl_step.py", "--micro-batch", "--serve", "--prompt-tokens"]
-        flags.append("64" if short else "384")
-        settings = combinations(self.dtypes, (4, 8, 16, 32) if short else (1, 2, 4, 8))
-        trial = None if short else self.torch(*flags, "--groups", "1")
-        peer, listed = ["TRL"], tuple(self.given.trl or ())
-        return [
-            *self.ours([name, "--profile", 1], fp32=peer, bf16=peer, int8=[], budget=peer),
-            Contender("TRL", self.torch(*flags), listed or settings, trial, try_all=bool(listed)),
-        ]
+        modes = MODES if name == "step-short" else ["int16", "int8", "budget"]
+        against = {mode: ["TRL"] for mode in modes}
+        return [*self.ours([name, "--profile", 1], **against), self.trl(STEPS[name])]
+
+    def learn(self) -> list[Contender]:
+        """TRL's settings are tried on step-short, whose steps have nearly the same shape."""
+        data, cohort = self.given.folder / "recipes", self.given.bin / "cohort"
+
+        def with_data() -> Path:
+            runners.output_of([self.given.bin / "example-recipe_data", data])
+            return data
+
+        def ours(mode: str) -> Contender:
+            command = [cohort, "train", "--model-mode", mode, "--threads", self.given.threads]
+            return Contender(
+                mode, lambda _: learn.ours(command, with_data()), mode=mode, against=("TRL",)
+            )
+
+        def start(setting: str) -> Runner:
+            command = [*self.trl_command("trl_learn.py", setting), "--cohort", cohort]
+            return learn.peer(command, with_data())
+
+        found = [ours(mode) for mode in ("int16", "int8") if mode in self.given.modes]
+        return [*found, self.trl(STEPS["step-short"])._replace(start=start)]
 
     def sft(self) -> list[Contender]:
         start = self.torch("torch_sft.py", "--micro-batch")
         return [
-            *self.ours(["sft"], fp32=["PEFT"], bf16=["PEFT"]),
+            *self.ours(["sft"], fp32=["PEFT"], bf16=["PEFT"], int16=["PEFT"], int8=["PEFT"]),
             Contender("PEFT", start, combinations(self.dtypes, (1, 2, 4))),
         ]
 
     def tenants(self) -> list[Contender]:
-        many = self.ours(["tenants"], fp32=["fp32, one adapter"], bf16=["bf16, one adapter"])
+        many = self.ours(["tenants"], fp32=["fp32, one adapter"], int16=["int16, one adapter"])
         pairs = [(one, self.program(one.against[0], one.mode, ["sft"])) for one in many]
         return list(itertools.chain(*pairs))
 
     def inference(self, rows: int | None) -> list[Contender]:
         flags: list[object] = ["decode", "--rows", rows] if rows else ["prefill"]
-        found = self.ours(flags, fp32=["llama.cpp"], bf16=["llama.cpp"], int8=["llama.cpp Q8_0"])
+        against = {mode: ["llama.cpp"] for mode in ("fp32", "bf16", "int16")}
+        found = self.ours(flags, **against, int8=["llama.cpp Q8_0"], int4=["llama.cpp Q4_0"])
         if not self.given.llama:
             print("There is no llama.cpp to compare with; give --llama BUILD", file=sys.stderr)
             return found
@@ -121,7 +177,7 @@ class Workloads:
         wanted = {label for one in found for label in one.against}
         return found + [
             Contender(label, start, combinations(kinds, ("flash", "plain")))
-            for label, kinds in {"llama.cpp": ["bf16", "f16"], "llama.cpp Q8_0": ["q8_0"]}.items()
+            for label, kinds in LLAMA_TYPES.items()
             if label in wanted
         ]
 
@@ -132,7 +188,7 @@ class Workloads:
             Contender("PyTorch, chunked", start, combinations(self.dtypes, (128, 256, 512, 1024))),
         ]
         labels = [peer.label for peer in peers]
-        return self.ours(["head"], fp32=labels, bf16=labels) + peers
+        return self.ours(["head"], fp32=labels, bf16=labels, int16=labels) + peers
 
     def matmul(self) -> list[Contender]:
         """The best setting differs from shape to shape, so each is a contender of its own."""
@@ -175,4 +231,4 @@ class Workloads:
         tokens = tokenizer.encode(pydoc_data.topics.topics["execmodel"]).ids[:1025]
         file = self.given.folder / "text"
         file.write_text(" ".join(map(str, tokens)))
-        return self.ours(["error", "--text", file], bf16=[], int8=[])
+        return self.ours(["error", "--text", file], bf16=[], int16=[], int8=[], int4=[])

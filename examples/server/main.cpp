@@ -91,7 +91,8 @@ int run_program(int argc, char** argv) {
   app.add_option("--model", model, "A hub id or a folder, in place of the file's models");
   app.add_option("--revision", revision,
                  "A hub's branch, tag or commit; the default is the one last served, or main");
-  app.add_option("--model-mode", model_mode, "For every model: fp32 (the default), bf16 or int8");
+  app.add_option("--model-mode", model_mode,
+                 "For every model: fp32 (the default), bf16, int16, int8 or int4");
   app.add_option("--host", flags.host, "The default is 127.0.0.1");
   app.add_option("--port", flags.port, "The default is 8000; 0 takes a free one")
       ->check(CLI::Range(0, 65535));

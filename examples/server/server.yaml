@@ -22,7 +22,7 @@ models:
     aliases: [] # other names, which may
     context: 0 # the longest sequence; 0 is the model's own, or what the memory budget allows
     renderer: "" # in the place of the model's own chat template: a Jinja file, or a name such as chatml
-    model_mode: fp32 # or bf16 for bf16 dot products, or int8 for 8-bit weights
+    model_mode: fp32 # or bf16, int16, int8 or int4, which are faster
 
 # Each key is one tenant, as is each key in COHORT_API_KEYS. A tenant with a name keeps its
 # checkpoints when its key changes. The Tinker SDK sends only keys that start with tml-.

@@ -26,8 +26,9 @@ const std::map<std::string, std::string> kKeyFlags{
     {"model", "A hub id or a folder"},
     {"revision", "The hub model's branch, tag or commit; the default is the adapter's, or main"},
     {"model-mode",
-     "fp32, bf16 for bf16 dot products, or int8 for 8-bit weights; the default is fp32, but bf16 "
-     "for train on a GPU"},
+     "fp32, bf16, int16, int8 or int4; the default is fp32, but train takes int16 on a CPU and "
+     "bf16 "
+     "on a GPU"},
     {"memory-mb", "A budget, which sets the sizes of batches and caches"},
     {"adapter", "A PEFT LoRA folder"},
     {"renderer",
@@ -150,6 +151,8 @@ struct Arguments {
     };
     examples::check_grid(all.tensor_parallel);
     all.gpu_bytes = examples::device_bytes(all.backend);
+    all.ranks = examples::local_ranks();
+    all.fast_integers = all.backend == "cpu";
     return all;
   }
 };

@@ -23,7 +23,7 @@ void show_step(const Step& step, Index steps) {
     }
   }
   if (step.reused_share > 0) {
-    line += fmt::format("  reused {:.0f}%", 100 * step.reused_share);
+    line += fmt::format("  reused {:.0f}%", std::floor(100 * step.reused_share));
   }
   const bool idle = step.metrics.at("updated") == false && !step.faulty;
   say("{}{}", line, idle ? "  (no update: no row has an advantage)" : "");

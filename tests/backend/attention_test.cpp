@@ -18,7 +18,7 @@ class SharedCache {
  public:
   explicit SharedCache(std::uint64_t seed) : stream_(seed) {
     const Index key_heads = 1 + below(2);
-    in_.head_size = seed % 8 == 7 ? 256 : 4 + 6 * below(4);
+    in_.head_size = seed % 8 == 7 ? 256 : seed % 5 < 2 ? 4 + 6 * below(4) : 16 + 32 * below(2);
     in_.window = seed % 4 == 3 ? 0 : 1 + below(seed % 2 == 0 ? 300 : 40);
     in_.softcap = seed % 3 == 0 ? 2 : 0;
     const Index most_rows = below(2) == 0 ? 1 : 12;

@@ -13,6 +13,7 @@
 namespace cohort::detail::wide {
 
 using Register = float __attribute__((vector_size(64)));
+using Ints = std::int32_t __attribute__((vector_size(64)));
 inline constexpr int kTileRows = 6;
 inline constexpr int kTileVectors = 24;
 
@@ -29,14 +30,9 @@ inline Register fused_register(Register a, Register b, Register c) {
   return c;
 }
 
-template <class W>
-Register widen_register(const W* from) {
-  Register wide{};
-  for (int i = 0; i < 16; ++i) {
-    wide[i] = from[i];
-  }
-  return wide;
-}
+#define COHORT_KERNEL_INLINE inline
+#define COHORT_UNROLL
+#include "cohort/backend/cpu/sets/plain.inc"
 
 #include "cohort/backend/cpu/kernels/all.inc"
 
@@ -52,8 +48,8 @@ static_assert(overrides<Cpu, ops::RmsNorm<float>> && overrides<Cpu, ops::RmsNorm
 static_assert(overrides<Cpu, ops::Swiglu<float>> && overrides<Cpu, ops::SwigluBackward<float>>);
 static_assert(overrides<Cpu, ops::SoftmaxTiles<float>> &&
               overrides<Cpu, ops::SoftmaxBackward<float>>);
-static_assert(overrides<Cpu, ops::Matmul<float, Int8Blocks>> &&
-              overrides<Cpu, ops::MatmulBackward<float, Int8Blocks>>);
+static_assert(overrides<Cpu, ops::Matmul<float, Integers<8>>> &&
+              overrides<Cpu, ops::MatmulBackward<float, Integers<8>>>);
 static_assert(overrides<EigenBackend, ops::Matmul<double, bf16>>);
 static_assert(!overrides<Cpu, ops::Gemm<double>> && !overrides<Strict, ops::Gemm<float>>);
 
@@ -62,7 +58,8 @@ struct WideCpu : Cpu {
 
   template <class Op>
   auto run(const Op& op) -> decltype(Cpu::run(op)) {
-    detail::CpuCode<>::run({workers, detail::wide::kKernels}, &op);
+    detail::is_tuned(op) ? detail::CpuCode<>::run({workers, detail::wide::kKernels}, &op)
+                         : run_generic(*this, op);
     return {};
   }
 };

@@ -64,7 +64,7 @@ struct Repacked : OneRun<Cpu> {
 };
 
 static_assert(overrides<Older, ops::Matmul<float, f16>> &&
-              !overrides<Older, ops::Matmul<float, Int8Blocks>>);
+              !overrides<Older, ops::Matmul<float, Blocks<8>>>);
 static_assert(overrides<OneRun<EigenBackend>, ops::Gemm<double>> &&
               !overrides<OneRun<Serial>, ops::Gemm<float>>);
 
@@ -85,7 +85,7 @@ TEST_CASE("an override is passed over for the features that it does not declare"
   // One override of the plain product serves every format and arithmetic, with adapters or without.
   older.calls.clear();
   detail::Rig<Older, float> rig(older);
-  detail::product_cases(rig, 6, rig.weights<Int8Blocks>(20, 40), ops::Arithmetic::bf16);
+  detail::product_cases(rig, 6, rig.weights<Blocks<8>>(20, 40), ops::Arithmetic::bf16);
   CHECK(older.calls["Matmul"] == 2);
 }
 

@@ -32,14 +32,15 @@ namespace cohort::test {
 
 TEST_CASE("with every option on, Cpu leaves no op generic that a kernel could speed up") {
   const std::set<std::string> allowed{
-      "Fill",          "Embed",     "GatherRows", "ScatterRows",  // they only store or copy values
-      "Pack",          "ReadPages", "WritePages", "ShrinkJacobian", "JacobianEnd",
+      "Fill",          "Embed", "GatherRows", "ScatterRows",  // they only store or copy values
+      "EncodeRow",     "Pack",  "ReadPages",  "WritePages",  "ShrinkJacobian", "JacobianEnd",
       "ApplyJacobian",  // a pass over a token's hidden state
       "SoftmaxMerge",   // one number for each tile of logits, in double
       "Sample"};        // a walk through the logits that stops at the draw
   WatchedCpu cpu;
   for (ModelConfig config : {varied_config(), family_config()}) {
-    for (const ModelMode mode : {ModelMode::fp32, ModelMode::bf16, ModelMode::int8}) {
+    for (const ModelMode mode :
+         {ModelMode::fp32, ModelMode::bf16, ModelMode::int16, ModelMode::int8, ModelMode::int4}) {
       config.mode = mode;
       outcome_on(cpu, config, 12);
       rollout_on(cpu, config);

@@ -11,6 +11,8 @@ from tiny_families import FAMILIES, recorded, write_adapter, write_model
 
 TOKENS = tiny_models.TOKENS[:24]
 
+MODES = ("fp32", "bf16", "int16", "int8", "int4")
+
 
 def scored(model, *flags, tokens=TOKENS):
     data = write_rows(model.parent / "scored.jsonl", [{"tokens": tokens}])
@@ -36,7 +38,7 @@ def test_it_scores_and_merges_as_transformers_and_peft_do(tmp_path, family):
 def test_its_samples_have_the_trainers_bits(tmp_path, tokens, family):
     model = write_model(tmp_path / "model", family)
     flags = ["--adapter", write_adapter(tmp_path / "adapter", family)]
-    flags += ["--model-mode", ("fp32", "bf16", "int8")[list(FAMILIES).index(family) % 3]]
+    flags += ["--model-mode", MODES[list(FAMILIES).index(family) % len(MODES)]]
     limits = ["--samples", 2, "--max-tokens", 20, "--ignore-eos"]
     for reply in results("sample", "--model", model, "--data", tokens, *flags, *limits):
         whole = reply["prompt_tokens"] + reply["tokens"]

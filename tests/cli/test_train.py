@@ -43,6 +43,17 @@ def test_reusing_the_samplers_activations_changes_no_bit(tmp_path, train):
     assert all(row["logprob_gap_max"] == 0 for row in timeless(tmp_path / "afresh"))
 
 
+def test_a_cpu_trains_in_int16_and_a_resumed_run_keeps_its_mode(tmp_path, train):
+    def mode(folder):
+        return re.search(r'model_mode: "(\w+)', (tmp_path / folder / "config.yaml").read_text())[1]
+
+    results(*train, tmp_path / "usual", "--steps", 1)
+    results(*train, tmp_path / "serial", "--steps", 1, "--backend", "serial")
+    results(*train, tmp_path / "chosen", "--steps", 1, "--model-mode", "fp32")
+    results("train", "--out", tmp_path / "chosen", "--steps", 2, "--resume")
+    assert [mode(folder) for folder in ("usual", "serial", "chosen")] == ["int16", "fp32", "fp32"]
+
+
 def test_a_budget_names_the_least_and_a_resumed_run_keeps_its_split(tmp_path, train):
     def split(folder):
         return int(re.search(r"micro_batch_tokens: (\d+)", (folder / "config.yaml").read_text())[1])
@@ -64,17 +75,17 @@ def test_a_budget_names_the_least_and_a_resumed_run_keeps_its_split(tmp_path, tr
 
 
 def test_each_model_mode_has_no_gap_and_a_change_of_mode_is_pointed_out(tmp_path, train):
-    modes = ("fp32", "bf16", "int8")
+    modes = ("fp32", "bf16", "int16", "int8", "int4")
     for mode in modes:
         flags = ["--steps", 2, "--model-mode", mode, "--set", "reuse_activations=false"]
         results(*train, tmp_path / mode, *flags)
         assert all(row["logprob_gap_max"] == 0 for row in timeless(tmp_path / mode))
-    assert len({weights(tmp_path / mode) for mode in modes}) == 3
+    assert len({weights(tmp_path / mode) for mode in modes}) == len(modes)
     resume = ["train", "--out", tmp_path / "bf16", "--resume", "--steps"]
     assert "model_mode was" not in program.run(*resume, 3).stderr
     changed = program.run(*resume, 4, "--model-mode", "int8")
     assert 'model_mode was "bf16", and is now "int8"' in changed.stderr
-    assert "choose fp32, bf16 or int8" in error(*resume, 5, "--model-mode", "fp4")
+    assert "choose fp32, bf16, int16, int8 or int4" in error(*resume, 5, "--model-mode", "fp4")
 
 
 def test_two_steps_and_two_more_are_four(tmp_path, train):

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cohort/backend/cuda/device.hpp"
-#include "cohort/ops/formats/int8.hpp"
+#include "cohort/ops/formats/blocks.hpp"
 #include "cohort/ops/rows.hpp"
 
 namespace cohort::test {
@@ -13,10 +13,12 @@ constexpr bool has_every_kernel() {
   static_assert(overrides<B, ops::Matmul<float, bf16>>);
   static_assert(overrides<B, ops::Matmul<float, f16>>);
   static_assert(overrides<B, ops::Matmul<float, float>>);
-  static_assert(overrides<B, ops::Matmul<float, Int8Blocks>>);
+  static_assert(overrides<B, ops::Matmul<float, Blocks<8>>>);
   static_assert(overrides<B, ops::MatmulBackward<float, bf16>>);
-  static_assert(overrides<B, ops::MatmulBackward<float, Int8Blocks>>);
-  static_assert(overrides<B, ops::Embed<float, Int8Blocks>>);
+  static_assert(overrides<B, ops::MatmulBackward<float, Blocks<8>>>);
+  static_assert(overrides<B, ops::Embed<float, Blocks<8>>>);
+  static_assert(overrides<B, ops::Matmul<float, Blocks<4>>>);
+  static_assert(overrides<B, ops::MatmulBackward<float, Blocks<4>>>);
   static_assert(overrides<B, ops::Gemm<float>>);
   static_assert(overrides<B, ops::Attention<float>>);
   static_assert(overrides<B, ops::AttentionBackward<float>>);

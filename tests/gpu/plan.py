@@ -21,7 +21,7 @@ from runner import SKIPPED, Run, Section, Stage
 
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAMS = ("test-gpu", "cohort", "cohort-server")
-MODES = ("fp32", "bf16", "int8")
+MODES = ("fp32", "bf16", "int8", "int4")
 MANY_CORES = len(os.sched_getaffinity(0)) >= 12
 
 # By compute capability. The emulator's tests replay a fixture named hopper* bit for bit.

@@ -14,7 +14,8 @@
 
 namespace cohort::test {
 
-inline constexpr ModelMode kEveryMode[] = {ModelMode::fp32, ModelMode::bf16, ModelMode::int8};
+inline constexpr ModelMode kEveryMode[] = {ModelMode::fp32, ModelMode::bf16, ModelMode::int8,
+                                           ModelMode::int4};
 
 inline ModelConfig in_mode(ModelConfig config, ModelMode mode) {
   config.mode = mode;

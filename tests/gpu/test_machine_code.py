@@ -16,7 +16,7 @@ KINDS = ("ProductKernel", "InputKernel", "GemmPatch", *ATTENTION)
 NEEDED = ["InputKernel", "GemmPatch"]
 NEEDED += [
     f"ProductKernel<{weights}, {forward}"
-    for weights in ("bf16", "f16", "float", "Int8Blocks")
+    for weights in ("bf16", "f16", "float", "Blocks<8>", "Blocks<4>")
     for forward in ("true", "false")
 ]
 NEEDED += [

@@ -23,6 +23,7 @@ MISSING = "no NVIDIA driver|finds no GPU|update the driver|without CUDA"
 EXPECTED = json.loads((Path(__file__).parents[1] / "fixtures" / "models.json").read_text())
 FAMILIES = ["llama", "qwen2", "qwen3", *tiny_families.FAMILIES]
 SERVED = {"fp32": FAMILIES, "bf16": FAMILIES, "int8": ["qwen3", "phi3", "gemma4-small"]}
+SERVED |= {"int4": ["qwen3"], "int16": ["phi3"]}
 TOKENS = tiny_models.TOKENS[:24]
 STOPS = list(range(3, 40))  # so that replies differ in length, and the batch shrinks
 

@@ -87,7 +87,7 @@ TEST_CASE("in bf16 and int8 the model is near Serial's, and its cache takes half
   sample(sampler, {{.prompt = {1, 2}, .options = {.max_tokens = 1}}});
   const auto& store = dynamic_cast<detail::TokenStore<float>&>(*sampler.activations());
   for (const auto& [name, state] : store.cache.state(1)) {
-    CHECK((state.full.empty() && state.rounded.columns() == 20));
+    CHECK((state.full.empty() && std::get<detail::Matrix<bf16>>(state.halves).columns() == 20));
   }
 }
 

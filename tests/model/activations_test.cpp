@@ -82,7 +82,7 @@ void check_random_rollouts(std::uint64_t seeds) {
                          : seed % 7 == 4 || seed % 7 == 5
                              ? family_config()
                              : small_config(3, small_layer(stream.below(2, 3) == 0));
-    config.mode = static_cast<ModelMode>(stream.below(3, 5));
+    config.mode = static_cast<ModelMode>(stream.below(5, 5));
     Keeper<B> run({.max_sequences = 2 + static_cast<Index>(stream.below(12, 1)),
                    .prefill_tokens = 3 + static_cast<Index>(stream.below(40, 2)),
                    .kept_bytes = budget},
@@ -111,7 +111,10 @@ TEST_CASE("as the budget shrinks, blocks keep only their input, and then tokens 
   const Index bytes = whole.sampler.activations()->bytes();
 
   Keeper<Cpu> thin({.kept_bytes = bytes / 2});
-  CHECK(thin.compare(thin.collect(1)).reused_tokens == tokens);
+  const UpdateStats thinned = thin.compare(thin.collect(1));
+  CHECK(thinned.reused_tokens == tokens);
+  CHECK(thinned.recomputed_tokens >= tokens / 2);
+  CHECK(whole.compare(whole.collect(2)).recomputed_tokens == 0);
   CHECK(thin.sampler.activations()->bytes() <= bytes / 2);
 
   Keeper<Cpu> some({.max_sequences = 3, .kept_bytes = 12000});

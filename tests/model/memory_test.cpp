@@ -77,7 +77,8 @@ TEST_CASE("a budget that is too small names the least that will do") {
 TEST_CASE("the bytes of the weights are those that a model takes, in each mode") {
   ModelConfig config = deep_config();
   config.tied_head = GENERATE(true, false);
-  config.mode = GENERATE(ModelMode::fp32, ModelMode::bf16, ModelMode::int8);
+  config.mode = GENERATE(ModelMode::fp32, ModelMode::bf16, ModelMode::int16, ModelMode::int8,
+                         ModelMode::int4);
   Counting cpu;
   const Model<> model = random_model(cpu, config);
   const Index norms = (2 * std::ssize(config.layers) + 1) * config.hidden * Index{sizeof(float)};

@@ -3,6 +3,7 @@
 #include "cohort/backend/cpu.hpp"
 #include "cohort/backend/strict.hpp"
 #include "cohort/loss/clipped.hpp"
+#include "cohort/loss/supervised.hpp"
 #include "cohort/rollout/experiences.hpp"
 #include "cohort/sample/batching_sampler.hpp"
 #include "cohort/train/checkpoint.hpp"
@@ -264,6 +265,25 @@ TEST_CASE("a loss or gradient that is not finite skips the update, and names its
   CHECK((mended.optimizer.applied && !mended.faulty && mended.faulty_rows.empty()));
 }
 
+TEST_CASE("a prompt goes forward and backward once, whatever its length") {
+  ModelConfig config = small_config(1);
+  config.context = 400;
+  Cpu cpu;
+  const Model<> model = random_model(cpu, config);
+  Adapter<> adapter = random_adapter(cpu, model, 1);
+  const Index prompt = GENERATE(10, 33, 49, 64, 65, 390);
+  std::vector<Experience> rows;
+  for (Token run = 0; run < 8; ++run) {
+    rows.push_back({.id = {.run = run},
+                    .tokens = random_tokens(RandomStream(), prompt),
+                    .prompt_length = prompt});
+    rows.back().tokens.insert(rows.back().tokens.end(), 4, run);
+  }
+  const UpdateStats stats =
+      accumulate_gradient(cpu, model, adapter, Sft{}, rows, {.micro_batch_tokens = 64});
+  CHECK(stats.computed_tokens == prompt + 8 * 3);  // nothing follows a reply's last token
+}
+
 TEST_CASE("micro-batches keep a task's rows together where they fit") {
   std::vector<Experience> rows;
   for (Index i = 0; i < 9; ++i) {  // three tasks, each of 10 + 3 × 2 distinct tokens
@@ -284,7 +304,9 @@ TEST_CASE("micro-batches keep a task's rows together where they fit") {
   };
   CHECK(sizes(48) == std::vector<std::size_t>{9});
   CHECK(sizes(47) == std::vector<std::size_t>{6, 3});
-  CHECK(sizes(14) == std::vector<std::size_t>{2, 1, 2, 1, 2, 1});
+  // The prompt's 10 tokens leave room for the budget after them.
+  CHECK(sizes(6) == std::vector<std::size_t>{3, 3, 3});
+  CHECK(sizes(5) == std::vector<std::size_t>{2, 1, 2, 1, 2, 1});
 }
 
 }  // namespace cohort::test

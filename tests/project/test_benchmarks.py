@@ -3,7 +3,6 @@
 The programs here are scripts with set times. test_workloads.py runs the real ones.
 """
 
-import json
 import sys
 from xml.etree import ElementTree
 
@@ -74,15 +73,12 @@ def test_runs_alternate_with_the_peer_at_the_setting_found(speed, tmp_path):
 
 def test_saved_results_fill_the_page_and_its_chart(speed, root, tmp_path):
     speed("prefill", "--llama", tmp_path)
-    saved = json.loads((tmp_path / "results.json").read_text())
-    saved["machine"]["bf16"] = True
-    (tmp_path / "results.json").write_text(json.dumps(saved))
     page = tmp_path / "page.md"
     page.write_text((root / "docs/performance.md").read_text())
     _, order = speed("--report", "--page", page)
     assert not order
     assert "| `prefill` | cohort fp32 | 0.500 s | **1.50×** | 60% |" in page.read_text()
-    assert "| `prefill` | ratio | ≥ 2× | 1.50× | **no** |" in page.read_text()
+    assert "| `prefill` | ratio | ≥ 1.7× | 1.50× | **no** |" in page.read_text()
     assert "1.50×" in ElementTree.parse(tmp_path / "page.svg").getroot().itertext()
 
 

@@ -13,7 +13,7 @@ def figures_of(run, program, *flags):
     return json.loads(run(BIN / program, *flags, "--runs", "0", input="\n").splitlines()[-1])
 
 
-@pytest.mark.parametrize("mode", ["fp32", "bf16", "int8"])
+@pytest.mark.parametrize("mode", ["fp32", "bf16", "int16", "int8", "int4"])
 @pytest.mark.parametrize(
     "workload", ["step-short", "sft", "tenants", "decode", "prefill", "head", "matmul"]
 )

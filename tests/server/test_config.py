@@ -71,7 +71,7 @@ def test_training_does_not_resume_in_another_model_mode(serve, tiny):
         ("models: [{model: MODEL, name: Qwen/Qwen3-8B}]", "contradicts the model behind it"),
         ("models: [{model: MODEL}, {model: MODEL}]", "is served twice"),
         ("models: [{model: MODEL, context: 500}]", "but the model's is 128"),
-        ("models: [{model: MODEL, model_mode: fp4}]", "choose fp32, bf16 or int8"),
+        ("models: [{model: MODEL, model_mode: fp4}]", "choose fp32, bf16, int16, int8 or int4"),
         ("models: [{model: MODEL, revision: v2}]", "is a folder, so it has no revision 'v2'"),
         ("models: [{name: a}]", "models[0]: model is missing"),
         ("models: MODEL", "models must be a list"),

@@ -55,8 +55,10 @@ def store_tuned_run():
     program.results(*TRAIN[:-1], "tuned", "--steps", 2, *(f"--set={one}" for one in settings))
 
 
-def serve():
-    return Server(Path("server"), "model", threads=1)
+def serve(mode="fp32"):
+    return Server(
+        Path("server"), "model", threads=1, models=[{"model": "model", "model_mode": mode}]
+    )
 
 
 def native_model(server):
@@ -84,9 +86,9 @@ def native_step(call):
     return loss
 
 
-def go_on_with_server():
+def go_on_with_server(mode="fp32"):
     """The log-probs of Tinker's checkpoint around one more step, then the native one's losses."""
-    with serve() as server:
+    with serve(mode) as server:
         client = Client(server)
         paths = [one["tinker_path"] for one in client.get("checkpoints")["checkpoints"]]
         named = {path.split("/", 3)[3]: path for path in paths}

@@ -35,6 +35,18 @@ def test_a_run_from_an_adapter_keeps_its_reference_and_its_split(tmp_path, monke
     assert store.go_on_with_tuned_run() == pytest.approx(json.loads(file.read_text()), abs=1e-4)
 
 
+def test_what_was_stored_in_int8_goes_on_in_it(expected):
+    """Of its mode, a run or a checkpoint stores only the name. The base is quantised as it loads."""
+    config = Path("run/config.yaml")
+    config.write_text(config.read_text().replace('model_mode: "fp32"', 'model_mode: "int8"'))
+    for file in Path("server").glob("state/checkpoints/*/optimizer.safetensors"):
+        store.replace_in_metadata(file, '"fp32"', '"int8"')
+    found = store.go_on_with_run() + store.go_on_with_server("int8")
+    assert 'model_mode: "int8"' in config.read_text()
+    assert found == pytest.approx(expected["run"] + expected["server"], abs=0.15)
+    assert found != pytest.approx(expected["run"] + expected["server"], abs=1e-4)
+
+
 def test_a_stored_state_is_served(expected):
     assert store.go_on_with_server() == pytest.approx(expected["server"], abs=1e-4)
 

@@ -188,8 +188,8 @@ TEST_CASE("a GPU has its own defaults, and a resumed run keeps those that it beg
   CHECK(settings(large, "", 1, "on-gpu") == "bf16 8192");
   CHECK(settings(PretendGpu{cpu, 100}, "", 2, "on-gpu") == "bf16 8192");
   CHECK(settings(cpu, "", 3, "on-gpu") == "bf16 8192");
-  CHECK(settings(cpu, "", 1, "on-cpu") == "fp32 768");
-  CHECK(settings(large, "", 2, "on-cpu") == "fp32 768");
+  CHECK(settings(cpu, "", 1, "on-cpu") == "int16 768");
+  CHECK(settings(large, "", 2, "on-cpu") == "int16 768");
   CHECK(settings(large, "fp32", 1, "chosen") == "fp32 8192");
 }
 

@@ -165,8 +165,9 @@ std::vector<ModelPlan> plan_models(const Config& config, Database& state) {
     for (const std::string& name : plan.names) {
       require(names.insert(name).second, "the name ", quote(name), " is served twice");
     }
-    weights += weight_bytes(plan.config, stored_weight_bytes(plan.folder), config.tensor_parallel);
-    const CacheSize cache(plan.config, config.tensor_parallel, gpu);
+    weights +=
+        weight_bytes(plan.config, stored_weight_bytes(plan.folder), config.tensor_parallel, gpu);
+    const CacheSize cache(plan.config, config.tensor_parallel);
     least_share = std::max(least_share, 4 * cache.bytes({.cache_tokens = kLeastCacheTokens}));
   }
   const Index budget = config.memory_mb > 0 ? config.memory_mb * kMegabyte : memory / 4 * 3;
@@ -179,7 +180,7 @@ std::vector<ModelPlan> plan_models(const Config& config, Database& state) {
     ModelPlan& plan = plans[i];
     plan.batching = or_else(config.batching, kCpuBatching);
     const Index passes = gpu ? size_gpu_batches(plan, config, share / 4) : 0;
-    const CacheSize cache(plan.config, config.tensor_parallel, gpu);
+    const CacheSize cache(plan.config, config.tensor_parallel);
     const Index room = cache.longest(
         share / 4, {.max_sequences = std::min(plan.batching.sequences, kLeastWindowSequences)});
     require(config.models[i].context <= room, plan.names[0], ": context is ",

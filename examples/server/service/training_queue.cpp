@@ -1,5 +1,7 @@
 #include "service/training_queue.hpp"
 
+#include "cohort/train/micro_batches.hpp"
+
 namespace cohort::server {
 namespace {
 
@@ -82,7 +84,9 @@ TrainingQueue::Part TrainingQueue::next_part(Queue& queue) const {
                            ? tokens.begin()
                            : std::ranges::mismatch(tokens, data[part.end - 1].tokens).in1;
     const Index cost = std::max<Index>(1, tokens.end() - fresh);
-    if (part.end > first && part.tokens + cost > batching_.micro_batch_tokens) {
+    const Index most =
+        detail::micro_batch_limit(batching_.micro_batch_tokens, fresh - tokens.begin());
+    if (part.end > first && part.tokens + cost > most) {
       break;
     }
     part.tokens += cost;

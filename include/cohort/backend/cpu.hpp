@@ -43,6 +43,9 @@ class Cpu {
   int threads() const { return static_cast<int>(workers_->threads()); }
   InstructionSet instruction_set() const { return instruction_set_; }
 
+  /// How many tasks its ops have been cut into so far, for its threads to share.
+  Index tasks() const { return workers_->tasks(); }
+
   std::string description() const {
     return concat("cpu (", name_of(instruction_set_), ", ", threads(), " threads)");
   }
@@ -71,9 +74,16 @@ class Cpu {
   auto run(const Op& op)
       -> Handles<kAttentionScale | kAttentionWindow | kAttentionSoftcap | kGeluTanh | kPartialRope |
                  kLoraTerms | kBf16Arithmetic | kWeightFormat> {
-    Code::run({*workers_, Code::kernels(instruction_set_)}, &op);
+    if (detail::is_tuned(op)) {
+      Code::run({*workers_, Code::kernels(instruction_set_)}, &op);
+    } else {
+      run_generic(*this, op);
+    }
     return {};
   }
+
+  /// Project is tuned only for integer weights.
+  static bool declines(const ops::Project<float>& op) { return !detail::is_tuned(op); }
 
  private:
   using Code = detail::CpuCode<>;

@@ -65,6 +65,9 @@ class KeptRows {
 
   Index bytes() const { return bytes(std::ssize(latest_), jacobian_rows_, first_whole_); }
 
+  /// How many blocks have kept only their input.
+  Index blocks_given_up() const { return first_whole_; }
+
   Record record_of(Slot slot) const { return slot < std::ssize(records_) ? records_[slot] : -1; }
 
   void clear() {

@@ -42,8 +42,8 @@ class KvCache {
       const Inventory& mixer = layers[layer].mixer.inventory;
       for (const Values& state : mixer.state) {
         CachedState<T>& cached = states_[layer][state.name];
-        if (rounds_state<B, T>(model.config())) {
-          grow(cached.rounded, state.width, mixer.window);
+        if (rounds_state<T>(model.config())) {
+          grow(cached.template rounded<B>(), state.width, mixer.window);
         } else {
           grow(cached.full, state.width, mixer.window);
         }

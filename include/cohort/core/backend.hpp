@@ -170,10 +170,18 @@ struct Runner<B, Op> {
 template <class B, class Op>
 inline constexpr bool overrides = detail::Takes<typename detail::Runner<B, Op>::type, Op>;
 
-/// Specialised as true for a backend on which a row's results have the same bits in any batch. Only
-/// then may an update train from the sampler's activations. A derived backend does not inherit it.
+/// Specialised as true for a backend on which a row's results have the same bits in any batch.
+/// A derived backend does not inherit it.
 template <class B>
 inline constexpr bool batch_invariant = false;
+
+/// Whether an update may train from the sampler's activations. Where results depend on the batch,
+/// that moves the gradient by rounding, so such a backend must ask for it with
+/// `static constexpr bool reuses_activations = true`.
+template <class B>
+inline constexpr bool may_reuse_activations = batch_invariant<B> || requires {
+  requires B::reuses_activations;
+};
 
 /// True for a backend whose fast arithmetic is bf16, as that of tensor cores is. It says so with
 /// `static constexpr bool computes_in_bf16 = true`. In every mode but fp32, a model then rounds the
@@ -208,7 +216,16 @@ void run(B& backend, const Op& op) {
         return run_generic(backend, op);
       }
     }
-    static_cast<Runner&>(backend).run(op);
+    if constexpr (requires { Runner::declines(op); }) {
+      if (Runner::declines(op)) {
+        return run_generic(backend, op);
+      }
+    }
+    if constexpr (requires { typename B::observes_ops; }) {
+      backend.observe(op, [&] { static_cast<Runner&>(backend).run(op); });
+    } else {
+      static_cast<Runner&>(backend).run(op);
+    }
   } else {
     run_generic(backend, op);
   }

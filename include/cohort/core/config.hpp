@@ -13,6 +13,13 @@
 #define COHORT_HOST_DEVICE
 #endif
 
+// Before a short loop that should become one vector. g++ would unroll it first, and lose its shape.
+#if defined(__CUDACC__) || defined(__clang__)
+#define COHORT_KEEP_LOOP
+#else
+#define COHORT_KEEP_LOOP _Pragma("GCC unroll 1")
+#endif
+
 // Marks the definitions that cohort::compiled holds. Without that target, they are in every
 // program.
 #if defined(COHORT_COMPILED)

@@ -45,7 +45,8 @@ class LocalEngine final : public Engine {
   Index replicas() const override { return 1; }
 
   bool keeps_activations() const override {
-    return batch_invariant<B> && options_.sampler.kept_bytes > 0 && options_.tensor_parallel == 1;
+    return may_reuse_activations<B> && options_.sampler.kept_bytes > 0 &&
+           options_.tensor_parallel == 1;
   }
 
   const Adapter<>* adapter(AdapterId id) const override {

@@ -42,26 +42,34 @@ struct GgufSpec {
 };
 
 /// How a model keeps and multiplies its frozen weights. Sampler and trainer share the mode, so they
-/// agree inside it. Adapters, attention and all sums are in full precision in every mode.
+/// agree inside it. In every mode but fp32, keys and values are rounded to 16 bits.
 enum class ModelMode {
-  fp32,  ///< weights as stored, widened exactly
-  bf16,  ///< both sides of each frozen product rounded to bf16; faster with bf16 dot products
-  int8,  ///< weights in 8 bits, with a scale for each 32; half the memory of bf16
+  fp32,   ///< weights as stored, widened exactly
+  bf16,   ///< both sides of each frozen product rounded to bf16; faster with bf16 dot products
+  int8,   ///< both sides rounded to 8 bits; half the memory of bf16, and the fastest
+  int16,  ///< both sides rounded to 16-bit integers; closer to fp32 than bf16 is
+  int4,   ///< as int8, with weights of 4.5 bits; embeddings and the head keep 8
 };
 
 inline std::string_view name_of(ModelMode mode) {
-  constexpr std::string_view kNames[] = {"fp32", "bf16", "int8"};
+  constexpr std::string_view kNames[] = {"fp32", "bf16", "int8", "int16", "int4"};
   return kNames[static_cast<int>(mode)];
 }
 
 /// The mode that `name_of` calls this.
 inline ModelMode mode_by_name(std::string_view name) {
-  for (const ModelMode mode : {ModelMode::fp32, ModelMode::bf16, ModelMode::int8}) {
+  for (const ModelMode mode :
+       {ModelMode::fp32, ModelMode::bf16, ModelMode::int16, ModelMode::int8, ModelMode::int4}) {
     if (name == name_of(mode)) {
       return mode;
     }
   }
-  fail("unknown model mode '", name, "'; choose fp32, bf16 or int8");
+  fail("unknown model mode '", name, "'; choose fp32, bf16, int16, int8 or int4");
+}
+
+/// The mode of the matrices that have a row for each token, which lose most from 4 bits.
+inline ModelMode mode_of_tables(ModelMode mode) {
+  return mode == ModelMode::int4 ? ModelMode::int8 : mode;
 }
 
 struct ModelConfig {

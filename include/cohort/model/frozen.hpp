@@ -2,16 +2,59 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
 #include <memory>
 #include <span>
 #include <variant>
 #include <vector>
 
 #include "cohort/core/buffer.hpp"
+#include "cohort/core/in_place.hpp"
 #include "cohort/model/config.hpp"
 #include "cohort/ops/project.hpp"
 
 namespace cohort::detail {
+
+struct EncodeRow {
+  static constexpr const char* name = "EncodeRow";
+  const std::function<void(Index)>* encode;
+
+  void operator()(Index row) const { (*encode)(row); }
+};
+
+/// Puts the parts of a matrix into a backend's memory.
+template <Backend B>
+struct Packer {
+  B& backend;
+  std::vector<std::shared_ptr<const void>>& memory;
+
+  /// The rows are in host memory, so only a backend of the host lends its threads.
+  template <class F>
+  void each_row(Index rows, const F& f) {
+    if constexpr (std::is_same_v<typename B::space, Host>) {
+      const std::function<void(Index)> encode = f;
+      backend.for_each(rows, EncodeRow{&encode});
+    } else {
+      InPlace().for_each(rows, f);
+    }
+  }
+
+  template <class W>
+  WeightView<W> pack(const std::vector<W>& values, Index columns, Packing packing) {
+    const Index rows = std::ssize(values) / columns;
+    const auto packed = std::make_shared<Buffer<W>>(
+        backend, packing.padded_rows(rows) * packing.padded_columns(columns));
+    Buffer<W> staged;
+    View<const W> from = view(values);
+    if constexpr (!std::is_same_v<typename B::space, Host>) {
+      staged = upload(backend, values);
+      from = view(staged);
+    }
+    run(backend, ops::Pack<W>{as_matrix(from, columns), packing, view(*packed)});
+    memory.push_back(packed);
+    return {packed->data(), rows, columns, packing};
+  }
+};
 
 /// Copies share their memory, which is how a head is tied to the embeddings.
 class Frozen {
@@ -21,16 +64,24 @@ class Frozen {
   /// Packs a row-major matrix in host memory. The mode chooses a format and an arithmetic.
   template <Backend B, class W>
   Frozen(B& backend, const std::vector<W>& values, Index columns, ModelMode mode) {
+    constexpr bool kGpu = prefers_bf16<B>;
+    Packer<B> to{backend, memory_};
     if (mode == ModelMode::int8) {
-      weights_ = WeightView<Int8Blocks>::encode(
-          values, columns, [&](const auto&... part) { return pack(backend, part...); });
-      arithmetic_ = prefers_bf16<B> ? ops::Arithmetic::bf16 : ops::Arithmetic::full;
+      weights_ =
+          WeightView<std::conditional_t<kGpu, Blocks<8>, Integers<8>>>::encode(values, columns, to);
+    } else if (mode == ModelMode::int4) {
+      weights_ =
+          WeightView<std::conditional_t<kGpu, Blocks<4>, Integers<4>>>::encode(values, columns, to);
+    } else if (mode == ModelMode::int16 && !kGpu) {
+      weights_ = WeightView<Integers<16>>::encode(values, columns, to);
     } else if (mode == ModelMode::bf16) {
-      weights_ = pack(backend, as_bf16(values), columns, packing_of<B, bf16>());
-      arithmetic_ = ops::Arithmetic::bf16;
+      weights_ = pack_plain(to, converted<bf16>(values), columns);
     } else {
-      weights_ = pack(backend, values, columns, packing_of<B, W>());
+      weights_ = pack_plain(to, values, columns);
     }
+    const bool rounds =
+        mode == ModelMode::bf16 || (kGpu && (mode == ModelMode::int8 || mode == ModelMode::int4));
+    arithmetic_ = rounds ? ops::Arithmetic::bf16 : ops::Arithmetic::full;
   }
 
   const ops::AnyWeights& weights() const { return weights_; }
@@ -67,34 +118,28 @@ class Frozen {
   }
 
  private:
-  static const std::vector<bf16>& as_bf16(const std::vector<bf16>& values) { return values; }
+  // With no copy, if they have that type.
+  template <class To, class W>
+  static decltype(auto) converted(const std::vector<W>& values) {
+    if constexpr (std::is_same_v<To, W>) {
+      return values;
+    } else {
+      std::vector<To> rounded(values.size());
+      std::ranges::transform(values, rounded.begin(), [](W value) { return nearest<To>(value); });
+      return rounded;
+    }
+  }
 
-  template <class W>
-  static std::vector<bf16> as_bf16(const std::vector<W>& values) {
-    std::vector<bf16> rounded(values.size());
-    std::ranges::transform(values, rounded.begin(), bf16::nearest);
-    return rounded;
+  template <Backend B, class W>
+  static ops::AnyWeights pack_plain(Packer<B>& to, const std::vector<W>& values, Index columns) {
+    using Kept = std::conditional_t<std::is_void_v<weight_type_of<B>>, W, weight_type_of<B>>;
+    static_assert(PlainFormat<Kept>, "a backend's weight_type must be bf16, f16 or float");
+    return to.pack(converted<Kept>(values), columns, packing_of<B, Kept>());
   }
 
   template <class F>
   void visit(const F& f) const {
     std::visit(f, weights_);
-  }
-
-  template <Backend B, class W>
-  WeightView<W> pack(B& backend, const std::vector<W>& values, Index columns, Packing packing) {
-    const Index rows = std::ssize(values) / columns;
-    const auto packed = std::make_shared<Buffer<W>>(
-        backend, packing.padded_rows(rows) * packing.padded_columns(columns));
-    Buffer<W> staged;
-    View<const W> from = view(values);
-    if constexpr (!std::is_same_v<typename B::space, Host>) {
-      staged = upload(backend, values);
-      from = view(staged);
-    }
-    run(backend, ops::Pack<W>{as_matrix(from, columns), packing, view(*packed)});
-    memory_.push_back(packed);
-    return {packed->data(), rows, columns, packing};
   }
 
   std::vector<std::shared_ptr<const void>> memory_;

@@ -114,10 +114,11 @@ Index share_rotations(ModelWeights<T>& model, const Inventory& part, bool of_que
 template <class T, Backend B>
 ModelWeights<T> read_weights(B& backend, const ModelConfig& config, const PartSource& source,
                              Shard shard = {}) {
-  const auto matrix = [&](const std::string& name, const Site& site) {
+  const auto matrix = [&](const std::string& name, const Site& site, bool by_token) {
+    const ModelMode mode = by_token ? mode_of_tables(config.mode) : config.mode;
     return std::visit(
         [&](const auto& values) {
-          return Frozen(backend, values, site.part().columns.count, config.mode);
+          return Frozen(backend, values, site.part().columns.count, mode);
         },
         source(name, {site.outputs, site.inputs}, site.part()));
   };
@@ -135,14 +136,14 @@ ModelWeights<T> read_weights(B& backend, const ModelConfig& config, const PartSo
 
   // The head is linear, so the last norm can scale the logits at no cost.
   const std::vector<Site> sites = sites_of(config, shard);
-  ModelWeights<T> weights{config, shard, matrix(embedding_name(config), sites.back()),
+  ModelWeights<T> weights{config, shard, matrix(embedding_name(config), sites.back(), true),
                           norm(final_norm_name(config), config.hidden, config.logit_scale)};
   for (const Site& site : sites) {
     const std::string name = module_name(site);
     const bool tied = site.is_head() && config.tied_head;
     const bool adds_bias = site.bias && (shard.rank == 0 || site.split != Split::inputs);  // once
     weights.projections.push_back(
-        {site, tied ? weights.embedding : matrix(name + ".weight", site),
+        {site, tied ? weights.embedding : matrix(name + ".weight", site, site.is_head()),
          adds_bias ? upload(backend, vector(name + ".bias", site.outputs, site.part().rows))
                    : Buffer<T>()});
   }
@@ -159,7 +160,7 @@ ModelWeights<T> read_weights(B& backend, const ModelConfig& config, const PartSo
       part.sites[site.role] = site.index;
     }
     if (listed.table) {
-      part.table = matrix(module_name(*listed.table) + ".weight", *listed.table);
+      part.table = matrix(module_name(*listed.table) + ".weight", *listed.table, true);
     }
     part.rotations = share_rotations(weights, listed, false);
     part.query_rotations = share_rotations(weights, listed, true);

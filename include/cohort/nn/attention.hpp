@@ -31,9 +31,9 @@ inline constexpr HeadsKind kValueHeads{"values", "raw_values", "v_norm"};
 
 /// Takes over a projection's output, and says what is left for PrepareHeads to do with it.
 template <Backend B, class T>
-ops::Heads<T> take_heads(B& backend, const AttentionSpec& spec, PartPass<T>& part,
-                         const HeadsKind& kind, Matrix<T> x) {
-  ops::Heads<T> heads;
+ops::Heads<T, RoundedState<B>> take_heads(B& backend, const AttentionSpec& spec, PartPass<T>& part,
+                                          const HeadsKind& kind, Matrix<T> x) {
+  ops::Heads<T, RoundedState<B>> heads;
   if (kind.is_values() ? spec.value_norm : spec.qk_norm) {
     const FrozenNorm<T>& norm = part.norm(kind.norm);
     const Matrix<T>& raw = part[kind.raw] = std::exchange(x, {});
@@ -54,7 +54,7 @@ ops::Heads<T> take_heads(B& backend, const AttentionSpec& spec, PartPass<T>& par
   }
   if (CachedState<T>* cache = kind.is_queries() ? nullptr : part.cache(kind.name)) {
     heads.cache = cache->full.view();
-    heads.rounded_cache = cache->rounded.view();
+    heads.rounded_cache = cache->template rounded<B>().view();
   }
   return heads;
 }
@@ -73,16 +73,17 @@ void norm_and_rotate_back(B& backend, const AttentionSpec& spec, PartPass<T>& pa
   }
 }
 
-/// Calls `f(keys, values)` with what the rows attend to, by slot: in `T`, or in bf16.
+/// Calls `f(keys, values)` with what the rows attend to, by slot: in `T`, or rounded.
 template <Backend B, class T, class F>
 void with_state(B& backend, PartPass<T>& part, const F& f) {
-  const CachedState<T>* const keys = part.cache("keys");
-  const CachedState<T>* const values = part.cache("values");
-  if constexpr (kMayRoundState<B, T>) {
-    if (rounds_state<B, T>(part.model().config)) {
-      return keys != nullptr ? f(keys->rounded, values->rounded)
-                             : f(rounded_rows(backend, part.state("keys").view()),
-                                 rounded_rows(backend, part.state("values").view()));
+  CachedState<T>* const keys = part.cache("keys");
+  CachedState<T>* const values = part.cache("values");
+  if constexpr (std::is_same_v<T, float>) {
+    if (rounds_state<T>(part.model().config)) {
+      return keys != nullptr
+                 ? f(keys->template rounded<B>(), values->template rounded<B>())
+                 : f(rounded_rows<RoundedState<B>>(backend, part.state("keys").view()),
+                     rounded_rows<RoundedState<B>>(backend, part.state("values").view()));
     }
   }
   keys != nullptr ? f(keys->full, values->full) : f(part.state("keys"), part.state("values"));
@@ -113,12 +114,12 @@ void prepare_part(B& backend, const AttentionSpec& spec, PartPass<T>& part,
     raw.push_back(copy_of(backend, raw[1]));
   }
   constexpr HeadsKind kKinds[] = {kQueryHeads, kKeyHeads, kValueHeads};
-  std::vector<ops::Heads<T>> heads;
+  std::vector<ops::Heads<T, RoundedState<B>>> heads;
   for (std::size_t i = 0; i < raw.size(); ++i) {
     heads.push_back(take_heads(backend, spec, part, kKinds[i], std::move(raw[i])));
   }
-  run(backend,
-      ops::PrepareHeads<T>{heads, spec.head_size, part.rows().slots_in(spec.window).own_slots});
+  run(backend, ops::PrepareHeads<T, RoundedState<B>>{heads, spec.head_size,
+                                                     part.rows().slots_in(spec.window).own_slots});
 
   const Matrix<T>& queries = part["queries"];
   part["attended"] = shaped_like(backend, queries);
@@ -132,9 +133,9 @@ void prepare_part(B& backend, const AttentionSpec& spec, PartPass<T>& part,
 template <Backend B, class T>
 void restore_part(B& backend, const AttentionSpec& spec, PartPass<T>& part) {
   if (spec.qk_norm) {
-    const ops::Heads<T> queries[] = {
+    const ops::Heads<T, RoundedState<B>> queries[] = {
         take_heads(backend, spec, part, kQueryHeads, std::move(part[kQueryHeads.raw]))};
-    run(backend, ops::PrepareHeads<T>{queries, spec.head_size});
+    run(backend, ops::PrepareHeads<T, RoundedState<B>>{queries, spec.head_size});
   }
 }
 

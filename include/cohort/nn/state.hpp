@@ -3,6 +3,7 @@
 
 #include <map>
 #include <string_view>
+#include <tuple>
 #include <type_traits>
 
 #include "cohort/core/matrix.hpp"
@@ -11,14 +12,15 @@
 
 namespace cohort::detail {
 
-/// Whether attention may take bf16 keys and values. It does so in every mode but fp32.
-template <class B, class T>
-inline constexpr bool kMayRoundState = prefers_bf16<B>&& std::is_same_v<T, float>;
-
-template <class B, class T>
+/// Whether a model rounds its keys and values to 16 bits. One in double never does.
+template <class T>
 bool rounds_state(const ModelConfig& config) {
-  return kMayRoundState<B, T> && config.mode != ModelMode::fp32;
+  return std::is_same_v<T, float> && config.mode != ModelMode::fp32;
 }
+
+/// What it rounds them to. f16 has three more bits, but only bf16 feeds a GPU's products.
+template <class B>
+using RoundedState = std::conditional_t<prefers_bf16<B>, bf16, f16>;
 
 template <class T>
 using NamedMatrices = std::map<std::string_view, Matrix<T>>;
@@ -30,21 +32,29 @@ struct SharedState {
   NamedMatrices<T> gradients;
 };
 
-/// One kind of state of every cached token. One of the two matrices is empty.
+/// One kind of state of every cached token. Only one of its matrices is used.
 template <class T>
 struct CachedState {
   Matrix<T> full;
-  Matrix<bf16> rounded;
+  std::tuple<Matrix<bf16>, Matrix<f16>> halves;
 
-  Index columns() const { return full.columns() + rounded.columns(); }
+  template <class B>
+  Matrix<RoundedState<B>>& rounded() {
+    return std::get<Matrix<RoundedState<B>>>(halves);
+  }
+
+  Index columns() const {
+    return full.columns() + std::get<0>(halves).columns() + std::get<1>(halves).columns();
+  }
 
   template <Backend B>
   Matrix<T> read(B& backend, View<const Index> slots) const {
     Matrix<T> out(backend, slots.size(), columns());
+    const auto& rounded = std::get<Matrix<RoundedState<B>>>(halves);
     if (rounded.empty()) {
       run(backend, ops::GatherRows<T>{full.view(), slots, out.view()});
     } else {
-      run(backend, ops::WidenRows<T>{rounded.view(), slots, out.view()});
+      run(backend, ops::GatherRows<T, RoundedState<B>>{rounded.view(), slots, out.view()});
     }
     return out;
   }

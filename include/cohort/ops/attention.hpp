@@ -20,8 +20,8 @@ struct AttentionSpan {
 /// `keys` and `values` that its sequence lists in `slots` for positions 0 to p, or for the last
 /// `window` of those. What lies before every window is never read, so a cache may drop it.
 ///
-/// `K` is T, or bf16 on a backend that `prefers_bf16`. An override for bf16 may round the other
-/// factors of its products too.
+/// `K` is T or f16, or bf16 on a backend that `prefers_bf16`. An override for bf16 may round the
+/// other factors of its products too.
 template <class T, class K = T>
 struct AttentionInput {
   MatrixView<const T> queries{};  ///< [rows, heads · head_size]
@@ -70,11 +70,26 @@ struct AttentionInput {
     return matrix.row(row) + head * head_size;
   }
 
+  /// In several sums side by side, which a compiler can keep in one vector.
   template <class U>
   COHORT_HOST_DEVICE T dot(const T* a, const U* b) const {
-    T sum = 0;
-    for (Index i = 0; i < head_size; ++i) {
-      sum = detail::multiply_add<T>(a[i], b[i], sum);
+    constexpr int kSums = 16;
+    T sums[kSums] = {};
+    Index first = 0;
+    for (; first + kSums <= head_size; first += kSums) {
+      COHORT_KEEP_LOOP
+      for (int i = 0; i < kSums; ++i) {
+        sums[i] = detail::multiply_add<T>(a[first + i], b[first + i], sums[i]);
+      }
+    }
+    T fours[4];
+    COHORT_KEEP_LOOP
+    for (int i = 0; i < 4; ++i) {
+      fours[i] = (sums[i] + sums[i + 8]) + (sums[i + 4] + sums[i + 12]);
+    }
+    T sum = (fours[0] + fours[2]) + (fours[1] + fours[3]);
+    for (; first < head_size; ++first) {
+      sum = detail::multiply_add<T>(a[first], b[first], sum);
     }
     return sum;
   }
@@ -88,12 +103,6 @@ struct AttentionInput {
     return softcap > 0 ? detail::cap_slope(score, softcap) : 1;
   }
 
-  /// The scaled and capped score of a query head for the key in `slot`.
-  COHORT_HOST_DEVICE T score(Index row, Index head, Index slot) const {
-    return capped(scale() *
-                  dot(head_of(queries, row, head), head_of(keys, slot, head / group_size())));
-  }
-
   COHORT_HOST_DEVICE void clear(T* sum) const {
     for (Index i = 0; i < head_size; ++i) {
       sum[i] = 0;
@@ -101,7 +110,7 @@ struct AttentionInput {
   }
 
   template <class U>
-  COHORT_HOST_DEVICE void add_scaled(T* sum, T factor, const U* addend) const {
+  COHORT_HOST_DEVICE void add_scaled(T* __restrict sum, T factor, const U* addend) const {
     for (Index i = 0; i < head_size; ++i) {
       sum[i] = detail::multiply_add<T>(factor, addend[i], sum[i]);
     }
@@ -148,17 +157,37 @@ struct Attention {
   COHORT_HOST_DEVICE void operator()(Index i) const {
     const Index row = i / in.heads();
     const Index head = i % in.heads();
-    T max = -INFINITY;
-    for (const Index slot : in.in_window(row)) {
-      max = std::fmax(max, in.score(row, head, slot));
-    }
-    T* result = in.head_of(out, row, head);
+    const Index key_head = head / in.group_size();
+    const T scale = in.scale();
+    const T* const query = in.head_of(in.queries, row, head);
+    T* const result = in.head_of(out, row, head);
     in.clear(result);
+    const View<const Index> slots = in.in_window(row);
+    T max = -INFINITY;
     T sum = 0;
-    for (const Index slot : in.in_window(row)) {
-      const T weight = std::exp(in.score(row, head, slot) - max);
-      sum += weight;
-      in.add_scaled(result, weight, in.head_of(in.values, slot, head / in.group_size()));
+    // Some keys at a time. Where they raise the maximum, the sums so far shrink.
+    constexpr Index kKeys = 32;
+    for (Index first = 0; first < slots.size(); first += kKeys) {
+      const Index count = slots.size() - first < kKeys ? slots.size() - first : kKeys;
+      const T before = max;
+      T weights[kKeys];
+      for (Index k = 0; k < count; ++k) {
+        weights[k] =
+            in.capped(scale * in.dot(query, in.head_of(in.keys, slots[first + k], key_head)));
+        max = weights[k] > max ? weights[k] : max;
+      }
+      const T shrink = max > before ? std::exp(before - max) : 1;
+      sum = detail::multiply_add<T>(sum, shrink, 0);
+      for (Index d = 0; d < in.head_size; ++d) {
+        result[d] *= shrink;
+      }
+      for (Index k = 0; k < count; ++k) {
+        weights[k] = std::exp(weights[k] - max);
+        sum += weights[k];
+      }
+      for (Index k = 0; k < count; ++k) {
+        in.add_scaled(result, weights[k], in.head_of(in.values, slots[first + k], key_head));
+      }
     }
     for (Index d = 0; d < in.head_size; ++d) {
       result[d] /= sum;
@@ -210,17 +239,27 @@ struct AttentionBackward {
     T d_dot;  // the gradient of q · k
   };
 
-  COHORT_HOST_DEVICE Edge edge(Index row, Index head, Index slot) const {
-    const T score = in.score(row, head, slot);
-    const T probability = std::exp(score - log_sums(row, head));
-    const T slope = in.scale() * in.cap_slope(score);
-    const T d_probability =
-        in.dot(in.head_of(d_out, row, head), in.head_of(in.values, slot, head / in.group_size()));
-    return {probability, probability * (d_probability - deltas(row, head)) * slope};
-  }
+  // What the edges of one key head have in common.
+  struct Edges {
+    const AttentionBackward& op;
+    Index key_head;
+    T scale = op.in.scale();
+
+    COHORT_HOST_DEVICE Edge operator()(Index row, Index head, Index slot) const {
+      const AttentionInput<T, K>& in = op.in;
+      const T score = in.capped(
+          scale * in.dot(in.head_of(in.queries, row, head), in.head_of(in.keys, slot, key_head)));
+      const T d_probability =
+          in.dot(in.head_of(op.d_out, row, head), in.head_of(in.values, slot, key_head));
+      const T probability = std::exp(score - op.log_sums(row, head));
+      return {probability,
+              probability * (d_probability - op.deltas(row, head)) * (scale * in.cap_slope(score))};
+    }
+  };
 
  public:
   struct ForQuery {
+    static constexpr const char* name = AttentionBackward::name;
     AttentionBackward op;
 
     COHORT_HOST_DEVICE void operator()(Index i) const {
@@ -230,14 +269,16 @@ struct AttentionBackward {
       op.deltas(row, head) = in.dot(in.head_of(op.d_out, row, head), in.head_of(op.out, row, head));
       T* d_query = in.head_of(op.d_queries, row, head);
       in.clear(d_query);
+      const Edges edges{op, head / in.group_size()};
       for (const Index slot : in.in_window(row)) {
-        in.add_scaled(d_query, op.edge(row, head, slot).d_dot,
-                      in.head_of(in.keys, slot, head / in.group_size()));
+        in.add_scaled(d_query, edges(row, head, slot).d_dot,
+                      in.head_of(in.keys, slot, edges.key_head));
       }
     }
   };
 
   struct ForKey {
+    static constexpr const char* name = AttentionBackward::name;
     AttentionBackward op;
 
     COHORT_HOST_DEVICE void operator()(Index i) const {
@@ -248,13 +289,15 @@ struct AttentionBackward {
       T* d_value = in.head_of(op.d_values, slot, key_head);
       in.clear(d_key);
       in.clear(d_value);
-      for (Index row = slot; row < in.spans[in.row_spans[slot]].subtree_end; ++row) {
-        if (!in.sees(in.position(row), in.position(slot))) {
+      const Edges edges{op, key_head};
+      const Index group = in.group_size();
+      const Index position = in.position(slot);
+      for (Index row = slot, end = in.spans[in.row_spans[slot]].subtree_end; row < end; ++row) {
+        if (in.window > 0 && !in.sees(in.position(row), position)) {
           continue;
         }
-        for (Index member = 0; member < in.group_size(); ++member) {
-          const Index head = key_head * in.group_size() + member;
-          const Edge edge = op.edge(row, head, slot);
+        for (Index head = key_head * group; head < (key_head + 1) * group; ++head) {
+          const Edge edge = edges(row, head, slot);
           in.add_scaled(d_key, edge.d_dot, in.head_of(in.queries, row, head));
           in.add_scaled(d_value, edge.probability, in.head_of(op.d_out, row, head));
         }

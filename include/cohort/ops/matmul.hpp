@@ -9,12 +9,14 @@
 #include <span>
 
 #include "cohort/core/matrix.hpp"
+#include "cohort/ops/formats/integers.hpp"
 #include "cohort/ops/lora.hpp"
 #include "cohort/ops/weights.hpp"
 
 namespace cohort::ops {
 
-/// What a frozen product makes of its activations, whatever the weights' format. Sums are in `T`.
+/// What a frozen product makes of its activations. Sums are in `T`. An integer format then rounds
+/// them in its own way.
 enum class Arithmetic : Index {
   full,  ///< takes them as they are
   bf16,  ///< rounds them to bf16
@@ -45,6 +47,31 @@ Matrix<T> rounded_to_bf16(B& backend, MatrixView<const T> x) {
   Matrix<T> rounded(backend, x.rows, x.columns);
   run(backend, ops::RoundToBf16<T>{x, rounded.view()});
   return rounded;
+}
+
+/// `x`, or for an integer format its rounded copy in `room`.
+template <Backend B, class T, class W>
+MatrixView<const T> as_format_takes(B& backend, MatrixView<const T> x, const WeightView<W>& weights,
+                                    bool backward, Matrix<T>& room) {
+  if constexpr (kIsInteger<W>) {
+    if (!x.empty()) {
+      room = Matrix<T>(backend, x.rows, x.columns);
+      run(backend, ops::RoundToIntegers<T, W>{x, weights, backward, room.view()});
+      return room.view();
+    }
+  }
+  return x;
+}
+
+/// Whether a plain product can be a Gemm, on a backend that has chosen its weights' type for that.
+template <class B, class T, class W>
+inline constexpr bool kIsGemm =
+    std::is_same_v<T, W>&& std::is_same_v<W, weight_type_of<B>>&& packing_of<B, W>() == Packing{};
+
+template <class W>
+MatrixView<const W> row_major(const WeightView<W>& weights) {
+  require(weights.packing == Packing{}, "these weights were packed for another backend");
+  return {weights.data, weights.rows, weights.columns, weights.columns};
 }
 
 /// Calls `f(some rows as floats, the first of them)` until it has had all the weights.
@@ -112,9 +139,13 @@ struct Matmul {
     } else if (arithmetic == Arithmetic::bf16 && !x.empty()) {
       run(backend, Matmul{detail::rounded_to_bf16(backend, x).view(), weights, out});
     } else if constexpr (!PlainFormat<W>) {
+      detail::Matrix<T> room;
+      const MatrixView<const T> left = detail::as_format_takes(backend, x, weights, false, room);
       detail::for_each_widened(backend, weights, [&](WeightView<float> part, Index first) {
-        run(backend, Matmul<T, float>{x, part, out.slice_columns(first, part.rows)});
+        run(backend, Matmul<T, float>{left, part, out.slice_columns(first, part.rows)});
       });
+    } else if constexpr (detail::kIsGemm<B, T, W>) {
+      run(backend, Gemm<T>{x, detail::row_major(weights).transposed(), out});
     } else if (size() > 0) {
       backend.for_each(size(), Matmul{x, weights, out});
     }
@@ -163,10 +194,14 @@ struct MatmulBackward {
       run(backend,
           MatmulBackward{detail::rounded_to_bf16(backend, d_out).view(), weights, d_x, accumulate});
     } else if constexpr (!PlainFormat<W>) {
+      detail::Matrix<T> room;
+      const MatrixView<const T> left = detail::as_format_takes(backend, d_out, weights, true, room);
       detail::for_each_widened(backend, weights, [&](WeightView<float> part, Index first) {
-        run(backend, MatmulBackward<T, float>{d_out.slice_columns(first, part.rows), part, d_x,
+        run(backend, MatmulBackward<T, float>{left.slice_columns(first, part.rows), part, d_x,
                                               accumulate || first > 0});
       });
+    } else if constexpr (detail::kIsGemm<B, T, W>) {
+      run(backend, Gemm<T>{d_out, detail::row_major(weights), d_x, accumulate});
     } else if (size() > 0) {
       backend.for_each(size(), *this);
     }

@@ -11,19 +11,19 @@
 namespace cohort::ops {
 
 /// The queries, the keys or the values. Each step is left out where its view is empty.
-template <class T>
+template <class T, class K = bf16>
 struct Heads {
   MatrixView<const T> x{};  ///< [tokens, heads · head size], with no gaps between its rows
   View<const T> norm{};     ///< [head size]
   T epsilon = 0;
-  MatrixView<const T> rotations{};   ///< as in Rope
-  MatrixView<T> out{};               ///< as `x`; without a norm it must be `x`
-  MatrixView<T> cache{};             ///< its rows at `slots` receive `out`
-  MatrixView<bf16> rounded_cache{};  ///< the same, rounded
+  MatrixView<const T> rotations{};  ///< as in Rope
+  MatrixView<T> out{};              ///< as `x`; without a norm it must be `x`
+  MatrixView<T> cache{};            ///< its rows at `slots` receive `out`
+  MatrixView<K> rounded_cache{};    ///< the same, rounded to bf16 or f16
 };
 
 /// The list is in host memory.
-template <class T>
+template <class T, class K = bf16>
 struct PrepareHeads {
   static constexpr const char* name = "PrepareHeads";
 
@@ -31,12 +31,12 @@ struct PrepareHeads {
   template <class B, class Base>
   static constexpr bool kSuitsBoth = false;
 
-  std::span<const Heads<T>> kinds{};
+  std::span<const Heads<T, K>> kinds{};
   Index head_size = 0;
   View<const Index> slots{};
 
   void check() const {
-    for (const Heads<T>& heads : kinds) {
+    for (const Heads<T, K>& heads : kinds) {
       const MatrixView<const T> x = heads.x;
       require(head_size > 0 && x.columns % head_size == 0, name, ": a width of ", x.columns,
               " is not whole heads of size ", head_size);
@@ -52,14 +52,14 @@ struct PrepareHeads {
 
   template <Backend B>
   void generic(B& backend) const {
-    for (const Heads<T>& heads : kinds) {
+    for (const Heads<T, K>& heads : kinds) {
       for_each_step(heads, [&](const auto& step) { run(backend, step); });
     }
   }
 
  private:
   template <class F>
-  void for_each_step(const Heads<T>& heads, const F& f) const {
+  void for_each_step(const Heads<T, K>& heads, const F& f) const {
     if (!heads.norm.empty()) {
       const Index count = heads.x.rows * heads.x.columns / head_size;
       f(RmsNorm<T>{{heads.x.data, count, head_size, head_size},
@@ -75,7 +75,7 @@ struct PrepareHeads {
     }
     if (!heads.rounded_cache.empty()) {
       detail::check_size(name, "slots", slots, heads.x.rows);
-      f(RoundRows<T>{heads.out, slots, heads.rounded_cache});
+      f(RoundRows<T, K>{heads.out, slots, heads.rounded_cache});
     }
   }
 };

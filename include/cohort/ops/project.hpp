@@ -8,7 +8,7 @@
 #include <variant>
 #include <vector>
 
-#include "cohort/ops/formats/int8.hpp"
+#include "cohort/ops/formats/blocks.hpp"
 #include "cohort/ops/matmul.hpp"
 #include "cohort/ops/rms_norm.hpp"
 #include "cohort/ops/swiglu.hpp"
@@ -17,7 +17,9 @@ namespace cohort::ops {
 
 /// Frozen weights in one of the formats that a model can have.
 using AnyWeights =
-    std::variant<WeightView<bf16>, WeightView<f16>, WeightView<float>, WeightView<Int8Blocks>>;
+    std::variant<WeightView<bf16>, WeightView<f16>, WeightView<float>, WeightView<Integers<16>>,
+                 WeightView<Integers<8>>, WeightView<Integers<4>>, WeightView<Blocks<8>>,
+                 WeightView<Blocks<4>>>;
 
 /// `x` itself; or with `norm` its RmsNorm; or with `up` their Swiglu, in which `x` is the gate.
 template <class T>

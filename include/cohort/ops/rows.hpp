@@ -9,10 +9,10 @@
 namespace cohort::ops {
 
 /// out[i] = from[rows[i]], or zeros where rows[i] is negative.
-template <class T>
+template <class T, class From = T>
 struct GatherRows {
   static constexpr const char* name = "GatherRows";
-  MatrixView<const T> from{};
+  MatrixView<const From> from{};
   View<const Index> rows{};
   MatrixView<T> out{};
 
@@ -26,7 +26,7 @@ struct GatherRows {
   COHORT_HOST_DEVICE void operator()(Index row) const { detail::each_cell(*this, row); }
 
   COHORT_HOST_DEVICE void cell(Index row, Index column) const {
-    out.row(row)[column] = rows[row] < 0 ? T{} : from.row(rows[row])[column];
+    out.row(row)[column] = rows[row] < 0 ? T{} : static_cast<T>(from.row(rows[row])[column]);
   }
 };
 
@@ -52,13 +52,13 @@ struct ScatterRows {
   }
 };
 
-/// out[rows[i]] = the nearest bf16 of from[i]. Without `rows`, row i stays row i.
-template <class T>
+/// out[rows[i]] = the nearest bf16 or f16 of from[i]. Without `rows`, row i stays row i.
+template <class T, class K>
 struct RoundRows {
   static constexpr const char* name = "RoundRows";
   MatrixView<const T> from{};
   View<const Index> rows{};
-  MatrixView<bf16> out{};
+  MatrixView<K> out{};
 
   void check() const {
     detail::check_rows(name, "from", from, rows.empty() ? out.rows : rows.size(), out.columns);
@@ -71,29 +71,7 @@ struct RoundRows {
 
   COHORT_HOST_DEVICE void cell(Index row, Index column) const {
     const auto value = static_cast<float>(from.row(row)[column]);
-    out.row(rows.empty() ? row : rows[row])[column] = bf16::nearest(value);
-  }
-};
-
-/// out[i] = from[rows[i]], widened.
-template <class T>
-struct WidenRows {
-  static constexpr const char* name = "WidenRows";
-  MatrixView<const bf16> from{};
-  View<const Index> rows{};
-  MatrixView<T> out{};
-
-  void check() const {
-    detail::check_rows(name, "from", from, from.rows, out.columns);
-    detail::check_rows(name, "out", out, rows.size(), from.columns);
-  }
-
-  Index size() const { return rows.size(); }
-  COHORT_HOST_DEVICE Index width() const { return out.columns; }
-  COHORT_HOST_DEVICE void operator()(Index row) const { detail::each_cell(*this, row); }
-
-  COHORT_HOST_DEVICE void cell(Index row, Index column) const {
-    out.row(row)[column] = static_cast<float>(from.row(rows[row])[column]);
+    out.row(rows.empty() ? row : rows[row])[column] = K::nearest(value);
   }
 };
 
@@ -127,10 +105,10 @@ struct SumRows {
 
 namespace cohort::detail {
 
-template <Backend B, class T>
-Matrix<bf16> rounded_rows(B& backend, MatrixView<const T> from) {
-  Matrix<bf16> out(backend, from.rows, from.columns);
-  run(backend, ops::RoundRows<T>{from, {}, out.view()});
+template <class K, Backend B, class T>
+Matrix<K> rounded_rows(B& backend, MatrixView<const T> from) {
+  Matrix<K> out(backend, from.rows, from.columns);
+  run(backend, ops::RoundRows<T, K>{from, {}, out.view()});
   return out;
 }
 

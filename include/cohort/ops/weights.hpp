@@ -41,6 +41,29 @@ constexpr Packing packing_of() {
   }
 }
 
+namespace detail {
+
+template <class B>
+struct WeightTypeOf {
+  using type = void;
+};
+
+template <class B>
+requires requires {
+  typename B::weight_type;
+}
+struct WeightTypeOf<B> {
+  using type = typename B::weight_type;
+};
+
+}  // namespace detail
+
+/// The backend's member `weight_type`, which is bf16, f16 or float, or else void. Weights that are
+/// not quantised are converted to it as they load. With float and no `packing`, a model in float
+/// multiplies only by `Gemm`.
+template <class B>
+using weight_type_of = typename detail::WeightTypeOf<B>::type;
+
 /// The formats that store each weight as one number.
 template <class W>
 concept PlainFormat = std::is_same_v<W, bf16> || std::is_same_v<W, f16> || std::is_same_v<W, float>;
@@ -63,6 +86,28 @@ struct WeightView {
     return {data + packing.offset(first, 0, columns), count, columns, packing};
   }
 };
+
+namespace detail {
+
+/// Calls `f(column, weight)` for each weight of a row. A format may have a faster way, by blocks.
+template <class W, class F>
+COHORT_HOST_DEVICE void for_each_weight(const WeightView<W>& weights, Index row, const F& f) {
+  if constexpr (requires { &WeightView<W>::read_block; }) {
+    for (Index first = 0; first < weights.columns; first += W::kBlock) {
+      float block[W::kBlock];
+      weights.read_block(row, first, block);
+      for (Index i = 0; i < W::kBlock && first + i < weights.columns; ++i) {
+        f(first + i, block[i]);
+      }
+    }
+  } else {
+    for (Index column = 0; column < weights.columns; ++column) {
+      f(column, weights(row, column));
+    }
+  }
+}
+
+}  // namespace detail
 
 namespace ops {
 
@@ -100,16 +145,20 @@ struct Widen {
   Packing packing{};
   View<float> to{};
 
-  void check() const { detail::check_size(name, "to", to, size()); }
-  Index size() const {
-    return packing.padded_rows(from.rows) * packing.padded_columns(from.columns);
-  }
+  void check() const { detail::check_size(name, "to", to, size() * width()); }
+  Index size() const { return packing.padded_rows(from.rows); }
+  COHORT_HOST_DEVICE Index width() const { return packing.padded_columns(from.columns); }
 
-  COHORT_HOST_DEVICE void operator()(Index i) const {
-    const Index row = i / packing.padded_columns(from.columns);
-    const Index column = i % packing.padded_columns(from.columns);
-    const bool inside = row < from.rows && column < from.columns;
-    to[packing.offset(row, column, from.columns)] = inside ? from(row, column) : 0;
+  COHORT_HOST_DEVICE void operator()(Index row) const {
+    const auto put = [&](Index column, float weight) {
+      to[packing.offset(row, column, from.columns)] = weight;
+    };
+    if (row < from.rows) {
+      detail::for_each_weight(from, row, put);
+    }
+    for (Index column = row < from.rows ? from.columns : 0; column < width(); ++column) {
+      put(column, 0);
+    }
   }
 };
 
@@ -125,7 +174,11 @@ struct Embed {
   void check() const { detail::check_rows(name, "out", out, tokens.size(), weights.columns); }
   Index size() const { return out.rows; }
   COHORT_HOST_DEVICE Index width() const { return out.columns; }
-  COHORT_HOST_DEVICE void operator()(Index row) const { detail::each_cell(*this, row); }
+
+  COHORT_HOST_DEVICE void operator()(Index row) const {
+    T* const to = out.row(row);
+    detail::for_each_weight(weights, tokens[row], [to](Index i, float weight) { to[i] = weight; });
+  }
 
   COHORT_HOST_DEVICE void cell(Index row, Index column) const {
     out.row(row)[column] = weights(tokens[row], column);

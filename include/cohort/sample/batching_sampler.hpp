@@ -103,7 +103,7 @@ class BatchingSampler {
   }
 
   bool keeps(const Request<T>& request) const {
-    return batch_invariant<B> && options_.kept_bytes > 0 && request.options.for_training &&
+    return may_reuse_activations<B> && options_.kept_bytes > 0 && request.options.for_training &&
            request.adapter != nullptr && weights_of(model()).shard.ranks == 1;
   }
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <map>
 
+#include "cohort/nn/state.hpp"
 #include "cohort/sample/cache_room.hpp"
 
 namespace cohort {
@@ -23,13 +24,12 @@ Index largest_that(Index least, Index most, const F& fits) {
 
 /// A model's KV cache, on the rank that has the most. Each token takes its last hidden state, and
 /// its keys and values in the layers without a window. A layer with one holds few of the tokens.
-/// `gpu` is for a backend such as `Cuda`, whose keys and values are bf16 outside the mode fp32.
 template <class T = float>
 class CacheSize {
  public:
-  explicit CacheSize(const ModelConfig& config, Index tensor_parallel = 1, bool gpu = false)
+  explicit CacheSize(const ModelConfig& config, Index tensor_parallel = 1)
       : context_(config.context), row_bytes_{{0, config.hidden * Index{sizeof(T)}}} {
-    const Index value = gpu && config.mode != ModelMode::fp32 ? sizeof(bf16) : sizeof(T);
+    const Index value = detail::rounds_state<T>(config) ? sizeof(f16) : sizeof(T);
     for (const detail::LayerInventory& layer : detail::inventories(config, {0, tensor_parallel})) {
       row_bytes_[layer.mixer.window] += detail::width_of(layer.mixer.state) * value;
     }

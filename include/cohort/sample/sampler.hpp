@@ -120,7 +120,7 @@ struct SamplerOptions {
   std::function<std::string_view(Token)> token_bytes{};
 
   /// Memory for `BatchingSampler::activations`. As it fills, more blocks keep only their input.
-  /// Nothing is kept at 0, under tensor parallelism, or on a backend that is not `batch_invariant`.
+  /// Nothing is kept at 0, under tensor parallelism, or unless `may_reuse_activations`.
   Index kept_bytes = 0;
 
   /// A layer with a sliding window has room for two windows each of so many sequences, or for more

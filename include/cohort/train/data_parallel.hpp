@@ -19,6 +19,7 @@ struct RankStats {
   Index computed_tokens;
   Index reused_tokens;
   Index compared_tokens;
+  Index recomputed_tokens;
 };
 
 /// Every rank's result of `work`. An InputError on any rank is thrown on all, so that none is left
@@ -95,8 +96,8 @@ UpdateStats accumulate_gradient(B& backend, const C& ranks, const Model<T>& mode
     for (const detail::RankStats& share : detail::on_every_rank(backend, ranks, [&] {
            const UpdateStats own =
                accumulate_gradient(backend, model, adapter, objective, rows, options);
-           return detail::RankStats{own.loss, own.logprob_gap_max, own.computed_tokens,
-                                    own.reused_tokens, own.compared_tokens};
+           return detail::RankStats{own.loss,          own.logprob_gap_max, own.computed_tokens,
+                                    own.reused_tokens, own.compared_tokens, own.recomputed_tokens};
          })) {
       const double gap = share.logprob_gap_max;
       stats.logprob_gap_max = std::isnan(gap) ? gap : std::max(stats.logprob_gap_max, gap);
@@ -104,6 +105,7 @@ UpdateStats accumulate_gradient(B& backend, const C& ranks, const Model<T>& mode
       stats.computed_tokens += share.computed_tokens;
       stats.reused_tokens += share.reused_tokens;
       stats.compared_tokens += share.compared_tokens;
+      stats.recomputed_tokens += share.recomputed_tokens;
     }
     sum_gradients(backend, ranks, adapter);
     return stats;

@@ -34,6 +34,10 @@ struct MemoryJob {
 
   /// For a backend such as `Cuda`, which has other temporaries and wants larger batches.
   bool gpu = false;
+
+  /// The distinct tokens of a group of replies with their prompt. On a CPU, micro-batches grow to
+  /// that where the budget allows, so that the prompt goes backward once.
+  Index group_tokens = 0;
 };
 
 /// Of all these limits, only `update.micro_batch_tokens` moves a result, by rounding.
@@ -44,23 +48,33 @@ struct MemoryPlan {
 
 /// The bytes of the frozen matrices in the config's mode, on the rank that has the most.
 inline Index weight_bytes(const ModelConfig& config, Index stored_bytes = 2,
-                          Index tensor_parallel = 1) {
-  Index count = config.tied_head ? 0 : config.vocabulary * config.hidden;
-  const auto add = [&](const detail::Site& site) {
-    count += site.part().rows.count * site.part().columns.count;
+                          Index tensor_parallel = 1, bool gpu = false) {
+  const auto matrix = [&](const detail::Site& site, bool by_token) {
+    const ModelMode mode = by_token ? mode_of_tables(config.mode) : config.mode;
+    const Index rows = site.part().rows.count;
+    const Index columns = site.part().columns.count;
+    if (mode == ModelMode::fp32 || (mode == ModelMode::int16 && gpu)) {
+      return rows * columns * stored_bytes;
+    }
+    if (mode == ModelMode::bf16) {
+      return rows * columns * Index{sizeof(bf16)};
+    }
+    const Index in_block = mode == ModelMode::int16  ? 128
+                           : mode == ModelMode::int4 ? 36
+                           : gpu                     ? 68
+                                                     : 64;
+    return round_up(rows, 16) * (divide_up(columns, 64) * in_block + (gpu ? 0 : 4));
   };
-  std::ranges::for_each(detail::sites_of(config, {0, tensor_parallel}), add);
+  Index bytes = 0;
+  for (const detail::Site& site : detail::sites_of(config, {0, tensor_parallel})) {
+    bytes += matrix(site, site.is_head()) * (site.is_head() && !config.tied_head ? 2 : 1);
+  }
   for (const detail::LayerInventory& layer : detail::inventories(config, {0, tensor_parallel})) {
     for (const detail::Inventory* part : layer.parts()) {
-      if (part->table) {
-        add(*part->table);
-      }
+      bytes += part->table ? matrix(*part->table, true) : 0;
     }
   }
-  constexpr Index kBlock = Int8Blocks::kBlock;
-  return config.mode == ModelMode::int8   ? count * (kBlock + Index{sizeof(f16)}) / kBlock
-         : config.mode == ModelMode::bf16 ? count * Index{sizeof(bf16)}
-                                          : count * stored_bytes;
+  return bytes;
 }
 
 namespace detail {
@@ -73,10 +87,11 @@ struct MemoryUse {
   Index longest = job.sequence_tokens > 0 ? job.sequence_tokens : config.context;
 
   // Weights; an adapter with its gradient and two moments.
-  Index fixed = job.other_bytes + weight_bytes(config, job.stored_bytes, job.tensor_parallel) +
+  Index fixed = job.other_bytes +
+                weight_bytes(config, job.stored_bytes, job.tensor_parallel, job.gpu) +
                 4 * LoraLayout(config, job.lora).size * Index{sizeof(T)};
 
-  CacheSize<T> cache{config, job.tensor_parallel, job.gpu};
+  CacheSize<T> cache{config, job.tensor_parallel};
   Index row = widest_row();
 
   Index row_inputs = lasting_row();
@@ -124,7 +139,7 @@ struct MemoryUse {
       }
       return widest;
     };
-    const Index terms = config.mode == ModelMode::fp32 ? 2 : 1;
+    const Index terms = config.mode == ModelMode::fp32 || config.mode == ModelMode::int16 ? 2 : 1;
     const Index attention = 2 * widest_of(mixer) + width_of(mixer.state);
     return std::max(2 * widest_of(mixer) + attention * terms / 2, widest_of(mlp) * terms / 2) +
            divide_up(widest_of(mlp), 256) * job.lora.rank;
@@ -136,7 +151,7 @@ struct MemoryUse {
   }
 
   Index rows(Index micro_batch) const {
-    return std::max(micro_batch, longest) + (job.pairs ? longest : 0);
+    return std::max(micro_batch_limit(micro_batch, longest), longest) + (job.pairs ? longest : 0);
   }
 
   // Of a micro-batch that is computed again.
@@ -171,7 +186,8 @@ struct MemoryUse {
   // A GPU gains more from its KV cache than from micro-batches that take over a third of the room.
   Index most_micro_batch(Index bytes) const {
     const Index third = (bytes - fixed) / 3 / ((row + row_inputs) * Index{sizeof(T)});
-    return job.gpu ? std::clamp<Index>(third, 1, kGpuMicroBatchTokens) : kMicroBatchTokens;
+    return job.gpu ? std::clamp<Index>(third, 1, kGpuMicroBatchTokens)
+                   : std::max(kMicroBatchTokens, job.group_tokens);
   }
 
   Index prefill(Index micro_batch) const {
@@ -242,6 +258,23 @@ MemoryPlan plan_memory(Index bytes, const ModelConfig& config, const MemoryJob& 
   // An update that needs the room for inputs takes it back from the sampler.
   sampler.kept_bytes = samples ? spare + use.inputs(micro_batch) : 0;
   return {sampler, {.micro_batch_tokens = micro_batch, .activation_bytes = spare}};
+}
+
+/// The limits on a CPU where the user has set no budget. Activations may take three quarters of
+/// what the job leaves of `free_bytes`, or 256 MB. No job is refused, and no result depends on that
+/// figure: micro-batches grow towards `group_tokens` only while one works within 2 GiB.
+template <class T = float>
+MemoryPlan plan_free_memory(Index free_bytes, const ModelConfig& config, const MemoryJob& job) {
+  detail::check_config(config);
+  const detail::MemoryUse<T> use{config, job};
+  const Index within = (Index{2} << 30) / ((use.row + use.row_inputs) * Index{sizeof(T)});
+  const Index micro_batch = job.micro_batch_tokens > 0
+                                ? job.micro_batch_tokens
+                                : std::max(kMicroBatchTokens, std::min(job.group_tokens, within));
+  const Index taken = use.total(std::min<Index>(micro_batch, 1 << 24), job.sequences,
+                                use.cache.bytes(SamplerOptions(), use.longest));
+  const Index spare = std::max((free_bytes - taken) / 4 * 3, 256 * kMegabyte);
+  return {{.kept_bytes = spare}, {.micro_batch_tokens = micro_batch, .activation_bytes = spare}};
 }
 
 }  // namespace cohort

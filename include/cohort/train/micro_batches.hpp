@@ -20,6 +20,12 @@ inline std::vector<Experience> copy_rows(const RowList& rows) {
   return copies;
 }
 
+/// The most distinct tokens in a micro-batch whose rows share a prefix. A cut would compute that
+/// again, so a long one leaves room for as many tokens after it, up to the budget.
+inline Index micro_batch_limit(Index budget, Index shared) {
+  return budget == 0 ? 0 : std::max(budget, shared + std::min(budget, shared));
+}
+
 /// Orders rows by id and cuts them into lists of about `budget` tokens, counting a prefix shared
 /// with the row before once. A task's rows stay together where they fit, so that their prompt is
 /// computed once, and the two rows of a preference pair always do.
@@ -41,10 +47,11 @@ inline std::vector<RowList> cut_micro_batches(RowList rows, Index budget) {
     bool cut = i == 0;
     if (!cut && rows[i]->preference != Preference::rejected) {
       Index wanted = new_tokens(i);
+      const Index shared = std::ssize(rows[i]->tokens) - wanted;
       for (std::size_t j = i + 1; !same_task(i - 1, i) && j < rows.size() && same_task(i, j); ++j) {
         wanted += new_tokens(j);
       }
-      cut = used + wanted > budget;
+      cut = used + wanted > micro_batch_limit(budget, shared);
     }
     if (cut) {
       batches.emplace_back();

@@ -69,6 +69,7 @@ void run_micro_batch(B& backend, const Model<T>& model, Adapter<T>& adapter,
     measure_gap(rows, logprobs, adapter.version(), stats);
   }
   stats.reused_tokens += pass.reused_tokens();
+  stats.recomputed_tokens += with_backward ? pass.recomputed_tokens() : 0;
   stats.loss += result.stats();
   stats.computed_tokens += pass.computed_tokens();
 }

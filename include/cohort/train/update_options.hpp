@@ -20,7 +20,8 @@ struct UpdateOptions {
   LossOptions loss{};
   double temperature = 1;  ///< of rows that carry none
 
-  /// Distinct tokens in a micro-batch. It bounds memory, and moves the gradient only by rounding.
+  /// Distinct tokens in a micro-batch. It bounds memory, and moves the gradient only by rounding. A
+  /// shared prefix of over half as many leaves room for as many again after it, up to this number.
   Index micro_batch_tokens = kMicroBatchTokens;
   Index activation_bytes = Index{2} << 30;  ///< as in `ForwardOptions`
 
@@ -48,6 +49,9 @@ struct UpdateStats {
   /// Then, the positions in `rows` of those whose own loss or gradient is not finite. A preference
   /// pair is listed whole. It is empty if only the rows' sum overflowed.
   std::vector<Index> faulty_rows{};
+
+  /// The reused tokens times the share of the blocks that had kept only their input.
+  Index recomputed_tokens = 0;
 };
 
 }  // namespace cohort

@@ -39,7 +39,7 @@ struct Files {
 struct PolicyOptions {
   std::string model{};  ///< a hub id or a folder
   std::string revision{};
-  std::string model_mode{};  ///< by default fp32, but bf16 for training on a GPU
+  std::string model_mode{};  ///< training takes int16 on `Cpu` and bf16 on a GPU; else fp32
   std::string adapter{};     ///< a PEFT folder to start from, whose own `lora` then applies
   LoraConfig lora{};
   std::string renderer{};          ///< a name or a Jinja file, for another chat template
@@ -144,9 +144,12 @@ struct RunConfig : PolicyOptions, TrainOptions {
 
   EngineMaker make_engine{};
   Index gpu_bytes = 0;          ///< `gpu_bytes_of` its engines' backend, which sets the defaults
+  bool fast_integers = true;    ///< whether that backend has kernels for the mode int16
+  Index weight_bytes = 0;       ///< the size of its `weight_type`, if it has one
   std::string backend = "cpu";  ///< the name by which a program chose `make_engine`
   int threads = 0;
   Index tensor_parallel = 1;
+  Index ranks = 1;  ///< how many share this machine's memory
 
   bool from_flags = false;  ///< errors then name `--out`, and not `.out`
 

@@ -30,7 +30,7 @@ struct Step {
   std::vector<Episode> episodes{};      ///< all that were played
   std::vector<std::string> warnings{};  ///< since the step before
   bool faulty = false;                  ///< an update was skipped, as it was not finite
-  double reused_share = 0;              ///< of the tokens, whose activations the sampler had kept
+  double reused_share = 0;              ///< of the forward pass, which the sampler had kept
 };
 
 /// What a test on the held-out rows found.
@@ -94,6 +94,10 @@ class Trainer {
   Trainer(B backend, const PolicyOptions& policy) {
     static_cast<PolicyOptions&>(config_) = policy;
     config_.gpu_bytes = gpu_bytes_of(backend);
+    config_.fast_integers = overrides<B, ops::Matmul<float, Integers<16>>>;
+    if constexpr (!std::is_void_v<weight_type_of<B>>) {
+      config_.weight_bytes = sizeof(weight_type_of<B>);
+    }
     config_.backend = std::is_same_v<typename B::space, Host> ? "cpu" : "cuda";
     config_.make_engine = [backend](const EngineOptions& options) {
       return make_engine(backend, options);

@@ -109,6 +109,12 @@ class TreePass {
   Index computed_tokens() const { return rows_.size() - reused_tokens(); }
   Index reused_tokens() const { return store_ != nullptr ? rows_.size() : 0; }
 
+  /// The reused tokens times the share of the blocks that backward computes again.
+  Index recomputed_tokens() const {
+    const Index blocks = store_ != nullptr ? store_->kept.blocks_given_up() : 0;
+    return blocks == 0 ? 0 : divide_up(rows_.size() * blocks, std::ssize(model_.config().layers));
+  }
+
   template <Backend B>
   void backward(B& backend, View<const T> d_logprobs, View<const T> d_entropies) {
     check_size("backward", "d_logprobs", d_logprobs, logprobs_.size());

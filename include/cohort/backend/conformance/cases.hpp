@@ -12,7 +12,7 @@
 #include "cohort/ops/adamw.hpp"
 #include "cohort/ops/attention.hpp"
 #include "cohort/ops/elementwise.hpp"
-#include "cohort/ops/formats/int8.hpp"
+#include "cohort/ops/formats/blocks.hpp"
 #include "cohort/ops/lora.hpp"
 #include "cohort/ops/matmul.hpp"
 #include "cohort/ops/rms_norm.hpp"
@@ -52,6 +52,9 @@ void product_cases(Rig<B, T>& rig, Index rows, const WeightView<W>& weights,
 template <class W, class B, class T>
 void weight_cases(Rig<B, T>& rig, const char* format) {
   for (const auto& [rows, inputs, outputs] : kProductShapes) {
+    if (!PlainFormat<W> && rows > 13) {
+      continue;
+    }
     const std::string setting =
         concat(rows, " rows, ", inputs, " inputs, ", outputs, " outputs, ", format, " weights");
     rig.begin(setting);
@@ -64,7 +67,7 @@ void weight_cases(Rig<B, T>& rig, const char* format) {
     const ops::Embed<T, W> embed{weights, rig.place(tokens), rig.matrix(rows, inputs)};
     rig.run(embed);
     rig.record("out", embed.out);
-    if (std::is_same_v<W, bf16> || rows < 5) {
+    if (std::is_same_v<W, bf16> || rows < (kIsInteger<W> ? 2 : 5)) {
       rig.begin(setting, ", rounded to bf16");
       product_cases(rig, rows, rig.template weights<W>(outputs, inputs), ops::Arithmetic::bf16);
     }
@@ -310,7 +313,11 @@ std::vector<Observation> observe_ops(B& backend) {
   weight_cases<bf16>(rig, "bf16");
   weight_cases<f16>(rig, "f16");
   weight_cases<float>(rig, "f32");
-  weight_cases<Int8Blocks>(rig, "8-bit");
+  weight_cases<Blocks<8>>(rig, "8-bit");
+  weight_cases<Blocks<4>>(rig, "4-bit");
+  weight_cases<Integers<16>>(rig, "16-bit integer");
+  weight_cases<Integers<8>>(rig, "8-bit integer");
+  weight_cases<Integers<4>>(rig, "4-bit integer");
   gemm_cases(rig);
   lora_cases(rig, 1, 130, 272);
   lora_cases(rig, 19, 22, 38);
@@ -328,12 +335,16 @@ std::vector<Observation> observe_ops(B& backend) {
   attention_cases(rig, 4, 2, 6, 1, {.window = 19, .score_scale = 0.25, .softcap = 2});
   attention_cases(rig, 2, 1, 96, 1, {.window = 30});
   attention_cases(rig, 1, 1, 512, 1, {.window = 9, .softcap = 3});
+  if constexpr (std::is_same_v<T, float>) {
+    attention_cases(rig, 2, 1, 20, 1, ops::AttentionInput<T, f16>{.window = 41});
+  }
   head_cases(rig, 37);
   head_cases(rig, 2 * ops::kVocabularyTile + 21);
   project_cases(rig, 1, 300);
   project_cases(rig, 18, 22);
-  prepare_heads_cases(rig, 6, 6);
-  prepare_heads_cases(rig, 80, 70);
+  prepare_heads_cases<bf16>(rig, 6, 6);
+  prepare_heads_cases<bf16>(rig, 80, 70);
+  prepare_heads_cases<f16>(rig, 22, 22);
   page_cases(rig, 1030);
   return std::move(rig.observations);
 }

@@ -45,7 +45,7 @@ void project_cases(Rig<B, T>& rig, Index adapters, Index inputs) {
   }
 }
 
-template <class B, class T>
+template <class K, class B, class T>
 void prepare_heads_cases(Rig<B, T>& rig, Index head_size, Index rotated) {
   rig.begin("head size ", head_size, ", of which ", rotated, " turn");
   const std::vector<Index> slots{4, 0, 2};
@@ -54,17 +54,17 @@ void prepare_heads_cases(Rig<B, T>& rig, Index head_size, Index rotated) {
   };
   const MatrixView<T> keys = heads(3, 2);
   const MatrixView<T> values = heads(3, 2);
-  const auto rounded = as_matrix(rig.place(std::vector<bf16>(5 * values.columns)), values.columns);
-  const ops::Heads<T> kinds[] = {
+  const auto rounded = as_matrix(rig.place(std::vector<K>(5 * values.columns)), values.columns);
+  const ops::Heads<T, K> kinds[] = {
       {heads(3, 4), rig.vector(head_size), T(1e-2), rig.matrix(3, rotated), heads(3, 4)},
       {.x = keys, .rotations = rig.matrix(3, rotated), .out = keys, .cache = heads(5, 2)},
       {.x = values, .out = values, .rounded_cache = rounded}};
   const View<const Index> placed = rig.place(slots);
-  rig.run(ops::PrepareHeads<T>{kinds, head_size, placed});
+  rig.run(ops::PrepareHeads<T, K>{kinds, head_size, placed});
   rig.record("out, after a norm", kinds[0].out);
   rig.record("out, in place", keys);
   rig.record("cache", kinds[1].cache);
-  rig.run(ops::WidenRows<T>{rounded, placed, keys});
+  rig.run(ops::GatherRows<T, K>{rounded, placed, keys});
   rig.record("out, from a rounded cache", keys);
 }
 

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "cohort/core/buffer.hpp"
+#include "cohort/core/in_place.hpp"
 #include "cohort/core/random.hpp"
 #include "cohort/ops/weights.hpp"
 
@@ -94,9 +95,13 @@ class Rig {
       }
       return pack(values, columns, packing_of<B, W>());
     } else {
-      return WeightView<W>::encode(draw(rows * columns), columns,
-                                   [this](const auto&... part) { return this->pack(part...); });
+      return WeightView<W>::encode(draw(rows * columns), columns, *this);
     }
+  }
+
+  template <class F>
+  static void each_row(Index rows, const F& f) {
+    InPlace().for_each(rows, f);
   }
 
   template <class W>

@@ -1,228 +1,128 @@
 // Tuned attention, as small matrix products over tiles of queries.
 //
-// A tile holds a few consecutive rows, with a line for each query head that shares one key head.
-// Its rows may belong to several sequences, and then take their common prefix in one product. The
-// weights of the keys that a row does not see are zero, which leaves its chain as it would be
-// alone. Keys keep their positions in vectors and chains, so a window only leaves some out.
+// A tile holds a few consecutive rows of a span, with a line for each query head that shares one
+// key head. The weights of the keys that a row does not see are zero, which leaves its chain as it
+// would be alone. Keys keep their positions in vectors and chains, so a window only leaves some
+// out.
 #pragma once
 
 #include <algorithm>
 #include <cmath>
-#include <utility>
+#include <span>
+#include <vector>
 
-#include "cohort/backend/cpu/attention_tiles.hpp"
+#include "cohort/backend/cpu/attention_by_keys.hpp"
 
 namespace cohort::detail {
 
-struct AttentionTile {
+/// Tiles of one key head, which keep the keys that they have copied for the next.
+template <class K>
+class AttentionTiles {
+ public:
   static constexpr Index kLines = 24;
 
-  Index end;     ///< one past its last row
-  Index shared;  ///< the position at which its sequences' keys begin to differ; 0 for one sequence
-};
-
-/// The tile that begins at row `first`. It takes in further sequences whose windows begin with at
-/// least a panel of that row's keys.
-inline AttentionTile tile_at(const ops::AttentionInput<float>& in, Index first, Index limit) {
-  limit = std::min(limit, first + divide_up(AttentionTile::kLines, in.group_size()));
-  AttentionTile tile{std::min(limit, span_end(in, first)), 0};
-  while (tile.end < limit) {
-    const KeyRange next = seen_by(in, tile.end);
-    const Index common = first_missing(seen_by(in, first), next);
-    if (common - next.first < kLanes) {
-      break;
-    }
-    tile = {std::min(limit, span_end(in, tile.end)),
-            tile.shared == 0 ? common : std::min(tile.shared, common)};
-  }
-  return tile;
-}
-
-/// A share of the query rows, for one key head. It asks memory for what the `next` rows see.
-class AttentionTask {
- public:
-  AttentionTask(const KernelTable& kernels, const ops::Attention<float>& op, Index key_head,
-                Share rows, Share next, Scratch& scratch)
+  /// No row has more than `capacity` keys.
+  AttentionTiles(const KernelTable& kernels, const ops::Attention<float, K>& op, Index key_head,
+                 Index capacity, Scratch& scratch)
       : kernels_(kernels),
         op_(op),
         in_(op.in),
         group_(in_.group_size()),
         first_head_(key_head * group_),
-        rows_(rows),
-        next_(next),
         scratch_(scratch),
-        keys_(kernels, head_columns(in_, in_.keys, key_head), KeyOperand::Form::turned,
-              most_visible(in_, rows.first, rows.end), scratch, 0),
-        values_(kernels, head_columns(in_, in_.values, key_head), KeyOperand::Form::rows,
-                most_visible(in_, rows.first, rows.end), scratch, 1) {}
+        keys_(kernels, head_columns(in_, in_.keys, key_head), KeyForm::turned, capacity, scratch,
+              0),
+        values_(kernels, head_columns(in_, in_.values, key_head), KeyForm::rows, capacity, scratch,
+                1) {}
 
-  void run() {
-    for (end_ = rows_.first; end_ < rows_.end;) {
-      begin_tile();
-      score();
-      weigh();
-      finish();
-    }
+  void run(Share rows) {
+    const KeyRange keys = seen_by(in_, rows.first, rows.size());
+    const Index origin = round_down(keys.first, kLanes);
+    const Index width = round_up(keys.end, kLanes) - origin;
+    const auto lines =
+        scratch_.matrix(2, rows.size() * group_, in_.head_size);  // queries, then outputs
+    const auto weights = scratch_.matrix(3, lines.rows, width | kLanes).slice_columns(0, width);
+    float* const sums = scratch_.matrix(4, 1, lines.rows).data;
+
+    for_each_line(rows, [&](Index line, Index row, Index head) {
+      std::copy_n(in_.head_of(in_.queries, row, head), in_.head_size, lines.row(line));
+    });
+    keys_.load(keys);
+    keys_.score(lines, weights, origin);
+    for_each_line(rows, [&](Index line, Index row, Index head) {
+      sums[line] =
+          exponentiate(kernels_, op_, row, head, weights.row(line), origin, origin + width);
+    });
+    values_.load(keys);
+    values_.weigh(weights.slice_columns(keys.first - origin, keys.size()), lines, keys.first);
+    for_each_line(rows, [&](Index line, Index row, Index head) {
+      const KeyRange seen = seen_by(in_, row);
+      const float* const sum = lines.row(line);
+      if (seen.size() < keys.size() && !std::isfinite(kernels_.dot(sum, sum, in_.head_size))) {
+        // 0 · ∞ is NaN, so the cause may be the overflow of a token that the row does not see.
+        values_.weigh(weights.slice_columns(seen.first - origin, seen.size()).slice_rows(line, 1),
+                      lines.slice_rows(line, 1), seen.first);
+      }
+      kernels_.scale_row(sum, in_.head_size, 1 / sums[line], in_.head_of(op_.out, row, head));
+    });
   }
 
  private:
-  void begin_tile() {
-    first_ = end_;
-    const AttentionTile tile = tile_at(in_, first_, rows_.end);
-    end_ = tile.end;
-    shared_ = tile.shared;
-    origin_ = round_down(in_.before_window(first_), kLanes);
-    const Index lines = (end_ - first_) * group_;
-    lines_ = scratch_.matrix(2, lines, in_.head_size);
-    weights_ = scratch_.matrix(3, lines, most_visible(in_, first_, end_) - origin_);
-    sums_ = scratch_.matrix(4, 1, lines).data;
-  }
-
-  // Every line's weights for the keys at these positions.
-  MatrixView<float> weights(Index first, Index end) const {
-    return weights_.slice_columns(first - origin_, end - first);
-  }
-
-  // Calls `f(its first line, its lines, what its rows see)` for each sequence of the tile.
-  template <class F>
-  void for_each_sequence(const F& f) const {
-    for (Index row = first_, end = 0; row < end_; row = end) {
-      end = std::min(end_, span_end(in_, row));
-      f((row - first_) * group_, (end - row) * group_, seen_by(in_, row, end - row));
-    }
-  }
-
   // Calls `f(line, row, head)`.
   template <class F>
-  void for_each_line(Index first_line, Index lines, const F& f) const {
-    for (Index line = first_line, row = first_ + line / group_; line < first_line + lines; ++row) {
+  void for_each_line(Share rows, const F& f) const {
+    for (Index line = 0, row = rows.first; row < rows.end; ++row) {
       for (Index head = first_head_; head < first_head_ + group_; ++head) {
         f(line++, row, head);
       }
     }
   }
 
-  // What the line's counterpart among the next rows sees, and the row before that one does not.
-  Lookahead lookahead(MatrixView<const float> cache, Index line) const {
-    const Index row = next_.first + line / group_;
-    if (row >= next_.end) {
-      return {};
-    }
-    const KeyRange keys = seen_by(in_, row);
-    const KeyRange before = row == next_.first ? KeyRange{} : seen_by(in_, row - 1);
-    return {cache, in_.head_size, first_head_ / group_, keys.from(first_missing(before, keys))};
-  }
-
-  void score() {
-    for_each_line(0, lines_.rows, [&](Index line, Index row, Index head) {
-      std::copy_n(in_.head_of(in_.queries, row, head), in_.head_size, lines_.row(line));
-    });
-    const Index shared = round_down(shared_, kLanes);
-    for_each_sequence([&](Index first_line, Index lines, const KeyRange& keys) {
-      keys_.load(keys, lookahead(in_.keys, first_line));
-      if (first_line == 0 && shared > origin_) {
-        keys_.score(lines_, weights(origin_, shared), origin_);
-      }
-      const Index own = std::max(shared, round_down(keys.first, kLanes));
-      const Index end = round_up(keys.end, kLanes);
-      keys_.score(lines_.slice_rows(first_line, lines),
-                  weights(own, end).slice_rows(first_line, lines), own);
-      for_each_line(first_line, lines,
-                    [&](Index line, Index row, Index head) { exponentiate(line, row, head, end); });
-    });
-  }
-
-  // Turns a line's dot products into weights, which are 0 wherever its row does not see.
-  void exponentiate(Index line, Index row, Index head, Index end) const {
-    float* const scores = weights_.row(line);
-    const Index width = end - origin_;
-    float scale = in_.scale();
-    if (in_.softcap > 0) {
-      kernels_.softcap(scores, width, std::exchange(scale, 1), in_.softcap, scores);
-    }
-    // Whole vectors are faster than ragged ends, and −∞ adds nothing to any sum.
-    const KeyRange keys = seen_by(in_, row);
-    std::fill_n(scores, keys.first - origin_, -INFINITY);
-    std::fill(scores + (keys.end - origin_), scores + width, -INFINITY);
-    const auto softmax = kernels_.softmax_sums(scores, width, scale, scores);
-    sums_[line] = softmax.sum;
-    op_.log_sums(row, head) = multiply_add(softmax.max, scale, std::log(softmax.sum));
-  }
-
-  void weigh() {
-    const Index first = in_.before_window(first_);
-    const Index shared = round_down(shared_, kChain);  // a chain is never cut
-    for_each_sequence([&](Index first_line, Index lines, const KeyRange& keys) {
-      values_.load(keys, lookahead(in_.values, first_line));
-      if (first_line == 0 && shared > first) {
-        values_.weigh(weights(first, shared), lines_, first);
-      }
-      const Index own = std::max(shared, keys.first);
-      values_.weigh(weights(own, keys.end).slice_rows(first_line, lines),
-                    lines_.slice_rows(first_line, lines), own, shared > first);
-      for_each_line(first_line, lines, [&](Index line, Index row, Index) {
-        const KeyRange seen = seen_by(in_, row);
-        const float* sum = lines_.row(line);
-        if (seen.size() < keys.end - first &&
-            !std::isfinite(kernels_.dot(sum, sum, in_.head_size))) {
-          // 0 · ∞ is NaN, so the cause may be the overflow of a token that the row does not see.
-          values_.weigh(weights(seen.first, seen.end).slice_rows(line, 1),
-                        lines_.slice_rows(line, 1), seen.first);
-        }
-      });
-    });
-  }
-
-  void finish() const {
-    for_each_line(0, lines_.rows, [&](Index line, Index row, Index head) {
-      kernels_.scale_row(lines_.row(line), in_.head_size, 1 / sums_[line],
-                         in_.head_of(op_.out, row, head));
-    });
-  }
-
   const KernelTable& kernels_;
-  const ops::Attention<float>& op_;
-  const ops::AttentionInput<float>& in_;
+  const ops::Attention<float, K>& op_;
+  const ops::AttentionInput<float, K>& in_;
   Index group_;
   Index first_head_;
-  Share rows_;
-  Share next_;
   Scratch& scratch_;
-  KeyOperand keys_;
-  KeyOperand values_;
-
-  // The tile.
-  Index first_ = 0;
-  Index end_ = 0;
-  Index shared_ = 0;
-  Index origin_ = 0;         // the position of the first column of weights
-  MatrixView<float> lines_;  // its queries, and then its outputs
-  MatrixView<float> weights_;
-  float* sums_ = nullptr;
+  KeyOperand<K> keys_;
+  KeyOperand<K> values_;
 };
 
-inline void run_tuned(Tuned tuned, const ops::Attention<float>& op) {
-  const Index rows = op.in.queries.rows;
-  const Index key_heads = op.in.key_heads();
-  const Index least_tasks = 2 * tuned.workers.threads();
-  if (op.in.spans.size() == rows && rows >= least_tasks) {
-    // Decoding waits for memory, so a tile's heads follow each other and fetch the next tile.
-    tuned.workers.run(least_tasks, [&](Index task, Scratch& scratch) {
-      const Index end = Share(rows, least_tasks, task).end;
-      for (Share tile(rows, least_tasks, task); tile.first < end; tile.first = tile.end) {
-        tile.end = tile_at(op.in, tile.first, end).end;
-        const Share next{tile.end, tile.end < rows ? tile_at(op.in, tile.end, rows).end : rows};
-        for (Index head = 0; head < key_heads; ++head) {
-          AttentionTask(tuned.kernels, op, head, tile, next, scratch).run();
-        }
-      }
-    });
-    return;
+template <class K>
+void run_tuned(Tuned tuned, const ops::Attention<float, K>& op) {
+  const ops::AttentionInput<float, K>& in = op.in;
+  const Index key_heads = in.key_heads();
+  const Index threads = tuned.workers.threads();
+  const Index tile_rows = divide_up(AttentionTiles<K>::kLines, in.group_size());
+  const bool too_few = divide_up(in.queries.rows, tile_rows) * key_heads < threads;
+  std::vector<Index> by_keys;
+  std::vector<Share> tiles;
+  for (const ops::AttentionSpan& span : in.spans) {
+    const bool decodes = (span.rows == 1 || too_few) && in.head_size % kLanes == 0;
+    const Index end = span.first_row + span.rows;
+    for (Index row = span.first_row; row < end; row += decodes ? 1 : tile_rows) {
+      decodes ? by_keys.push_back(row) : tiles.push_back({row, std::min(row + tile_rows, end)});
+    }
   }
-  const Index parts = std::min(rows, std::max(rows / 128, least_tasks));
+
+  // So many weights at a time bound the scratch memory.
+  constexpr Index kMostWeights = Index{1} << 20;
+  const Index capacity = most_visible(in, 0, in.queries.rows);
+  const Index longest = in.window > 0 ? std::min(capacity, in.window) : capacity;
+  const Index at_once = std::max<Index>(kMostWeights / ((longest + kChain) * in.heads()), 1);
+  for (Index first = 0; first < std::ssize(by_keys); first += at_once) {
+    const Index count = std::min(at_once, std::ssize(by_keys) - first);
+    AttentionByKeys<K>(tuned, op, std::span(by_keys).subspan(first, count)).run();
+  }
+
+  const Index count = std::ssize(tiles);
+  const Index parts = std::min(count, std::max(count * tile_rows / 128, 2 * threads));
   tuned.workers.run(parts * key_heads, [&](Index task, Scratch& scratch) {
-    const Share share(rows, parts, task / key_heads);
-    AttentionTask(tuned.kernels, op, task % key_heads, share, {rows, rows}, scratch).run();
+    const Share own(count, parts, task / key_heads);
+    AttentionTiles<K> head(tuned.kernels, op, task % key_heads, capacity, scratch);
+    for (Index tile = own.first; tile < own.end; ++tile) {
+      head.run(tiles[tile]);
+    }
   });
 }
 

@@ -2,6 +2,9 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
+#include <type_traits>
+#include <utility>
 
 #include "cohort/backend/cpu/workers.hpp"
 #include "cohort/ops/attention.hpp"
@@ -19,7 +22,8 @@ struct KeyRange {
 };
 
 /// What some consecutive rows of one span see between them.
-inline KeyRange seen_by(const ops::AttentionInput<float>& in, Index row, Index rows = 1) {
+template <class K>
+KeyRange seen_by(const ops::AttentionInput<float, K>& in, Index row, Index rows = 1) {
   const View<const Index> slots = in.visible(row + rows - 1);
   return {slots.data(), in.before_window(row), slots.size()};
 }
@@ -37,43 +41,34 @@ inline Index first_missing(const KeyRange& held, const KeyRange& wanted) {
                    slots;
 }
 
-/// Asks memory for the rows of a cache that come next. A key head is too short a piece to be read
-/// quickly, so the task of each head asks for whole rows, at its share of the positions.
-class Lookahead {
- public:
-  Lookahead() = default;
-
-  Lookahead(MatrixView<const float> cache, Index head_size, Index key_head, View<const Index> slots)
-      : cache_(cache),
-        head_size_(head_size),
-        slots_(slots),
-        position_(slots.size() * key_head * head_size / cache.columns) {}
-
-  /// Asks for as much as one head of one row.
-  void advance() {
-    if (position_ < slots_.size()) {
-      for (Index i = 0; i < head_size_; i += kLanes) {
-        __builtin_prefetch(cache_.row(slots_[position_]) + column_ + i, 0, 2);
-      }
-      column_ = column_ + head_size_ == cache_.columns ? 0 : column_ + head_size_;
-      position_ += column_ == 0 ? 1 : 0;
-    }
+template <class K>
+const CacheKernels<K>& cache_kernels(const KernelTable& kernels) {
+  if constexpr (std::is_same_v<K, f16>) {
+    return kernels.half_cache;
+  } else {
+    return kernels.full_cache;
   }
+}
 
- private:
-  MatrixView<const float> cache_;
-  Index head_size_ = 0;
-  View<const Index> slots_;
-  Index position_ = 0;
-  Index column_ = 0;
-};
+/// Turns kLanes rows into a panel. `row_of(lane)` gives each.
+template <class K, class F>
+void turn_rows(const KernelTable& kernels, MatrixView<const K> from, const F& row_of, float* out) {
+  const K* rows[kLanes];
+  for (Index lane = 0; lane < kLanes; ++lane) {
+    rows[lane] = from.row(row_of(lane));
+  }
+  cache_kernels<K>(kernels).turn({rows, rows}, from.columns, out);
+}
 
-/// One key head of a cache, copied in order of position: by rows, or turned into panels.
+enum class KeyForm { rows, turned };
+
+/// One key head of a cache, copied as floats in order of position: by rows, or turned into panels.
+template <class K>
 class KeyOperand {
  public:
-  enum class Form { rows, turned };
+  using Form = KeyForm;
 
-  KeyOperand(const KernelTable& kernels, MatrixView<const float> head, Form form, Index capacity,
+  KeyOperand(const KernelTable& kernels, MatrixView<const K> head, Form form, Index capacity,
              Scratch& scratch, int slot)
       : kernels_(kernels),
         head_(head),
@@ -83,70 +78,89 @@ class KeyOperand {
                   : scratch.matrix(slot, divide_up(capacity, kLanes), head.columns * kLanes)) {}
 
   /// Takes these keys. What they share with the last ones is not copied again.
-  void load(const KeyRange& keys, Lookahead ahead = {}) {
+  void load(const KeyRange& keys) {
     const Index missing = first_missing(held_, keys);
     held_ = keys;
     if (form_ == Form::rows) {
       for (Index i = missing; i < keys.end; ++i) {
-        ahead.advance();
-        std::copy_n(head_.row(keys.slots[i]), head_.columns, copy_.row(i));
+        cache_kernels<K>(kernels_).widen(head_.row(keys.slots[i]), head_.columns, copy_.row(i));
       }
       return;
     }
     for (Index panel = missing / kLanes; panel * kLanes < keys.end; ++panel) {
-      const float* rows[kLanes];  // lanes outside the range repeat its nearest key
-      for (Index lane = 0; lane < kLanes; ++lane) {
-        ahead.advance();
-        rows[lane] =
-            head_.row(keys.slots[std::clamp(panel * kLanes + lane, keys.first, keys.end - 1)]);
-      }
-      kernels_.transpose(rows, head_.columns, copy_.row(panel));
+      const auto slot_of = [&](Index lane) {  // lanes outside the range repeat its nearest key
+        return keys.slots[std::clamp(panel * kLanes + lane, keys.first, keys.end - 1)];
+      };
+      turn_rows(kernels_, head_, slot_of, copy_.row(panel));
     }
   }
 
-  /// out = a · keysᵀ, turned, with the keys from position `first` on, which begins a panel.
+  /// out = a · keysᵀ, turned, with the keys from position `first` on, which begins a panel. Some
+  /// keys at a time stay in cache for all the rows of `a`.
   void score(MatrixView<const float> a, MatrixView<float> out, Index first) const {
-    kernels_.multiply({a, {copy_.row(first / kLanes), kLanes, copy_.row_stride}, out});
+    for (Index done = 0; done < out.columns; done += kChain) {
+      kernels_.multiply({a,
+                         {copy_.row((first + done) / kLanes), kLanes, copy_.row_stride},
+                         out.slice_columns(done, std::min(kChain, out.columns - done))});
+    }
   }
 
-  /// out = a · keys, by rows, with the keys from position `first` on. With `accumulate` it is added
-  /// to what earlier keys gave.
-  void weigh(MatrixView<const float> a, MatrixView<float> out, Index first,
-             bool accumulate = false) const {
+  /// out = a · keys, by rows, with the keys from position `first` on.
+  void weigh(MatrixView<const float> a, MatrixView<float> out, Index first) const {
     // Chains begin at fixed positions, so a sum is the same wherever its tile begins.
-    const Index lead = std::min(a.columns, round_up(first, kChain) - first);
-    for (const Share part : {Share(0, lead), Share(lead, a.columns)}) {
-      if (part.size() > 0) {
-        kernels_.multiply({a.slice_columns(part.first, part.size()),
-                           {copy_.row(first + part.first), copy_.row_stride, kLanes},
-                           out,
-                           accumulate || part.first > 0});
-      }
+    for (Index done = 0, steps = 0; done < a.columns; done += steps) {
+      steps = std::min(a.columns - done, kChain - (first + done) % kChain);
+      kernels_.multiply({a.slice_columns(done, steps),
+                         {copy_.row(first + done), copy_.row_stride, kLanes},
+                         out,
+                         done > 0});
     }
   }
 
  private:
   const KernelTable& kernels_;
-  MatrixView<const float> head_;
+  MatrixView<const K> head_;
   Form form_;
   MatrixView<float> copy_;
   KeyRange held_;
 };
 
 /// One head's columns of a matrix.
-template <class T>
-MatrixView<T> head_columns(const ops::AttentionInput<float>& in, MatrixView<T> matrix, Index head) {
+template <class K, class T>
+MatrixView<T> head_columns(const ops::AttentionInput<float, K>& in, MatrixView<T> matrix,
+                           Index head) {
   return matrix.slice_columns(head * in.head_size, in.head_size);
 }
 
+/// Turns a query head's dot products into weights, and returns their sum. They are those of the
+/// keys from position `origin` to `end`, in whole vectors, and become 0 where the row does not see.
+template <class K>
+float exponentiate(const KernelTable& kernels, const ops::Attention<float, K>& op, Index row,
+                   Index head, float* scores, Index origin, Index end) {
+  const Index width = end - origin;
+  float scale = op.in.scale();
+  if (op.in.softcap > 0) {
+    kernels.softcap(scores, width, std::exchange(scale, 1), op.in.softcap, scores);
+  }
+  // Whole vectors are faster than ragged ends, and −∞ adds nothing to any sum.
+  const KeyRange keys = seen_by(op.in, row);
+  std::fill_n(scores, keys.first - origin, -INFINITY);
+  std::fill(scores + (keys.end - origin), scores + width, -INFINITY);
+  const auto softmax = kernels.softmax_sums(scores, width, scale, scores);
+  op.log_sums(row, head) = multiply_add(softmax.max, scale, std::log(softmax.sum));
+  return softmax.sum;
+}
+
 /// One past the last row of the span that holds `row`.
-inline Index span_end(const ops::AttentionInput<float>& in, Index row) {
+template <class K>
+Index span_end(const ops::AttentionInput<float, K>& in, Index row) {
   const ops::AttentionSpan& span = in.spans[in.row_spans[row]];
   return span.first_row + span.rows;
 }
 
 /// One past the last position of any of the rows.
-inline Index most_visible(const ops::AttentionInput<float>& in, Index first, Index end) {
+template <class K>
+Index most_visible(const ops::AttentionInput<float, K>& in, Index first, Index end) {
   Index most = 0;
   for (Index row = first; row < end; ++row) {
     most = std::max(most, in.visible(row).size());

@@ -1,6 +1,7 @@
 // Declares all that is slow to compile in the Cpu backend. `definitions.hpp` defines it.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <variant>
 
@@ -8,7 +9,7 @@
 #include "cohort/backend/cpu/workers.hpp"
 #include "cohort/ops/adamw.hpp"
 #include "cohort/ops/attention.hpp"
-#include "cohort/ops/matmul.hpp"
+#include "cohort/ops/project.hpp"
 #include "cohort/ops/rms_norm.hpp"
 #include "cohort/ops/rope.hpp"
 #include "cohort/ops/rows.hpp"
@@ -24,16 +25,45 @@ template <class... Formats>
 using TunedOpFor =
     OneOf<ops::Matmul<float, Formats>..., ops::MatmulBackward<float, Formats>..., ops::Gemm<float>,
           ops::LoraDown<float>, ops::Attention<float>, ops::AttentionBackward<float>,
+          ops::Attention<float, f16>, ops::AttentionBackward<float, f16>,
+          ops::RoundRows<float, f16>, ops::GatherRows<float, f16>, ops::Project<float>,
           ops::RmsNorm<float>, ops::RmsNormBackward<float>, ops::Swiglu<float>,
           ops::SwigluBackward<float>, ops::SoftmaxTiles<float>, ops::SoftmaxBackward<float>,
           ops::Softcap<float>, ops::SoftcapBackward<float>, ops::Scale<float>, ops::Add<float>,
           ops::SumRows<float>, ops::Rope<float>>;
-using TunedOp = TunedOpFor<bf16, f16, float, Int8Blocks>;
+using TunedOp = TunedOpFor<bf16, f16, float, Integers<16>, Integers<8>, Integers<4>>;
+
+/// Whether a call has a tuned form. The generic form of any other goes through tuned ops.
+template <class Op>
+bool is_tuned(const Op&) {
+  return true;
+}
+
+template <int kBits>
+bool is_tuned(const ops::Matmul<float, Integers<kBits>>& op) {
+  return op.arithmetic == ops::Arithmetic::full;
+}
+
+template <int kBits>
+bool is_tuned(const ops::MatmulBackward<float, Integers<kBits>>& op) {
+  return op.arithmetic == ops::Arithmetic::full;
+}
+
+inline bool is_tuned(const ops::Project<float>& op) {
+  const auto is_integer = []<class W>(const WeightView<W>&) { return kIsInteger<W>; };
+  const auto is_like_first = [&](const ops::LinearMap<float>& map) {
+    return map.weights.index() == op.maps[0].weights.index() &&
+           map.arithmetic == ops::Arithmetic::full;
+  };
+  return !op.maps.empty() && std::visit(is_integer, op.maps[0].weights) &&
+         std::ranges::all_of(op.maps, is_like_first);
+}
 
 /// The generic forms that would take most of a step in a program that is not optimised.
-using BusyLoop = OneOf<ops::Pack<bf16>, ops::Pack<f16>, ops::Pack<float>, ops::Pack<std::int8_t>,
-                       ops::Fill<float>, ops::GatherRows<float>, ops::ScatterRows<float>,
-                       ops::Sample<float>, ops::SumSquares<float>, ops::AdamWUpdate<float>>;
+using BusyLoop = OneOf<ops::Pack<bf16>, ops::Pack<f16>, ops::Pack<float>, ops::Pack<std::int16_t>,
+                       ops::Pack<std::uint8_t>, ops::Fill<float>, ops::GatherRows<float>,
+                       ops::ScatterRows<float>, ops::Sample<float>, ops::SumSquares<float>,
+                       ops::AdamWUpdate<float>>;
 
 /// A template, so that a program either makes what it uses or links one explicit instantiation.
 template <class = void>

@@ -69,10 +69,36 @@ inline void multiply_part(const KernelTable& kernels, const ops::Gemm<float>& op
   });
 }
 
+/// Adds the adapters' terms of a Matmul to a block of its outputs.
+template <class Op>
+void add_terms(const KernelTable& kernels, const Op& op, Share rows, const Block& block,
+               Scratch& scratch) {
+  for (const ops::LoraSegment<float>& segment : op.terms) {
+    const ProductTask part{rows.within(op.first_row(segment), segment.x.rows), block.first_column,
+                           block.first_column + block.columns};
+    if (part.rows.size() > 0) {
+      multiply_part(kernels, {segment.x, segment.weights, segment.out, true}, part, scratch);
+    }
+  }
+}
+
+/// LoraDown for some rows of a segment.
+inline void multiply_down(const KernelTable& kernels, const ops::LoraSegment<float>& segment,
+                          Share rows, Scratch& scratch) {
+  const auto& [x, a, out, scale] = segment;
+  if (rows.size() > 0) {
+    multiply_part(kernels, {x, a, out}, {rows, 0, out.columns}, scratch);
+  }
+  for (Index row = rows.first; row < rows.end; ++row) {
+    kernels.scale_row(out.row(row), out.columns, scale, out.row(row));
+  }
+}
+
 inline void run_tuned(Tuned tuned, const ops::Gemm<float>& op) {
-  share_product(tuned, op.out, op.a.columns, 1536, [&](const ProductTask& task, Scratch& scratch) {
-    multiply_part(tuned.kernels, op, task, scratch);
-  });
+  share_product(tuned, {op.out.rows, op.out.columns, op.a.columns, 1536},
+                [&](const ProductTask& task, Scratch& scratch) {
+                  multiply_part(tuned.kernels, op, task, scratch);
+                });
 }
 
 /// The segments' rows, taken one after the other, are shared out in one go.
@@ -87,15 +113,9 @@ inline void run_tuned(Tuned tuned, const ops::LoraDown<float>& op) {
   tuned.workers.run(tasks, [&](Index task, Scratch& scratch) {
     const Share share(rows, tasks, task);
     Index first = 0;
-    for (const auto& [x, a, out, scale] : op.segments) {
-      const ProductTask mine{share.within(first, x.rows), 0, out.columns};
-      first += x.rows;
-      if (mine.rows.size() > 0) {
-        multiply_part(tuned.kernels, {x, a, out}, mine, scratch);
-      }
-      for (Index row = mine.rows.first; row < mine.rows.end; ++row) {
-        std::for_each_n(out.row(row), out.columns, [by = scale](float& value) { value *= by; });
-      }
+    for (const ops::LoraSegment<float>& segment : op.segments) {
+      multiply_down(tuned.kernels, segment, share.within(first, segment.x.rows), scratch);
+      first += segment.x.rows;
     }
   });
 }

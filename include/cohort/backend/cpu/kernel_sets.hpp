@@ -16,25 +16,16 @@
 #include "cohort/backend/cpu/instruction_set.hpp"
 #include "cohort/backend/cpu/kernel_table.hpp"
 
+#define COHORT_KERNEL_INLINE inline __attribute__((always_inline))
+#if defined(COHORT_DETAIL_ASAN)  // checked and unrolled, the kernels take minutes to compile
+#define COHORT_UNROLL
+#else
+#define COHORT_UNROLL _Pragma("GCC unroll 32")
+#endif
+
 namespace cohort::detail {
 namespace portable {
-
-using Register = float __attribute__((vector_size(16)));
-inline constexpr int kTileRows = 2;
-inline constexpr int kTileVectors = 2;
-
-inline Register fused_register(Register a, Register b, Register c) {
-  return a * b + c;
-}
-
-template <class W>
-Register widen_register(const W* from) {
-  const auto at = [from](int i) { return static_cast<float>(from[i]); };
-  return Register{at(0), at(1), at(2), at(3)};
-}
-
-#include "cohort/backend/cpu/kernels/all.inc"
-
+#include "cohort/backend/cpu/sets/portable.inc"
 }  // namespace portable
 
 #if defined(__x86_64__)
@@ -53,56 +44,13 @@ Register widen_register(const W* from) {
 
 COHORT_BEGIN_TARGET("avx2,fma,f16c")
 namespace avx2 {
-
-using Register = float __attribute__((vector_size(32)));
-inline constexpr int kTileRows = 6;
-inline constexpr int kTileVectors = 6;
-
-inline __attribute__((always_inline)) Register fused_register(Register a, Register b, Register c) {
-  // The product tile needs all 16 registers. Given the intrinsic, g++ reorders its steps, spills
-  // sums to make room, and runs at half the speed.
-  asm volatile("vfmadd231ps {%2, %1, %0|%0, %1, %2}" : "+x"(c) : "x"(a), "x"(b));
-  return c;
-}
-
-inline __attribute__((always_inline)) Register widen_register(const f16* from) {
-  return _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
-}
-
-inline __attribute__((always_inline)) Register widen_register(const std::int8_t* from) {
-  return _mm256_cvtepi32_ps(
-      _mm256_cvtepi8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(from))));
-}
-
-#include "cohort/backend/cpu/kernels/all.inc"
-
+#include "cohort/backend/cpu/sets/avx2.inc"
 }  // namespace avx2
 COHORT_END_TARGET
 
 COHORT_BEGIN_TARGET("avx2,fma,avx512f,avx512bw,avx512dq,avx512vl")
 namespace avx512 {
-
-using Register = float __attribute__((vector_size(64)));
-inline constexpr int kTileRows = 6;
-inline constexpr int kTileVectors = 24;
-
-inline __attribute__((always_inline)) Register fused_register(Register a, Register b, Register c) {
-  return _mm512_fmadd_ps(a, b, c);
-}
-
-// The unmasked form draws a false warning from g++ 12.
-inline __attribute__((always_inline)) Register widen_register(const f16* from) {
-  return _mm512_maskz_cvtph_ps(0xFFFF, _mm256_loadu_si256(reinterpret_cast<const __m256i*>(from)));
-}
-
-inline __attribute__((always_inline)) Register widen_register(const std::int8_t* from) {
-  const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(from));
-  return _mm512_maskz_cvtepi32_ps(0xFFFF, _mm512_maskz_cvtepi8_epi32(0xFFFF, bytes));
-}
-
-#include "cohort/backend/cpu/kernels/all.inc"
-#include "cohort/backend/cpu/kernels/avx512_bf16.inc"
-
+#include "cohort/backend/cpu/sets/avx512.inc"
 }  // namespace avx512
 COHORT_END_TARGET
 
@@ -113,43 +61,29 @@ COHORT_END_TARGET
 #elif defined(__aarch64__)
 
 namespace neon {
-
-using Register = float __attribute__((vector_size(16)));
-inline constexpr int kTileRows = 6;
-inline constexpr int kTileVectors = 6;
-
-inline Register fused_register(Register a, Register b, Register c) {
-  return vfmaq_f32(c, a, b);
-}
-
-inline Register widen_register(const f16* from) {
-  return vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(&from->bits)));
-}
-
-inline Register widen_register(const std::int8_t* from) {
-  std::int32_t four = 0;
-  __builtin_memcpy(&four, from, sizeof(four));
-  return vcvtq_f32_s32(vmovl_s16(vget_low_s16(vmovl_s8(vreinterpret_s8_s32(vdup_n_s32(four))))));
-}
-
-#include "cohort/backend/cpu/kernels/all.inc"
-
+#include "cohort/backend/cpu/sets/neon.inc"
 }  // namespace neon
 
 #endif
 
-/// The kernels of a supported set.
+#undef COHORT_KERNEL_INLINE
+#undef COHORT_UNROLL
+
+/// The kernels of a supported set, with the extensions that this processor has.
 inline const KernelTable& kernels_for([[maybe_unused]] InstructionSet set) {
 #if defined(__x86_64__)
   if (set == InstructionSet::avx2) {
     return avx2::kKernels;
   }
   if (set == InstructionSet::avx512) {
-    return __builtin_cpu_supports("avx512bf16") ? avx512::kKernelsWithPairs : avx512::kKernels;
+    static const KernelTable kTable = avx512::kernels_with(
+        __builtin_cpu_supports("avx512vnni") != 0, __builtin_cpu_supports("avx512bf16") != 0);
+    return kTable;
   }
 #elif defined(__aarch64__)
   if (set == InstructionSet::neon) {
-    return neon::kKernels;
+    static const KernelTable kTable = neon::kernels_with(has_neon_dot_product());
+    return kTable;
   }
 #endif
   return portable::kKernels;

@@ -5,7 +5,7 @@
 #include <type_traits>
 
 #include "cohort/core/number.hpp"
-#include "cohort/ops/formats/int8.hpp"
+#include "cohort/ops/formats/integers.hpp"
 #include "cohort/ops/softmax.hpp"
 #include "cohort/ops/swiglu.hpp"
 
@@ -19,13 +19,12 @@ inline constexpr Index kLanes = 16;
 template <class W>
 inline constexpr Packing kCpuPacking{.panel = kLanes, .depth = std::is_same_v<W, bf16> ? 2 : 1};
 
-/// Memory that will be wanted next: `bytes` of it, in runs of kRunBytes with `gap` bytes between.
+/// Memory that will be wanted next: `bytes` of it, in runs with `gap` bytes between.
 struct Upcoming {
-  static constexpr Index kRunBytes = 2048;
-
   const void* data = nullptr;
   Index bytes = 0;
   Index gap = 0;
+  int run_bits = 11;  ///< a run has 2 to this power bytes
 };
 
 /// Two steps of the shared axis in one lane, for a bf16 dot product. Both sides of a product of
@@ -43,7 +42,6 @@ struct Panels {
   Index step;
   Index panel;
   Upcoming upcoming{};
-  const f16* scales = nullptr;  ///< of 8-bit panels, laid out as they are
 };
 
 /// A product's shared axis is summed in chains of this many steps, which are then added in order.
@@ -58,6 +56,59 @@ struct Product {
   Panels<W> b;
   MatrixView<float> c;
   bool accumulate = false;
+};
+
+/// A block of one row's activations, as the integer products of `Integers<kBits>` take it.
+template <int kBits>
+struct IntegerBlock {
+  std::int32_t words[Integers<kBits>::kBlock * kBits / 32];
+  float scale;
+  std::int32_t offset;  ///< what cancels the bias of the weights
+};
+
+/// c = (start + a · b) ∘ scales, or with `accumulate` c plus that, for whole panels of columns. The
+/// blocks' exact sums are scaled and added in order, so the axis may be cut between any two.
+template <int kBits>
+struct IntegerProduct {
+  MatrixView<const IntegerBlock<kBits>> a;  ///< [blocks, rows]
+  Panels<std::int32_t> b;                   ///< words, in steps of kLanes
+  MatrixView<float> c;
+  MatrixView<const float> start{};  ///< or empty
+  const float* scales = nullptr;    ///< by column
+  bool accumulate = false;
+};
+
+template <int kBits>
+struct IntegerKernels {
+  /// Rounds a row, times the `factors` if there are any, into blocks that lie `stride` apart. With
+  /// none, whole blocks are mixed as the format says.
+  void (*round)(const float* x, const float* factors, Index n, IntegerBlock<kBits>* out,
+                Index stride);
+  void (*multiply)(const IntegerProduct<kBits>&);
+
+  /// Transposes one block of a panel into kLanes steps of four panels, which lie `stride` apart.
+  void (*turn)(const std::int32_t* block, std::int32_t* out, Index stride);
+};
+
+/// Rows that lie anywhere. A kernel that reads a part of one fetches that of its twin `ahead`.
+template <class K>
+struct ListedRows {
+  const K* const* rows;
+  const K* const* ahead;
+  Index column = 0;  ///< of `rows`, at which they begin
+
+  ListedRows from(Index first) const { return {rows + first, ahead + first, column}; }
+};
+
+template <class K>
+struct CacheKernels {
+  void (*widen)(const K* x, Index n, float* out);
+
+  /// As `transpose`.
+  void (*turn)(ListedRows<K> rows, Index depth, float* out);
+
+  /// out = weights · rows, in one chain. The columns of `out` are whole vectors.
+  void (*weigh)(MatrixView<const float> weights, ListedRows<K> rows, MatrixView<float> out);
 };
 
 /// For each logit, with z = (logit − max) · scale − log_sum: eᶻ · (constant + slope · z).
@@ -80,17 +131,23 @@ struct AttentionEdges {
 struct KernelTable {
   void (*multiply)(const Product<float>&);
   void (*multiply_bf16)(const Product<bf16>&);
-  void (*multiply_int8)(const Product<std::int8_t>&);  // for few rows
-  void (*multiply_pairs)(const Product<Bf16Pair>&);    // null without the instruction
+  void (*multiply_pairs)(const Product<Bf16Pair>&);  // null without the instruction
+
+  IntegerKernels<16> int16;
+  IntegerKernels<8> int8;
+
+  /// Unpacks so many blocks of a panel of 4-bit weights to 8 bits.
+  void (*unpack)(const std::uint8_t* nibbles, const std::uint8_t* grids, Index blocks,
+                 std::int32_t* out);
+
+  /// out = block · H for each row of 64 values, or with `accumulate` out plus that.
+  void (*mix_rows)(MatrixView<const float> blocks, MatrixView<float> out, bool accumulate);
 
   /// Rounds to bf16. `pairs` receives whole vectors, padded with zeros.
   void (*round_to_pairs)(const float* x, Index n, float* pairs);  // null without the instruction
 
   /// Widens `depth` steps of a packed panel into a float panel.
   void (*widen_bf16)(const bf16* panel, Index depth, float* out);
-  void (*widen_f16)(const f16* panel, Index depth, float* out);
-  void (*widen_int8)(const std::int8_t* panel, const f16* scales, Index first, Index depth,
-                     float* out);
 
   /// Transposes the first `depth` steps of a packed panel. Each kLanes of them become kLanes steps
   /// of a panel of `out`, whose panels lie `stride` apart.
@@ -98,6 +155,10 @@ struct KernelTable {
 
   /// out[k · kLanes + lane] = rows[lane][k], for k below `depth`.
   void (*transpose)(const float* const* rows, Index depth, float* out);
+
+  CacheKernels<float> full_cache;
+  CacheKernels<f16> half_cache;
+  void (*round_row)(const float* x, Index n, f16* out);
 
   float (*dot)(const float* a, const float* b, Index n);
   void (*scale_row)(const float* x, Index n, float factor, float* out);  // `out` may be x

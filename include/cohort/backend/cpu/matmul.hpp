@@ -1,4 +1,4 @@
-// The tuned products with frozen weights: how each kind of weight reaches the product kernel.
+// The tuned products with weights in floating point: how each kind reaches the product kernel.
 #pragma once
 
 #include <algorithm>
@@ -17,16 +17,6 @@ void check_packing(const char* op, WeightView<W> weights) {
           ": the weights were packed for another backend; load the model with Cpu");
 }
 
-inline void check_packing(const char* op, const WeightView<Int8Blocks>& weights) {
-  check_packing(op, weights.values);
-  check_packing(op, weights.scales);
-}
-
-template <class W>
-const W* address_of(WeightView<W> weights, Index row, Index column) {
-  return weights.data + weights.packing.offset(row, column, weights.columns);
-}
-
 /// Widens the columns from `first` on, of the panel that starts at `row`.
 template <class W>
 void widen_panel(const KernelTable& kernels, WeightView<W> weights, Index row, Index first,
@@ -35,16 +25,10 @@ void widen_panel(const KernelTable& kernels, WeightView<W> weights, Index row, I
   if constexpr (std::is_same_v<W, bf16>) {
     kernels.widen_bf16(from, columns, out);
   } else if constexpr (std::is_same_v<W, f16>) {
-    kernels.widen_f16(from, columns, out);
+    kernels.half_cache.widen(from, columns * kLanes, out);
   } else {
     std::copy_n(from, columns * kLanes, out);
   }
-}
-
-inline void widen_panel(const KernelTable& kernels, const WeightView<Int8Blocks>& weights,
-                        Index row, Index first, Index columns, float* out) {
-  kernels.widen_int8(address_of(weights.values, row, 0), address_of(weights.scales, row, 0), first,
-                     columns, out);
 }
 
 /// Whether a product runs on bf16 dot products.
@@ -119,12 +103,6 @@ void multiply_block(const KernelTable& kernels, const LeftSide& left, const Weig
     }
   } else if constexpr (std::is_same_v<W, float>) {
     return kernels.multiply({left.rows(), in_place(weights, block, next), out});
-  } else if constexpr (std::is_same_v<W, Int8Blocks>) {
-    if (out.rows <= 4 && weights.columns == weights.values.columns) {
-      Panels<std::int8_t> b = in_place(weights.values, block, next);
-      b.scales = address_of(weights.scales, block.first_column, 0);
-      return kernels.multiply_int8({left.rows(), b, out});
-    }
   }
   Block part = block;
   do {  // a chain at a time, which stays in the first-level cache
@@ -147,28 +125,24 @@ inline Index rows_in_cache(bool paired, Index steps) {
   return std::clamp<Index>((paired ? 400000 : 100000) / std::max<Index>(steps, 1), 48, 384);
 }
 
-template <class W>
+template <PlainFormat W>
 void run_tuned(Tuned tuned, const ops::Matmul<float, W>& op) {
   const WeightView<W>& weights = op.weights;
   const MatrixView<float> out = op.out;
   check_packing(op.name, weights);
   const bool paired = is_paired(tuned.kernels, op);
   const Index most_rows = rows_in_cache(paired, weights.columns);
-  share_product(tuned, out, weights.columns, most_rows, [&](ProductTask task, Scratch& scratch) {
-    const LeftSide left(tuned.kernels, op.arithmetic, paired, task.own_rows(op.x), scratch);
-    task.for_each_block(weights.columns, weights.columns, [&](Block block, Block next) {
-      multiply_block(tuned.kernels, left, weights, block, next,
-                     task.own_rows(out).slice_columns(block.first_column, block.columns), scratch);
-      for (const ops::LoraSegment<float>& segment : op.terms) {
-        const ProductTask part{task.rows.within(op.first_row(segment), segment.x.rows),
-                               block.first_column, block.first_column + block.columns};
-        if (part.rows.size() > 0) {
-          multiply_part(tuned.kernels, {segment.x, segment.weights, segment.out, true}, part,
-                        scratch);
-        }
-      }
-    });
-  });
+  share_product(
+      tuned, {out.rows, out.columns, weights.columns, most_rows},
+      [&](ProductTask task, Scratch& scratch) {
+        const LeftSide left(tuned.kernels, op.arithmetic, paired, task.own_rows(op.x), scratch);
+        task.for_each_block(weights.columns, weights.columns, [&](Block block, Block next) {
+          multiply_block(tuned.kernels, left, weights, block, next,
+                         task.own_rows(out).slice_columns(block.first_column, block.columns),
+                         scratch);
+          add_terms(tuned.kernels, op, task.rows, block, scratch);
+        });
+      });
 }
 
 /// d_x = left · weights for one block of inputs. It reads the same packed weights as the forward
@@ -185,11 +159,11 @@ void multiply_block_backward(const KernelTable& kernels, const LeftSide& left,
         kernels.turn_bf16(address_of(weights, block.first_step + step, block.first_column),
                           block.columns, turned + step * kLanes, stride);
       }
-      static_assert(Upcoming::kRunBytes == kBlockColumns * kLanes * sizeof(bf16));
+      constexpr Index kRunBytes = kBlockColumns * kLanes * sizeof(bf16);
+      static_assert(kRunBytes == 1 << Upcoming().run_bits);
       const Index panel_bytes = round_up(weights.columns, 2) * kLanes * Index{sizeof(bf16)};
       const Upcoming upcoming{address_of(weights, next.first_step, next.first_column),
-                              divide_up(next.steps, kLanes) * Upcoming::kRunBytes,
-                              panel_bytes - Upcoming::kRunBytes};
+                              divide_up(next.steps, kLanes) * kRunBytes, panel_bytes - kRunBytes};
       return left.multiply({turned, kLanes, stride, upcoming}, d_x, accumulate);
     }
   }
@@ -209,26 +183,29 @@ void multiply_block_backward(const KernelTable& kernels, const LeftSide& left,
   kernels.multiply({left.rows(), {panels.data, kLanes, panels.row_stride}, d_x, accumulate});
 }
 
-template <class W>
+template <PlainFormat W>
 void run_tuned(Tuned tuned, const ops::MatmulBackward<float, W>& op) {
   check_packing(op.name, op.weights);
   const Index depth = op.d_out.columns;
   const bool paired = is_paired(tuned.kernels, op);
   const Index steps = (paired ? 12 : 3) * kChain;
   const Index most_rows = rows_in_cache(paired, std::min(depth, steps));
-  share_product(tuned, op.d_x, depth, most_rows, [&](ProductTask task, Scratch& scratch) {
-    std::optional<LeftSide> left;
-    task.for_each_block(depth, steps, [&](const Block& block, const Block& next) {
-      if (block.first_column == task.first_column) {
-        left.emplace(tuned.kernels, op.arithmetic, paired,
-                     task.own_rows(op.d_out).slice_columns(block.first_step, block.steps), scratch);
-      }
-      multiply_block_backward(
-          tuned.kernels, *left, op.weights, block, next,
-          task.own_rows(op.d_x).slice_columns(block.first_column, block.columns),
-          op.accumulate || block.first_step > 0, scratch);
-    });
-  });
+  share_product(tuned, {op.d_x.rows, op.d_x.columns, depth, most_rows},
+                [&](ProductTask task, Scratch& scratch) {
+                  std::optional<LeftSide> left;
+                  task.for_each_block(depth, steps, [&](const Block& block, const Block& next) {
+                    if (block.first_column == task.first_column) {
+                      left.emplace(
+                          tuned.kernels, op.arithmetic, paired,
+                          task.own_rows(op.d_out).slice_columns(block.first_step, block.steps),
+                          scratch);
+                    }
+                    multiply_block_backward(
+                        tuned.kernels, *left, op.weights, block, next,
+                        task.own_rows(op.d_x).slice_columns(block.first_column, block.columns),
+                        op.accumulate || block.first_step > 0, scratch);
+                  });
+                });
 }
 
 }  // namespace cohort::detail

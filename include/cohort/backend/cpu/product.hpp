@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "cohort/backend/cpu/workers.hpp"
+#include "cohort/ops/weights.hpp"
 
 namespace cohort::detail {
 
@@ -53,20 +54,26 @@ struct ProductTask {
   }
 };
 
-/// Calls `f(task, scratch)` for parts of the outputs `c` that have at most `most_rows` rows.
+struct ProductShape {
+  Index rows;
+  Index columns;
+  Index depth;
+  Index most_rows;          ///< in a task
+  Index unit = 2 * kLanes;  ///< of a task's columns; one panel has too few sums for full speed
+};
+
+/// Calls `f(task, scratch)` for parts of the outputs.
 template <class F>
-void share_product(Tuned tuned, MatrixView<float> c, Index depth, Index most_rows, const F& f) {
-  if (c.empty()) {
+void share_product(Tuned tuned, const ProductShape& c, const F& f) {
+  if (c.rows == 0 || c.columns == 0) {
     return;
   }
-  // A task is worth a thread from a few microseconds up; several a thread even out their speeds.
   const Index threads = tuned.workers.threads();
   const Index panels = divide_up(c.columns, kLanes);
   const Index blocks = divide_up(panels, kBlockPanels);
-  const Index work = std::max<Index>(c.rows, 4) * panels * kLanes * depth;
-  const Index wanted =
-      std::clamp<Index>(work >> 16, 1, threads) * std::clamp<Index>((work >> 24) / threads, 1, 4);
-  Index row_tasks = divide_up(c.rows, most_rows);
+  const Index work = std::max<Index>(c.rows, 4) * panels * kLanes * c.depth;
+  const Index wanted = tuned.workers.tasks_for(work);
+  Index row_tasks = divide_up(c.rows, c.most_rows);
   Index column_tasks = std::min(divide_up(wanted, row_tasks), blocks);
   if (column_tasks > threads) {
     column_tasks -= column_tasks % threads;
@@ -83,13 +90,16 @@ void share_product(Tuned tuned, MatrixView<float> c, Index depth, Index most_row
   row_tasks = std::min(row_tasks, c.rows);
 
   tuned.workers.run(row_tasks * column_tasks, [&](Index task, Scratch& scratch) {
-    constexpr Index kUnit =
-        2 * kLanes;  // a tile of one panel has too few sums to run at full speed
-    const Share mine(divide_up(c.columns, kUnit), column_tasks, task % column_tasks);
-    f(ProductTask{Share(c.rows, row_tasks, task / column_tasks), mine.first * kUnit,
-                  std::min(mine.end * kUnit, c.columns)},
+    const Share mine(divide_up(c.columns, c.unit), column_tasks, task % column_tasks);
+    f(ProductTask{Share(c.rows, row_tasks, task / column_tasks), mine.first * c.unit,
+                  std::min(mine.end * c.unit, c.columns)},
       scratch);
   });
+}
+
+template <class W>
+const W* address_of(WeightView<W> weights, Index row, Index column) {
+  return weights.data + weights.packing.offset(row, column, weights.columns);
 }
 
 /// Scratch for the float panels of a block: one row for each.

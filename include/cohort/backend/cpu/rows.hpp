@@ -49,6 +49,23 @@ inline void run_tuned(Tuned tuned, const ops::SumRows<float>& op) {
   });
 }
 
+inline void run_tuned(Tuned tuned, const ops::RoundRows<float, f16>& op) {
+  for_each_row(tuned, op.size(), op.width(), [&](Index row) {
+    tuned.kernels.round_row(op.from.row(row), op.width(),
+                            op.out.row(op.rows.empty() ? row : op.rows[row]));
+  });
+}
+
+inline void run_tuned(Tuned tuned, const ops::GatherRows<float, f16>& op) {
+  for_each_row(tuned, op.size(), op.width(), [&](Index row) {
+    if (op.rows[row] < 0) {
+      std::fill_n(op.out.row(row), op.width(), 0.0F);
+    } else {
+      tuned.kernels.half_cache.widen(op.from.row(op.rows[row]), op.width(), op.out.row(row));
+    }
+  });
+}
+
 inline void run_tuned(Tuned tuned, const ops::Rope<float>& op) {
   for_each_row(tuned, op.x.rows, op.x.columns, [&](Index row) {
     for (Index head = 0; head < op.x.columns; head += op.head_stride()) {

@@ -92,6 +92,8 @@ class ThreadPool {
 
   int threads() const { return static_cast<int>(ranges_.size()); }
 
+  Index tasks() const { return total_.load(std::memory_order_relaxed); }  ///< so far
+
   /// Calls `f(task, thread)` for each task below `tasks`, and rethrows an exception of theirs.
   /// Callers on different threads take turns. A task must not call `run`.
   template <class F>
@@ -112,6 +114,7 @@ class ThreadPool {
 
   void run_erased(Index tasks, const void* function, Call call) {
     const std::lock_guard turn(turn_);
+    total_.store(this->tasks() + tasks, std::memory_order_relaxed);
     if (tasks <= 1 || workers_.empty()) {
       for (Index task = 0; task < tasks; ++task) {
         call(function, task, 0);
@@ -217,6 +220,7 @@ class ThreadPool {
   const void* function_ = nullptr;
   Call call_ = nullptr;
   Index tasks_ = 0;
+  std::atomic<Index> total_{0};
   std::vector<Range> ranges_;
   alignas(64) std::atomic<Index> unfinished_{0};
   alignas(64) std::atomic<bool> failed_{false};

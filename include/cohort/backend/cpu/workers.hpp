@@ -58,6 +58,16 @@ class Workers {
 
   Allocation allocate(std::size_t bytes) { return memory_->allocate(bytes); }
 
+  /// How many tasks so many multiply-adds are worth. One is worth a thread from a few microseconds
+  /// up, and several a thread even out their speeds.
+  Index tasks_for(Index work) const {
+    return std::clamp<Index>(work >> 16, 1, threads()) *
+           std::clamp<Index>((work >> 24) / threads(), 1, 4);
+  }
+
+  /// How many tasks there have been.
+  Index tasks() const { return pool_.tasks(); }
+
   /// Calls `f(task, scratch)` for each task.
   template <class F>
   void run(Index tasks, const F& f) {

@@ -200,8 +200,8 @@ void run_kernels(B& backend, const ops::AttentionBackward<float>& op) {
 
 template <class B>
 void run_kernels(B& backend, const ops::AttentionBackward<float, bf16>& op) {
-  const Matrix<bf16> queries = rounded_rows(backend, op.in.queries);
-  const Matrix<bf16> d_out = rounded_rows(backend, op.d_out);
+  const Matrix<bf16> queries = rounded_rows<bf16>(backend, op.in.queries);
+  const Matrix<bf16> d_out = rounded_rows<bf16>(backend, op.d_out);
   launch_gradients<B, bf16>(backend, {op, queries.view(), d_out.view()});
 }
 

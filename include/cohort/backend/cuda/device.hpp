@@ -26,7 +26,7 @@ struct CudaOptions {
 
   /// Rounds each activation to one bf16 for the frozen products, as PyTorch does, and not to a sum
   /// of two. That halves the work of the tensor cores, and keeps 8 bits in place of 16. The
-  /// modes bf16 and int8 do so anyway.
+  /// modes bf16, int8 and int4 do so anyway.
   bool round_activations = false;
 
   bool graphs = true;  ///< whether decoding steps are replayed as CUDA graphs; no result changes

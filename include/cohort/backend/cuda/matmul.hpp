@@ -13,7 +13,8 @@ namespace cohort::detail::gpu {
 
 /// The formats that have a WeightTile.
 template <class W>
-concept TiledFormat = PlainFormat<W> || std::is_same_v<W, Int8Blocks>;
+concept TiledFormat =
+    PlainFormat<W> || std::is_same_v<W, Blocks<8>> || std::is_same_v<W, Blocks<4>>;
 
 using LargeTiles = Tiling<128, 128, 32, 2>;
 using MediumTiles = Tiling<64, 64, 64, 2>;

@@ -5,7 +5,7 @@
 #include <type_traits>
 
 #include "cohort/backend/cuda/patch.hpp"
-#include "cohort/ops/formats/int8.hpp"
+#include "cohort/ops/formats/blocks.hpp"
 
 namespace cohort::detail::gpu {
 
@@ -70,33 +70,37 @@ struct WeightTile {
   }
 };
 
-/// A word has one input's weights for a panel of 16 outputs, and two words have a block's scales.
-template <int kOutputs, int kInputs>
-struct WeightTile<Int8Blocks, kOutputs, kInputs> {
-  static constexpr int kPanel = Int8Blocks::kPacking.panel;
-  static constexpr int kBlock = Int8Blocks::kBlock;
+/// A word has one byte for each of a panel's 16 outputs, and two words have a block's scales.
+template <int kBits, int kOutputs, int kInputs>
+struct WeightTile<Blocks<kBits>, kOutputs, kInputs> {
+  using Format = Blocks<kBits>;
+  static constexpr int kPanel = Format::kPacking.panel;
+  static constexpr int kBlock = Format::kBlock;
+  static constexpr int kInByte = Format::kInByte;
   static_assert(kPanel == sizeof(Words) && kInputs % kBlock == 0);
 
-  Words values[kOutputs / kPanel][kInputs];
+  Words values[kOutputs / kPanel][kInputs / kInByte];
   Words scales[kOutputs / kPanel][2 * kInputs / kBlock];
 
   template <class Thread>
-  COHORT_DEVICE void stage(Thread thread, const WeightView<Int8Blocks>& weights, int output,
+  COHORT_DEVICE void stage(Thread thread, const WeightView<Format>& weights, int output,
                            int input) {
     const auto panels = static_cast<int>(divide_up(weights.rows, kPanel));
-    const auto inputs = static_cast<int>(weights.values.columns);
-    const int scale_words = 2 * inputs / kBlock;
-    stage_words<kInputs>(thread, values,
-                         {reinterpret_cast<const Words*>(weights.values.data), panels, inputs},
-                         output / kPanel, input);
+    const auto words = static_cast<int>(weights.values.columns);
+    const auto scale_words = static_cast<int>(2 * weights.scales.columns);
+    stage_words<kInputs / kInByte>(
+        thread, values, {reinterpret_cast<const Words*>(weights.values.data), panels, words},
+        output / kPanel, input / kInByte);
     stage_words<2 * kInputs / kBlock>(
         thread, scales, {reinterpret_cast<const Words*>(weights.scales.data), panels, scale_words},
         output / kPanel, 2 * input / kBlock);
   }
 
   COHORT_DEVICE float operator()(int output, int input) const {
-    const float value = element<std::int8_t>(&values[output / kPanel][input], output % kPanel);
-    return value * element<f16>(&scales[output / kPanel][input / kBlock * 2], output % kPanel);
+    const int byte =
+        element<std::uint8_t>(&values[output / kPanel][input / kInByte], output % kPanel);
+    return Format::integer(byte, input) *
+           element<f16>(&scales[output / kPanel][input / kBlock * 2], output % kPanel);
   }
 };
 

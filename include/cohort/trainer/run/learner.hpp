@@ -258,7 +258,7 @@ class Learner {
     UpdateStats first = engine_.update(kPolicy, adamw, stages_.loss, rows, update_);
     if (first.reused_tokens > 0) {
       first.logprob_gap_max = std::isnan(gap) ? gap : std::max(first.logprob_gap_max, gap);
-      result.reused_share = static_cast<double>(first.reused_tokens) /
+      result.reused_share = static_cast<double>(first.reused_tokens - first.recomputed_tokens) /
                             static_cast<double>(first.reused_tokens + first.computed_tokens);
     }
     UpdateStats last = first;

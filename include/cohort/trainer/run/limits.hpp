@@ -6,12 +6,11 @@
 #include <string>
 
 #include "cohort/io/model_folder.hpp"
+#include "cohort/sys/free_memory.hpp"
 #include "cohort/train/gpu_memory.hpp"
 #include "cohort/trainer/run/teacher.hpp"
 
 namespace cohort::detail {
-
-inline constexpr Index kUnbudgetedKeptBytes = Index{1} << 30;
 
 /// The tokens that the KV cache should hold: a rollout's, and on a GPU enough for quick tests.
 inline Index cache_tokens_of(const Settings& settings, const ModelConfig& model, Index prompt,
@@ -29,7 +28,7 @@ inline Index cache_tokens_of(const Settings& settings, const ModelConfig& model,
         settings.memory_mb > 0 ? settings.memory_mb * kMegabyte : settings.gpu_bytes;
     const SamplerOptions tests{.max_sequences = kGpuSequences,
                                .cache_tokens = std::min(most, kGpuSequences * (prompt + reply))};
-    const CacheSize cache(model, settings.tensor_parallel, true);
+    const CacheSize cache(model, settings.tensor_parallel);
     tokens = std::max(tokens, cache.fit(bytes / 8, tests, 0, reply).cache_tokens);
   }
   return tokens;
@@ -49,7 +48,8 @@ inline MemoryJob job_of(const Settings& settings, const Workspace& workspace, In
                 .lora = settings.lora,
                 .pairs = settings.mode == "dpo",
                 .micro_batch_tokens = settings.micro_batch_tokens,
-                .stored_bytes = stored_weight_bytes(workspace.folder()),
+                .stored_bytes = settings.weight_bytes > 0 ? settings.weight_bytes
+                                                          : stored_weight_bytes(workspace.folder()),
                 .tensor_parallel = settings.tensor_parallel,
                 .reply_tokens = settings.sampling.max_tokens,
                 .gpu = settings.on_gpu()};
@@ -58,6 +58,9 @@ inline MemoryJob job_of(const Settings& settings, const Workspace& workspace, In
   }
   if (settings.mode == "rl") {
     job.sequence_tokens = std::min(prompt + reply, model.context);
+    const Index replies =
+        std::min<Index>(settings.group_size, 1 << 8) * std::min<Index>(reply, 1 << 15);
+    job.group_tokens = replies + std::min(replies, longest_row > 0 ? longest_row : prompt);
   }
 
   // A checkpoint passes through host memory, and a tokenizer takes several times its file.
@@ -79,7 +82,7 @@ inline MemoryJob job_of(const Settings& settings, const Workspace& workspace, In
 /// the settings have is kept.
 inline MemoryPlan plan_limits(const Settings& settings, const Workspace& workspace,
                               Index longest_row) {
-  MemoryPlan plan{.sampler = {.kept_bytes = kUnbudgetedKeptBytes}};
+  MemoryPlan plan;
   if (settings.memory_mb > 0) {
     const MemoryJob job = job_of(settings, workspace, longest_row);
     try {
@@ -91,8 +94,15 @@ inline MemoryPlan plan_limits(const Settings& settings, const Workspace& workspa
     MemoryJob job = job_of(settings, workspace, longest_row);
     job.other_bytes += teacher_bytes(settings);
     plan = plan_gpu_memory(settings.gpu_bytes, workspace.model(), job);
-  } else if (settings.micro_batch_tokens > 0) {
-    plan.update.micro_batch_tokens = settings.micro_batch_tokens;
+  } else {
+    MemoryJob job = job_of(settings, workspace, longest_row);
+    job.other_bytes += teacher_bytes(settings);
+    if (longest_row > 0 && !settings.has_tools()) {
+      const Index reply =
+          settings.mode == "rl" ? std::min(job.reply_tokens, job.sequence_tokens) : 0;
+      job.sequence_tokens = std::min(job.sequence_tokens, longest_row + reply);
+    }
+    plan = plan_free_memory(free_memory() / settings.ranks, workspace.model(), job);
   }
   if (!settings.reuse_activations || settings.mode != "rl" || settings.has_external_engine()) {
     plan.sampler.kept_bytes = 0;

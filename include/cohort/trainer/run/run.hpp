@@ -126,8 +126,8 @@ class Run {
         config.micro_batch_tokens = earlier.micro_batch_tokens;
       }
     }
-    if (config.model_mode.empty() && config.gpu_bytes > 0) {
-      config.model_mode = "bf16";
+    if (config.model_mode.empty()) {
+      config.model_mode = config.gpu_bytes > 0 ? "bf16" : config.fast_integers ? "int16" : "fp32";
     }
     return config;
   }

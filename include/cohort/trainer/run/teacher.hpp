@@ -40,7 +40,8 @@ inline Index teacher_bytes(const Settings& run) {
       run.teacher_adapter.empty()
           ? 0
           : parameter_count(model, read_adapter_config(model, run.teacher_adapter));
-  return weight_bytes(model, stored_weight_bytes(teacher.folder()), run.tensor_parallel) +
+  return weight_bytes(model, stored_weight_bytes(teacher.folder()), run.tensor_parallel,
+                      run.on_gpu()) +
          adapter * Index{sizeof(float)} +
          pass_bytes(model, {.sequence_tokens = 1,
                             .sequences = 0,

@@ -2,15 +2,12 @@
 //
 //   Register                      a vector of 4, 8 or 16 floats
 //   fused_register(a, b, c)       a·b + c
-//   widen_register(from)          a Register of widened f16 or int8_t values
+//   widen_register(from)          a Register of widened f16 values
+//   narrow_register(value, to)    stores the nearest f16 values
+//   Ints, nearest_integers(value) as many 32-bit integers; ties go to the even one
+//   narrow_integers(registers)    two registers as one of 16-bit values, or four as one of bytes
+//   Dot16, Dot8                   see integer_product.inc
 //   kTileRows, kTileVectors       the rows of a product's tile, and how many sums fit in registers
-
-#define COHORT_KERNEL_INLINE inline __attribute__((always_inline))
-#if defined(COHORT_DETAIL_ASAN)  // checked and unrolled, the kernels take minutes to compile
-#define COHORT_UNROLL
-#else
-#define COHORT_UNROLL _Pragma("GCC unroll 32")
-#endif
 
 #include "cohort/backend/cpu/kernels/vector.inc"
 
@@ -18,20 +15,26 @@
 #include "cohort/backend/cpu/kernels/product.inc"
 #include "cohort/backend/cpu/kernels/row.inc"
 
-#undef COHORT_KERNEL_INLINE
-#undef COHORT_UNROLL
+#include "cohort/backend/cpu/kernels/integers.inc"
+#include "cohort/backend/cpu/kernels/listed_product.inc"
+
+#include "cohort/backend/cpu/kernels/integer_product.inc"
 
 inline constexpr KernelTable kKernels{
     .multiply = multiply<float>,
     .multiply_bf16 = multiply<bf16>,
-    .multiply_int8 = multiply<std::int8_t>,
     .multiply_pairs = nullptr,
+    .int16 = {round_blocks<16>, multiply_integers<Dot16>, turn_int16},
+    .int8 = {round_blocks<8>, multiply_integers<Dot8>, turn_int8},
+    .unpack = unpack,
+    .mix_rows = mix_rows,
     .round_to_pairs = nullptr,
     .widen_bf16 = widen_bf16,
-    .widen_f16 = widen_f16,
-    .widen_int8 = widen_int8,
     .turn_bf16 = turn_bf16,
     .transpose = transpose,
+    .full_cache = {widen_row<float>, transpose<float>, weigh_listed<float>},
+    .half_cache = {widen_row<f16>, transpose<f16>, weigh_listed<f16>},
+    .round_row = round_row,
     .dot = dot,
     .scale_row = scale_row,
     .add_row = add_row,

@@ -1,5 +1,4 @@
-// The product on AVX-512's bf16 dot products. Its two instructions are written in assembly, so that
-// the rest of the AVX-512 kernels run on processors without them.
+// The product on AVX-512's bf16 dot products.
 
 template <>
 struct Arithmetic<Bf16Pair> {
@@ -22,10 +21,3 @@ inline void round_to_pairs(const float* x, Index n, float* pairs) {
     store(pairs + i / 2, both);
   }
 }
-
-inline constexpr KernelTable kKernelsWithPairs = [] {
-  KernelTable table = kKernels;
-  table.multiply_pairs = multiply<Bf16Pair>;
-  table.round_to_pairs = round_to_pairs;
-  return table;
-}();

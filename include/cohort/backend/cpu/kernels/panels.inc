@@ -9,20 +9,24 @@ inline void widen_bf16(const bf16* panel, Index depth, float* out) {
   }
 }
 
-inline void widen_f16(const f16* panel, Index depth, float* out) {
-  for (Index k = 0; k < depth; ++k) {
-    store(out + k * kLanes, load(panel + k * kLanes));
+template <class K>
+void widen_row(const K* x, Index n, float* out) {
+  Index i = 0;
+  for (; i + kLanes <= n; i += kLanes) {
+    store(out + i, load(x + i));
+  }
+  for (; i < n; ++i) {
+    out[i] = x[i];
   }
 }
 
-inline void widen_int8(const std::int8_t* panel, const f16* scales, Index first, Index depth,
-                       float* out) {
-  constexpr Index kBlock = Int8Blocks::kBlock;
-  for (Index k = first, end = first + depth; k < end;) {
-    const Vector scale = load(scales + k / kBlock * kLanes);
-    for (const Index stop = (k | (kBlock - 1)) + 1; k < stop && k < end; ++k) {
-      store(out + (k - first) * kLanes, times(load(panel + k * kLanes), scale));
-    }
+inline void round_row(const float* x, Index n, f16* out) {
+  Index i = 0;
+  for (; i + kWidth <= n; i += kWidth) {
+    narrow_register(load_register(x + i), out + i);
+  }
+  for (; i < n; ++i) {
+    out[i] = f16::nearest(x[i]);
   }
 }
 
@@ -61,12 +65,21 @@ COHORT_KERNEL_INLINE void transpose_cells(Vector (&square)[kCount]) {
   }
 }
 
-inline void transpose(const float* const* rows, Index depth, float* out) {
+template <class K>
+void transpose(ListedRows<K> listed, Index depth, float* out) {
+  const K* const* const rows = listed.rows;
   const Index whole = depth / kLanes * kLanes;
   for (Index k = 0; k < whole; k += kLanes) {
     Vector square[kLanes];
     COHORT_UNROLL for (Index i = 0; i < kLanes; ++i) {
-      square[i] = load(rows[i] + k);
+      square[i] = load(rows[i] + listed.column + k);
+    }
+    if (listed.ahead != rows) {  // a line of f16 is two squares wide
+      constexpr Index kSquares = sizeof(float) / sizeof(K);
+      const Index part = k / kLanes % kSquares;
+      COHORT_UNROLL for (Index i = 0; i < kLanes / kSquares; ++i) {
+        __builtin_prefetch(listed.ahead[part * kLanes / kSquares + i] + k, 0, 2);
+      }
     }
     transpose_cells(square);
     COHORT_UNROLL for (Index i = 0; i < kLanes; ++i) {
@@ -75,9 +88,13 @@ inline void transpose(const float* const* rows, Index depth, float* out) {
   }
   for (Index k = whole; k < depth; ++k) {
     for (Index lane = 0; lane < kLanes; ++lane) {
-      out[k * kLanes + lane] = rows[lane][k];
+      out[k * kLanes + lane] = rows[lane][listed.column + k];
     }
   }
+}
+
+inline void transpose(const float* const* rows, Index depth, float* out) {
+  transpose(ListedRows<float>{rows, rows}, depth, out);
 }
 
 // Transposes each 2 by 2 values, which two lanes hold.

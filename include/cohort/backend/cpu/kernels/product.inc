@@ -38,13 +38,14 @@ struct Prefetcher {
   const char* data;
   Index gap;
   Index stride;
+  int run_bits = 0;
   Index done = 0;
 
   template <int kFetches>
   COHORT_KERNEL_INLINE void advance() {
-    const auto run = static_cast<std::size_t>(done) / Upcoming::kRunBytes;
+    const Index run = done >> run_bits;
     COHORT_UNROLL for (Index i = 0; i < kFetches; ++i) {
-      __builtin_prefetch(data + done + static_cast<Index>(run) * gap + i * stride, 0, 2);
+      __builtin_prefetch(data + done + run * gap + i * stride, 0, 2);
     }
     done += kFetches * stride;
   }
@@ -98,22 +99,6 @@ __attribute__((noinline)) void multiply_chain(const Product<W>& product, const f
       a += 2;
       b += 2 * kLanes;
     } while (a != end);
-  } else if constexpr (std::is_same_v<W, std::int8_t>) {  // `a` has whole blocks
-    constexpr Index kBlock = Int8Blocks::kBlock;
-    for (Index first = 0; first < steps; first += kBlock) {
-      Vector scales[kPanels];
-      COHORT_UNROLL for (Index panel = 0; panel < kPanels; ++panel) {
-        const Index offset = b + first * kLanes + panel * b_panel - product.b.data;
-        scales[panel] = load(product.b.scales + offset / kBlock);
-      }
-      for (Index k = first; k < first + kBlock; ++k) {
-        prefetch_step<kRows, kPanels>(ahead, b + k * kLanes, b_panel);
-        COHORT_UNROLL for (Index panel = 0; panel < kPanels; ++panel) {
-          weights[panel] = times(load(b + k * kLanes + panel * b_panel), scales[panel]);
-        }
-        add_step<W>(sums, a + k, a_row, weights);
-      }
-    }
   } else {
     constexpr bool kDense = std::is_same_v<W, Bf16Pair>;
     const Index a_step = kDense ? 1 : product.a.column_stride;
@@ -202,9 +187,8 @@ void multiply_rows(const Product<W>& product, Index first_row, Index rows, Prefe
 
 template <class W>
 void multiply(const Product<W>& product) {
-  constexpr int kRows = std::is_same_v<W, std::int8_t> ? 2 : kTileRows;
   const Index rows = product.c.rows;
-  const Index strips = divide_up(rows, kRows);
+  const Index strips = divide_up(rows, kTileRows);
   const Upcoming& upcoming = product.b.upcoming;
   Prefetcher ahead{reinterpret_cast<const char*>(product.b.data), 0, 0};
   if (upcoming.bytes > 0 && strips > 1 && product.a.columns > 0) {
@@ -213,11 +197,11 @@ void multiply(const Product<W>& product) {
     const Index steps = tiles * product.a.columns / (std::is_same_v<W, bf16> ? 2 : 1);
     const Index fetches = steps * (tile_rows <= kFewRows && !std::is_same_v<W, float> ? 2 : 1);
     ahead = {static_cast<const char*>(upcoming.data), upcoming.gap,
-             divide_up(upcoming.bytes, fetches)};
+             divide_up(upcoming.bytes, fetches), upcoming.run_bits};
   }
   for (Index strip = 0, first = 0; strip < strips; ++strip) {
     const Index count = divide_up(rows - first, strips - strip);
-    multiply_rows<kRows>(product, first, count, ahead);
+    multiply_rows<kTileRows>(product, first, count, ahead);
     first += count;
   }
 }

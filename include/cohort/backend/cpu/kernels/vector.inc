@@ -47,7 +47,6 @@ COHORT_KERNEL_INLINE Register settled(Register value) {
 COHORT_BY_PART(splat(float value), value - Register{})  // minus, so that −0 stays −0
 COHORT_BY_PART(load(const float* from), load_register(from + i * kWidth))
 COHORT_BY_PART(load(const f16* from), widen_register(from + i * kWidth))
-COHORT_BY_PART(load(const std::int8_t* from), widen_register(from + i * kWidth))
 COHORT_BY_PART(load_bits(const void* from),
                load_register(static_cast<const float*>(from) + i * kWidth))
 COHORT_BY_PART(load_even(const bf16* pairs),
