@@ -32,8 +32,8 @@ namespace cohort::test {
 
 TEST_CASE("with every option on, Cpu leaves no op generic that a kernel could speed up") {
   const std::set<std::string> allowed{
-      "Fill",          "Embed", "GatherRows", "ScatterRows",  // they only store or copy values
-      "EncodeRow",     "Pack",  "ReadPages",  "WritePages",  "ShrinkJacobian", "JacobianEnd",
+      "Fill",          "Embed", "GatherRows",     "ScatterRows",  // they only store or copy values
+      "EncodeRow",     "Pack",  "ShrinkJacobian", "JacobianEnd",
       "ApplyJacobian",  // a pass over a token's hidden state
       "SoftmaxMerge",   // one number for each tile of logits, in double
       "Sample"};        // a walk through the logits that stops at the draw

@@ -14,6 +14,7 @@ from program import error, read_rows, results, write_rows
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 ROWS = Path(__file__).parent / "rows"
 SFT = ["train", "--model", MODEL, "--steps", 1, "--set=prompts_per_step=1", "--set=mode=sft"]
+SFT += ["--model-mode", "fp32"]
 SAMPLE = ["sample", "--model", MODEL, "--max-tokens", 1]
 
 LOSSES = {

@@ -55,6 +55,7 @@ def settings(tmp_path):
     leave one with placeholders alone."""
     flags = ["--steps", 2, "--adapter", tiny_models.write_adapter(tmp_path / "start")]
     for setting in (
+        "model_mode=fp32",
         "prompts_per_step=2",
         "learning_rate=1e-4",
         "adam.epsilon=1e-3",

@@ -30,7 +30,7 @@ def choices(run):
         (["--set=micro_batch_tokens=1000000000000"], ("bf16", 10**12)),
         (["--memory-mb=2000"], ("bf16", 8192)),
         (["--memory-mb=2000", "--set=micro_batch_tokens=768"], ("bf16", 768)),
-        (["--set=backend=cpu"], ("fp32", 768)),
+        (["--set=backend=cpu"], ("int16", 768)),
     ],
 )
 def test_train_chooses_only_what_the_user_has_not(tmp_path, flags, wanted):

@@ -42,9 +42,12 @@ def write_model(folder, name):
     return model
 
 
-def write_prompts(folder, count, length):
+def write_prompts(folder, count, length, shared=0):
     draw = random.Random(0)
-    rows = [{"tokens": draw.choices(range(3, 259), k=length)} for _ in range(count)]
+    prefix = draw.choices(range(3, 259), k=shared)
+    rows = [
+        {"tokens": prefix + draw.choices(range(3, 259), k=length - shared)} for _ in range(count)
+    ]
     return program.write_rows(folder / "rows.jsonl", rows)
 
 
@@ -60,12 +63,12 @@ def counts(tmp_path, monkeypatch):
     return on_gpu
 
 
-def train(folder, name, *settings, prompts=16, length=256):
+def train(folder, name, *settings, prompts=16, length=256, shared=0):
     """Two steps with replies of `max_tokens`. It gives the sizes that the run says it chose."""
     usual = ["steps=2", f"prompts_per_step={prompts}", "ignore_eos=true", "reward=regex:.?"]
     done = program.run(
         *["train", "--backend", "cuda", "--model", write_model(folder, name)],
-        *["--data", write_prompts(folder, prompts, length), "--out", folder / "run"],
+        *["--data", write_prompts(folder, prompts, length, shared), "--out", folder / "run"],
         *(f"--set={setting}" for setting in [*usual, "advantage=reinforce", *settings]),
     )
     assert done.returncode == 0, done.stderr
@@ -89,7 +92,9 @@ def train(folder, name, *settings, prompts=16, length=256):
 )
 def test_a_run_uses_most_of_its_share_and_no_more(tmp_path, counts, settings):
     counted = counts(1500)
-    train(tmp_path, "small", *settings, length=5000 if "mode=sft" in settings else 256)
+    # A long shared prefix makes the largest micro-batches.
+    sizes = {"length": 5000, "shared": 4500} if "mode=sft" in settings else {}
+    train(tmp_path, "small", *settings, **sizes)
     assert 0.55 * 1500e6 < counted("peak_bytes") <= 0.85 * 1500e6
 
 

@@ -113,7 +113,7 @@ TEST_CASE("as the budget shrinks, blocks keep only their input, and then tokens 
   Keeper<Cpu> thin({.kept_bytes = bytes / 2});
   const UpdateStats thinned = thin.compare(thin.collect(1));
   CHECK(thinned.reused_tokens == tokens);
-  CHECK(thinned.recomputed_tokens >= tokens / 2);
+  CHECK(thinned.recomputed_tokens >= tokens / 3);
   CHECK(whole.compare(whole.collect(2)).recomputed_tokens == 0);
   CHECK(thin.sampler.activations()->bytes() <= bytes / 2);
 

@@ -183,14 +183,17 @@ TEST_CASE("gradients match finite differences in double, and float agrees") {
                        gradient) < 1e-5);
 }
 
-TEST_CASE("a backend that rounds by batch samples as it scores, but keeps no activations") {
+TEST_CASE("a backend that rounds by batch samples as it scores, and may ask to keep activations") {
   EigenBackend eigen;
   const auto model = random_model<double>(eigen, small_config());
   Adapter<double> adapter = random_adapter(eigen, model, 1);
   std::vector<Token> tokens = random_tokens(RandomStream(), 9);
   BatchingSampler sampler(eigen, model, {.kept_bytes = 1 << 24});
   const Completion reply = sample(sampler, {{tokens, 3, {.max_tokens = 5}, &adapter}})[2];
-  CHECK(sampler.activations()->bytes() == 0);
+  CHECK(sampler.activations()->bytes() > 0);
+  static_assert(may_reuse_activations<EigenBackend> && !batch_invariant<EigenBackend>);
+  struct Unsure : Serial {};
+  static_assert(!may_reuse_activations<Unsure>);
   tokens.insert(tokens.end(), reply.tokens.begin(), reply.tokens.end());
   CHECK(relative_error(logprobs_of(eigen, model, {{view(tokens), 9, &adapter}}), reply.logprobs) <
         1e-12);

@@ -1,6 +1,6 @@
 #include "service/training_queue.hpp"
 
-#include "cohort/train/micro_batches.hpp"
+#include "cohort/train/update_options.hpp"
 
 namespace cohort::server {
 namespace {
@@ -84,8 +84,7 @@ TrainingQueue::Part TrainingQueue::next_part(Queue& queue) const {
                            ? tokens.begin()
                            : std::ranges::mismatch(tokens, data[part.end - 1].tokens).in1;
     const Index cost = std::max<Index>(1, tokens.end() - fresh);
-    const Index most =
-        detail::micro_batch_limit(batching_.micro_batch_tokens, fresh - tokens.begin());
+    const Index most = micro_batch_limit(batching_.micro_batch_tokens, fresh - tokens.begin());
     if (part.end > first && part.tokens + cost > most) {
       break;
     }

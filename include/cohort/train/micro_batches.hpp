@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cohort/experience/experience.hpp"
+#include "cohort/train/update_options.hpp"
 
 namespace cohort::detail {
 
@@ -18,12 +19,6 @@ inline std::vector<Experience> copy_rows(const RowList& rows) {
     copies.push_back(*row);
   }
   return copies;
-}
-
-/// The most distinct tokens in a micro-batch whose rows share a prefix. A cut would compute that
-/// again, so a long one leaves room for as many tokens after it, up to the budget.
-inline Index micro_batch_limit(Index budget, Index shared) {
-  return budget == 0 ? 0 : std::max(budget, shared + std::min(budget, shared));
 }
 
 /// Orders rows by id and cuts them into lists of about `budget` tokens, counting a prefix shared

@@ -1,6 +1,7 @@
 // What an update is told, and what it reports.
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "cohort/loss/result.hpp"
@@ -16,12 +17,18 @@ inline constexpr Index kMicroBatchTokens = 768;
 /// The largest that a plan chooses for a GPU, which larger ones would make no busier.
 inline constexpr Index kGpuMicroBatchTokens = 8192;
 
+/// The most distinct tokens in a micro-batch whose rows share a prefix. A cut would compute that
+/// again, so a long one leaves room for as many tokens after it, up to the budget.
+inline Index micro_batch_limit(Index budget, Index shared) {
+  return budget == 0 ? 0 : std::max(budget, shared + std::min(budget, shared));
+}
+
 struct UpdateOptions {
   LossOptions loss{};
   double temperature = 1;  ///< of rows that carry none
 
-  /// Distinct tokens in a micro-batch. It bounds memory, and moves the gradient only by rounding. A
-  /// shared prefix of over half as many leaves room for as many again after it, up to this number.
+  /// Distinct tokens in a micro-batch, the budget of `micro_batch_limit`. It bounds memory, and
+  /// moves the gradient only by rounding.
   Index micro_batch_tokens = kMicroBatchTokens;
   Index activation_bytes = Index{2} << 30;  ///< as in `ForwardOptions`
 

@@ -9,6 +9,7 @@
 #include "cohort/backend/cpu/workers.hpp"
 #include "cohort/ops/adamw.hpp"
 #include "cohort/ops/attention.hpp"
+#include "cohort/ops/pages.hpp"
 #include "cohort/ops/project.hpp"
 #include "cohort/ops/rms_norm.hpp"
 #include "cohort/ops/rope.hpp"
@@ -27,10 +28,11 @@ using TunedOpFor =
           ops::LoraDown<float>, ops::Attention<float>, ops::AttentionBackward<float>,
           ops::Attention<float, f16>, ops::AttentionBackward<float, f16>,
           ops::RoundRows<float, f16>, ops::GatherRows<float, f16>, ops::Project<float>,
-          ops::RmsNorm<float>, ops::RmsNormBackward<float>, ops::Swiglu<float>,
-          ops::SwigluBackward<float>, ops::SoftmaxTiles<float>, ops::SoftmaxBackward<float>,
-          ops::Softcap<float>, ops::SoftcapBackward<float>, ops::Scale<float>, ops::Add<float>,
-          ops::SumRows<float>, ops::Rope<float>>;
+          ops::WritePages<float>, ops::ReadPages<float>, ops::RmsNorm<float>,
+          ops::RmsNormBackward<float>, ops::Swiglu<float>, ops::SwigluBackward<float>,
+          ops::SoftmaxTiles<float>, ops::SoftmaxBackward<float>, ops::Softcap<float>,
+          ops::SoftcapBackward<float>, ops::Scale<float>, ops::Add<float>, ops::SumRows<float>,
+          ops::Rope<float>>;
 using TunedOp = TunedOpFor<bf16, f16, float, Integers<16>, Integers<8>, Integers<4>>;
 
 /// Whether a call has a tuned form. The generic form of any other goes through tuned ops.

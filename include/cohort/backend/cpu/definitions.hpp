@@ -6,6 +6,7 @@
 #include "cohort/backend/cpu/code.hpp"
 #include "cohort/backend/cpu/kernel_sets.hpp"
 #include "cohort/backend/cpu/matmul.hpp"
+#include "cohort/backend/cpu/pages.hpp"
 #include "cohort/backend/cpu/project.hpp"
 
 namespace cohort::detail {

@@ -38,13 +38,17 @@ class IntegerRows {
   template <class F>
   void share_rows(Index work, const F& f) const {
     const Index rows = blocks_.columns;
-    const Index tasks = std::min(rows, tuned_.workers.tasks_for(rows * depth_ * work));
+    const Index tasks = std::clamp(tuned_.workers.tasks_for(rows * depth_ * work), rows / 48, rows);
     tuned_.workers.run(tasks,
                        [&](Index task, Scratch& scratch) { f(Share(rows, tasks, task), scratch); });
   }
 
   void set_row(Index row, const float* x, const float* factors = nullptr) const {
     kernels().round(x, factors, depth_, blocks_.data + row, blocks_.row_stride);
+  }
+
+  MatrixView<const IntegerBlock<kDotBits>> blocks_of(Index row) const {
+    return blocks_.slice_columns(row, 1);
   }
 
   void set_all(MatrixView<const float> x, const float* factors = nullptr) const {
@@ -166,7 +170,15 @@ void multiply_outputs(const KernelTable& kernels, const IntegerRows<kBits>& left
     }
     return Panels<std::int32_t>{room, kLanes, stride, upcoming};
   };
-  left.multiply(rows, weights_of, c, weights.scales + block.first_column, false, scratch);
+  if constexpr (kBits == 4) {
+    if (rows.size() == 1) {
+      kernels.multiply_nibbles(left.blocks_of(rows.first),
+                               weights.slice_rows(block.first_column, block.columns), c.data);
+    }
+  }
+  if (kBits != 4 || rows.size() > 1) {
+    left.multiply(rows, weights_of, c, weights.scales + block.first_column, false, scratch);
+  }
   for (Index row = 0; row < out.rows && c.data != out.data; ++row) {
     std::copy_n(c.row(row), out.columns, out.row(row));
   }
@@ -178,7 +190,7 @@ template <int kBits>
 void multiply_maps(Tuned tuned, const IntegerRows<kBits>& left,
                    std::span<const IntegerMap<kBits>> maps) {
   const MatrixView<const float> x = maps[0].product.x;
-  ProductShape shape{x.rows, 0, x.columns, kMostIntegerRows};
+  ProductShape shape{x.rows, 0, x.columns, kMostIntegerRows, 2 * kLanes, true};
   for (const IntegerMap<kBits>& map : maps) {
     shape.columns += round_up(map.product.out.columns, shape.unit);
   }
@@ -249,7 +261,8 @@ void run_tuned(Tuned tuned, const ops::MatmulBackward<float, Integers<kBits>>& o
   const Index depth = op.d_out.columns;
   const IntegerRows<kBits> left(tuned, op.d_out.rows, depth);
   left.set_all(op.d_out, op.weights.scales);
-  const ProductShape shape{op.d_x.rows, op.d_x.columns, depth, kMostIntegerRows, kBlockColumns};
+  const ProductShape shape{op.d_x.rows,      op.d_x.columns, depth,
+                           kMostIntegerRows, kBlockColumns,  true};
   share_product(tuned, shape, [&](const ProductTask& task, Scratch& scratch) {
     task.for_each_block(depth, depth, [&](const Block& block, const Block& after) {
       const auto weights_of = [&](Share own) {

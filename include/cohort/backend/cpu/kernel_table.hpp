@@ -140,6 +140,10 @@ struct KernelTable {
   void (*unpack)(const std::uint8_t* nibbles, const std::uint8_t* grids, Index blocks,
                  std::int32_t* out);
 
+  /// One row times 4-bit weights, which it unpacks in registers, with the bits of `int8.multiply`.
+  void (*multiply_nibbles)(MatrixView<const IntegerBlock<8>> blocks, const WeightView<Integers<4>>&,
+                           float* out);
+
   /// out = block · H for each row of 64 values, or with `accumulate` out plus that.
   void (*mix_rows)(MatrixView<const float> blocks, MatrixView<float> out, bool accumulate);
 

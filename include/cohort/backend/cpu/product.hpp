@@ -58,8 +58,9 @@ struct ProductShape {
   Index rows;
   Index columns;
   Index depth;
-  Index most_rows;          ///< in a task
-  Index unit = 2 * kLanes;  ///< of a task's columns; one panel has too few sums for full speed
+  Index most_rows;           ///< in a task
+  Index unit = 2 * kLanes;   ///< of a task's columns; one panel has too few sums for full speed
+  bool shares_left = false;  ///< the left side is prepared once, and not by each task
 };
 
 /// Calls `f(task, scratch)` for parts of the outputs.
@@ -74,11 +75,15 @@ void share_product(Tuned tuned, const ProductShape& c, const F& f) {
   const Index work = std::max<Index>(c.rows, 4) * panels * kLanes * c.depth;
   const Index wanted = tuned.workers.tasks_for(work);
   Index row_tasks = divide_up(c.rows, c.most_rows);
+  if (c.rows >= 96 * threads && wanted > 1) {
+    row_tasks = round_up(row_tasks, threads);
+  }
   Index column_tasks = std::min(divide_up(wanted, row_tasks), blocks);
   if (column_tasks > threads) {
     column_tasks -= column_tasks % threads;
   }
-  if (c.rows >= 96 * threads) {  // then no row of the left side is read by two threads
+  if (c.rows >= 96 * threads &&
+      !c.shares_left) {  // then no row of the left side is read by two threads
     column_tasks = 1;
   }
   if (row_tasks * column_tasks < std::min(wanted, threads)) {

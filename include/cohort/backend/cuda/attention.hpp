@@ -156,6 +156,7 @@ struct AttentionKernel {
 };
 
 template <class B, class K>
+requires std::is_same_v<K, float> || std::is_same_v<K, bf16>
 void run_kernels(B& backend, const ops::Attention<float, K>& op) {
   launch_for_heads<AttentionKernel, K>(backend, op.in.head_size, op);
 }

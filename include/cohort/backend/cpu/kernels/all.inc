@@ -27,6 +27,7 @@ inline constexpr KernelTable kKernels{
     .int16 = {round_blocks<16>, multiply_integers<Dot16>, turn_int16},
     .int8 = {round_blocks<8>, multiply_integers<Dot8>, turn_int8},
     .unpack = unpack,
+    .multiply_nibbles = multiply_nibbles<Dot8>,
     .mix_rows = mix_rows,
     .round_to_pairs = nullptr,
     .widen_bf16 = widen_bf16,

@@ -128,3 +128,29 @@ void multiply_integers(const IntegerProduct<Dot::kBits>& product) {
     first += count;
   }
 }
+
+template <class Dot>
+void multiply_nibbles(MatrixView<const IntegerBlock<8>> a, const WeightView<Integers<4>>& weights,
+                      float* out) {
+  const std::uint8_t* nibbles = weights.values.data;
+  const std::uint8_t* grids = weights.grids.data;
+  for (Index column = 0; column < weights.rows; column += kLanes) {
+    Vector sums = splat(0);
+    for (Index block = 0; block < a.rows; ++block, nibbles += kNibbleBytes, grids += 4 * kLanes) {
+      const IntegerBlock<8>& left = *a.row(block);
+      fetch_later_nibbles(nibbles, grids);
+      COHORT_UNROLL for (Index part = 0; part < kParts; ++part) {
+        Ints words[kBlock / 4];
+        unpack_grids(nibbles + 4 * part * kWidth, bits_of(load_register(grids + 4 * part * kWidth)),
+                     words);
+        Ints dots[2] = {Ints{} + (Dot::kBiased ? left.offset : 0), Ints{}};
+        COHORT_UNROLL for (Index i = 0; i < kBlock / 4; ++i) {
+          dots[i % 2] = Dot::step(dots[i % 2], Ints{} + left.words[i], Dot::right(words[i]));
+        }
+        sums.part[part] = fused_register(__builtin_convertvector(dots[0] + dots[1], Register),
+                                         left.scale - Register{}, sums.part[part]);
+      }
+    }
+    store(out + column, fused(sums, load(weights.scales + column), splat(0)));
+  }
+}

@@ -188,7 +188,7 @@ COHORT_KERNEL_INLINE Words spread_byte(Words value, std::integer_sequence<int, k
 // No product or sum passes 255, so wider lanes can work on several bytes at once.
 template <int kGrid = 0>
 COHORT_KERNEL_INLINE void unpack_grids(const std::uint8_t* nibbles, Words grids,
-                                       std::int32_t* out) {
+                                       Ints (&out)[kBlock / 4]) {
   using Halves = std::uint16_t __attribute__((vector_size(sizeof(Register))));
   const Words grid = spread_byte<kGrid>(grids, std::make_integer_sequence<int, 4 * kWidth>());
   const auto step = reinterpret_cast<Halves>((grid & 0x000F000FU) + 0x00010001U);
@@ -196,25 +196,36 @@ COHORT_KERNEL_INLINE void unpack_grids(const std::uint8_t* nibbles, Words grids,
   COHORT_UNROLL for (Index i = 4 * kGrid; i < 4 * kGrid + 4; ++i) {
     const Words own = bits_of(load_register(nibbles + i / 2 * 4 * kLanes)) >> (i % 2 * 4);
     const Halves product = reinterpret_cast<Halves>(own & 0x0F0F0F0FU) * step;
-    store_value(out + i * kLanes, reinterpret_cast<Words>(product) + start);
+    out[i] = reinterpret_cast<Ints>(reinterpret_cast<Words>(product) + start);
   }
   if constexpr (kGrid < 3) {
     unpack_grids<kGrid + 1>(nibbles, grids, out);
   }
 }
 
+inline constexpr Index kNibbleBytes = kBlock * kLanes / 2;  // in a block of a panel
+
+COHORT_KERNEL_INLINE void fetch_later_nibbles(const std::uint8_t* nibbles,
+                                              const std::uint8_t* grids) {
+  constexpr Index kBlocksAhead = 8;
+  COHORT_UNROLL for (Index i = 0; i < kNibbleBytes; i += 64) {
+    __builtin_prefetch(nibbles + kBlocksAhead * kNibbleBytes + i);
+  }
+  __builtin_prefetch(grids + kBlocksAhead * 4 * kLanes);
+}
+
 inline void unpack(const std::uint8_t* nibbles, const std::uint8_t* grids, Index blocks,
                    std::int32_t* out) {
-  constexpr Index kNibbleBytes = kBlock * kLanes / 2;
   for (Index block = 0; block < blocks; ++block) {
     if (blocks > 1) {
-      COHORT_UNROLL for (Index i = 0; i < kNibbleBytes; i += 64) {
-        __builtin_prefetch(nibbles + i + 8 * kNibbleBytes);
-      }
-      __builtin_prefetch(grids + 8 * 4 * kLanes);
+      fetch_later_nibbles(nibbles, grids);
     }
     COHORT_UNROLL for (Index lane = 0; lane < kLanes; lane += kWidth) {
-      unpack_grids(nibbles + 4 * lane, bits_of(load_register(grids + 4 * lane)), out + lane);
+      Ints words[kBlock / 4];
+      unpack_grids(nibbles + 4 * lane, bits_of(load_register(grids + 4 * lane)), words);
+      COHORT_UNROLL for (Index i = 0; i < kBlock / 4; ++i) {
+        store_value(out + i * kLanes + lane, words[i]);
+      }
     }
     nibbles += kNibbleBytes;
     grids += 4 * kLanes;

@@ -86,6 +86,7 @@ constexpr KernelTable kernels_with(bool vnni, bool bf16_dot) {
     table.int16.multiply = multiply_integers<FusedDot<16>>;
   } else {
     table.int8.multiply = avx2::kKernels.int8.multiply;  // AVX-512 has no vpsignb
+    table.multiply_nibbles = avx2::kKernels.multiply_nibbles;
   }
   if (bf16_dot) {
     table.multiply_pairs = multiply<Bf16Pair>;

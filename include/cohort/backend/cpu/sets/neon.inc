@@ -82,6 +82,7 @@ constexpr KernelTable kernels_with(bool dot_product) {
   KernelTable table = kKernels;
   if (dot_product) {
     table.int8.multiply = multiply_integers<FusedDot8>;
+    table.multiply_nibbles = multiply_nibbles<FusedDot8>;
   }
   return table;
 }
