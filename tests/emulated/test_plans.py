@@ -95,7 +95,8 @@ def test_a_run_uses_most_of_its_share_and_no_more(tmp_path, counts, settings):
     # A long shared prefix makes the largest micro-batches.
     sizes = {"length": 5000, "shared": 4500} if "mode=sft" in settings else {}
     train(tmp_path, "small", *settings, **sizes)
-    assert 0.55 * 1500e6 < counted("peak_bytes") <= 0.85 * 1500e6
+    # The plan adds a pass's widest temporaries to its activations, and long rows never have both.
+    assert (0.4 if sizes else 0.55) * 1500e6 < counted("peak_bytes") <= 0.85 * 1500e6
 
 
 def test_a_gpus_micro_batches_save_most_of_an_updates_launches(tmp_path, counts):

@@ -36,7 +36,7 @@ def test_a_run_from_an_adapter_keeps_its_reference_and_its_split(tmp_path, monke
 
 
 def test_what_was_stored_in_int8_goes_on_in_it(expected):
-    """Of its mode, a run or a checkpoint stores only the name. The base is quantised as it loads."""
+    """A run or a checkpoint stores only its mode's name. The base is quantised as it loads."""
     config = Path("run/config.yaml")
     config.write_text(config.read_text().replace('model_mode: "fp32"', 'model_mode: "int8"'))
     for file in Path("server").glob("state/checkpoints/*/optimizer.safetensors"):
