@@ -86,10 +86,9 @@ struct MemoryUse {
   const MemoryJob& job;
   Index longest = job.sequence_tokens > 0 ? job.sequence_tokens : config.context;
 
-  // Weights; an adapter with its gradient and two moments.
+  Index adapter = 4 * LoraLayout(config, job.lora).size * Index{sizeof(T)};  // with AdamW's state
   Index fixed = job.other_bytes +
-                weight_bytes(config, job.stored_bytes, job.tensor_parallel, job.gpu) +
-                4 * LoraLayout(config, job.lora).size * Index{sizeof(T)};
+                weight_bytes(config, job.stored_bytes, job.tensor_parallel, job.gpu) + adapter;
 
   CacheSize<T> cache{config, job.tensor_parallel};
   Index row = widest_row();
@@ -167,8 +166,10 @@ struct MemoryUse {
   }
 
   // Loading holds the embeddings twice more, as read and as converted. A GPU gets one of those.
+  // There is no adapter yet.
   Index loading() const {
-    return fixed + config.vocabulary * config.hidden * (job.stored_bytes + (job.gpu ? 0 : 2));
+    const Index converted = job.gpu ? 0 : mode_of_tables(config.mode) == ModelMode::int8 ? 1 : 2;
+    return fixed - adapter + config.vocabulary * config.hidden * (job.stored_bytes + converted);
   }
 
   // On a GPU the shares go by the work alone, which loading would hide where room is short.

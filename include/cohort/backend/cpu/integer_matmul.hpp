@@ -264,11 +264,14 @@ void run_tuned(Tuned tuned, const ops::MatmulBackward<float, Integers<kBits>>& o
   const ProductShape shape{op.d_x.rows,      op.d_x.columns, depth,
                            kMostIntegerRows, kBlockColumns,  true};
   share_product(tuned, shape, [&](const ProductTask& task, Scratch& scratch) {
-    task.for_each_block(depth, depth, [&](const Block& block, const Block& after) {
+    task.for_each_block(depth, depth, [&](const Block& block, Block after) {
+      if (after.columns == 0) {  // the head goes a tile at a time, and its next lies below this one
+        after = {round_up(depth, kLanes), depth, task.first_column, kBlockColumns};
+      }
       const auto weights_of = [&](Share own) {
         const auto part = [&](Index first, const Block& of) {
           const Index steps = std::min(own.size() * kBlockColumns, of.steps - first);
-          return Block{first, steps, of.first_column, of.columns};
+          return Block{of.first_step + first, steps, of.first_column, of.columns};
         };
         const Index end = own.end * kBlockColumns;
         return turned_block(tuned.kernels, left, op.weights, part(own.first * kBlockColumns, block),
