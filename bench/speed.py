@@ -73,7 +73,7 @@ def best_setting(saved: Saved, name: str, one: Contender, search: bool) -> str:
         if setting in one.settings and setting not in tried:
             times: list[float] = []
             with (one.trial or one.start)(setting) as run:
-                while len(times) < 3 and sum(times) < 2:  # a short run is easily disturbed
+                while len(times) < 6 and sum(times) < 6:  # a short run is easily disturbed
                     times.append(note(name, f"trying {one.label} {setting}", run()))
             tried[setting] = min(times)
             saved.write()
