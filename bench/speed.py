@@ -64,7 +64,7 @@ def best_setting(saved: Saved, name: str, one: Contender, search: bool) -> str:
     """
     if len(one.settings) == 1 and not (search and one.settings[0]):
         return one.settings[0]
-    tried = saved.data["trials"].setdefault(f"{name}, {one.label}", {})
+    tried = saved.data["trials"].setdefault(f"{one.tried_on or name}, {one.label}", {})
 
     def best() -> str:
         return min(set(one.settings) & set(tried), key=tried.__getitem__)
@@ -73,7 +73,7 @@ def best_setting(saved: Saved, name: str, one: Contender, search: bool) -> str:
         if setting in one.settings and setting not in tried:
             times: list[float] = []
             with (one.trial or one.start)(setting) as run:
-                while len(times) < 6 and sum(times) < 6:  # a short run is easily disturbed
+                while len(times) < 6 and sum(times) < 30:  # a short run is easily disturbed
                     times.append(note(name, f"trying {one.label} {setting}", run()))
             tried[setting] = min(times)
             saved.write()

@@ -39,15 +39,13 @@ inline Index reply_length(const StepShape& shape, Index step, Index reply) {
 }
 
 /// The shape with the limits that the trainer would set: from a budget, or at 0 from free memory.
-inline StepShape within(Index megabytes, const ModelConfig& config, StepShape shape,
-                        Index stored_bytes = 2) {
+inline StepShape within(Index megabytes, const ModelConfig& config, StepShape shape) {
   const Index replies = shape.samples * shape.new_tokens;
   const MemoryJob job{
       .sequence_tokens = shape.prompt_tokens + shape.new_tokens,
       .sequences = std::min(shape.sampler.max_sequences, shape.prompts * shape.samples),
       .rollout_tokens = shape.prompts * (shape.prompt_tokens + replies),
-      .stored_bytes = stored_bytes,
-      .group_tokens = replies + std::min(replies, shape.prompt_tokens)};
+      .group_tokens = group_tokens(shape.prompt_tokens, replies)};
   const MemoryPlan plan = megabytes > 0 ? plan_memory(megabytes * kMegabyte, config, job)
                                         : plan_free_memory(detail::free_memory(), config, job);
   shape.sampler = plan.sampler;

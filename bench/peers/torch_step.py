@@ -57,8 +57,8 @@ def reply_lengths(shape: Shape, step: int) -> list[int]:
     return [choices[word % len(choices)] for word in words]
 
 
-def make_model(shape: Shape, device: torch.device, dtype: torch.dtype = torch.bfloat16) -> Any:
-    config = transformers.Qwen3Config(
+def config_of(shape: Shape) -> Any:
+    return transformers.Qwen3Config(
         vocab_size=shape.vocabulary,
         hidden_size=shape.hidden,
         intermediate_size=shape.intermediate,
@@ -68,8 +68,11 @@ def make_model(shape: Shape, device: torch.device, dtype: torch.dtype = torch.bf
         head_dim=shape.head_size,
         tie_word_embeddings=True,
     )
+
+
+def make_model(shape: Shape, device: torch.device, dtype: torch.dtype = torch.bfloat16) -> Any:
     with device:
-        base = transformers.AutoModelForCausalLM.from_config(config, dtype=dtype)
+        base = transformers.AutoModelForCausalLM.from_config(config_of(shape), dtype=dtype)
     lora = peft.LoraConfig(r=16, lora_alpha=32, target_modules="all-linear")
     return peft.get_peft_model(base, lora, autocast_adapter_dtype=False).get_base_model()
 

@@ -17,6 +17,7 @@ import torch
 import transformers
 import trl
 from figures import MODEL, Exchange
+from torch_step import SHAPES, config_of
 from trl_settings import grpo_config, lora_config, trl_flags
 
 SAMPLES = 8
@@ -60,20 +61,6 @@ def random_prompts(tokenizer: Any, count: int, tokens: int) -> list[str]:
     return prompts
 
 
-def wide_model(dtype: str) -> Any:
-    """Random weights of Qwen3-0.6B's shape."""
-    config = transformers.Qwen3Config(
-        hidden_size=1024,
-        intermediate_size=3072,
-        num_hidden_layers=28,
-        num_attention_heads=16,
-        num_key_value_heads=8,
-        head_dim=128,
-        tie_word_embeddings=True,
-    )
-    return transformers.AutoModelForCausalLM.from_config(config, dtype=dtype)
-
-
 def time_step(given: argparse.Namespace, folder: str) -> float:
     def random_reward(completion_ids: list[list[int]], **_: Any) -> list[float]:
         assert all(len(ids) == given.tokens for ids in completion_ids)
@@ -96,7 +83,7 @@ def time_step(given: argparse.Namespace, folder: str) -> float:
     clock = Server() if given.serve else Clock()
     prompts = random_prompts(tokenizer, 16 * given.groups, given.prompt_tokens)
     model = (
-        wide_model(given.dtype)
+        transformers.AutoModelForCausalLM.from_config(config_of(SHAPES["0.6B"]), dtype=given.dtype)
         if given.wide
         else transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype=given.dtype)
     )

@@ -33,9 +33,9 @@ def fail(words: list[str], log: IO[bytes]) -> NoReturn:
 
 @contextmanager
 def served(
-    command: Sequence[object], environment: dict[str, str] | None = None
+    command: Sequence[object], environment: dict[str, str] | None = None, *, warm_up: bool = True
 ) -> Iterator[Callable[[], Figures]]:
-    """A program that stays loaded, and answers each line with a run. The first is a warm-up."""
+    """A program that stays loaded, and answers each line with a run."""
     words, pipe = [str(word) for word in command], subprocess.PIPE
     variables = os.environ | (environment or {})
     with (
@@ -53,7 +53,8 @@ def served(
                 fail(words, log)
             return json.loads(child.stdout.readline() or fail(words, log))
 
-        run()
+        if warm_up:
+            run()
         yield run
 
 

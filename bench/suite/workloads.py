@@ -23,9 +23,9 @@ class Step(NamedTuple):
 
 
 STEPS = {
-    "step-short": Step((), (8, 16), 4, 2000),
-    "step-long": Step(("--prompt-tokens", 384), (2, 4), 1, 2000),
-    "step-deep": Step(("--groups", 2, "--prompt-tokens", 128, "--tokens", 512), (1, 2), 1, 2000),
+    "step-short": Step((), (8, 16, 32), 4, 2000),
+    "step-long": Step(("--prompt-tokens", 384), (2, 4, 8), 1, 2000),
+    "step-deep": Step(("--groups", 2, "--prompt-tokens", 128, "--tokens", 512), (2, 1, 4), 1, 2600),
     "step-wide": Step(("--wide",), (4, 8), 1, 4000),
 }
 LLAMA_TYPES = {"llama.cpp": ["bf16", "f16"], "llama.cpp Q8_0": ["q8_0"], "llama.cpp Q4_0": ["q4_0"]}
@@ -48,6 +48,7 @@ class Contender(NamedTuple):
     settings: tuple[str, ...] = ("",)
     trial: Callable[[str], Runner] | None = None  # a shorter form of `start`, for the search
     try_all: bool = False
+    tried_on: str = ""  # another workload, whose search this one shares
     mode: str = ""  # ours only
     against: tuple[str, ...] = ()  # the fastest of these gives the ratio
 
@@ -110,11 +111,11 @@ class Workloads:
         return [*command, "--dtype", dtype, "--generation", generation, "--micro-batch", rows]
 
     def trl(self, step: Step) -> Contender:
-        """A trial has fewer groups."""
+        """A trial has fewer groups, and one that is long needs no warm-up."""
 
-        def start(setting: str, *more: object) -> Runner:
-            command = [*self.trl_command("trl_step.py", setting), "--serve", *step.flags, *more]
-            return runners.served(command, runners.FOR_PEERS)
+        def start(setting: str, *trial: object) -> Runner:
+            command = [*self.trl_command("trl_step.py", setting), "--serve", *step.flags, *trial]
+            return runners.served(command, runners.FOR_PEERS, warm_up=not trial)
 
         listed = tuple(self.given.trl or ())
         return Contender(
@@ -149,7 +150,7 @@ class Workloads:
             return learn.peer(command, with_data())
 
         found = [ours(mode) for mode in ("int16", "int8") if mode in self.given.modes]
-        return [*found, self.trl(STEPS["step-short"])._replace(start=start)]
+        return [*found, self.trl(STEPS["step-short"])._replace(start=start, tried_on="step-short")]
 
     def sft(self) -> list[Contender]:
         start = self.torch("torch_sft.py", "--micro-batch")

@@ -63,6 +63,24 @@ TEST_CASE("each format of weights has the precision of its bits") {
   CHECK(error_of_format<Blocks<4>>() < 0.086);
 }
 
+TEMPLATE_TEST_CASE("every weight is within half a step, after any mixing", "", Integers<16>,
+                   Integers<8>, Blocks<8>) {
+  const Index columns = kIsInteger<TestType> ? 150 : 32;  // so many share a scale
+  const double steps = std::is_same_v<TestType, Integers<16>> ? 4095 : 127;
+  std::vector<float> weights = normal_values(8 * columns);
+  std::vector<float> found = read_back<TestType>(weights, columns);
+  for (Index first = 0; first < std::ssize(weights); first += columns) {
+    for (Index i = first; std::is_same_v<TestType, Integers<8>> && i < first + 128; i += 64) {
+      detail::mix_block(&weights[i]);
+      detail::mix_block(&found[i]);
+    }
+    const double step = detail::largest_magnitude(&weights[first], columns) / steps;
+    for (Index i = first; i < first + columns; ++i) {
+      CHECK(std::abs(found[i] - weights[i]) <= 0.502 * step);
+    }
+  }
+}
+
 TEMPLATE_TEST_CASE("a format keeps zeros, and does not hide a NaN", "", Integers<16>, Integers<8>,
                    Integers<4>, Blocks<8>, Blocks<4>) {
   std::vector<float> weights(140);

@@ -51,6 +51,21 @@ std::vector<double> differences(std::vector<double>& input, const std::vector<do
 
 }  // namespace
 
+TEST_CASE("the generic exponential is within 2 ulp, and has limits at both ends") {
+  double largest = 0;
+  for (Index i = 0; i < 200'000; ++i) {
+    const auto x = static_cast<float>(-87 + 175 * RandomStream().uniform(i));
+    largest = std::max(largest, std::abs(detail::exponential(x) / std::exp(double{x}) - 1));
+  }
+  CHECK(largest < 0x1p-23);
+  CHECK(detail::exponential(0.0F) == 1);
+  for (const float far : {89.0F, 1e9F, INFINITY}) {
+    CHECK(detail::exponential(-far) == 0);
+    CHECK(detail::exponential(far) == INFINITY);
+  }
+  CHECK(std::isnan(detail::exponential(NAN)));
+}
+
 TEST_CASE("attention follows its scale, window and softcap, forward and backward") {
   const Index window = GENERATE(0, 1, 3);
   const double scale = GENERATE(0.0, 1.3);

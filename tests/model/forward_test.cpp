@@ -192,11 +192,19 @@ TEST_CASE("a backend that rounds by batch samples as it scores, and may ask to k
   const Completion reply = sample(sampler, {{tokens, 3, {.max_tokens = 5}, &adapter}})[2];
   CHECK(sampler.activations()->bytes() > 0);
   static_assert(may_reuse_activations<EigenBackend> && !batch_invariant<EigenBackend>);
-  struct Unsure : Serial {};
-  static_assert(!may_reuse_activations<Unsure>);
   tokens.insert(tokens.end(), reply.tokens.begin(), reply.tokens.end());
   CHECK(relative_error(logprobs_of(eigen, model, {{view(tokens), 9, &adapter}}), reply.logprobs) <
         1e-12);
+}
+
+TEST_CASE("a backend that does not ask to keep activations keeps none") {
+  struct Unsure : Serial {};
+  Unsure backend;
+  const auto model = random_model<double>(backend, small_config());
+  Adapter<double> adapter = random_adapter(backend, model, 1);
+  BatchingSampler sampler(backend, model, {.kept_bytes = 1 << 24});
+  sample(sampler, {{random_tokens(RandomStream(), 9), 3, {.max_tokens = 5}, &adapter}});
+  CHECK(sampler.activations()->bytes() == 0);
 }
 
 TEST_CASE("recomputing, threads, placeholders and other adapters change no bit of a gradient") {

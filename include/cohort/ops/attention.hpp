@@ -3,6 +3,7 @@
 
 #include "cohort/core/backend.hpp"
 #include "cohort/core/number.hpp"
+#include "cohort/ops/exponential.hpp"
 #include "cohort/ops/softcap.hpp"
 
 namespace cohort::ops {
@@ -182,10 +183,10 @@ struct Attention {
         result[d] *= shrink;
       }
       for (Index k = 0; k < count; ++k) {
-        weights[k] = std::exp(weights[k] - max);
-        sum += weights[k];
+        weights[k] = detail::exponential(weights[k] - max);
       }
       for (Index k = 0; k < count; ++k) {
+        sum += weights[k];
         in.add_scaled(result, weights[k], in.head_of(in.values, slots[first + k], key_head));
       }
     }

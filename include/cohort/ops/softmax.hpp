@@ -5,6 +5,7 @@
 #pragma once
 
 #include "cohort/core/number.hpp"
+#include "cohort/ops/exponential.hpp"
 #include "cohort/ops/shape.hpp"
 
 namespace cohort::ops {
@@ -54,14 +55,24 @@ struct SoftmaxTiles {
     const Index row = i / tiles.columns;
     const Index tile = i % tiles.columns;
     SoftmaxSums<T> sums{-INFINITY, 0, 0};
-    for (const T logit : tile_of(logits, row, tile)) {
-      sums.max = std::fmax(sums.max, logit);
+    const View<const T> own = tile_of(logits, row, tile);
+    for (const T logit : own) {
+      sums.max = logit > sums.max ? logit : sums.max;
     }
-    for (const T logit : tile_of(logits, row, tile)) {
-      const T z = (logit - sums.max) * inverse_temperatures[row];
-      const T weight = std::exp(z);
-      sums.sum += weight;
-      sums.moment = detail::multiply_add(z, weight, sums.moment);
+    const T inverse = inverse_temperatures[row];
+    constexpr Index kSome = 32;  // their exponentials are a loop apart, which vectorises
+    for (Index first = 0; first < own.size(); first += kSome) {
+      const Index count = own.size() - first < kSome ? own.size() - first : kSome;
+      T z[kSome];
+      T weights[kSome];
+      for (Index k = 0; k < count; ++k) {
+        z[k] = (own[first + k] - sums.max) * inverse;
+        weights[k] = detail::exponential(z[k]);
+      }
+      for (Index k = 0; k < count; ++k) {
+        sums.sum += weights[k];
+        sums.moment = detail::multiply_add(z[k], weights[k], sums.moment);
+      }
     }
     tiles(row, tile) = sums;
   }
@@ -178,11 +189,22 @@ struct SoftmaxBackward {
   COHORT_HOST_DEVICE void operator()(Index row) const {
     const T inverse = inverse_temperatures[row];
     const T d_entropy = d_entropies.empty() ? 0 : d_entropies[row];
+    const T d_logprob = d_logprobs[row];
+    const SoftmaxRow<T> softmax = rows[row];
+    const auto gradient = [&](T logit, T push) {
+      const T log_p = detail::multiply_add(logit - softmax.max, inverse, -softmax.log_sum);
+      const T pull = detail::multiply_add(d_entropy, log_p + softmax.entropy, d_logprob);
+      return detail::multiply_add(-detail::exponential(log_p), pull, push) * inverse;
+    };
+    T* const own = logits.row(row);
+    const Index target = targets[row] - first_token;
+    const bool has_target = target >= 0 && target < logits.columns;
+    const T of_target = has_target ? gradient(own[target], d_logprob) : 0;
     for (Index column = 0; column < logits.columns; ++column) {
-      const T log_p = (logits(row, column) - rows[row].max) * inverse - rows[row].log_sum;
-      const T pull = d_logprobs[row] + d_entropy * (log_p + rows[row].entropy);
-      const T push = first_token + column == targets[row] ? d_logprobs[row] : 0;
-      logits(row, column) = (push - std::exp(log_p) * pull) * inverse;
+      own[column] = gradient(own[column], 0);
+    }
+    if (has_target) {
+      own[target] = of_target;
     }
   }
 };

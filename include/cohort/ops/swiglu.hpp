@@ -3,6 +3,7 @@
 
 #include "cohort/core/backend.hpp"
 #include "cohort/core/number.hpp"
+#include "cohort/ops/exponential.hpp"
 #include "cohort/ops/shape.hpp"
 
 namespace cohort::ops {
@@ -17,14 +18,15 @@ inline constexpr double kGeluCubic = 0.044715 * kGeluLinear;
 /// g(x) / x, or with `power` 3 the derivative of g.
 template <class T>
 COHORT_HOST_DEVICE T steepness(Activation activation, T x, T power = 1) {
-  return activation == Activation::silu
-             ? 1
-             : detail::multiply_add(power * T(kGeluCubic) * x, x, T(kGeluLinear));
+  // 0 or 1, since a loop with a branch would not vectorise.
+  const auto gelu = static_cast<T>(activation == Activation::gelu_tanh);
+  return detail::multiply_add(gelu * power * T(kGeluCubic) * x, x,
+                              gelu * T(kGeluLinear) + (1 - gelu));
 }
 
 template <class T>
 COHORT_HOST_DEVICE T gated(Activation activation, T gate, T up) {
-  return gate / (1 + std::exp(-gate * steepness(activation, gate))) * up;
+  return gate / (1 + detail::exponential(-gate * steepness(activation, gate))) * up;
 }
 
 /// out = activation(gate) · up.
@@ -68,7 +70,7 @@ struct SwigluBackward {
 
   COHORT_HOST_DEVICE void operator()(Index i) const {
     const T x = gate[i];
-    const T sigmoid = 1 / (1 + std::exp(-x * steepness(activation, x)));
+    const T sigmoid = 1 / (1 + detail::exponential(-x * steepness(activation, x)));
     const T slope = detail::multiply_add<T>(x * steepness<T>(activation, x, 3), 1 - sigmoid, 1);
     gate[i] = d_out[i] * sigmoid * up[i] * slope;
     up[i] = d_out[i] * sigmoid * x;

@@ -40,6 +40,12 @@ struct MemoryJob {
   Index group_tokens = 0;
 };
 
+/// A job's `group_tokens`. A micro-batch always has room for one row, so a prompt that is longer
+/// than its replies counts only for as much as they do.
+inline Index group_tokens(Index prompt, Index replies) {
+  return replies + std::min(replies, prompt);
+}
+
 /// Of all these limits, only `update.micro_batch_tokens` moves a result, by rounding.
 struct MemoryPlan {
   SamplerOptions sampler{};

@@ -52,9 +52,6 @@ void product_cases(Rig<B, T>& rig, Index rows, const WeightView<W>& weights,
 template <class W, class B, class T>
 void weight_cases(Rig<B, T>& rig, const char* format) {
   for (const auto& [rows, inputs, outputs] : kProductShapes) {
-    if (!PlainFormat<W> && rows > 13) {
-      continue;
-    }
     const std::string setting =
         concat(rows, " rows, ", inputs, " inputs, ", outputs, " outputs, ", format, " weights");
     rig.begin(setting);

@@ -107,7 +107,7 @@ void run_tuned(Tuned tuned, const ops::Attention<float, K>& op) {
 
   // So many weights at a time bound the scratch memory.
   constexpr Index kMostWeights = Index{1} << 20;
-  const Index capacity = most_visible(in, 0, in.queries.rows);
+  const Index capacity = most_visible(in);
   const Index longest = in.window > 0 ? std::min(capacity, in.window) : capacity;
   const Index at_once = std::max<Index>(kMostWeights / ((longest + kChain) * in.heads()), 1);
   for (Index first = 0; first < std::ssize(by_keys); first += at_once) {

@@ -66,14 +66,12 @@ enum class KeyForm { rows, turned };
 template <class K>
 class KeyOperand {
  public:
-  using Form = KeyForm;
-
-  KeyOperand(const KernelTable& kernels, MatrixView<const K> head, Form form, Index capacity,
+  KeyOperand(const KernelTable& kernels, MatrixView<const K> head, KeyForm form, Index capacity,
              Scratch& scratch, int slot)
       : kernels_(kernels),
         head_(head),
         form_(form),
-        copy_(form == Form::rows
+        copy_(form == KeyForm::rows
                   ? scratch.matrix(slot, capacity, head.columns)
                   : scratch.matrix(slot, divide_up(capacity, kLanes), head.columns * kLanes)) {}
 
@@ -81,7 +79,7 @@ class KeyOperand {
   void load(const KeyRange& keys) {
     const Index missing = first_missing(held_, keys);
     held_ = keys;
-    if (form_ == Form::rows) {
+    if (form_ == KeyForm::rows) {
       for (Index i = missing; i < keys.end; ++i) {
         cache_kernels<K>(kernels_).widen(head_.row(keys.slots[i]), head_.columns, copy_.row(i));
       }
@@ -120,7 +118,7 @@ class KeyOperand {
  private:
   const KernelTable& kernels_;
   MatrixView<const K> head_;
-  Form form_;
+  KeyForm form_;
   MatrixView<float> copy_;
   KeyRange held_;
 };
@@ -158,11 +156,11 @@ Index span_end(const ops::AttentionInput<float, K>& in, Index row) {
   return span.first_row + span.rows;
 }
 
-/// One past the last position of any of the rows.
+/// One past the last position of any row.
 template <class K>
-Index most_visible(const ops::AttentionInput<float, K>& in, Index first, Index end) {
+Index most_visible(const ops::AttentionInput<float, K>& in) {
   Index most = 0;
-  for (Index row = first; row < end; ++row) {
+  for (Index row = 0; row < in.queries.rows; ++row) {
     most = std::max(most, in.visible(row).size());
   }
   return most;

@@ -24,7 +24,7 @@ inline Panels<float> panels_of(const KernelTable& kernels, MatrixView<const floa
           part.data + std::min(panel * kLanes + lane, part.columns - 1) * part.column_stride;
     }
     if (part.row_stride == 1) {
-      kernels.transpose(columns, part.rows, panels.row(panel));
+      kernels.full_cache.turn({columns, columns}, part.rows, panels.row(panel));
       continue;
     }
     for (Index i = 0; i < part.rows * kLanes; ++i) {

@@ -170,14 +170,11 @@ void multiply_outputs(const KernelTable& kernels, const IntegerRows<kBits>& left
     }
     return Panels<std::int32_t>{room, kLanes, stride, upcoming};
   };
-  if constexpr (kBits == 4) {
-    if (rows.size() == 1) {
-      kernels.multiply_nibbles(left.blocks_of(rows.first),
-                               weights.slice_rows(block.first_column, block.columns), c.data);
-    }
-  }
   if (kBits != 4 || rows.size() > 1) {
     left.multiply(rows, weights_of, c, weights.scales + block.first_column, false, scratch);
+  } else if constexpr (kBits == 4) {
+    kernels.multiply_nibbles(left.blocks_of(rows.first),
+                             weights.slice_rows(block.first_column, block.columns), c.data);
   }
   for (Index row = 0; row < out.rows && c.data != out.data; ++row) {
     std::copy_n(c.row(row), out.columns, out.row(row));

@@ -104,7 +104,7 @@ template <class K>
 struct CacheKernels {
   void (*widen)(const K* x, Index n, float* out);
 
-  /// As `transpose`.
+  /// out[k · kLanes + lane] = rows[lane][k], for k below `depth`.
   void (*turn)(ListedRows<K> rows, Index depth, float* out);
 
   /// out = weights · rows, in one chain. The columns of `out` are whole vectors.
@@ -156,9 +156,6 @@ struct KernelTable {
   /// Transposes the first `depth` steps of a packed panel. Each kLanes of them become kLanes steps
   /// of a panel of `out`, whose panels lie `stride` apart.
   void (*turn_bf16)(const bf16* panel, Index depth, bf16* out, Index stride);
-
-  /// out[k · kLanes + lane] = rows[lane][k], for k below `depth`.
-  void (*transpose)(const float* const* rows, Index depth, float* out);
 
   CacheKernels<float> full_cache;
   CacheKernels<f16> half_cache;

@@ -176,8 +176,8 @@ void multiply_block_backward(const KernelTable& kernels, const LeftSide& left,
       for (Index lane = 0; lane < kLanes; ++lane) {
         rows[lane] = wide + (panel * kLanes + lane) * kLanes;
       }
-      kernels.transpose(rows, std::min(kLanes, block.steps - step),
-                        panels.row(panel) + step * kLanes);
+      kernels.full_cache.turn({rows, rows}, std::min(kLanes, block.steps - step),
+                              panels.row(panel) + step * kLanes);
     }
   }
   kernels.multiply({left.rows(), {panels.data, kLanes, panels.row_stride}, d_x, accumulate});

@@ -37,7 +37,7 @@ inline Index cache_tokens_of(const Settings& settings, const ModelConfig& model,
 /// `longest_row` is that of all the prompts or examples, or 0 if they are not all known.
 inline MemoryJob job_of(const Settings& settings, const Workspace& workspace, Index longest_row) {
   const ModelConfig& model = workspace.model();
-  const bool by_rows = settings.on_gpu() && longest_row > 0;
+  const bool by_rows = (settings.on_gpu() || settings.memory_mb == 0) && longest_row > 0;
   const Index limit = settings.max_prompt_tokens > 0 ? settings.max_prompt_tokens : model.context;
   const Index prompt = std::min(by_rows ? longest_row : limit, model.context);
   const Index reply =
@@ -60,7 +60,7 @@ inline MemoryJob job_of(const Settings& settings, const Workspace& workspace, In
     job.sequence_tokens = std::min(prompt + reply, model.context);
     const Index replies =
         std::min<Index>(settings.group_size, 1 << 8) * std::min<Index>(reply, 1 << 15);
-    job.group_tokens = replies + std::min(replies, longest_row > 0 ? longest_row : prompt);
+    job.group_tokens = group_tokens(longest_row > 0 ? longest_row : prompt, replies);
   }
 
   // A checkpoint passes through host memory, and a tokenizer takes several times its file.
@@ -82,27 +82,19 @@ inline MemoryJob job_of(const Settings& settings, const Workspace& workspace, In
 /// the settings have is kept.
 inline MemoryPlan plan_limits(const Settings& settings, const Workspace& workspace,
                               Index longest_row) {
+  MemoryJob job = job_of(settings, workspace, longest_row);
   MemoryPlan plan;
   if (settings.memory_mb > 0) {
-    const MemoryJob job = job_of(settings, workspace, longest_row);
     try {
       plan = plan_memory(settings.memory_mb * kMegabyte, workspace.model(), job);
     } catch (const InputError& error) {
       fail(error.what(), "; see memory_mb, max_prompt_tokens, max_tokens and context");
     }
-  } else if (settings.on_gpu()) {
-    MemoryJob job = job_of(settings, workspace, longest_row);
-    job.other_bytes += teacher_bytes(settings);
-    plan = plan_gpu_memory(settings.gpu_bytes, workspace.model(), job);
   } else {
-    MemoryJob job = job_of(settings, workspace, longest_row);
     job.other_bytes += teacher_bytes(settings);
-    if (longest_row > 0 && !settings.has_tools()) {
-      const Index reply =
-          settings.mode == "rl" ? std::min(job.reply_tokens, job.sequence_tokens) : 0;
-      job.sequence_tokens = std::min(job.sequence_tokens, longest_row + reply);
-    }
-    plan = plan_free_memory(free_memory() / settings.ranks, workspace.model(), job);
+    plan = settings.on_gpu()
+               ? plan_gpu_memory(settings.gpu_bytes, workspace.model(), job)
+               : plan_free_memory(free_memory() / settings.ranks, workspace.model(), job);
   }
   if (!settings.reuse_activations || settings.mode != "rl" || settings.has_external_engine()) {
     plan.sampler.kept_bytes = 0;

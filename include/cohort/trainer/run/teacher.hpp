@@ -29,7 +29,7 @@ inline Workspace teacher_workspace(const Settings& run) {
   return Workspace(settings);
 }
 
-/// What the run's teacher takes of a GPU, if it has one: its weights, its adapter and a pass.
+/// What the run's teacher takes, if it has one: its weights, its adapter and a pass.
 inline Index teacher_bytes(const Settings& run) {
   if (run.teacher.empty()) {
     return 0;
@@ -47,7 +47,7 @@ inline Index teacher_bytes(const Settings& run) {
                             .sequences = 0,
                             .micro_batch_tokens = EngineOptions().scoring_tokens,
                             .tensor_parallel = run.tensor_parallel,
-                            .gpu = true});
+                            .gpu = run.on_gpu()});
 }
 
 /// Loads the teacher that the run names, if any. It refuses one with other token ids.

@@ -32,7 +32,6 @@ inline constexpr KernelTable kKernels{
     .round_to_pairs = nullptr,
     .widen_bf16 = widen_bf16,
     .turn_bf16 = turn_bf16,
-    .transpose = transpose,
     .full_cache = {widen_row<float>, transpose<float>, weigh_listed<float>},
     .half_cache = {widen_row<f16>, transpose<f16>, weigh_listed<f16>},
     .round_row = round_row,

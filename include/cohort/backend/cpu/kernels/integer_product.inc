@@ -6,11 +6,6 @@
 //   right(words)            prepares a register of weights for all the rows
 //   step(sum, left, right)  adds to each lane the dot product of its two words
 
-template <class Dot>
-constexpr int integer_panels(Index rows) {
-  return Dot::kSums / rows >= 4 ? 4 : Dot::kSums / rows >= 2 ? 2 : 1;
-}
-
 // Adds one block to a tile of sums.
 template <class Dot, int kRows, int kRegisters>
 COHORT_KERNEL_INLINE void add_block(Register (&sums)[kRows][kRegisters],
@@ -90,10 +85,10 @@ __attribute__((noinline)) void multiply_integer_tile(const IntegerProduct<Dot::k
   }
 }
 
-template <class Dot, int kRows, int kPanels = integer_panels<Dot>(kRows)>
+template <class Dot, int kRows, int kPanels = panels_for(kRows, Dot::kSums)>
 void multiply_integer_strip(const IntegerProduct<Dot::kBits>& product, Index first_row, Index rows,
                             Prefetcher& ahead, Index column = 0) {
-  if constexpr (kRows > 1 && kPanels == integer_panels<Dot>(kRows)) {
+  if constexpr (kRows > 1 && kPanels == panels_for(kRows, Dot::kSums)) {
     if (rows < kRows) {
       return multiply_integer_strip<Dot, kRows - 1>(product, first_row, rows, ahead);
     }
@@ -115,7 +110,7 @@ void multiply_integers(const IntegerProduct<Dot::kBits>& product) {
   if (upcoming.bytes > 0 && rows > 3) {
     const Index tile_rows = divide_up(rows, strips);
     const Index tiles =
-        strips * divide_up(product.c.columns, kLanes * integer_panels<Dot>(tile_rows));
+        strips * divide_up(product.c.columns, kLanes * panels_for(tile_rows, Dot::kSums));
     const Index fetches =
         tiles * product.a.rows * kBlock * Dot::kBits / 32 * (tile_rows > 3 ? 1 : 2);
     const Index stride = divide_up(upcoming.bytes, fetches);

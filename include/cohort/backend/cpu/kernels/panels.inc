@@ -93,10 +93,6 @@ void transpose(ListedRows<K> listed, Index depth, float* out) {
   }
 }
 
-inline void transpose(const float* const* rows, Index depth, float* out) {
-  transpose(ListedRows<float>{rows, rows}, depth, out);
-}
-
 // Transposes each 2 by 2 values, which two lanes hold.
 template <int... kHalf>
 COHORT_KERNEL_INLINE Register swap_middles(Register value, std::integer_sequence<int, kHalf...>) {

@@ -170,8 +170,8 @@ void multiply_strip(const Product<W>& product, Index first_row, Index column, Pr
 }
 
 // Few rows take more panels, so that there are enough chains to hide the latency of each.
-constexpr int panels_for(Index rows) {
-  return kTileVectors / rows >= 4 ? 4 : kTileVectors / rows >= 2 ? 2 : 1;
+constexpr int panels_for(Index rows, int sums = kTileVectors) {
+  return sums / rows >= 4 ? 4 : sums / rows >= 2 ? 2 : 1;
 }
 
 template <int kRows, class W>
