@@ -95,10 +95,7 @@ class Workloads {
                             replies * causal_pairs(shape.prompt_tokens, shape.new_tokens)};
     const auto passes = static_cast<double>(shape.new_tokens + 1);
     shape = within(flags_.number("memory-mb", 0, 0), model.config(), shape);
-    StepShape pair = shape;
-    pair.prompts = 1;
-    pair.samples = 2;
-    require(Step(cpu_, model, pair)(false).logprob_gap_max == 0, "sampler and trainer disagree");
+    check_gap(model, shape);
     Step step(cpu_, model, shape);
     serve_one({costs.training_flops(size), passes * costs.weight_bytes()}, [&](Figure& figure) {
       UpdateStats stats;
@@ -109,6 +106,14 @@ class Workloads {
       figure.notes["attention_flops"] = costs.training_flops({.pairs = size.pairs});
       require(stats.optimizer.applied, "the step made no update");
     });
+  }
+
+  /// On two replies, and on a backend whose memory is gone before the steps begin.
+  void check_gap(const Model<>& model, StepShape shape) const {
+    Profiled<Cpu> own(Cpu({cpu_.threads(), cpu_.instruction_set()}));
+    shape.prompts = 1;
+    shape.samples = 2;
+    require(Step(own, model, shape)(false).logprob_gap_max == 0, "sampler and trainer disagree");
   }
 
   void sft(bool adapter_each) {

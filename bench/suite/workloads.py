@@ -25,8 +25,8 @@ class Step(NamedTuple):
 STEPS = {
     "step-short": Step((), (8, 16, 32), 4, 2000),
     "step-long": Step(("--prompt-tokens", 384), (2, 4, 8), 1, 2000),
-    "step-deep": Step(("--groups", 2, "--prompt-tokens", 128, "--tokens", 512), (2, 1, 4), 1, 2600),
-    "step-wide": Step(("--wide",), (4, 8), 1, 4000),
+    "step-deep": Step(("--groups", 2, "--prompt-tokens", 128, "--tokens", 512), (2, 1, 4), 1, 2400),
+    "step-wide": Step(("--wide",), (4, 8), 1, 3100),
 }
 LLAMA_TYPES = {"llama.cpp": ["bf16", "f16"], "llama.cpp Q8_0": ["q8_0"], "llama.cpp Q4_0": ["q4_0"]}
 DECODES = {"decode-1": 1, "decode-8": 8, "decode-32": 32}
