@@ -48,4 +48,15 @@ TEST_CASE("activations take what is free, and micro-batches do not depend on it"
   CHECK(plan_free_memory(0, config, {}).update.micro_batch_tokens == kMicroBatchTokens);
 }
 
+TEST_CASE("a budget leaves room for the gaps between a large micro-batch's arrays") {
+  const ModelConfig config = small_config();
+  const auto unused = [&](Index tokens) {
+    const MemoryJob job{.sequences = 0, .micro_batch_tokens = tokens};
+    return 1000 * kMegabyte - pass_bytes(config, job) -
+           plan_memory(1000 * kMegabyte, config, job).update.activation_bytes;
+  };
+  const Index arrays = 4224 * config.hidden * Index{sizeof(float)};
+  CHECK(unused(4224) - unused(kMicroBatchTokens) > 2 * arrays);
+}
+
 }  // namespace cohort::test

@@ -171,6 +171,14 @@ struct MemoryUse {
     return fixed + (work + graphs(sequences)) * Index{sizeof(T)} + inputs(micro_batch);
   }
 
+  // The arrays of a large micro-batch fill Cpu's chunks of memory poorly. `other_bytes` covers
+  // that for one of the usual size.
+  Index gaps(Index micro_batch) const {
+    return job.gpu || micro_batch <= kMicroBatchTokens
+               ? 0
+               : rows(micro_batch) * row * Index{sizeof(T)} / 2;
+  }
+
   // Loading holds the embeddings twice more, as read and as converted. A GPU gets one of those.
   // There is no adapter yet.
   Index loading() const {
@@ -260,8 +268,9 @@ MemoryPlan plan_memory(Index bytes, const ModelConfig& config, const MemoryJob& 
                          .prefill_tokens = use.prefill(micro_batch)};
   sampler = use.cache.fit(limit - use.working(micro_batch, sequences), sampler, use.longest,
                           std::min(job.reply_tokens, use.longest));
-  const Index spare =
+  const Index left =
       bytes - use.total(micro_batch, sequences, samples ? use.cache.bytes(sampler) : 0);
+  const Index spare = left - std::min(left, use.gaps(micro_batch));
   // An update that needs the room for inputs takes it back from the sampler.
   sampler.kept_bytes = samples ? spare + use.inputs(micro_batch) : 0;
   return {sampler, {.micro_batch_tokens = micro_batch, .activation_bytes = spare}};
