@@ -165,4 +165,5 @@ def test_real_shapes_fit(tmp_path, counts, megabytes, name, reply):
     print(f"{name} on {megabytes} MB: {chosen}, a peak of {peak // 10**6} MB, {launches} launches")
     assert 0.7 * megabytes * 1e6 < peak <= 0.85 * megabytes * 1e6
     assert chosen["micro_batch"] >= 4096
-    assert chosen["reused"] == (reply == 256)
+    # The short replies' activations take about 50 GB.
+    assert chosen["reused"] == (reply == 256 and megabytes == 80000)
