@@ -16,10 +16,36 @@
 
 namespace cohort::bench {
 
-/// `size` is "0.6B" or "4B".
+/// Qwen3.5-0.8B's shape.
+inline ModelConfig hybrid_model() {
+  const GatedMlpSpec mlp{.intermediate = 3584};
+  const DeltaNetSpec net{.heads = 16, .key_heads = 16, .key_size = 128, .value_size = 128};
+  ModelConfig config{.vocabulary = 248320,
+                     .hidden = 1024,
+                     .layers = std::vector(24, LayerSpec{net, mlp}),
+                     .context = 40960,
+                     .tied_head = true};
+  for (Index layer = 3; layer < 24; layer += 4) {
+    config.layers[layer].mixer = AttentionSpec{.heads = 8,
+                                               .key_heads = 2,
+                                               .head_size = 256,
+                                               .rope = {.theta = 1e7},
+                                               .qk_norm = true,
+                                               .rope_fraction = 0.25,
+                                               .output_gate = true};
+  }
+  config.mode = ModelMode::bf16;
+  return config;
+}
+
+/// `size` is "0.6B", "4B" or "hybrid".
 inline ModelConfig gpu_model(std::string_view size = "0.6B") {
+  if (size == "hybrid") {
+    return hybrid_model();
+  }
   const bool large = size == "4B";
-  require(large || size == "0.6B", "the gpu workload has the sizes 0.6B and 4B, not ", size);
+  require(large || size == "0.6B", "the gpu workload has the sizes 0.6B, 4B and hybrid, not ",
+          size);
   const LayerSpec layer{AttentionSpec{.heads = large ? 32 : 16,
                                       .key_heads = 8,
                                       .head_size = 128,

@@ -23,7 +23,7 @@ using namespace cohort::bench;
 
 constexpr const char* kUsage =
     R"(usage: bench-speed WORKLOAD [--mode fp32] [--threads N] [--set avx2] [--runs 3] [--profile 1]
-  step-short, step-long, step-deep, step-wide
+  step-short, step-long, step-deep, step-wide, step-hybrid
                             [--groups N] [--prompt-tokens N] [--tokens N] [--memory-mb N]
                             [--shape 0.6B or 4B, for random weights of that Qwen3's shape]
   sft, tenants              [--rows 4] [--tokens 256]
@@ -57,8 +57,8 @@ class Workloads {
         mode_(mode_by_name(flags.text("mode", "fp32"))) {}
 
   void run() {
-    if (name_ == "step-short" || name_ == "step-wide") {
-      step({}, name_ == "step-wide" ? "0.6B" : "");
+    if (name_ == "step-short" || name_ == "step-wide" || name_ == "step-hybrid") {
+      step({}, name_ == "step-wide" ? "0.6B" : name_ == "step-hybrid" ? "hybrid" : "");
     } else if (name_ == "step-long") {
       step({.prompt_tokens = 384});
     } else if (name_ == "step-deep") {

@@ -24,12 +24,15 @@ class Costs {
       : head_(static_cast<double>(config.vocabulary * config.hidden)),
         bytes_per_weight_(bytes_per_weight) {
     for (const LayerSpec& layer : config.layers) {
-      const auto& attention = std::get<AttentionSpec>(layer.mixer);
-      attention_ += static_cast<double>(attention.heads * attention.head_size);
-      keys_ += static_cast<double>(attention.key_heads * attention.head_size);
+      if (const auto* net = std::get_if<DeltaNetSpec>(&layer.mixer)) {
+        states_ += static_cast<double>(net->heads * net->key_size * net->value_size);
+      } else if (const auto* attention = std::get_if<AttentionSpec>(&layer.mixer)) {
+        attention_ += static_cast<double>(attention->heads * attention->head_size);
+        keys_ += static_cast<double>(attention->key_heads * attention->head_size);
+      }
     }
     for (const detail::Site& site : detail::sites_of(config)) {
-      if (!site.is_head()) {
+      if (!site.is_head() && site.opens_module()) {
         blocks_ += static_cast<double>(site.outputs * site.inputs);
         lora_ += static_cast<double>(kRank * (site.outputs + site.inputs));
       }
@@ -37,11 +40,13 @@ class Costs {
   }
 
   /// Of the base model.
-  double forward_flops(PassSize size) const { return flops(size, 2 * blocks_, 2 * head_, 4); }
+  double forward_flops(PassSize size) const {
+    return flops(size, 2 * blocks_ + 6 * states_, 2 * head_, 4);
+  }
 
   /// Forward and backward under an adapter. Frozen weights need no gradient of their own.
   double training_flops(PassSize size) const {
-    return flops(size, 4 * blocks_ + 6 * lora_, 4 * head_, 12);
+    return flops(size, 4 * blocks_ + 6 * lora_ + 18 * states_, 4 * head_, 12);
   }
 
   double weight_bytes() const { return (blocks_ + head_) * bytes_per_weight_; }
@@ -63,6 +68,7 @@ class Costs {
   double head_;
   double attention_ = 0;
   double keys_ = 0;
+  double states_ = 0;  // a token reads each value twice and writes it once
   double bytes_per_weight_;
 };
 

@@ -61,6 +61,21 @@ def random_prompts(tokenizer: Any, count: int, tokens: int) -> list[str]:
     return prompts
 
 
+def shaped(shape: str) -> Any:
+    """The config of Qwen3-0.6B, or of Qwen3.5-0.8B's text model."""
+    if shape != "hybrid":
+        return config_of(SHAPES[shape])
+    return transformers.Qwen3_5TextConfig(
+        hidden_size=1024,
+        intermediate_size=3584,
+        num_hidden_layers=24,
+        num_attention_heads=8,
+        num_key_value_heads=2,
+        linear_num_value_heads=16,
+        tie_word_embeddings=True,
+    )
+
+
 def time_step(given: argparse.Namespace, folder: str) -> float:
     def random_reward(completion_ids: list[list[int]], **_: Any) -> list[float]:
         assert all(len(ids) == given.tokens for ids in completion_ids)
@@ -83,8 +98,8 @@ def time_step(given: argparse.Namespace, folder: str) -> float:
     clock = Server() if given.serve else Clock()
     prompts = random_prompts(tokenizer, 16 * given.groups, given.prompt_tokens)
     model = (
-        transformers.AutoModelForCausalLM.from_config(config_of(SHAPES["0.6B"]), dtype=given.dtype)
-        if given.wide
+        transformers.AutoModelForCausalLM.from_config(shaped(given.shape), dtype=given.dtype)
+        if given.shape
         else transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype=given.dtype)
     )
     trl.GRPOTrainer(
@@ -104,7 +119,7 @@ def main() -> None:
     parser.add_argument("--groups", type=int, choices=[1, 2, 4], default=4)
     parser.add_argument("--prompt-tokens", type=int, default=64)
     parser.add_argument("--tokens", type=int, default=32)
-    parser.add_argument("--wide", action="store_true")
+    parser.add_argument("--shape", choices=["0.6B", "hybrid"])
     parser.add_argument("--serve", action="store_true")
     arguments = parser.parse_args()
     torch.set_num_threads(arguments.threads)

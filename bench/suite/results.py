@@ -12,6 +12,7 @@ RATIOS: dict[str, tuple[float, float | None]] = {
     "step-long": (13, 17),
     "step-deep": (5, 6),
     "step-wide": (6, 9),
+    "step-hybrid": (6, None),
     "learn": (5, 6),
     "sft": (2, 2.7),
     "tenants": (0.9, None),

@@ -19,14 +19,15 @@ class Step(NamedTuple):
     flags: tuple[object, ...]  # TRL's
     micro_batches: tuple[int, ...]
     trial_groups: int
-    budget_mb: int  # at most half of TRL's peak
+    budget_mb: int  # at most half of TRL's peak; 0 for no such run
 
 
 STEPS = {
     "step-short": Step((), (8, 16, 32), 4, 2000),
     "step-long": Step(("--prompt-tokens", 384), (2, 4, 8), 1, 2000),
     "step-deep": Step(("--groups", 2, "--prompt-tokens", 128, "--tokens", 512), (2, 1, 4), 1, 2400),
-    "step-wide": Step(("--wide",), (4, 8), 1, 3100),
+    "step-wide": Step(("--shape", "0.6B"), (4, 8), 1, 3100),
+    "step-hybrid": Step(("--shape", "hybrid"), (4, 8), 1, 0),
 }
 LLAMA_TYPES = {"llama.cpp": ["bf16", "f16"], "llama.cpp Q8_0": ["q8_0"], "llama.cpp Q4_0": ["q4_0"]}
 DECODES = {"decode-1": 1, "decode-8": 8, "decode-32": 32}
@@ -34,6 +35,7 @@ DECODES = {"decode-1": 1, "decode-8": 8, "decode-32": 32}
 # A workload, the flag that grows tenfold, its smaller value, and other flags.
 SCALING: dict[str, tuple[str, str, int, list[object]]] = {
     "scale-groups": ("step-short", "--groups", 1, ["--memory-mb", 4000]),
+    "scale-replies": ("step-hybrid", "--tokens", 32, ["--groups", 1]),
     "scale-rows": ("sft", "--rows", 1, ["--tokens", 128]),
     "scale-tokens": ("sft", "--tokens", 128, ["--rows", 1]),
     "scale-sequences": ("decode", "--rows", 3, ["--tokens", 32]),
@@ -128,7 +130,7 @@ class Workloads:
 
     def step(self, name: str) -> list[Contender]:
         modes = MODES if name == "step-short" else ["int16", "int8", "budget"]
-        against = {mode: ["TRL"] for mode in modes}
+        against = {mode: ["TRL"] for mode in modes if mode != "budget" or STEPS[name].budget_mb}
         return [*self.ours([name, "--profile", 1], **against), self.trl(STEPS[name])]
 
     def learn(self) -> list[Contender]:

@@ -32,13 +32,31 @@ namespace cohort::test {
 
 TEST_CASE("with every option on, Cpu leaves no op generic that a kernel could speed up") {
   const std::set<std::string> allowed{
-      "Fill",          "Embed", "GatherRows",     "ScatterRows",  // they only store or copy values
-      "EncodeRow",     "Pack",  "ShrinkJacobian", "JacobianEnd",
+      "Fill",
+      "Embed",
+      "GatherRows",
+      "ScatterRows",  // they only store or copy values
+      "EncodeRow",
+      "Pack",
+      "ShrinkJacobian",
+      "JacobianEnd",
       "ApplyJacobian",  // a pass over a token's hidden state
       "SoftmaxMerge",   // one number for each tile of logits, in double
-      "Sample"};        // a walk through the logits that stops at the draw
+      "DeltaGates",
+      "DeltaGatesBackward",
+      "AddSinks",           // one number for each head
+      "DeltaKeysBackward",  // compilers vectorise it
+      "ChooseExperts",
+      "WeighExperts",
+      "WeighExpertsBackward",
+      "SortPairs",
+      "NarrowGroups",
+      "Sample"};  // a walk through the logits that stops at the draw
   WatchedCpu cpu;
-  for (ModelConfig config : {varied_config(), family_config()}) {
+  ModelConfig experts = experts_config();
+  std::get<ExpertsSpec>(experts.layers[2].mlp).form =
+      ExpertsSpec::Form::qwen;  // clamping is generic
+  for (ModelConfig config : {varied_config(), family_config(), hybrid_config(), experts}) {
     for (const ModelMode mode :
          {ModelMode::fp32, ModelMode::bf16, ModelMode::int16, ModelMode::int8, ModelMode::int4}) {
       config.mode = mode;

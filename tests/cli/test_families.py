@@ -58,6 +58,34 @@ def test_it_trains_within_a_budget_and_resumes_to_the_same_bits(tmp_path, train,
         assert row["updated"] and row["logprob_gap_max"] == 0
 
 
+@pytest.mark.parametrize("family", ["qwen3.5", "qwen3-moe"])
+def test_it_learns_a_reward(tmp_path, train, family):
+    shutil.rmtree(tmp_path / "model")
+    write_model(tmp_path / "model", family)
+    results(*train, tmp_path / "run", "--steps", 30)
+    metrics = read_rows(tmp_path / "run" / "metrics.jsonl")
+    assert metrics[-1]["reward_mean"] > metrics[0]["reward_mean"] + 0.3
+    assert all(row["logprob_gap_max"] == 0 for row in metrics)
+
+
+def test_only_the_vision_tower_and_the_draft_layers_are_skipped(tmp_path, tokens):
+    model = write_model(tmp_path / "model", "qwen3.5")
+    expected = scored(model)
+    shapes = recorded()["qwen3.5"]["model"] | {"mtp.layers.0.mlp.up_proj.weight": [2, 3]}
+    assert scored(write_model(model, "qwen3.5", shapes)) == expected
+    write_model(model, "qwen3.5", shapes | {"model.mtp.weight": [2]})
+    assert "'model.mtp.weight' is no part" in error("score", "--model", model, "--data", tokens)
+
+
+def test_a_missing_or_extra_expert_is_named(tmp_path, tokens):
+    shapes = recorded()["qwen3-moe"]["model"]
+    fewer = {name: shape for name, shape in shapes.items() if "experts.4.up" not in name}
+    more = shapes | {"model.layers.0.mlp.experts.6.up_proj.weight": [12, 24]}
+    for given, name in ((fewer, "experts.4.up_proj"), (more, "experts.6.up_proj")):
+        model = write_model(tmp_path / "model", "qwen3-moe", given)
+        assert name in error("score", "--model", model, "--data", tokens)
+
+
 def test_ranks_and_alphas_by_module_are_trained_and_saved(tmp_path, train):
     shutil.rmtree(tmp_path / "model")
     model = write_model(tmp_path / "model", "phi3")
@@ -134,7 +162,13 @@ def test_an_adapters_part_for_images_is_left_out_only_if_it_is_untrained(tmp_pat
         ("olmo3", {"rope_theta": 1000}, "rope_theta"),
         ("gemma3", {"use_bidirectional_attention": True}, "use_bidirectional_attention"),
         ("gemma3", {"hidden_activation": "relu"}, "hidden_activation"),
-        ("gemma4-small", {"enable_moe_block": True}, "enable_moe_block"),
+        ("gemma4-small", {"enable_moe_block": True}, "num_experts"),
+        ("qwen3.5-moe", {"layer_types": ["full_attention", "mamba"] * 2}, "layer_types has mamba"),
+        ("qwen3.5-moe", {"linear_conv_kernel_dim": 5}, "taps is 5"),
+        ("qwen3.5-moe", {"output_gate_type": "sigmoid"}, "output_gate_type"),
+        ("qwen3.5-moe", {"num_experts_per_tok": 7}, "chosen for a token is 7"),
+        ("qwen3-moe", {"quantization_config": {"quant_method": "mxfp4"}}, "quantization_config"),
+        ("gpt-oss", {"quantization_config": {"quant_method": "fp8"}}, "quant_method"),
         ("gemma4-small", {"use_bidirectional_attention": "all"}, "use_bidirectional_attention"),
         ("gemma4-small", {"num_kv_shared_layers": 5}, "no earlier layer"),
         ("gemma4-small", {"vocab_size_per_layer_input": 200}, "vocab_size_per_layer_input"),

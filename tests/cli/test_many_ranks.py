@@ -79,7 +79,10 @@ def test_many_ranks_train_as_one_does(tmp_path, train, settings, ranks, tensor):
 
 
 @needs_mpi
-@pytest.mark.parametrize("family", ["granite4", "phi4-mini", "olmo3", "gemma4-multimodal"])
+@pytest.mark.parametrize(
+    "family",
+    ["granite4", "phi4-mini", "olmo3", "gemma4-multimodal", "lfm2", "gemma4-moe", "gpt-oss"],
+)
 def test_a_family_is_split_over_ranks(tmp_path, train, settings, family):
     shutil.rmtree(tmp_path / "model")
     tiny_families.write_model(tmp_path / "model", family)

@@ -147,6 +147,8 @@ Figures small(const Mpi& ranks) {
   double gap = check_tensor_parallel(cpu, ranks, small_config(), 1e-5);
   gap = std::max(gap, check_tensor_parallel(cpu, ranks, varied_config(), 1e-5));
   gap = std::max(gap, check_tensor_parallel(cpu, ranks, family_config(), 1e-5));
+  gap = std::max(gap, check_tensor_parallel(cpu, ranks, hybrid_config(), 1e-5));
+  gap = std::max(gap, check_tensor_parallel(cpu, ranks, experts_config(), 1e-5));
 
   // Both at once: pairs of ranks share a model.
   if (ranks.size() % 2 == 0) {

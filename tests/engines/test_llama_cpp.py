@@ -160,6 +160,12 @@ FAMILIES = {
         },
     ),
     "gemma4-multimodal": ("Gemma4ForConditionalGeneration", {"moe_intermediate_size": 0}),
+    "qwen3.5": ("Qwen3_5ForConditionalGeneration", {}),
+    "qwen3.5-moe": ("Qwen3_5MoeForCausalLM", {}),
+    "qwen3-moe": ("Qwen3MoeForCausalLM", {"norm_topk_prob": True, "mlp_only_layers": []}),
+    "lfm2": ("Lfm2ForCausalLM", {}),
+    "gemma4-moe": ("Gemma4ForCausalLM", {}),
+    "gpt-oss": ("GptOssForCausalLM", {"swiglu_limit": 7}),
 }
 
 

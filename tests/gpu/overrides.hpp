@@ -20,6 +20,15 @@ constexpr bool has_every_kernel() {
   static_assert(overrides<B, ops::Matmul<float, Blocks<4>>>);
   static_assert(overrides<B, ops::MatmulBackward<float, Blocks<4>>>);
   static_assert(overrides<B, ops::Gemm<float>>);
+  static_assert(overrides<B, ops::GroupedMatmul<float, bf16>>);
+  static_assert(overrides<B, ops::GroupedMatmul<float, Blocks<4>>>);
+  static_assert(overrides<B, ops::GroupedMatmul<float, Mxfp4>>);
+  static_assert(overrides<B, ops::GroupedGemm<float>>);
+  static_assert(overrides<B, ops::GroupedGemmBackward<float>>);
+  static_assert(overrides<B, ops::DeltaSweep<float, ops::Sweep::forward>>);
+  static_assert(overrides<B, ops::DeltaSweep<float, ops::Sweep::later>>);
+  static_assert(overrides<B, ops::Gate<float>>);
+  static_assert(overrides<B, ops::DotRows<float>>);
   static_assert(overrides<B, ops::Attention<float>>);
   static_assert(overrides<B, ops::AttentionBackward<float>>);
   static_assert(overrides<B, ops::Attention<float, bf16>>);

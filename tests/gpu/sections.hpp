@@ -30,16 +30,25 @@ inline ModelConfig whole_tile_config() {
   return {.vocabulary = 3000, .hidden = 128, .layers = std::vector(2, layer), .context = 512};
 }
 
+/// Each token takes all the experts, since two backends that round otherwise may choose others.
+inline ModelConfig every_expert() {
+  ModelConfig config = experts_config();
+  for (LayerSpec& layer : config.layers) {
+    std::get<ExpertsSpec>(layer.mlp).chosen = std::get<ExpertsSpec>(layer.mlp).experts;
+  }
+  return config;
+}
+
 /// Between them these have every option.
 inline std::map<std::string, ModelConfig> section_models(ModelMode mode) {
   ModelConfig family = family_config();
   for (LayerSpec& layer : family.layers) {
     layer.extra = LayerEmbeddingSpec{.width = 40};  // a norm of so few as 7 magnifies any rounding
   }
-  return {{"small", in_mode(small_config(), mode)},
-          {"varied", in_mode(varied_config(), mode)},
-          {"family", in_mode(family, mode)},
-          {"tiled", in_mode(whole_tile_config(), mode)}};
+  return {
+      {"small", in_mode(small_config(), mode)},   {"varied", in_mode(varied_config(), mode)},
+      {"family", in_mode(family, mode)},          {"hybrid", in_mode(hybrid_config(), mode)},
+      {"experts", in_mode(every_expert(), mode)}, {"tiled", in_mode(whole_tile_config(), mode)}};
 }
 
 inline void expect_passed(Verdict& verdict, const ConformanceReport& report) {
@@ -93,6 +102,8 @@ void models_section(Verdict& verdict, const std::string& mode) {
     verdict.expect(faults.empty(), concat(name, " has the same bits in any batch",
                                           faults.empty() ? "" : ": ", join_names(faults)));
   }
+  verdict.expect(invariance_faults(gpu, in_mode(experts_config(), mode_by_name(mode))).empty(),
+                 "so have experts that are chosen");
 }
 
 template <class Gpu>
@@ -114,6 +125,10 @@ void short_section(Verdict& verdict, const std::string&) {
   for (const ModelMode mode : kEveryMode) {
     verdict.at_most(concat("the gap in ", name_of(mode)),
                     train_on(gpu, in_mode(family_config(), mode), 1).logprob_gap, 0);
+  }
+  for (const ModelConfig& config : {hybrid_config(), experts_config()}) {
+    verdict.at_most("the gap with recurrent layers or experts",
+                    train_on(gpu, config, 1).logprob_gap, 0);
   }
 }
 

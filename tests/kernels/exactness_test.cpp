@@ -1,14 +1,14 @@
 // In emulation, no batch changes a bit, and a kernel that let one do so would be caught.
 #include "gpu/checks.hpp"
 #include "kernels/emulated.hpp"
-#include "support/catch.hpp"
+#include "support/traffic.hpp"
 
 namespace cohort::test {
 
 TEST_CASE("in each mode and with every option, a tenant has the same bits in any batch") {
-  auto [config, mode] = GENERATE(std::pair(small_config(), ModelMode::int8),
-                                 std::pair(varied_config(), ModelMode::fp32),
-                                 std::pair(family_config(), ModelMode::bf16));
+  auto [config, mode] = GENERATE(
+      std::pair(small_config(), ModelMode::int8), std::pair(varied_config(), ModelMode::fp32),
+      std::pair(family_config(), ModelMode::bf16), std::pair(experts_config(), ModelMode::bf16));
   config.mode = mode;
   config.vocabulary = 90;
   INFO(name_of(mode));
@@ -31,6 +31,21 @@ TEST_CASE("the same holds for wide heads, sums in several parts, and a window ov
   const std::string faults = join_names(invariance_faults(gpu, config, 131));
   INFO(faults);
   CHECK(faults.empty());
+}
+
+inline Emulated quick_gpu(Dice& dice) {
+  Emulated gpu;
+  runtime_of(gpu).memory.guarded = false;
+  runtime_of(gpu).multiprocessors = 1 + dice.below(8);
+  return gpu;
+}
+
+TEST_CASE("it holds for recurrent layers and experts, whatever the cache has given up") {
+  check_traffic(2, 8, random_hybrid, quick_gpu);
+}
+
+TEST_CASE("it holds for them in more traffic", "[.slow]") {
+  check_traffic(20, 30, random_hybrid, quick_gpu);
 }
 
 TEST_CASE("a sum that is split for small batches is caught") {

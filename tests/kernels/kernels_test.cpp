@@ -48,14 +48,18 @@ TEST_CASE("with every option on, the model has its kernels and agrees with Seria
   // Two bf16 terms keep 16 bits of an activation, and these models have more layers to lose them
   // in.
   constexpr double kBound = 6e-5;
-  for (const ModelConfig& config : {varied_config(), family_config()}) {
+  for (const ModelConfig& config :
+       {varied_config(), family_config(), hybrid_config(), experts_config()}) {
     check_agreement(outcome_on(gpu, config, 24), outcome_on_serial(config, 24), kBound);
     check_agreement(rollout_on(gpu, config), rollout_on_serial(config), kBound);
   }
   CHECK(queue_of(gpu).graph_launches() >= 2);
 
-  // The generic forms of these already have a thread for each value.
-  const std::set<std::string> allowed{"Swiglu", "SwigluBackward", "Fill", "Scale"};
+  // The generic forms of these already have a thread for each value, or have few values.
+  const std::set<std::string> allowed{
+      "Swiglu",     "SwigluBackward",     "Fill",     "Scale",        "Convolve",
+      "DeltaGates", "DeltaGatesBackward", "AddSinks", "WeighExperts", "WeighExpertsBackward",
+      "SortPairs",  "NarrowGroups"};
   const GenericForms& generic = runtime_of(gpu).generic;
   CAPTURE(generic.without(allowed));
   CHECK(generic.without(allowed).empty());

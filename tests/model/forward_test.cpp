@@ -139,8 +139,8 @@ struct WeightedRows {
 TEST_CASE("gradients match finite differences in double, and float agrees") {
   ModelConfig untied = small_config(2, small_layer(false));
   untied.tied_head = false;
-  const ModelConfig config =
-      GENERATE_COPY(small_config(), untied, varied_config(), family_config());
+  const ModelConfig config = GENERATE_COPY(small_config(), untied, varied_config(), family_config(),
+                                           hybrid_config(), experts_config());
   EigenBackend eigen;
   const auto model = random_model<double>(eigen, config);
   // With neither an adapter on the head nor entropies in the loss, backward computes no logits.
@@ -166,8 +166,9 @@ TEST_CASE("gradients match finite differences in double, and float agrees") {
     if (place.offset < 0) {
       continue;
     }
-    const auto [a, b] = layout_of(adapter).pair(parameters, place.site);
-    for (double* parameter : {&a(0, 0), &a(a.rows - 1, 2), &b(1, 1), &b(2, b.columns - 1)}) {
+    const auto [a, b] = layout_of(adapter).pair(parameters, place.site, place.site.matrices() / 2);
+    for (double* parameter :
+         {&a(0, 0), &a(a.rows - 1, 2), &b(1, 1 % b.columns), &b(2, b.columns - 1)}) {
       INFO(detail::module_name(place.site));
       const double slope = (loss_at(*parameter, 1e-5) - loss_at(*parameter, -1e-5)) / 2e-5;
       CHECK(std::abs(slope) > 1e-6);
@@ -209,7 +210,8 @@ TEST_CASE("a backend that does not ask to keep activations keeps none") {
 
 TEST_CASE("recomputing, threads, placeholders and other adapters change no bit of a gradient") {
   Cpu cpu({.threads = 1});
-  const auto model = random_model(cpu, GENERATE(small_config(), varied_config(), family_config()));
+  const auto model = random_model(cpu, GENERATE(small_config(), varied_config(), family_config(),
+                                                hybrid_config(), experts_config()));
   Adapter<> adapter = random_adapter(cpu, model, 3);
   WeightedRows<float> rows(adapter);
   const std::vector<float> expected = rows.gradient(cpu, model);

@@ -36,7 +36,7 @@ struct StoredModel {
       const std::string file =
           sharded ? concat(places.size() % 3, ".safetensors") : "model.safetensors";
       const auto entry = in_f32 ? detail::entry_as<float> : detail::entry_as<bf16>;
-      files[file].push_back(entry(source, tensor, shape));
+      files[file].push_back(entry(source, tensor, shape, false));
       places[tensor] = file;
     }
     for (const auto& [file, entries] : files) {

@@ -28,11 +28,20 @@ inline MemoryJob deep_job() {
 }
 
 TEST_CASE("steps stay within their budget, whether or not they can reuse activations") {
-  const Index budget = GENERATE(3, 8, 16, 40) * kMegabyte;
+  const auto [megabytes, hybrid] =
+      GENERATE(std::pair(3, false), std::pair(8, false), std::pair(16, false), std::pair(40, false),
+               std::pair(12, true), std::pair(60, true));
+  const Index budget = megabytes * kMegabyte;
+  ModelConfig config = deep_config();
+  for (std::size_t i = 0; hybrid && i < config.layers.size(); i += 2) {
+    config.layers[i].mixer = DeltaNetSpec{4, 2, 32, 32};
+    config.layers[i + 1].mlp =
+        ExpertsSpec{.experts = 6, .chosen = 3, .intermediate = 32, .shared = 32};
+  }
   const MemoryJob job = deep_job();
-  MemoryPlan plan = plan_memory(budget, deep_config(), job);
+  MemoryPlan plan = plan_memory(budget, config, job);
   Counting cpu;
-  const Model<> model = random_model(cpu, deep_config());
+  const Model<> model = random_model(cpu, config);
   Adapter<> adapter = make_lora(cpu, model, job.lora);
   AdamW<> optimizer;
   BatchingSampler sampler(cpu, model, plan.sampler);

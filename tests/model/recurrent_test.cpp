@@ -1,229 +1,194 @@
-// A layer with one state for a whole sequence fits the prefix tree and the sampler's trie. The
-// layer is a gated delta rule (Yang et al., 2024), as in Qwen3.5:
-//
-//     S ← decay · S;    S ← S + rate · k (v − Sᵀk)ᵀ;    out = Sᵀq
-#include <array>
-#include <map>
+// Layers with one state for a whole sequence, on the prefix tree and in the sampler's cache.
+#include <set>
 
-#include "cohort/cache/slot_trie.hpp"
-#include "support/catch.hpp"
-#include "support/small_model.hpp"
+#include "cohort/backend/strict.hpp"
+#include "cohort/train/memory.hpp"
+#include "model/counting.hpp"
+#include "support/traffic.hpp"
 
-namespace cohort::test::delta {
+namespace cohort::test {
 
-constexpr Index kSize = 3;
-constexpr Index kEvery = 4;  // positions between two states that are kept
-
-using Vector = std::array<double, kSize>;
-using State = std::array<Vector, kSize>;  // [key][value]
-using Plan = detail::RowPlan<float>;
-
-/// A token's inputs are its row of a table: q, k and v, then the decay and the rate.
-enum Column : Index { kQuery = 0, kKey = kSize, kValue = 2 * kSize, kDecay = 3 * kSize, kRate };
-using Inputs = std::array<double, kRate + 1>;
-using Table = std::map<Token, Inputs>;
-
-inline Vector miss_of(const State& before, const Inputs& x) {  // v − Sᵀk, after the decay
-  Vector miss{};
-  for (Index j = 0; j < kSize; ++j) {
-    miss[j] = x[kValue + j];
-    for (Index i = 0; i < kSize; ++i) {
-      miss[j] -= x[kDecay] * before[i][j] * x[kKey + i];
-    }
-  }
-  return miss;
+inline Cpu any_threads(Dice& dice) {
+  return Cpu({.threads = 1 + static_cast<int>(dice.below(3))});
 }
 
-/// The one form, for decoding, prefill and training.
-inline Vector step(State& state, const Inputs& x) {
-  const Vector miss = miss_of(state, x);
-  Vector out{};
-  for (Index i = 0; i < kSize; ++i) {
-    for (Index j = 0; j < kSize; ++j) {
-      state[i][j] = x[kDecay] * state[i][j] + x[kRate] * x[kKey + i] * miss[j];
-      out[j] += state[i][j] * x[kQuery + i];
-    }
-  }
-  return out;
+inline ModelConfig long_hybrid() {
+  ModelConfig config = hybrid_config();
+  config.vocabulary = 50;
+  config.context = 4000;
+  return config;
 }
 
-/// Turns `d_state` from that after the token into that before it, and adds to `d_x`.
-inline void step_back(const State& before, const Inputs& x, const Vector& d_out, State& d_state,
-                      Inputs& d_x) {
-  State after = before;
-  step(after, x);
-  const Vector miss = miss_of(before, x);
-  for (Index j = 0; j < kSize; ++j) {
-    double d_miss = 0;
-    for (Index i = 0; i < kSize; ++i) {
-      d_x[kQuery + i] += d_out[j] * after[i][j];
-      d_state[i][j] += d_out[j] * x[kQuery + i];
-      d_x[kRate] += d_state[i][j] * x[kKey + i] * miss[j];
-      d_miss += d_state[i][j] * x[kRate] * x[kKey + i];
-    }
-    d_x[kValue + j] += d_miss;
-    for (Index i = 0; i < kSize; ++i) {
-      d_x[kKey + i] += d_state[i][j] * x[kRate] * miss[j] - d_miss * x[kDecay] * before[i][j];
-      const double d_decayed = d_state[i][j] - d_miss * x[kKey + i];
-      d_x[kDecay] += d_decayed * before[i][j];
-      d_state[i][j] = d_decayed * x[kDecay];
-    }
-  }
+TEST_CASE("recurrent layers and experts have the same bits, whatever the cache has given up") {
+  check_traffic(30, 50, random_hybrid, any_threads);
+  check_traffic(2, 10, random_hybrid, [](Dice&) { return Strict(); });
 }
 
-struct Layer {
-  Table table;
-  std::map<detail::Slot, State> kept{};  // the state after that slot's token
-
-  State before(const Plan& plan, Index row) const {
-    return plan.positions[row] == 0 ? State{} : kept.at(plan.slot_before(row));
-  }
-
-  /// A span starts from a copy of the state before it. States are kept at fixed positions, and
-  /// where a span ends, which in a tree is a branch or a leaf.
-  std::vector<Vector> forward(const Plan& plan) {
-    std::vector<Vector> out;
-    for (const ops::AttentionSpan& span : plan.spans) {
-      State state = before(plan, span.first_row);
-      for (Index row = span.first_row, end = row + span.rows; row < end; ++row) {
-        out.push_back(step(state, table.at(plan.tokens[row])));
-        if (row + 1 == end || (plan.positions[row] + 1) % kEvery == 0) {
-          kept[plan.own_slots[row]] = state;
-        }
-      }
-    }
-    return out;
-  }
-
-  /// Children come after their parent, so in reverse a branch has their summed gradients when it is
-  /// reached. A token's state is computed again from the last one kept, and held for one step.
-  Table backward(const Plan& tree, const std::vector<Vector>& d_out) const {
-    Table gradient;
-    std::map<Index, State> d_branches;  // by row
-    for (auto span = tree.spans.rbegin(); span != tree.spans.rend(); ++span) {
-      const Index last = span->first_row + span->rows - 1;
-      State d_state = d_branches[last];
-      d_branches.erase(last);
-      for (Index row = last; row >= span->first_row; --row) {
-        const Index start = std::max(span->first_row, row - tree.positions[row] % kEvery);
-        State state = before(tree, start);
-        for (Index earlier = start; earlier < row; ++earlier) {
-          step(state, table.at(tree.tokens[earlier]));
-        }
-        const Token token = tree.tokens[row];
-        step_back(state, table.at(token), d_out[row], d_state, gradient[token]);
-      }
-      for (Index i = 0; span->first_position > 0 && i < kSize * kSize; ++i) {
-        d_branches[tree.slot_before(span->first_row)][i / kSize][i % kSize] +=
-            d_state[i / kSize][i % kSize];
-      }
-    }
-    return gradient;
-  }
-};
-
-struct Fixture {
-  std::vector<std::vector<Token>> tokens = branching_tokens(GENERATE(1, 2, 3), 9, 30);
-  Table table;
-
-  Fixture() {
-    for (const std::vector<Token>& row : tokens) {
-      for (const Token token : row) {
-        for (Index i = 0; i <= kRate; ++i) {
-          table[token][i] = RandomStream(token).uniform(i) - (i < kDecay ? 0.5 : 0);
-        }
-      }
-    }
-  }
-
-  /// The tree of the sequences from `first` to `end`.
-  detail::PrefixTree<float> tree_of(Index first, Index end) const {
-    std::vector<Sequence<>> sequences;
-    for (Index i = first; i < end; ++i) {
-      sequences.push_back({view(tokens[i])});
-    }
-    return {small_config(), sequences};
-  }
-
-  /// The output at each token but the last, sequence after sequence.
-  std::vector<Vector> outputs(Index first, Index end) const {
-    const detail::PrefixTree<float> tree = tree_of(first, end);
-    const std::vector<Vector> rows = Layer{table}.forward(tree.rows);
-    std::vector<Vector> out;
-    for (const Index prediction : tree.outputs) {
-      out.push_back(rows[tree.head.sources[prediction]]);
-    }
-    return out;
-  }
-};
-
-TEST_CASE_METHOD(Fixture, "a recurrent layer has the same bits alone, in a tree and decoded") {
-  Layer sampler{table};
-  detail::SlotTrie trie(1000);
-  std::vector<Vector> all;
-  Index resumed = 0;
-  for (Index i = 0; i < std::ssize(tokens); ++i) {
-    const std::vector<Vector> alone = outputs(i, i + 1);
-    all.insert(all.end(), alone.begin(), alone.end());
-
-    // The trie knows a prefix to the token, but a sequence resumes at the last fixed position in
-    // it.
-    const View<const Token> inputs = view(std::as_const(tokens[i])).slice(0, std::ssize(alone));
-    std::vector<detail::Slot> path;
-    Index done = 0;
-    for (const Token token : inputs) {
-      if (!trie.follow(detail::Root::base, path, token)) {
-        trie.grow(detail::Root::base, path, token);
-      } else if (path.size() % kEvery == 0) {
-        done = std::ssize(path);
-      }
-    }
-    resumed += done;
-    for (Index count = std::min<Index>(6, inputs.size() - done); done < inputs.size(); count = 1) {
-      Plan plan;  // a prefill, and then one token at a time
-      plan.add_span(nullptr, inputs.slice(done, count), view(path).slice(0, done + count));
-      for (const Vector& out : sampler.forward(plan)) {
-        CHECK(out == alone[done++]);
-      }
-    }
-    for (Index position = 0; position < inputs.size(); ++position) {
-      if ((position + 1) % kEvery != 0) {
-        sampler.kept.erase(path[position]);
-      }
-    }
-  }
-  CHECK(resumed > 0);
-  CHECK(outputs(0, std::ssize(tokens)) == all);
+TEST_CASE("they do so in much more traffic", "[.slow]") {
+  check_traffic(400, 120, random_hybrid, any_threads);
 }
 
-TEST_CASE_METHOD(Fixture, "a recurrent layer's gradient over a tree matches finite differences") {
-  const Plan tree = tree_of(0, std::ssize(tokens)).rows;
-  std::vector<Vector> slopes;
-  for (Index row = 0; row < tree.rows(); ++row) {
-    slopes.push_back({1, RandomStream(row).uniform(0), -RandomStream(row).uniform(1)});
-  }
-  const auto loss_at = [&](Token token, Index column, double shift) {
-    Layer shifted{table};
-    shifted.table[token][column] += shift;
-    const std::vector<Vector> out = shifted.forward(tree);
-    double sum = 0;
-    for (Index i = 0; i < tree.rows() * kSize; ++i) {
-      sum += out[i / kSize][i % kSize] * slopes[i / kSize][i % kSize];
+TEST_CASE("a tree's gradient is the sum of its sequences', on any number of threads") {
+  const std::uint64_t seed = GENERATE(1, 2, 3);
+  const ModelConfig config = seed == 3 ? experts_config() : hybrid_config();
+  const auto tokens = branching_tokens(seed, 30, 24);
+  const auto gradient = [&](int threads, bool together) {
+    Cpu cpu({.threads = threads});
+    const Model<> model = random_model(cpu, config);
+    Adapter<> adapter = random_adapter(cpu, model, seed);
+    std::vector<Sequence<>> all;
+    for (const std::vector<Token>& own : tokens) {
+      all.push_back({view(own), 1, &adapter});
     }
-    return sum;
+    const std::size_t each = together ? all.size() : 1;
+    for (std::size_t first = 0; first < all.size(); first += each) {
+      Pass<> pass = forward(cpu, model, std::span(all).subspan(first, each));
+      backward(cpu, pass, pass.logprobs());
+    }
+    return download(cpu, adapter.gradient());
   };
-  Layer layer{table};
-  layer.forward(tree);
-  CHECK(std::ssize(layer.kept) < tree.rows() / 2);
-  Table gradient = layer.backward(tree, slopes);
-  double worst = 0;
-  for (const Token token : tree.tokens) {
-    for (Index column = 0; column <= kRate; ++column) {
-      const double slope = (loss_at(token, column, 1e-5) - loss_at(token, column, -1e-5)) / 2e-5;
-      worst = std::max(worst, std::abs(gradient[token][column] - slope));
-    }
-  }
-  CHECK(worst < 1e-8);
+  const std::vector<float> found = gradient(1, true);
+  CHECK(found == gradient(3, true));
+  CHECK(relative_error(found, gradient(1, false)) < 2e-5);
 }
 
-}  // namespace cohort::test::delta
+TEST_CASE("a tree holds few states, however it branches") {
+  const Index shape = GENERATE(0, 1, 2);
+  std::vector<std::vector<Token>> tokens;
+  for (Token i = 0; i < 256; ++i) {
+    std::vector<Token>& own = tokens.emplace_back();
+    if (shape == 0) {  // a branch at every token of the first child
+      own.assign(i + 1, 0);
+    }
+    for (int bit = 0; shape == 1 && bit < 8; ++bit) {  // a full binary tree
+      own.push_back(i >> bit & 1);
+    }
+    if (shape == 2) {  // many small trees
+      own = {i / 2, i % 2};
+    }
+    own.insert(own.end(), {2, 3});
+  }
+  std::vector<Sequence<>> sequences;
+  for (const std::vector<Token>& own : tokens) {
+    sequences.push_back({view(own)});
+  }
+  ModelConfig config = hybrid_config();
+  config.context = 300;
+  const detail::PrefixTree<float> tree(config, sequences);
+  const Index states = detail::StateWalks(tree.rows.spans).states();
+  CHECK(states == (shape == 0 ? 1 : 8));
+  CHECK(states <= detail::most_branch_states(tree.rows.rows()));
+}
+
+TEST_CASE("backward holds no state for each token") {
+  constexpr Index kState = 4 * 64 * 64 * sizeof(float);
+  const auto peak = [](Index length) {
+    Counting cpu;
+    const Model<> model = random_model(
+        cpu, {50, 8, {{DeltaNetSpec{4, 4, 64, 64}, GatedMlpSpec{.intermediate = 8}}}, 1000});
+    Adapter<> adapter = random_adapter(cpu, model, 1);
+    const std::vector<Token> tokens = random_tokens(RandomStream(), length, 50);
+    Pass<> pass = forward(cpu, model, std::vector<Sequence<>>{{view(tokens), 1, &adapter}});
+    backward(cpu, pass, pass.logprobs());
+    return cpu.use->peak;
+  };
+  CHECK(peak(200) - peak(100) < 100 * kState / 3);
+}
+
+struct HybridFixture {
+  Cpu cpu;
+  Model<> model = random_model(cpu, long_hybrid());
+  Adapter<> adapter = random_adapter(cpu, model, 1, {.rank = 2});
+  BatchingSampler<Cpu> sampler{
+      cpu,
+      model,
+      {.max_sequences = 3, .prefill_tokens = 27, .kept_bytes = 1 << 26, .state_interval = 64}};
+  std::vector<Token> start = random_tokens(RandomStream(1), 40, 50);
+
+  std::vector<Completion> draw(const std::vector<Token>& prompt, Index samples = 1) {
+    return sample(sampler, {{prompt, samples, {.max_tokens = 20}, &adapter}});
+  }
+
+  UpdateStats train(const std::vector<Experience>& rows) {
+    return accumulate_gradient(cpu, model, adapter, ClippedPolicy{}, rows,
+                               {.activations = sampler.activations()});
+  }
+};
+
+TEST_CASE_METHOD(HybridFixture, "a group's prompt goes through recurrent layers once, both ways") {
+  std::vector<Experience> rows;
+  for (const Completion& completion : draw(start, 8)) {  // in three waves
+    rows.push_back(trained_row(0, start, completion));
+  }
+  CHECK(sampler.computed_tokens() <= 40 + 8 * 19);
+  const UpdateStats stats = train(rows);
+  CHECK(stats.computed_tokens == 0);
+  CHECK(stats.reused_tokens <= 40 + 8 * 19);
+}
+
+TEST_CASE_METHOD(HybridFixture, "each turn resumes from the state in which the last one ended") {
+  std::vector<Token> history = start;
+  std::vector<Experience> rows;
+  for (Index turn = 0; turn < 8; ++turn) {
+    const Completion reply = draw(history).front();
+    rows.push_back(trained_row(turn, history, reply));
+    history = followed_by(history, reply.tokens);
+    CHECK(sampler.computed_tokens() == std::ssize(history) - 1);
+    const auto scored =
+        logprobs_of(cpu, model, {{view(history), std::ssize(history) - 20, &adapter}});
+    CHECK(std::ranges::equal(scored, reply.logprobs));
+    history = followed_by(history, {1, 2, 3});
+  }
+  CHECK(train(rows).reused_tokens == sampler.computed_tokens());
+}
+
+TEST_CASE_METHOD(HybridFixture,
+                 "a prefix resumes at a fixed position, and then where it branched") {
+  const std::vector<Token> system = random_tokens(RandomStream(2), 90, 50);
+  const auto cached = [&](Token question) {
+    return draw(followed_by(system, std::vector(5, question))).front().cached_tokens;
+  };
+  CHECK(cached(1) == 0);
+  CHECK(cached(2) == 64);
+  CHECK(cached(3) == 90);
+}
+
+TEST_CASE("the cache's states are as many as its size says, and no more sequences run") {
+  const ModelConfig config{
+      50, 8, {{DeltaNetSpec{4, 4, 64, 64}, GatedMlpSpec{.intermediate = 8}}}, 100};
+  const CacheSize size(config);
+  const SamplerOptions limits = size.fit(kMegabyte / 2, {.cache_tokens = 500}, 100);
+  CHECK(limits.window_sequences == 3);
+  Counting cpu;
+  const Model<> model = random_model(cpu, config);
+  const Index weights = cpu.use->now;
+  BatchingSampler sampler(cpu, model, limits);
+  for (Index i = 0; i < 12; ++i) {
+    sampler.submit({random_tokens(RandomStream(i), 9, 50), 2, {.max_tokens = 4}});
+  }
+  while (!sampler.idle()) {
+    sampler.step();
+    CHECK(sampler.under_way().size() <= 3);
+  }
+  CHECK(cpu.use->now - weights <= size.bytes(limits));
+  CHECK(cpu.use->now - weights > size.bytes(limits) * 9 / 10);
+}
+
+TEST_CASE("attention's four names stand for recurrent layers too, and one alone does not") {
+  const auto adapted = [](std::vector<std::string> targets) {
+    std::set<std::string_view> names;
+    for (const detail::LoraPlace& place :
+         detail::LoraLayout(hybrid_config(), {.targets = std::move(targets)}).places) {
+      if (place.offset >= 0) {
+        names.insert(place.site.name);
+      }
+    }
+    return join_names(names);
+  };
+  CHECK(adapted(linear_names(AttentionSpec{})) ==
+        "in_proj, in_proj_a, in_proj_b, in_proj_qkv, in_proj_z, k_proj, o_proj, out_proj, q_proj, "
+        "v_proj");
+  CHECK(adapted({"q_proj", "v_proj"}) == "q_proj, v_proj");
+}
+
+}  // namespace cohort::test

@@ -7,7 +7,7 @@
 #include "cohort/train/memory.hpp"
 #include "model/counting.hpp"
 #include "support/catch.hpp"
-#include "support/small_model.hpp"
+#include "support/traffic.hpp"
 
 namespace cohort::test {
 
@@ -21,147 +21,31 @@ inline ModelConfig windowed_config(const std::vector<Index>& windows, Index cont
   return config;
 }
 
-inline std::vector<Token> followed_by(std::vector<Token> tokens, const std::vector<Token>& more) {
-  tokens.insert(tokens.end(), more.begin(), more.end());
-  return tokens;
-}
-
-inline Experience trained_row(Index task, const std::vector<Token>& prompt,
-                              const Completion& completion) {
-  Experience row = make_experience({.task = task, .run = completion.sample}, prompt, completion);
-  row.advantages.assign(row.response_length(), completion.sample % 2 == 0 ? 1.0F : -0.5F);
-  return row;
-}
-
-/// A seed's model and limits, and requests that come, go and continue each other at random.
-template <class B>
-class WindowTraffic {
- public:
-  explicit WindowTraffic(std::uint64_t seed) : stream_(seed) {}
-
-  /// Every log-prob must be that of `forward`.
-  void serve(Index steps) {
-    for (Index step = 0; step < steps || !sampler_.idle(); ++step) {
-      if (step < steps && below(4) == 0) {
-        submit();
-      }
-      if (!requests_.empty() && below(20) == 0) {
-        sampler_.cancel(below(std::ssize(requests_)));
-      }
-      if (step < steps / 2 && below(30) == 0) {
-        adapter_.edit_parameters();  // the values stay, but its sequences are computed again
-      }
-      for (const Completion& completion : sampler_.step()) {
-        check(requests_[completion.ticket], completion);
-      }
-    }
-    const auto& store = dynamic_cast<detail::TokenStore<float>&>(*sampler_.activations());
-    for (const auto& [window, most] : detail::window_rows(limits_, model_.config())) {
-      CHECK(store.index.extent(window).rows <= most);
+inline ModelConfig random_windows(Dice& dice) {
+  const std::array choices{Index{0}, 1 + dice.below(6), 1 + dice.below(40)};
+  std::vector<Index> windows{choices[1 + dice.below(2)]};
+  for (Index more = dice.below(4); more > 0; --more) {
+    const Index window = choices[dice.below(3)];
+    windows.insert(windows.begin() + dice.below(2), window);
+  }
+  ModelConfig config = windowed_config(windows);
+  for (Index source = 0; source < std::ssize(windows); ++source) {
+    if (dice.below(4) == 0) {  // a further layer reads this one's keys and values
+      LayerSpec reader = config.layers[source];
+      std::get<AttentionSpec>(reader.mixer).keys_from = source;
+      config.layers.push_back(reader);
     }
   }
-
-  /// The gradient must not depend on what was kept. Returns how many tokens were reused.
-  Index train() {
-    UpdateOptions options{.micro_batch_tokens = 1 + below(90)};
-    accumulate_gradient(backend_, model_, adapter_, ClippedPolicy{}, rows_, options);
-    const std::vector<float> expected = download(backend_, adapter_.gradient());
-    adapter_.clear_gradient();
-    options.activations = sampler_.activations();
-    const UpdateStats stats =
-        accumulate_gradient(backend_, model_, adapter_, ClippedPolicy{}, rows_, options);
-    CHECK(download(backend_, adapter_.gradient()) == expected);
-    return stats.reused_tokens;
-  }
-
- private:
-  Index below(Index end) { return static_cast<Index>(stream_.below(end, draws_++)); }
-
-  ModelConfig random_config() {
-    const std::array choices{Index{0}, 1 + below(6), 1 + below(40)};
-    std::vector<Index> windows{choices[1 + below(2)]};
-    for (Index more = below(4); more > 0; --more) {
-      const Index window = choices[below(3)];
-      windows.insert(windows.begin() + below(2), window);
-    }
-    ModelConfig config = windowed_config(windows);
-    for (Index source = 0; source < std::ssize(windows); ++source) {
-      if (below(4) == 0) {  // a further layer reads this one's keys and values
-        LayerSpec reader = config.layers[source];
-        std::get<AttentionSpec>(reader.mixer).keys_from = source;
-        config.layers.push_back(reader);
-      }
-    }
-    return config;
-  }
-
-  // Its prompt starts as an earlier sequence does: with all of it, with some, or with none.
-  void submit() {
-    std::vector<Token> prompt = earlier_[below(std::ssize(earlier_))];
-    const Index known = std::min<Index>(std::ssize(prompt), 90);
-    prompt.resize(below(2) == 0 ? known : below(known + 1));
-    const Index added = below(3) == 0 && !prompt.empty() ? 0 : 1 + below(45);
-    prompt = followed_by(prompt, random_tokens(stream_.fork(draws_), added, 50));
-    Request<> request{prompt, 1 + below(4), {.max_tokens = 1 + below(24), .top_k = below(3)}};
-    request.adapter = below(4) == 0 ? nullptr : &adapter_;
-    if (below(3) == 0) {
-      request.prompt_scoring = PromptScoring{};
-    }
-    sampler_.submit(requests_.emplace_back(request));
-    earlier_.push_back(prompt);
-  }
-
-  void check(const Request<>& request, const Completion& completion) {
-    const std::vector<Token> tokens = followed_by(request.prompt, completion.tokens);
-    const bool scored = request.prompt_scoring && completion.sample == 0;
-    const std::vector<float> expected =
-        logprobs_of(backend_, model_,
-                    {{view(tokens), scored ? 1 : std::ssize(request.prompt),
-                      request.adapter != nullptr ? &adapter_ : nullptr}});
-    std::vector<double> found = completion.prompt.logprobs;
-    found.insert(found.end(), completion.logprobs.begin(), completion.logprobs.end());
-    CHECK(found == std::vector<double>(expected.begin(), expected.end()));
-    earlier_.push_back(tokens);
-    if (request.adapter != nullptr) {
-      rows_.push_back(trained_row(completion.ticket, request.prompt, completion));
-    }
-  }
-
-  RandomStream stream_;
-  std::uint64_t draws_ = 0;
-  B backend_;
-  Model<> model_ = random_model(backend_, random_config());
-  Adapter<> adapter_ = random_adapter(backend_, model_, 1, {.rank = 2});
-  SamplerOptions limits_{.max_sequences = 1 + below(6),
-                         .cache_tokens = below(2) == 0 ? 4000 : 1 + below(300),
-                         .prefill_tokens = 1 + below(50),
-                         .kept_bytes = below(2) == 0 ? 1 << 26 : below(1 << 20),
-                         .window_sequences = below(4)};
-  BatchingSampler<B> sampler_{backend_, model_, limits_};
-  std::vector<Request<>> requests_;  // by ticket
-  std::vector<std::vector<Token>> earlier_{{}};
-  std::vector<Experience> rows_;
-};
-
-template <class B>
-void check_window_traffic(std::uint64_t seeds, Index steps) {
-  Index reused = 0;
-  for (std::uint64_t seed = 0; seed < seeds; ++seed) {
-    INFO("seed " << seed);
-    WindowTraffic<B> traffic(seed);
-    traffic.serve(steps);
-    reused += traffic.train();
-  }
-  CHECK(reused > 0);
+  return config;
 }
 
 TEST_CASE("windows change no bit of a log-prob or a gradient, whatever the cache has given up") {
-  check_window_traffic<Cpu>(40, 60);
-  check_window_traffic<Strict>(3, 12);
+  check_traffic(40, 60, random_windows, [](Dice&) { return Cpu(); });
+  check_traffic(3, 12, random_windows, [](Dice&) { return Strict(); });
 }
 
 TEST_CASE("nor do they in much more traffic", "[.slow]") {
-  check_window_traffic<Cpu>(400, 120);
+  check_traffic(400, 120, random_windows, [](Dice&) { return Cpu(); });
 }
 
 struct WindowFixture {

@@ -37,8 +37,8 @@ def test_logprobs_gradients_adapters_and_merges(tmp_path, family):
     base_gap = gap(tmp_path, theirs, model)
     assert base_gap < 1e-4
 
-    targets = tiny_families.ADAPTER["target_modules"] + "|lm_head"
-    config = peft.LoraConfig(**tiny_families.ADAPTER | {"target_modules": targets})
+    config = tiny_families.adapter_config(family)
+    config = peft.LoraConfig(**config | {"target_modules": config["target_modules"] + "|lm_head"})
     theirs = peft.get_peft_model(theirs, config).eval()
     trained = {
         n.replace(".default", ""): p for n, p in theirs.named_parameters() if p.requires_grad

@@ -25,7 +25,7 @@ TOKENS = tiny_models.TOKENS[:24]
 def class_of(folder: Path) -> Any:
     """With the only attention that has softcaps."""
     config = transformers.AutoConfig.from_pretrained(folder, attn_implementation="eager")
-    if config.model_type == "mistral3":
+    if config.model_type in ("mistral3", "qwen3_5", "qwen3_5_moe"):
         return transformers.AutoModelForImageTextToText, config
     return transformers.AutoModelForCausalLM, config
 
@@ -46,9 +46,11 @@ def fresh(folder: Path, family: str) -> Any:
     torch.manual_seed(0)
     model = kind.from_config(config, dtype=torch.float32)
     for name, tensor in model.state_dict().items():
-        if tensor.dim() == 2:
-            tensor.normal_(std=tensor.shape[1] ** -0.5)
-        elif name.endswith(("weight", "bias", "scalar")):
+        if tensor.dim() >= 2:
+            tensor.normal_(std=tensor.shape[-1] ** -0.5)
+        elif name.endswith(("A_log", "sinks")):
+            tensor.normal_(mean=-1, std=1.5)
+        elif name.endswith(("weight", "bias", "scalar", "scale")):
             tensor += 0.2 * torch.randn_like(tensor)
         if family.startswith("gemma4") and "q_norm" in name:
             tensor *= 0.3  # or its unscaled scores would magnify all rounding, transformers' too
@@ -69,7 +71,7 @@ def shapes_in(file: Path) -> dict[str, list[int]]:
 def record(folder: Path, family: str) -> dict[str, Any]:
     model = fresh(folder, family)
     model.save_pretrained(folder / "saved")
-    config = peft.LoraConfig(**tiny_families.ADAPTER)
+    config = peft.LoraConfig(**tiny_families.adapter_config(family))
     peft.get_peft_model(model, config).save_pretrained(folder / "saved")
     shapes = {
         "model": shapes_in(folder / "saved" / "model.safetensors"),

@@ -24,7 +24,10 @@ def logprobs_of(model, tokens):
     ]
 
 
-@pytest.mark.parametrize("family", ["granite4", "phi4-mini", "olmo3", "gemma4-multimodal"])
+@pytest.mark.parametrize(
+    "family",
+    ["granite4", "phi4-mini", "olmo3", "gemma4-multimodal", "lfm2", "qwen3.5-moe", "gpt-oss"],
+)
 def test_it_trains_saves_and_samples_with_the_trainers_bits(tmp_path, family):
     folder = tiny_families.write_model(tmp_path / "model", family)
     with Server(tmp_path, folder, threads=1) as server:

@@ -95,6 +95,43 @@ inline ModelConfig family_config() {
   return config;
 }
 
+/// Both kinds of recurrent layer, around attention with a gate and sinks.
+inline ModelConfig hybrid_config() {
+  const DeltaNetSpec net{.heads = 8, .key_heads = 4, .key_size = 5, .value_size = 7};
+  const AttentionSpec attention{.heads = 4,
+                                .key_heads = 2,
+                                .head_size = 6,
+                                .qk_norm = true,
+                                .output_gate = true,
+                                .sinks = true};
+  const GatedMlpSpec mlp{.intermediate = 20};
+  ModelConfig config = small_config();
+  config.layers = {{ShortConvolutionSpec{.bias = true}, mlp}, {net, mlp}, {attention, mlp}};
+  config.norm_epsilon = 1e-3;  // the norm of a head that reads almost nothing magnifies rounding
+  return config;
+}
+
+/// Each form of experts.
+inline ModelConfig experts_config() {
+  using Form = ExpertsSpec::Form;
+  ModelConfig config = small_config(3, small_layer(false));
+  config.layers[0].mlp =
+      ExpertsSpec{.experts = 5, .chosen = 2, .intermediate = 9, .shared = 7, .normalised = false};
+  config.layers[1].mlp = ExpertsSpec{.experts = 4,
+                                     .chosen = 3,
+                                     .intermediate = 6,
+                                     .shared = 10,
+                                     .form = Form::gemma,
+                                     .activation = ops::Activation::gelu_tanh};
+  config.layers[2].mlp = ExpertsSpec{.experts = 4,
+                                     .chosen = 2,
+                                     .intermediate = 34,
+                                     .form = Form::gpt_oss,
+                                     .limit = 2,
+                                     .mxfp4 = true};
+  return config;
+}
+
 inline LoraConfig with_head(Index rank) {
   LoraConfig config{.rank = rank, .alpha = 4};
   config.targets.emplace_back("lm_head");
@@ -109,6 +146,9 @@ Adapter<T> random_adapter(B& backend, const Model<T>& model, std::uint64_t seed,
   if (head || config.targets == LoraConfig().targets) {
     config.targets = linear_names(model.config());
     config.targets.resize(config.targets.size() + (head ? 1 : 0), "lm_head");
+    if (std::holds_alternative<ExpertsSpec>(model.config().layers[0].mlp)) {
+      config.targets.emplace_back("router");
+    }
   }
   Adapter<T> adapter = make_lora(backend, model, config);
   std::vector<T> values(adapter.parameters().size());

@@ -64,6 +64,33 @@ GEMMA4_SMALL = GEMMA4 | {  # as E2B
     "num_key_value_heads": 1,
 }
 GEMMA4_LARGE = GEMMA4 | {"attention_k_eq_v": True, "num_global_key_value_heads": 1}  # as 31B
+QWEN35 = {
+    "head_dim": 16,
+    "linear_num_key_heads": 2,
+    "linear_num_value_heads": 4,
+    "linear_key_head_dim": 8,
+    "linear_value_head_dim": 8,
+    "full_attention_interval": 3,
+    "rms_norm_eps": 1e-3,  # the norm of a head that reads almost nothing magnifies all rounding
+    "attn_output_gate": True,
+    "rope_parameters": {
+        "rope_type": "default",
+        "rope_theta": 100.0,
+        "partial_rotary_factor": 0.5,
+        "mrope_interleaved": True,
+        "mrope_section": [2, 1, 1],
+    },
+}
+EXPERTS = {"num_experts": 6, "num_experts_per_tok": 2, "moe_intermediate_size": 12}
+QWEN35_VISION = {
+    "depth": 1,
+    "hidden_size": 8,
+    "intermediate_size": 8,
+    "num_heads": 2,
+    "out_hidden_size": 24,
+    "patch_size": 2,
+    "num_position_embeddings": 4,
+}
 VISION = {
     "hidden_size": 8,
     "intermediate_size": 8,
@@ -167,7 +194,38 @@ FAMILIES: dict[str, Config] = {
         "qwen2", use_sliding_window=True, sliding_window=WINDOW, max_window_layers=2
     ),
     "qwen3-yarn": text("qwen3", head_dim=16, rope_scaling=YARN | {"truncate": False}),
+    "qwen3.5": {
+        "model_type": "qwen3_5",
+        "text_config": text("qwen3_5_text", QWEN35, tie_word_embeddings=True),
+        "vision_config": QWEN35_VISION,
+        "tie_word_embeddings": True,
+    },
+    "qwen3.5-moe": text("qwen3_5_moe_text", QWEN35, EXPERTS, shared_expert_intermediate_size=10),
+    "qwen3-moe": text("qwen3_moe", EXPERTS, head_dim=8, mlp_only_layers=[1], norm_topk_prob=False),
+    "lfm2": text(
+        "lfm2",
+        full_attn_idxs=[1, 2],
+        block_ff_dim=50,
+        block_multiple_of=8,
+        block_ffn_dim_multiplier=1.1,
+        conv_bias=True,
+    ),
+    "gemma4-moe": text(
+        "gemma4_text", GEMMA4_LARGE, EXPERTS, enable_moe_block=True, top_k_experts=2
+    ),
+    "gpt-oss": text(
+        "gpt_oss",
+        hidden_size=32,
+        intermediate_size=32,
+        head_dim=8,
+        sliding_window=WINDOW,
+        num_local_experts=5,
+        num_experts_per_tok=3,
+        swiglu_limit=1.5,
+        rope_scaling=YARN | {"truncate": False},
+    ),
 }
+WITH_EXPERTS = ("qwen3.5-moe", "qwen3-moe", "gemma4-moe", "gpt-oss")
 
 # On every linear layer of the text model, with other ranks and alphas on some.
 ADAPTER: Config = {
@@ -179,6 +237,21 @@ ADAPTER: Config = {
     "rank_pattern": {"layers.1.self_attn.o_proj": 5, "o_proj": 2, r"qkv_.*|input_linear": 4},
     "alpha_pattern": {r"layers\.[02]\..*": 0.25},
 }
+
+
+def adapter_config(family: str) -> Config:
+    """PEFT adapts experts, and a router that is no nn.Linear, through `target_parameters`."""
+    linear = r".*(proj|proj_\w+|_gate|\.w\d)"
+    if family in ("qwen3.5", "lfm2"):
+        return ADAPTER | {"target_modules": r"model\.(language_model\.)?layers\." + linear}
+    if family not in WITH_EXPERTS:
+        return ADAPTER
+    parameters = ["experts.gate_up_proj", "experts.down_proj", "mlp.gate.weight"]
+    return ADAPTER | {
+        "target_modules": r"model\.layers\." + linear,
+        "target_parameters": parameters[1:] if family == "qwen3.5-moe" else parameters,
+        "rank_pattern": {"o_proj": 2, "layers.2.*experts.down_proj": 2},
+    }
 
 
 def write_config(folder: Path, family: str) -> Path:
@@ -211,7 +284,7 @@ def write_model(folder: Path, family: str, shapes: dict[str, list[int]] | None =
 
 def write_adapter(folder: Path, family: str, shapes: dict[str, list[int]] | None = None) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "adapter_config.json").write_text(json.dumps(ADAPTER))
+    (folder / "adapter_config.json").write_text(json.dumps(adapter_config(family)))
     tensors = tensors_of(shapes or recorded()[family]["adapter"])
     tiny_models.write_tensors(folder / "adapter_model.safetensors", tensors)
     return folder

@@ -67,8 +67,10 @@ def random_tensors(shapes: dict[str, list[int]]) -> Tensors:
     tensors = {}
     for name, shape in shapes.items():
         draw = random.Random(name).random
-        count, reach = math.prod(shape), 2 / shape[1] ** 0.5 if shape[1:] else 0.3
-        centre = 1 if name.endswith(("norm.weight", "scalar")) else 0
+        count, reach = math.prod(shape), 2 / shape[-1] ** 0.5 if shape[1:] else 0.3
+        centre = (
+            1 if name.endswith(("norm.weight", "scalar", "scale", "_1.weight", "_2.weight")) else 0
+        )
         tensors[name] = (shape, [centre + reach * (2 * draw() - 1) for _ in range(count)])
     return tensors
 

@@ -1,11 +1,13 @@
-"""Short forms of the cookbook's recipes, and eval-protocol, on the real model."""
+"""Short forms of the cookbook's recipes, and eval-protocol, on the real model, and its Qwen3.5 renderer."""
 
 import asyncio
+import json
 from functools import partial
 
 import tinker
+import tiny_families
 from recipes import CONVERSATIONS, run_recipe
-from serving import REAL
+from serving import REAL, Server
 
 
 def test_math_rl_and_its_resume(real, tmp_path):
@@ -27,6 +29,23 @@ def test_guess_number(real, tmp_path):
     flags = {"batch_size": 1, "group_size": 1, "max_tokens": 2, "max_steps": 1}
     [step] = run_recipe(real, "multiplayer_rl.guess_number", tmp_path, **flags)
     assert step["optim/kl_sample_train_v1"] == 0
+
+
+def test_math_rl_on_qwen35_with_the_renderer_that_the_cookbook_chooses(tmp_path, monkeypatch):
+    from tinker_cookbook import model_info
+
+    name = "Qwen/Qwen3.5-4B"
+    assert model_info.get_recommended_renderer_name(name) == "qwen3_5"
+    monkeypatch.chdir(tmp_path)  # where the cookbook finds a tokenizer under that name
+    folder = tiny_families.write_model(tmp_path / name, "qwen3.5")
+    config = json.loads((folder / "config.json").read_text())
+    config["text_config"]["max_position_embeddings"] = 1024  # it has a token for each byte
+    (folder / "config.json").write_text(json.dumps(config))
+    with Server(tmp_path, models=[{"model": str(folder), "name": name}]) as server:
+        flags = {"groups_per_batch": 2, "group_size": 4, "lora_rank": 4, "max_steps": 2}
+        flags |= {"model_name": name}
+        steps = run_recipe(server, "math_rl", tmp_path / "log", renderer_name="qwen3_5", **flags)
+    assert [step["optim/kl_sample_train_v1"] for step in steps] == [0, 0]
 
 
 def test_eval_protocol(real, tmp_path, monkeypatch):

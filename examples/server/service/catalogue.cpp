@@ -168,7 +168,8 @@ std::vector<ModelPlan> plan_models(const Config& config, Database& state) {
     weights +=
         weight_bytes(plan.config, stored_weight_bytes(plan.folder), config.tensor_parallel, gpu);
     const CacheSize cache(plan.config, config.tensor_parallel);
-    least_share = std::max(least_share, 4 * cache.bytes({.cache_tokens = kLeastCacheTokens}));
+    least_share = std::max(least_share, 4 * cache.bytes({.max_sequences = kLeastWindowSequences,
+                                                         .cache_tokens = kLeastCacheTokens}));
   }
   const Index budget = config.memory_mb > 0 ? config.memory_mb * kMegabyte : memory / 4 * 3;
   const Index least = weights + least_share * std::ssize(plans);

@@ -6,6 +6,10 @@
 // more stay findable while there is room: where it ended, for a next turn, and where it left the
 // tokens that were known, such as a system prompt. Without a whole window nothing can resume, so a
 // sequence starts from the last one that it finds, and computes the tokens after that again.
+//
+// Recurrent layers have one state for a sequence, which each token overwrites. It is left behind,
+// for others to resume from, in the same three places and at fixed positions. A step takes a
+// sequence no further than the next of those, so that it holds two states at the most.
 #pragma once
 
 #include <algorithm>
@@ -13,7 +17,7 @@
 #include <utility>
 #include <vector>
 
-#include "cohort/cache/window_rows.hpp"
+#include "cohort/cache/slot_rows.hpp"
 #include "cohort/core/view.hpp"
 
 namespace cohort::detail {
@@ -26,6 +30,9 @@ struct CachePath {
   std::map<Index, std::vector<Index>> rows{};  // by window, then by position; −1 where none is held
   Index branch = 0;                            // how much of the prompt the trie knew
   Index slid = 0;                              // the size at the last `slide`
+  Index fork = 0;    // `branch`, if that is far enough from any state to be worth one
+  Index state = -1;  // the row of the recurrent state after its last token
+  Index left = -1;   // that from which the step under way starts, if it is another
 
   Index size() const { return std::ssize(slots); }
 };
@@ -38,9 +45,22 @@ class CacheIndex {
     Index budget;
   };
 
-  /// `window_rows` has the budget of each window.
-  CacheIndex(Index slots, const std::map<Index, Index>& window_rows)
-      : trie_(slots), windows_(window_rows.begin(), window_rows.end()) {}
+  /// The rows of the recurrent state before and after some tokens. The first may be −1, for zeros.
+  struct Carry {
+    Index from;
+    Index to;
+  };
+
+  /// `window_rows` has the budget of each window. Without recurrent layers, that of `states` is 0.
+  CacheIndex(Index slots, const std::map<Index, Index>& window_rows, Index states = 0,
+             Index state_interval = 1)
+      : trie_(slots),
+        windows_(window_rows.begin(), window_rows.end()),
+        states_(states),
+        interval_(state_interval) {}
+
+  bool carries() const { return states_.budget() > 0; }
+  Index states() const { return states_.rows(); }
 
   const SlotTrie& trie() const { return trie_; }
 
@@ -49,7 +69,7 @@ class CacheIndex {
     if (window == 0) {
       return {trie_.slots(), trie_.budget()};
     }
-    const WindowRows& rows = windows_.at(window);
+    const SlotRows& rows = windows_.at(window);
     return {rows.rows(), std::min(rows.budget(), trie_.budget())};
   }
 
@@ -57,8 +77,12 @@ class CacheIndex {
   void catch_up(CachePath& path, View<const Token> tokens) {
     const auto [known, resumed] = look_ahead(path, tokens);
     if (known > path.size() && known <= path.prompt) {
-      path.branch = known;
+      constexpr Index kLeastGain = 16;
+      if (std::exchange(path.branch, known) != known) {
+        path.fork = known - resumed >= std::min(kLeastGain, interval_) ? known : 0;
+      }
     }
+    const bool moves = resumed > path.size();
     for (Index position = path.size(); position < resumed; ++position) {
       trie_.follow(path.root, path.slots, tokens[position]);
       const Slot slot = path.slots.back();
@@ -68,7 +92,33 @@ class CacheIndex {
         path.rows[window].push_back(wanted ? rows.hold(slot) : -1);
       }
     }
+    if (moves && carries()) {
+      release_state(path.state);
+      path.state = states_.hold(path.slots.back());
+    }
     slide(path);
+  }
+
+  /// How many of the next `count` tokens one step may append.
+  Index reach(const CachePath& path, Index count) const {
+    if (carries()) {
+      for (const Index stop : {path.fork, path.prompt, round_up(path.size() + 1, interval_)}) {
+        count = stop > path.size() ? std::min(count, stop - path.size()) : count;
+      }
+    }
+    return count;
+  }
+
+  /// Once a step's tokens are appended: where the caller must carry the state.
+  Carry carry(CachePath& path) {
+    const Index from = path.state;
+    if (from < 0 || states_.is_assigned(from)) {
+      path.left = std::exchange(path.state, states_.take());
+    }
+    if (path.size() == path.fork || path.size() == path.prompt || path.size() % interval_ == 0) {
+      states_.assign(path.state, path.slots.back());
+    }
+    return {from, path.state};
   }
 
   /// Appends a token, which the caller must compute. Says whether its slot is new.
@@ -96,6 +146,7 @@ class CacheIndex {
       }
     }
     path.slid = path.size();
+    release_state(path.left);
   }
 
   /// Empties the path. As in the trie, its last tokens will be the first to go.
@@ -107,6 +158,11 @@ class CacheIndex {
         }
       }
     }
+    if (path.state >= 0) {
+      states_.assign(path.state, path.slots.back());
+    }
+    release_state(path.left);
+    release_state(path.state);
     trie_.release(path.slots);
     path = {.prompt = path.prompt, .root = path.root};
   }
@@ -124,7 +180,7 @@ class CacheIndex {
     return position < reader && position > reader - window;
   }
 
-  // How many of the tokens have slots, and the most of those that end in whole windows.
+  // How many of the tokens have slots, and the most of those that end in whole windows and a state.
   std::pair<Index, Index> look_ahead(const CachePath& path, View<const Token> tokens) const {
     Index known = path.size();
     Index resumed = known;
@@ -137,7 +193,7 @@ class CacheIndex {
       for (const auto& [window, rows] : windows_) {
         past_gaps = rows.has(slot) ? past_gaps : std::max(past_gaps, known + window);
       }
-      if (++known >= past_gaps) {
+      if (++known >= past_gaps && (!carries() || states_.has(slot))) {
         resumed = known;
       }
     }
@@ -148,10 +204,19 @@ class CacheIndex {
     for (auto& [window, rows] : windows_) {
       rows.forget(slot);
     }
+    states_.forget(slot);
+  }
+
+  void release_state(Index& row) {
+    if (row >= 0) {
+      states_.release(std::exchange(row, -1), true);
+    }
   }
 
   SlotTrie trie_;
-  std::map<Index, WindowRows> windows_;
+  std::map<Index, SlotRows> windows_;
+  SlotRows states_;
+  Index interval_;
 };
 
 }  // namespace cohort::detail

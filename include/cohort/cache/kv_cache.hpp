@@ -1,5 +1,6 @@
 // What the sampler holds of each token that it has computed: the state of each layer's mixer, such
-// as keys and values, and the last hidden state. A CacheIndex says in which rows.
+// as keys and values, and the last hidden state. And the recurrent states of some. A CacheIndex
+// says in which rows.
 #pragma once
 
 #include <algorithm>
@@ -20,6 +21,9 @@ class KvCache {
   MatrixView<const T> hidden() const { return hidden_.view(); }
 
   const LayerCache<T>& state(Index layer) const { return states_[layer]; }
+
+  /// The recurrent state in that row, or null for −1. It never moves.
+  T* carried(Index row) { return row < 0 ? nullptr : carried_[row].data(); }
 
   /// Makes room for what the index lists, and says whether that moved anything. `coming` is how
   /// many more tokens are likely.
@@ -50,6 +54,9 @@ class KvCache {
       }
     }
     grow(hidden_, model.config().hidden, 0);
+    while (std::ssize(carried_) < index.states()) {
+      carried_.emplace_back(backend, weights_of(model).carried);
+    }
     return moved;
   }
 
@@ -82,6 +89,7 @@ class KvCache {
 
   std::vector<LayerCache<T>> states_;
   Matrix<T> hidden_;
+  std::vector<Buffer<T>> carried_;
 };
 
 }  // namespace cohort::detail

@@ -55,9 +55,9 @@ inline AdapterSnapshot with_one_scale(const ModelConfig& model, const AdapterSna
     }
   };
   for (const LoraPlace& place : from.places) {
-    if (place.opens_pair()) {
-      const auto [a, b] = from.pair(view(adapter.parameters), place.site);
-      const LoraPair<float> padded = to.pair(view(values), place.site);
+    for (Index expert = 0; place.opens_pair() && expert < place.site.matrices(); ++expert) {
+      const auto [a, b] = from.pair(view(adapter.parameters), place.site, expert);
+      const LoraPair<float> padded = to.pair(view(values), place.site, expert);
       put(padded.a, a, 1);
       put(padded.b, b, place.scale / scale);
     }

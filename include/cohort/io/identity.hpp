@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "cohort/io/digest.hpp"
-#include "cohort/io/tensor.hpp"
+#include "cohort/io/stored_experts.hpp"
 #include "cohort/lora/config.hpp"
 
 namespace cohort {
@@ -15,22 +15,25 @@ namespace cohort {
 namespace detail {
 
 template <class W>
-void add_rounded(Digest& digest, const Safetensors& file, const std::string& name) {
+void add_rounded(Digest& digest, const std::vector<W>& values) {
+  if constexpr (std::is_same_v<W, bf16>) {
+    digest.add({reinterpret_cast<const char*>(values.data()), values.size() * sizeof(bf16)});
+  } else {
+    std::vector<bf16> rounded(values.size());
+    std::ranges::transform(values, rounded.begin(), [](W value) { return nearest<bf16>(value); });
+    add_rounded(digest, rounded);
+  }
+}
+
+template <class W>
+void add_stored(Digest& digest, const Safetensors& file, const std::string& name) {
   constexpr Index kBlock = 1 << 16;
   const Index count = file.info(name).bytes / Index{sizeof(W)};
   std::vector<W> stored;
-  std::vector<bf16> rounded;
   for (Index first = 0; first < count; first += kBlock) {
     stored.resize(std::min(kBlock, count - first));
     file.read_part(name, first, view(stored));
-    if constexpr (std::is_same_v<W, bf16>) {
-      rounded.swap(stored);
-    } else {
-      rounded.resize(stored.size());
-      std::transform(stored.begin(), stored.end(), rounded.begin(),
-                     [](W value) { return nearest<bf16>(value); });
-    }
-    digest.add({reinterpret_cast<const char*>(rounded.data()), rounded.size() * sizeof(bf16)});
+    add_rounded(digest, stored);
   }
 }
 
@@ -49,18 +52,27 @@ inline void check_base(const BaseRecord& base, const ModelConfig& model, const s
 }  // namespace detail
 
 /// The SHA-256 of every weight in `folder`, rounded to bf16, in the alphabetical order of the
-/// tensors. So it is the same however the files are sharded, and for copies in bf16 and f32.
+/// tensors. So it is the same however the files are sharded and the experts stored, and for copies
+/// in bf16 and f32.
 inline std::string weights_fingerprint(const std::filesystem::path& folder,
                                        const ModelConfig& config) {
   const Safetensors file = Safetensors::open_folder(folder);
 
   detail::Digest digest;
+  const auto stacks = detail::stored_experts(file, config);
   for (const auto& [name, shape] : detail::tensors_of(config)) {
+    if (const auto stack = stacks.find(name); stack != stacks.end()) {
+      for (Index expert = 0; expert < shape[0]; ++expert) {
+        std::visit([&](const auto& values) { detail::add_rounded(digest, values); },
+                   stack->second.read({expert * shape[1], shape[1]}));
+      }
+      continue;
+    }
     const std::string stored = detail::stored_name(file, config, name);
     const DType type = file.info(stored).dtype;
-    const auto add = type == DType::bf16  ? detail::add_rounded<bf16>
-                     : type == DType::f16 ? detail::add_rounded<f16>
-                                          : detail::add_rounded<float>;
+    const auto add = type == DType::bf16  ? detail::add_stored<bf16>
+                     : type == DType::f16 ? detail::add_stored<f16>
+                                          : detail::add_stored<float>;
     if (type == DType::f64 || type == DType::other) {
       file.read<float>(stored);  // which refuses it in the loader's words
     }

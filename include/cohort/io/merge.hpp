@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <functional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -16,9 +17,13 @@ namespace detail {
 
 template <class W>
 SafetensorsEntry entry_as(const TensorSource& source, const std::string& name,
-                          const std::vector<Index>& shape) {
-  return safetensors_entry(name, shape, [&source, name, shape] {
-    const std::vector<float> wide = widen<float>(source(name, shape));
+                          const std::vector<Index>& shape, bool transposed) {
+  const std::vector<Index> stored = transposed ? std::vector{shape[0], shape[2], shape[1]} : shape;
+  return safetensors_entry(name, stored, [&source, name, shape, transposed] {
+    std::vector<float> wide = widen<float>(source(name, shape));
+    if (transposed) {
+      wide = transposes_of(wide, shape[1], shape[2]);
+    }
     std::vector<W> values(wide.size());
     std::transform(wide.begin(), wide.end(), values.begin(), nearest<W>);
     require(all_finite(values), "merge: tensor '", name,
@@ -45,16 +50,23 @@ void write_merged(const std::filesystem::path& base, const Adapter<T>& adapter,
   const ModelConfig config = read_model_config(base);
   const ModelConfig merged = merged_config(config, adapter);
   const Safetensors file = detail::open_weights(base, config);
+  const detail::PartSource parts = detail::stored_parts(file, config);
   const TensorSource source = merge([&](const auto& name, const auto& shape) {
-    return detail::read_tensor(file, detail::stored_name(file, config, name), shape);
+    return parts(name, shape, detail::whole_tensor(shape));
   });
+  std::set<std::string> transposed;
+  for (const detail::Site& site : detail::sites_of(config)) {
+    if (site.transposed) {
+      transposed.insert(detail::weight_name(site));
+    }
+  }
 
   const auto entry = dtype == DType::bf16  ? detail::entry_as<bf16>
                      : dtype == DType::f16 ? detail::entry_as<f16>
                                            : detail::entry_as<float>;
   std::vector<SafetensorsEntry> entries;
   for (const auto& [name, shape] : detail::tensors_of(merged)) {
-    entries.push_back(entry(source, name, shape));
+    entries.push_back(entry(source, name, shape, transposed.contains(name)));
     entries.back().name = detail::stored_name(file, name);
   }
   for (const std::string& name : file.names()) {
@@ -87,6 +99,7 @@ void write_merged(const std::filesystem::path& base, const Adapter<T>& adapter,
   const Json changes{
       {"tie_word_embeddings", merged.tied_head}, {"dtype", type}, {"torch_dtype", type}};
   written.update(changes);
+  written.erase("quantization_config");
   if (config.multimodal) {
     written["text_config"].update(changes);
   }

@@ -9,13 +9,17 @@
 
 #include "cohort/io/families/gemma3.hpp"
 #include "cohort/io/families/gemma4.hpp"
+#include "cohort/io/families/gpt_oss.hpp"
 #include "cohort/io/families/granite.hpp"
+#include "cohort/io/families/lfm2.hpp"
 #include "cohort/io/families/llama.hpp"
 #include "cohort/io/families/mistral.hpp"
 #include "cohort/io/families/olmo3.hpp"
 #include "cohort/io/families/phi3.hpp"
 #include "cohort/io/families/qwen2.hpp"
 #include "cohort/io/families/qwen3.hpp"
+#include "cohort/io/families/qwen3_5.hpp"
+#include "cohort/io/families/qwen3_moe.hpp"
 #include "cohort/io/families/smollm3.hpp"
 #include "cohort/text/end_tokens.hpp"
 
@@ -33,6 +37,13 @@ inline constexpr Family kFamilies[] = {
     {"llama", "LlamaForCausalLM", read_llama},
     {"qwen2", "Qwen2ForCausalLM", read_qwen2},
     {"qwen3", "Qwen3ForCausalLM", read_qwen3},
+    {"qwen3_moe", "Qwen3MoeForCausalLM", read_qwen3_moe},
+    {"qwen3_5_text", "Qwen3_5ForCausalLM", read_qwen3_5},
+    {"qwen3_5", "Qwen3_5ForConditionalGeneration", nullptr, "qwen3_5_text"},
+    {"qwen3_5_moe_text", "Qwen3_5MoeForCausalLM", read_qwen3_5_moe},
+    {"qwen3_5_moe", "Qwen3_5MoeForConditionalGeneration", nullptr, "qwen3_5_moe_text"},
+    {"lfm2", "Lfm2ForCausalLM", read_lfm2},
+    {"gpt_oss", "GptOssForCausalLM", read_gpt_oss},
     {"granite", "GraniteForCausalLM", read_granite},
     {"granitemoehybrid", "GraniteMoeHybridForCausalLM", read_granite_hybrid},
     {"mistral", "MistralForCausalLM", read_mistral},
@@ -59,9 +70,11 @@ inline const Family& family_of(const ConfigFile& file) {
   }
   file.allow("model_type", types);
   // With the last two, transformers reads other files than the usual ones.
-  for (const char* key : {"quantization_config", "attention_chunk_size", "configuration_files",
-                          "transformers_weights"}) {
+  for (const char* key : {"attention_chunk_size", "configuration_files", "transformers_weights"}) {
     file.allow(key);
+  }
+  if (type != "gpt_oss") {
+    file.allow("quantization_config");
   }
   // Phi's files still point to the code that has since moved into transformers.
   if (type != "phi3" || !file.inner("auto_map")

@@ -9,7 +9,7 @@
 #include "cohort/dist/tensor_parallel.hpp"
 #include "cohort/io/identity.hpp"
 #include "cohort/io/model_config.hpp"
-#include "cohort/io/tensor.hpp"
+#include "cohort/io/stored_experts.hpp"
 
 namespace cohort {
 namespace detail {
@@ -21,7 +21,12 @@ inline Safetensors open_weights(const std::filesystem::path& folder, const Model
           " also holds an adapter, which transformers would apply; move adapter_config.json and "
           "its weights to a folder of their own");
   std::set<std::string> known;
+  const auto stacks = stored_experts(file, config);
   for (const auto& [name, shape] : tensors_of(config)) {
+    if (const auto stack = stacks.find(name); stack != stacks.end()) {
+      known.insert(stack->second.names().begin(), stack->second.names().end());
+      continue;
+    }
     const std::string stored = stored_name(file, config, name);
     check_tensor_shape(file, stored, shape);
     known.insert(stored);
@@ -67,10 +72,7 @@ Model<T> load_weights(B& backend, const C& ranks, const std::filesystem::path& f
   if (config.fingerprint.empty()) {
     config.fingerprint = weights_fingerprint(folder, config);
   }
-  return detail::read_shard<T>(
-      backend, ranks, config, [&](const auto& name, const auto& shape, detail::TensorPart part) {
-        return detail::read_tensor(file, detail::stored_name(file, config, name), shape, part);
-      });
+  return detail::read_shard<T>(backend, ranks, config, detail::stored_parts(file, config));
 }
 
 /// The same in one process.

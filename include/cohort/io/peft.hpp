@@ -24,16 +24,48 @@ inline constexpr std::string_view kPeftConfig = "adapter_config.json";
 inline constexpr std::string_view kPeftWeights = "adapter_model.safetensors";
 inline constexpr std::string_view kPeftPrefix = "base_model.model.";
 
-/// Calls `f(name, matrix)` for each A and B among `values`, viewed in PEFT's orientation.
+/// An A or a B in PEFT's orientation. That of a stack has the ranks of all its experts: A expert by
+/// expert, and B rank by rank.
+template <class T>
+struct PeftMatrix {
+  ops::MatrixStack<T> stack;
+  Index experts;
+  bool is_a;
+
+  Index rows() const { return stack.first.rows * (is_a ? experts : 1); }
+  Index columns() const { return stack.first.columns * (is_a ? 1 : experts); }
+
+  /// In row-major order.
+  T& operator[](Index i) const {
+    const Index row = i / columns();
+    const Index column = i % columns();
+    return is_a ? stack[row / stack.first.rows](row % stack.first.rows, column)
+                : stack[column % experts](row, column / experts);
+  }
+};
+
+/// PEFT wraps the experts' module once for each of its tensors that it adapts, the last outermost.
+inline std::string peft_stem(const LoraLayout& layout, const Site& site) {
+  if (site.experts == 0) {
+    return module_name(site);
+  }
+  const LoraPlace& next = layout.places[site.index + 1];
+  return concat(site.parent, "experts",
+                next.site.experts > 0 && next.offset >= 0 ? ".base_layer" : "");
+}
+
+/// Calls `f(name, PeftMatrix)` for each A and B among `values`.
 template <class T, class F>
 void for_each_peft_tensor(std::string_view prefix, const LoraLayout& layout, View<T> values,
                           const F& f) {
   for (const LoraPlace& place : layout.places) {
     if (place.opens_pair()) {
-      const std::string stem = concat(prefix, module_name(place.site));
-      const LoraPair<T> pair = layout.pair(values, place.site);
-      f(stem + ".lora_A.weight", pair.a.transposed());
-      f(stem + ".lora_B.weight", pair.b.transposed());
+      const std::string stem = concat(prefix, peft_stem(layout, place.site));
+      const auto [a, b] = layout.pair(values, place.site);
+      const Index experts = place.site.matrices();
+      f(stem + ".lora_A.weight", PeftMatrix<T>{{a.transposed(), place.pair_size()}, experts, true});
+      f(stem + ".lora_B.weight",
+        PeftMatrix<T>{{b.transposed(), place.pair_size()}, experts, false});
     }
   }
 }
@@ -44,16 +76,24 @@ void add_peft_tensors(std::vector<SafetensorsEntry>& entries, std::string_view p
                       const LoraLayout& layout, std::vector<T> values) {
   const auto kept = std::make_shared<const std::vector<T>>(std::move(values));
   for_each_peft_tensor(
-      prefix, layout, view(*kept), [&](std::string name, MatrixView<const T> from) {
+      prefix, layout, view(*kept), [&](std::string name, PeftMatrix<const T> from) {
         entries.push_back(
-            safetensors_entry(std::move(name), {from.rows, from.columns}, [kept, from] {
-              std::vector<T> dense(from.rows * from.columns);
+            safetensors_entry(std::move(name), {from.rows(), from.columns()}, [kept, from] {
+              std::vector<T> dense(from.rows() * from.columns());
               for (Index i = 0; i < std::ssize(dense); ++i) {
-                dense[i] = from(i / from.columns, i % from.columns);
+                dense[i] = from[i];
               }
               return dense;
             }));
       });
+}
+
+/// AutoModelForCausalLM loads only the text model of some multimodal checkpoints. An adapter that
+/// was made so has that model's names.
+inline std::string stored_peft_name(const Safetensors& file, std::string_view prefix,
+                                    const std::string& name) {
+  const std::string other = concat(prefix, text_name(name.substr(prefix.size())));
+  return !file.contains(name) && file.contains(other) ? other : name;
 }
 
 template <class T>
@@ -72,14 +112,14 @@ template <class T>
 std::vector<T> read_peft_tensors(const Safetensors& file, std::string_view prefix,
                                  const LoraLayout& layout) {
   std::vector<T> values(layout.size);
-  for_each_peft_tensor(prefix, layout, view(values),
-                       [&](const std::string& name, MatrixView<T> to) {
-                         check_tensor_shape(file, name, {to.rows, to.columns});
-                         const std::vector<double> dense = read_finite<double>(file, name);
-                         for (Index i = 0; i < std::ssize(dense); ++i) {
-                           to(i / to.columns, i % to.columns) = static_cast<T>(dense[i]);
-                         }
-                       });
+  for_each_peft_tensor(prefix, layout, view(values), [&](const std::string& own, PeftMatrix<T> to) {
+    const std::string name = stored_peft_name(file, prefix, own);
+    check_tensor_shape(file, name, {to.rows(), to.columns()});
+    const std::vector<double> dense = read_finite<double>(file, name);
+    for (Index i = 0; i < std::ssize(dense); ++i) {
+      to[i] = static_cast<T>(dense[i]);
+    }
+  });
   return values;
 }
 
@@ -152,8 +192,11 @@ Adapter<T> load_adapter(B& backend, const Model<T>& model, const std::filesystem
   Adapter<T> adapter(backend, model, config);
 
   std::set<std::string> expected;
-  detail::for_each_peft_tensor(detail::kPeftPrefix, layout_of(adapter), adapter.parameters(),
-                               [&](const std::string& name, auto) { expected.insert(name); });
+  detail::for_each_peft_tensor(
+      detail::kPeftPrefix, layout_of(adapter), adapter.parameters(),
+      [&](const std::string& name, auto) {
+        expected.insert(detail::stored_peft_name(file, detail::kPeftPrefix, name));
+      });
   for (const std::string& name : file.names()) {
     if (name == concat(detail::kPeftPrefix, "lm_head.base_layer.weight")) {
       detail::check_saved_head(backend, model, file, name);

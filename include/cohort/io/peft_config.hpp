@@ -32,7 +32,7 @@ inline void refuse_other_adapters(const Json& file, const std::string& what) {
       "layers_pattern",  "init_lora_weights",   "r",
       "lora_alpha",      "use_rslora",          "target_modules",
       "exclude_modules", "layers_to_transform", "rank_pattern",
-      "alpha_pattern"};
+      "alpha_pattern",   "target_parameters"};
   constexpr std::string_view kInert[] = {"auto_mapping",  "base_model_name_or_path",
                                          "revision",      "inference_mode",
                                          "peft_version",  "lora_dropout",
@@ -81,7 +81,11 @@ class ModulePattern {
     if (value == nullptr || !value->is_string()) {
       endings_ = field<std::vector<std::string>>(file, key, what, fallback);
     } else if (*value == "all-linear") {
-      endings_ = linear_names(model);
+      for (const Site& site : sites_of(model)) {
+        if (!site.is_head() && std::ranges::count(endings_, site.name) == 0) {
+          endings_.emplace_back(site.name);
+        }
+      }
     } else {
       expression_.emplace(value->get<std::string>(), concat(what, ": ", key));
     }
@@ -90,9 +94,9 @@ class ModulePattern {
   const std::vector<std::string>& endings() const { return endings_; }
 
   bool matches(const std::string& module) const {
-    return expression_ ? expression_->matches(module)
+    return expression_ ? expression_->matches(module) || expression_->matches(text_name(module))
                        : std::ranges::any_of(endings_, [&](const std::string& ending) {
-                           return names_module(ending, module);
+                           return names_module(ending, module) || ending == text_name(module);
                          });
   }
 
@@ -101,12 +105,20 @@ class ModulePattern {
   std::optional<ModuleExpression> expression_;
 };
 
-/// Short names for what is adapted in every layer, and full names for the rest.
+/// The name that PEFT's targets and patterns must fit.
+inline std::string peft_name(const Site& site) {
+  return site.parameter ? weight_name(site) : module_name(site);
+}
+
+/// Short names for what is adapted in every layer, and full names for the rest. Where short ones
+/// would also stand for some of the others, all are full.
 inline std::vector<std::string> shortest_targets(const std::vector<Site>& adapted,
                                                  const std::vector<Site>& others) {
+  const bool more =
+      std::ranges::any_of(others, [](const Site& site) { return site.job != Job::own; });
   std::vector<std::string> targets;
   for (const Site& site : adapted) {
-    if (std::ranges::find(others, site.name, &Site::name) != others.end()) {
+    if (more || std::ranges::find(others, site.name, &Site::name) != others.end()) {
       targets.push_back(module_name(site));
     } else if (std::ranges::count(targets, site.name) == 0) {
       targets.emplace_back(site.name);
@@ -133,7 +145,8 @@ std::vector<std::pair<std::string, Value>> read_pattern(const OrderedJson& file,
     require(value > 0, place, " must be positive");
     const ModuleExpression expression(concat("(.*\\.)?(", item.key(), ")"), place);
     std::erase_if(sites, [&](const Site& site) {
-      const bool fits = expression.matches(module_name(site));
+      const bool fits =
+          expression.matches(peft_name(site)) || expression.matches(text_name(peft_name(site)));
       if (fits) {
         values.emplace_back(module_name(site), value);
       }
@@ -147,7 +160,11 @@ inline LoraConfig read_peft_config(const OrderedJson& in_order, const std::strin
                                    const ModelConfig& model) {
   const Json file = in_order;
   refuse_other_adapters(file, what);
-  const ModulePattern included(file, "target_modules", what, model, {"q_proj", "v_proj"});
+  const ModulePattern parameters(file, "target_parameters", what, model, {});
+  const ModulePattern included(file, "target_modules", what, model,
+                               parameters.endings().empty()
+                                   ? std::vector<std::string>{"q_proj", "v_proj"}
+                                   : std::vector<std::string>());
   const ModulePattern excluded(file, "exclude_modules", what, model, {});
   const std::string embedding = root_of(model) + "embed_tokens";
   require(!included.matches(embedding) || excluded.matches(embedding), what,
@@ -164,9 +181,11 @@ inline LoraConfig read_peft_config(const OrderedJson& in_order, const std::strin
     const bool in_layers = layers.empty() || std::ranges::count(included.endings(), name) > 0 ||
                            (!site.is_head() && site.owner == Owner::part &&
                             std::ranges::count(layers, site.layer) > 0);
+    const bool adapted = site.parameter
+                             ? parameters.matches(peft_name(site))
+                             : included.matches(name) && !excluded.matches(name) && in_layers;
     if (site.opens_module()) {
-      (included.matches(name) && !excluded.matches(name) && in_layers ? sites : others)
-          .push_back(site);
+      (adapted ? sites : others).push_back(site);
     }
   }
   require(!sites.empty(), what, ": target_modules names no linear layer of this model");
@@ -190,7 +209,7 @@ inline BaseRecord read_base(const Json& config, const Safetensors& file, const s
 }
 
 /// In a multimodal checkpoint the targets have their full names, since short ones would also name
-/// the modules for images.
+/// the modules for images. So they have beside experts, which PEFT would take "down_proj" to name.
 inline Json write_peft_config(const LoraConfig& config, const LoraLayout& layout,
                               const BaseRecord& base) {
   const auto number = [](double alpha) {
@@ -201,33 +220,40 @@ inline Json write_peft_config(const LoraConfig& config, const LoraLayout& layout
   std::vector<Site> others;
   Json ranks = Json::object();
   Json alphas = Json::object();
+  std::vector<std::string> parameters;
   for (const LoraPlace& place : layout.places) {
-    if (place.offset < 0 || place.site.parent.starts_with(kMultimodalRoot)) {
+    if (place.offset < 0 || place.site.parameter ||
+        place.site.parent.starts_with(kMultimodalRoot)) {
       others.push_back(place.site);
     }
     if (place.opens_pair()) {
-      sites.push_back(place.site);
+      place.site.parameter ? parameters.push_back(peft_name(place.site))
+                           : sites.push_back(place.site);
       if (place.rank != config.rank) {
-        ranks[module_name(place.site)] = place.rank;
+        ranks[peft_name(place.site)] = place.rank;
       }
       if (place.alpha != config.alpha) {
-        alphas[module_name(place.site)] = number(place.alpha);
+        alphas[peft_name(place.site)] = number(place.alpha);
       }
     }
   }
-  return {{"peft_type", "LORA"},
-          {"task_type", "CAUSAL_LM"},
-          {"base_model_name_or_path", base.name},
-          {"revision", base.commit.empty() ? Json() : Json(base.commit)},
-          {"r", config.rank},
-          {"lora_alpha", number(config.alpha)},
-          {"rank_pattern", ranks},
-          {"alpha_pattern", alphas},
-          {"use_rslora", config.rslora},
-          {"target_modules", shortest_targets(sites, others)},
-          {"lora_dropout", 0.0},
-          {"bias", "none"},
-          {"inference_mode", true}};
+  Json written{{"peft_type", "LORA"},
+               {"task_type", "CAUSAL_LM"},
+               {"base_model_name_or_path", base.name},
+               {"revision", base.commit.empty() ? Json() : Json(base.commit)},
+               {"r", config.rank},
+               {"lora_alpha", number(config.alpha)},
+               {"rank_pattern", ranks},
+               {"alpha_pattern", alphas},
+               {"use_rslora", config.rslora},
+               {"target_modules", shortest_targets(sites, others)},
+               {"lora_dropout", 0.0},
+               {"bias", "none"},
+               {"inference_mode", true}};
+  if (!parameters.empty()) {
+    written["target_parameters"] = parameters;
+  }
+  return written;
 }
 
 }  // namespace cohort::detail

@@ -59,12 +59,23 @@ std::vector<W> read_finite(const Safetensors& file, const std::string& name, Ind
 
 inline const std::string kHeadName = "lm_head.weight";
 
-/// The file's name for a tensor. Some multimodal checkpoints nest their text model the other way.
+/// The name without the multimodal wrapper's.
+inline std::string text_name(const std::string& name) {
+  return name.starts_with(kMultimodalRoot) ? "model." + name.substr(kMultimodalRoot.size()) : name;
+}
+
+/// The file's name for a tensor. Some multimodal checkpoints nest their text model the other way,
+/// and some text models keep the names that they had in one.
 inline std::string stored_name(const Safetensors& file, const std::string& name) {
-  const std::string other =
-      "language_model." +
-      (name.starts_with(kMultimodalRoot) ? "model." + name.substr(kMultimodalRoot.size()) : name);
-  return !file.contains(name) && file.contains(other) ? other : name;
+  const std::string plain = text_name(name);
+  const std::string inner = plain.starts_with("model.") ? plain.substr(sizeof("model")) : plain;
+  for (const std::string& other :
+       {name, "language_model." + plain, concat(kMultimodalRoot, inner)}) {
+    if (file.contains(other)) {
+      return other;
+    }
+  }
+  return name;
 }
 
 /// The same, but of tied embeddings and head a file may keep either one.
@@ -82,7 +93,7 @@ inline HostTensor read_tensor(const Safetensors& file, const std::string& name,
   check_tensor_shape(file, name, shape);
   const auto read = [&]<class W>(W) -> HostTensor {
     return part && file.info(name).dtype == dtype_of<W>
-               ? read_finite<W>(file, name, shape.size() == 1 ? 1 : shape[1], *part)
+               ? read_finite<W>(file, name, whole_tensor(shape).columns.count, *part)
                : read_finite<W>(file, name);  // which refuses a type that it cannot read
   };
   switch (file.info(name).dtype) {

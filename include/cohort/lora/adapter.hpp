@@ -28,8 +28,10 @@ class Adapter {
     for (const detail::LoraPlace& place : layout_.places) {
       const RandomStream stream = RandomStream(config_.seed).fork(place.site.index);
       const double reach = 1 / std::sqrt(static_cast<double>(place.site.inputs));
-      for (Index i = 0; place.opens_pair() && i < place.site.inputs * place.rank; ++i) {
-        values[place.offset + i] = static_cast<float>(reach * (2 * stream.uniform(i) - 1));
+      const Index each = place.site.inputs * place.rank;
+      for (Index i = 0; place.opens_pair() && i < place.site.matrices() * each; ++i) {
+        values[place.offset + i / each * place.pair_size() + i % each] =
+            static_cast<float>(reach * (2 * stream.uniform(i) - 1));
       }
     }
     parameters_ = upload(backend, values);

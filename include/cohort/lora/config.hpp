@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <map>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -21,7 +22,8 @@ struct LoraConfig {
   /// Module names, or their endings after a dot, as in PEFT: "q_proj" is in every layer,
   /// "layers.0.mlp.up_proj" is one, and "lm_head" is the head. The default is every linear layer of
   /// attention and of the gated MLP. Its names also stand for modules that a family calls otherwise
-  /// or has joined, such as Phi's "qkv_proj".
+  /// or has joined, such as Phi's "qkv_proj". Attention's four names together also stand for
+  /// recurrent layers, and the MLP's three for experts.
   std::vector<std::string> targets = linear_names(ModelConfig{.layers = {LayerSpec{}}});
   std::uint64_t seed = 0;  ///< of A's starting values
 
@@ -65,14 +67,27 @@ inline bool names_module(std::string_view target, std::string_view module) {
          (module.ends_with(target) && module[module.size() - target.size() - 1] == '.');
 }
 
+inline std::vector<std::string> names_of(Job job) {
+  return job == Job::attention ? linear_names(AttentionSpec{}) : linear_names(GatedMlpSpec{});
+}
+
+/// "down_proj" alone is the MLP's, as in PEFT, and not the experts'.
+inline bool names_site(std::string_view target, const Site& site) {
+  return target == site.role || ((site.experts == 0 || target.size() >= site.name.size()) &&
+                                 names_module(target, module_name(site)));
+}
+
 /// Where one site's A [inputs, rank] and B [rank, outputs] stand among an adapter's parameters.
-/// Both are the transposes of PEFT's, so that the forward products read them in place.
+/// Both are the transposes of PEFT's, so that the forward products read them in place. Experts have
+/// a pair each, one after the other.
 struct LoraPlace {
   Site site;
   Index offset = -1;  // negative where the site is not adapted
   Index rank = 0;
   double alpha = 0;
   double scale = 0;
+
+  Index pair_size() const { return rank * (site.inputs + site.outputs); }
 
   /// Whether it is adapted, and the first piece of its module, whose matrices the others share.
   bool opens_pair() const { return offset >= 0 && site.opens_module(); }
@@ -98,16 +113,25 @@ struct LoraLayout {
 
   LoraLayout(const ModelConfig& model, const LoraConfig& lora) {
     require(!lora.targets.empty(), "LoRA: there are no targets");
+    std::map<Job, std::vector<std::string>> jobs;  // those whose names are all targets
+    for (const Job job : {Job::attention, Job::mlp}) {
+      const auto is_target = [&](auto& name) { return std::ranges::count(lora.targets, name) > 0; };
+      if (std::vector<std::string> names = names_of(job); std::ranges::all_of(names, is_target)) {
+        jobs[job] = std::move(names);
+      }
+    }
     for (const Site& site : sites_of(model)) {
-      const std::string module = module_name(site);
-      const bool named = std::ranges::any_of(lora.targets, [&](const std::string& target) {
-        return target == site.role || names_module(target, module);
-      });
+      const bool named =
+          jobs.contains(site.job) ||
+          std::ranges::any_of(lora.targets, [&](auto& target) { return names_site(target, site); });
       places.push_back(site.opens_module() ? opening(lora, site, named) : piece(site, named));
     }
-    const auto check_name = [&](std::string_view what, const std::string& name, bool roles) {
+    const auto check_name = [&](std::string_view what, const std::string& name, bool is_target) {
       const bool known = std::ranges::any_of(places, [&](const LoraPlace& place) {
-        return (roles && name == place.site.role) || names_module(name, module_name(place.site));
+        const auto job = jobs.find(place.site.job);
+        return is_target ? names_site(name, place.site) ||
+                               (job != jobs.end() && std::ranges::count(job->second, name) > 0)
+                         : names_module(name, module_name(place.site));
       });
       if (!known) {
         fail("LoRA: ", what, " \"", name, "\" is no linear layer of this model; choose from ",
@@ -128,11 +152,11 @@ struct LoraLayout {
   bool adapts(const Site& site) const { return places[site.index].offset >= 0; }
   bool adapts_head() const { return places.back().offset >= 0; }
 
-  /// The matrices of an adapted site's whole module, within the parameters or within their
-  /// gradient.
+  /// The matrices of an adapted site's whole module, or of one expert, within the parameters or
+  /// within their gradient.
   template <class T>
-  LoraPair<T> pair(View<T> values, const Site& site) const {
-    const Index offset = places[site.index].offset;
+  LoraPair<T> pair(View<T> values, const Site& site, Index expert = 0) const {
+    const Index offset = places[site.index].offset + expert * places[site.index].pair_size();
     const Index rank = places[site.index].rank;
     const Index a_size = site.inputs * rank;
     return {as_matrix(values.slice(offset, a_size), rank),
@@ -145,7 +169,8 @@ struct LoraLayout {
                                  [](const LoraPlace& place, const Site& site) {
                                    return place.site.name == site.name &&
                                           place.site.inputs == site.inputs &&
-                                          place.site.outputs == site.outputs;
+                                          place.site.outputs == site.outputs &&
+                                          place.site.experts == site.experts;
                                  });
     require(fits, "the adapter was made for a model of another shape");
   }
@@ -159,8 +184,9 @@ struct LoraLayout {
     const double alpha = pattern_value(lora.alpha_pattern, module_name(site), lora.alpha);
     check_range("LoRA: rank", rank, 1, 4096);
     check_positive("LoRA: alpha", alpha);
-    const Index offset = std::exchange(size, size + rank * (site.inputs + site.outputs));
-    return {site, offset, rank, alpha, lora.scale(rank, alpha)};
+    LoraPlace place{site, size, rank, alpha, lora.scale(rank, alpha)};
+    size += site.matrices() * place.pair_size();
+    return place;
   }
 
   LoraPlace piece(const Site& site, bool adapted) const {

@@ -29,19 +29,23 @@ TensorSource merged_tensors(B& backend, const ModelConfig& base, TensorSource so
           source = std::move(source)](const std::string& name,
                                       const std::vector<Index>& shape) -> HostTensor {
     for (const detail::LoraPlace& place : layout_of(adapter).places) {
-      if (place.offset < 0 || name != detail::module_name(place.site) + ".weight") {
+      const detail::Site& site = place.site;
+      if (place.offset < 0 || name != detail::weight_name(site)) {
         continue;
       }
-      const auto [a, b] = layout_of(adapter).pair(adapter.parameters(), place.site);
-      detail::Matrix<T> product(backend, place.site.outputs, place.site.inputs);
-      run(backend, ops::Gemm<T>{b.transposed(), a.transposed(), product.view()});
-      const std::vector<T> change = download(backend, product.flat());
-      const bool untied = tied && place.site.is_head();
-      auto merged = detail::widen<float>(source(untied ? embedding : name, shape));
-      require(merged.size() == change.size(), "tensor ", name, " has ", merged.size(),
-              " values, but the adapter needs ", change.size());
-      for (std::size_t i = 0; i < merged.size(); ++i) {
-        merged[i] = static_cast<float>(merged[i] + place.scale * change[i]);
+      auto merged = detail::widen<float>(source(tied && site.is_head() ? embedding : name, shape));
+      const Index each = site.outputs * site.inputs;
+      require(std::ssize(merged) == site.matrices() * each, "tensor ", name, " has ", merged.size(),
+              " values, but the adapter needs ", site.matrices() * each);
+      detail::Matrix<T> product(backend, site.outputs, site.inputs);
+      for (Index expert = 0; expert < site.matrices(); ++expert) {
+        const auto [a, b] = layout_of(adapter).pair(adapter.parameters(), site, expert);
+        run(backend, ops::Gemm<T>{b.transposed(), a.transposed(), product.view()});
+        float* weight = &merged[expert * each];
+        for (const T change : download(backend, product.flat())) {
+          *weight = static_cast<float>(*weight + place.scale * change);
+          ++weight;
+        }
       }
       return merged;
     }

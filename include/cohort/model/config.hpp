@@ -10,14 +10,19 @@
 
 #include "cohort/core/view.hpp"
 #include "cohort/model/parts/attention.hpp"
+#include "cohort/model/parts/delta_net.hpp"
+#include "cohort/model/parts/experts.hpp"
 #include "cohort/model/parts/gated_mlp.hpp"
 #include "cohort/model/parts/layer_embedding.hpp"
+#include "cohort/model/parts/short_convolution.hpp"
 
 namespace cohort {
 
-using MixerSpec = std::variant<AttentionSpec>;  ///< a part that mixes tokens
-using MlpSpec =
-    std::variant<GatedMlpSpec, LayerEmbeddingSpec>;  ///< a part that takes each token alone
+/// A part that mixes tokens.
+using MixerSpec = std::variant<AttentionSpec, DeltaNetSpec, ShortConvolutionSpec>;
+
+/// A part that takes each token alone.
+using MlpSpec = std::variant<GatedMlpSpec, LayerEmbeddingSpec, ExpertsSpec>;
 
 /// For the mixer, the MLP and any extra part in turn, x += residual_scale · norm(part(norm(x))).
 /// The norms have transformers' names, and one with no name is left out.
@@ -91,6 +96,8 @@ struct ModelConfig {
   ModelMode mode = ModelMode::fp32;
   std::string commit{};       ///< on the hub, if the files are from there
   std::string fingerprint{};  ///< of the weights; loading fills it in, and adapters record it
+  std::string_view final_norm = "norm";  ///< a literal: transformers' name for it
+  std::vector<std::string> skipped{};    ///< a checkpoint's tensors that start so are not read
 };
 
 /// What an adapter or a checkpoint records of its base. What is not known is empty.

@@ -5,12 +5,14 @@
 #include <functional>
 #include <memory>
 #include <span>
+#include <utility>
 #include <variant>
 #include <vector>
 
 #include "cohort/core/buffer.hpp"
 #include "cohort/core/in_place.hpp"
 #include "cohort/model/config.hpp"
+#include "cohort/ops/grouped.hpp"
 #include "cohort/ops/project.hpp"
 
 namespace cohort::detail {
@@ -61,12 +63,16 @@ class Frozen {
  public:
   Frozen() = default;
 
-  /// Packs a row-major matrix in host memory. The mode chooses a format and an arithmetic.
+  /// Packs a row-major matrix in host memory. The mode chooses an arithmetic, and a format unless
+  /// that is to be `mxfp4`.
   template <Backend B, class W>
-  Frozen(B& backend, const std::vector<W>& values, Index columns, ModelMode mode) {
+  Frozen(B& backend, const std::vector<W>& values, Index columns, ModelMode mode,
+         bool mxfp4 = false) {
     constexpr bool kGpu = prefers_bf16<B>;
     Packer<B> to{backend, memory_};
-    if (mode == ModelMode::int8) {
+    if (mxfp4) {
+      weights_ = WeightView<Mxfp4>::encode(values, columns, to);
+    } else if (mode == ModelMode::int8) {
       weights_ =
           WeightView<std::conditional_t<kGpu, Blocks<8>, Integers<8>>>::encode(values, columns, to);
     } else if (mode == ModelMode::int4) {
@@ -145,6 +151,44 @@ class Frozen {
   std::vector<std::shared_ptr<const void>> memory_;
   ops::AnyWeights weights_;
   ops::Arithmetic arithmetic_ = ops::Arithmetic::full;
+};
+
+/// A matrix for each expert, with a list of them in the backend's memory.
+class FrozenStack {
+ public:
+  FrozenStack() = default;
+
+  /// They have one shape and one format.
+  template <Backend B>
+  FrozenStack(B& backend, std::vector<Frozen> matrices) : matrices_(std::move(matrices)) {
+    const auto list = [&]<class W>(const WeightView<W>&) {
+      std::vector<WeightView<W>> views;
+      views.reserve(matrices_.size());
+      for (const Frozen& matrix : matrices_) {
+        views.push_back(std::get<WeightView<W>>(matrix.weights()));
+      }
+      const std::span<const std::byte> bytes = std::as_bytes(std::span(views));
+      list_ = upload(backend, bytes);
+    };
+    std::visit(list, matrices_[0].weights());
+  }
+
+  /// Each group's rows times its matrix, as Frozen's `multiply` or `multiply_backward`.
+  template <Backend B, class T>
+  void multiply(B& backend, View<const ops::RowGroup> groups, MatrixView<const T> x,
+                MatrixView<T> out, bool backward) const {
+    const auto with = [&]<class W>(const WeightView<W>&) {
+      const View<const WeightView<W>> list(reinterpret_cast<const WeightView<W>*>(list_.data()),
+                                           std::ssize(matrices_));
+      run(backend,
+          ops::GroupedMatmul<T, W>{groups, list, x, out, matrices_[0].arithmetic(), backward});
+    };
+    std::visit(with, matrices_[0].weights());
+  }
+
+ private:
+  std::vector<Frozen> matrices_;
+  Buffer<std::byte> list_;
 };
 
 }  // namespace cohort::detail

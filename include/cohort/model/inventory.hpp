@@ -1,6 +1,7 @@
 // What a part of a layer tells the library: its tensors, and the values that it holds of a token.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <span>
 #include <string>
@@ -24,7 +25,10 @@ struct Placement {
 };
 
 /// The axis of a linear map that ranks share out.
-enum class Split { none, outputs, inputs };
+enum class Split { none, outputs, inputs, experts };
+
+/// Llama's names stand for the linear maps that do the same job in other kinds of part.
+enum class Job { own, attention, mlp };
 
 /// Whose tensor it is in transformers. A norm of nobody's has no weights.
 enum class Owner { part, model, nobody };
@@ -47,9 +51,19 @@ struct Site {
   std::string parent{};     // the rest of it; `inventories` fills in this and what follows
   Index layer = -1;         // negative for the head
   Index index = 0;          // among the model's sites; it orders an adapter's parameters
+  Job job = Job::own;
+  bool exact = false;      // it is small and decides much, so no mode rounds it
+  bool parameter = false;  // in transformers it is no nn.Linear, and PEFT adapts its tensor
+
+  // A stack of maps, as one tensor of [experts, outputs, inputs].
+  Index experts = 0;
+  bool transposed = false;   // but transformers has [experts, inputs, outputs]
+  bool mxfp4 = false;        // in every mode
+  bool interleaved = false;  // its outputs are a gate and an up in turn, and not all of one first
 
   bool is_head() const { return layer < 0; }
   bool opens_module() const { return piece.first == 0; }
+  Index matrices() const { return std::max<Index>(experts, 1); }
 
   /// This rank's part of the weight matrix, whose rows are its outputs.
   TensorPart part() const {
@@ -60,6 +74,23 @@ struct Site {
 
 inline std::string module_name(const Site& site) {
   return site.parent + std::string(site.name);
+}
+
+inline std::string weight_name(const Site& site) {
+  return module_name(site) + (site.experts > 0 ? "" : ".weight");
+}
+
+inline std::string bias_name(const Site& site) {
+  return module_name(site) + (site.experts > 0 ? "_bias" : ".bias");
+}
+
+inline std::vector<Index> weight_shape(const Site& site) {
+  return site.experts > 0 ? std::vector{site.experts, site.outputs, site.inputs}
+                          : std::vector{site.outputs, site.inputs};
+}
+
+inline std::vector<Index> bias_shape(const Site& site) {
+  return site.experts > 0 ? std::vector{site.experts, site.outputs} : std::vector{site.outputs};
 }
 
 /// Makes sites that split their outputs the pieces of one module.
@@ -80,6 +111,19 @@ struct NormSite {
   std::string_view name;
   Index width;
   Owner owner = Owner::part;
+  std::string_view stored{};  // the ending of its tensor's name, unless that is name + ".weight"
+  double factor = 1;          // of its weights
+  bool takes_offset = true;   // the model's `norm_offset`
+  double epsilon = 0;         // 0 for the model's
+  std::string tensor{};       // `inventories` fills it in
+};
+
+/// Some rows of any other frozen tensor of a part. They are held as columns, in full precision.
+struct TensorSite {
+  std::string_view name;    // what its part calls them
+  std::string_view stored;  // the ending of the tensor's name
+  std::vector<Index> shape;
+  Stretch rows;
   std::string tensor{};  // `inventories` fills it in
 };
 
@@ -104,6 +148,8 @@ struct Inventory {
   std::vector<Site> sites;
   std::optional<Site> table{};  // with a row for each token id
   std::vector<NormSite> norms{};
+  std::vector<TensorSite> tensors{};
+  std::vector<Values> carried{};  // of a whole sequence, which each token changes
   std::vector<Values> state{};    // of each token, for later tokens; the sampler caches it
   Index window = 0;               // a token reads the state of so many, with its own; 0 for all
   Index state_from = -1;          // the earlier layer whose state it reads, if it has none

@@ -55,8 +55,12 @@ inline void name_tensors(const ModelConfig& config, Index layer, Inventory& part
   }
   for (NormSite& norm : part.norms) {
     if (norm.owner != Owner::nobody) {
-      norm.tensor = concat(norm.owner == Owner::part ? own : root_of(config), norm.name, ".weight");
+      norm.tensor = concat(norm.owner == Owner::part ? own : root_of(config),
+                           norm.stored.empty() ? concat(norm.name, ".weight") : norm.stored);
     }
+  }
+  for (TensorSite& tensor : part.tensors) {
+    tensor.tensor = concat(own, tensor.stored);
   }
 }
 
@@ -107,25 +111,35 @@ inline std::vector<Site> sites_of(const ModelConfig& config, Shard shard = {}) {
   return sites;
 }
 
+/// How many values the recurrent layers carry through a sequence, on this rank.
+inline Index carried_width(const ModelConfig& config, Shard shard = {}) {
+  Index width = 0;
+  for (const LayerInventory& layer : inventories(config, shard)) {
+    width += width_of(layer.mixer.carried);
+  }
+  return width;
+}
+
 inline std::string embedding_name(const ModelConfig& config) {
   return root_of(config) + "embed_tokens.weight";
 }
 
 inline std::string final_norm_name(const ModelConfig& config) {
-  return root_of(config) + "norm.weight";
+  return concat(root_of(config), config.final_norm, ".weight");
 }
 
-/// The name and shape of each tensor of the model, as transformers holds it.
+/// The name and shape of each tensor of the model, as transformers holds it. But experts are always
+/// [experts, outputs, inputs].
 inline std::map<std::string, std::vector<Index>> tensors_of(const ModelConfig& config) {
   std::map<std::string, std::vector<Index>> tensors{
       {embedding_name(config), {config.vocabulary, config.hidden}},
       {final_norm_name(config), {config.hidden}}};
   const auto add_site = [&](const Site& site) {
     if (!site.is_head() || !config.tied_head) {
-      tensors[module_name(site) + ".weight"] = {site.outputs, site.inputs};
+      tensors[weight_name(site)] = weight_shape(site);
     }
     if (site.bias) {
-      tensors[module_name(site) + ".bias"] = {site.outputs};
+      tensors[bias_name(site)] = bias_shape(site);
     }
   };
   const auto add_norm = [&](const std::string& name, Index width) {
@@ -142,6 +156,9 @@ inline std::map<std::string, std::vector<Index>> tensors_of(const ModelConfig& c
       for (const NormSite& norm : part->norms) {
         add_norm(norm.tensor, norm.width);
       }
+      for (const TensorSite& other : part->tensors) {
+        tensors[other.tensor] = other.shape;
+      }
       if (part->table) {
         add_site(*part->table);
       }
@@ -154,8 +171,11 @@ inline std::map<std::string, std::vector<Index>> tensors_of(const ModelConfig& c
 }
 
 /// Whether a checkpoint may hold this tensor, though text never passes through it: it is for images
-/// or sound, or for the keys and values of a layer that reads another's.
+/// or sound, or for the keys and values of a layer that reads another's, or the config skips it.
 inline bool is_idle(const ModelConfig& config, const std::string& name) {
+  if (std::ranges::any_of(config.skipped, [&](auto& start) { return name.starts_with(start); })) {
+    return true;
+  }
   for (Index layer = 0; layer < std::ssize(config.layers); ++layer) {
     const auto* attention = std::get_if<AttentionSpec>(&config.layers[layer].mixer);
     if (attention != nullptr && attention->keys_from >= 0) {
@@ -183,11 +203,12 @@ std::vector<std::string> linear_names(const Spec& part) {
   return names;
 }
 
-/// The same for a whole model but its head, which is PEFT's "all-linear".
+/// The same for a whole model but its head and any router that is no module: PEFT's "all-linear".
 inline std::vector<std::string> linear_names(const ModelConfig& model) {
   std::vector<std::string> names;
   for (const detail::Site& site : detail::sites_of(model)) {
-    if (!site.is_head() && std::ranges::count(names, site.name) == 0) {
+    const bool listed = !site.is_head() && (!site.parameter || site.experts > 0);
+    if (listed && std::ranges::count(names, site.name) == 0) {
       names.emplace_back(site.name);
     }
   }

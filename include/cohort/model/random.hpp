@@ -18,10 +18,12 @@ inline TensorSource random_tensors(std::uint64_t seed = 0) {
     for (const char letter : name) {
       stream = stream.fork(static_cast<unsigned char>(letter));
     }
-    const bool matrix = shape.size() == 2;
-    const double centre = name.ends_with("norm.weight") || name.ends_with("scalar") ? 1 : 0;
-    const double reach = matrix ? std::sqrt(3 / static_cast<double>(shape[1])) : 0.3;
-    std::vector<bf16> values(static_cast<std::size_t>(shape[0] * (matrix ? shape[1] : 1)));
+    const auto [rows, columns] = detail::whole_tensor(shape);
+    const bool multiplies = shape.size() == 1 && (name.find("norm") != std::string::npos ||
+                                                  name.find("scal") != std::string::npos);
+    const double centre = multiplies ? 1 : 0;
+    const double reach = shape.size() > 1 ? std::sqrt(3 / static_cast<double>(columns.count)) : 0.3;
+    std::vector<bf16> values(static_cast<std::size_t>(rows.count * columns.count));
     for (std::size_t i = 0; i < values.size(); ++i) {
       values[i] = bf16::nearest(static_cast<float>(centre + reach * (2 * stream.uniform(i) - 1)));
     }

@@ -5,6 +5,9 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
+#include <numeric>
+#include <vector>
 
 #include "cohort/core/error.hpp"
 
@@ -39,10 +42,17 @@ inline Stretch own_columns(Index all, Shard shard) {
   return even_piece(all / unit, shard.ranks, shard.rank) * unit;
 }
 
-/// Some rows and columns of a tensor. A vector is one column.
+/// Some rows and columns of a tensor. A vector is one column, and with more than two axes all but
+/// the last count the rows.
 struct TensorPart {
   Stretch rows{};
   Stretch columns{};
 };
+
+inline TensorPart whole_tensor(const std::vector<Index>& shape) {
+  const Index columns = shape.size() > 1 ? shape.back() : 1;
+  const Index size = std::accumulate(shape.begin(), shape.end(), Index{1}, std::multiplies());
+  return {{0, columns == 0 ? 0 : size / columns}, {0, columns}};
+}
 
 }  // namespace cohort::detail

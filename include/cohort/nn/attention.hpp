@@ -7,6 +7,7 @@
 
 #include "cohort/nn/part.hpp"
 #include "cohort/ops/prepare_heads.hpp"
+#include "cohort/ops/sinks.hpp"
 
 namespace cohort::detail {
 
@@ -104,6 +105,19 @@ ops::AttentionInput<T, K> attention_input(const AttentionSpec& spec, PartPass<T>
           .softcap = static_cast<T>(spec.softcap)};
 }
 
+/// The queries (0) or the gates (1) among the outputs of a `q_proj` that has both, a head in a row.
+template <class T>
+MatrixView<T> half_of_heads(const AttentionSpec& spec, Matrix<T>& both, Index half) {
+  return as_matrix(both.flat(), 2 * spec.head_size)
+      .slice_columns(half * spec.head_size, spec.head_size);
+}
+
+template <class T>
+ops::Gated<T> output_gate(const AttentionSpec& spec, PartPass<T>& part) {
+  return {ops::Gating::sigmoid, as_matrix(part["gate"].flat(), spec.head_size),
+          as_matrix(part["attended"].flat(), spec.head_size)};
+}
+
 template <Backend B, class T>
 void prepare_part(B& backend, const AttentionSpec& spec, PartPass<T>& part,
                   const ops::LinearInput<T>& x) {
@@ -112,6 +126,11 @@ void prepare_part(B& backend, const AttentionSpec& spec, PartPass<T>& part,
   std::vector<Matrix<T>> raw = part.project_all(backend, sites, x);  // [rows, heads · head size]
   if (raw.size() == 2) {
     raw.push_back(copy_of(backend, raw[1]));
+  }
+  if (spec.output_gate) {
+    const Index width = raw[0].columns() / 2;
+    part["gate"] = gated<B, T>(backend, {.gate = half_of_heads(spec, raw[0], 1)}, width);
+    raw[0] = gated<B, T>(backend, {.gate = half_of_heads(spec, raw[0], 0)}, width);
   }
   constexpr HeadsKind kKinds[] = {kQueryHeads, kKeyHeads, kValueHeads};
   std::vector<ops::Heads<T, RoundedState<B>>> heads;
@@ -128,6 +147,12 @@ void prepare_part(B& backend, const AttentionSpec& spec, PartPass<T>& part,
     run(backend, ops::Attention<T, K>{attention_input(spec, part, keys, values),
                                       part["attended"].view(), part["log_sums"].view()});
   });
+  if (spec.sinks) {
+    Matrix<T> shares = shaped_like(backend, part["log_sums"]);
+    run(backend, ops::AddSinks<T>{part.tensor("sinks"), part["log_sums"].view(), shares.view()});
+    run(backend,
+        ops::ScaleRows<T>{as_matrix(part["attended"].flat(), spec.head_size), shares.flat()});
+  }
 }
 
 template <Backend B, class T>
@@ -140,8 +165,12 @@ void restore_part(B& backend, const AttentionSpec& spec, PartPass<T>& part) {
 }
 
 template <Backend B, class T>
-Matrix<T> finish_part(B& backend, const AttentionSpec&, PartPass<T>& part,
+Matrix<T> finish_part(B& backend, const AttentionSpec& spec, PartPass<T>& part,
                       MatrixView<const T> addend) {
+  if (spec.output_gate) {
+    const Matrix<T> passed = gated(backend, output_gate(spec, part), part["gate"].columns());
+    return part.project(backend, "o_proj", {passed.view()}, addend);
+  }
   return part.project(backend, "o_proj", {part["attended"].view()}, addend);
 }
 
@@ -149,7 +178,17 @@ template <Backend B, class T>
 void backward_part(B& backend, const AttentionSpec& spec, PartPass<T>& part, const Matrix<T>& x,
                    const Matrix<T>& d_out, Matrix<T>& d_x) {
   Matrix<T> d_attended = shaped_like(backend, part["attended"]);
-  part.project_back(backend, "o_proj", part["attended"], d_out, d_attended, false);
+  Matrix<T> d_both;  // of the queries and their gates
+  if (spec.output_gate) {
+    const ops::Gated<T> gate = output_gate(spec, part);
+    part.project_back(backend, "o_proj", gated(backend, gate, d_attended.columns()), d_out,
+                      d_attended, false);
+    d_both = Matrix<T>(backend, d_attended.rows(), 2 * d_attended.columns());
+    const MatrixView<T> d_heads = as_matrix(d_attended.flat(), spec.head_size);
+    run(backend, ops::GateBackward<T>{gate, d_heads, half_of_heads(spec, d_both, 1), d_heads});
+  } else {
+    part.project_back(backend, "o_proj", part["attended"], d_out, d_attended, false);
+  }
 
   Matrix<T> deltas = shaped_like(backend, part["log_sums"]);
   Matrix<T> d_queries = shaped_like(backend, part["queries"]);
@@ -162,6 +201,11 @@ void backward_part(B& backend, const AttentionSpec& spec, PartPass<T>& part, con
                                               d_keys.view(), d_values.view()});
   });
   norm_and_rotate_back(backend, spec, part, kQueryHeads, d_queries);
+  if (spec.output_gate) {
+    run(backend, ops::Gate<T>{{.gate = as_matrix(d_queries.flat(), spec.head_size)},
+                              half_of_heads(spec, d_both, 0)});
+    d_queries = std::move(d_both);
+  }
   part.project_back(backend, "q_proj", x, d_queries, d_x, false);
   part.gather_gradient(backend, "keys", d_keys);
   part.gather_gradient(backend, "values", d_values);

@@ -8,12 +8,14 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include "cohort/nn/state.hpp"
 #include "cohort/nn/token_rows.hpp"
+#include "cohort/ops/gate.hpp"
 #include "cohort/ops/rows.hpp"
 
 namespace cohort::detail {
@@ -43,6 +45,15 @@ void scale_values(B& backend, Matrix<T>& values, double factor) {
   if (factor != 1) {
     run(backend, ops::Scale<T>{values.flat(), static_cast<T>(factor)});
   }
+}
+
+/// A matrix of its own with the results of a gate, and so many columns; 0 for as many as the gate.
+template <Backend B, class T>
+Matrix<T> gated(B& backend, const ops::Gated<T>& in, Index columns = 0) {
+  columns = columns > 0 ? columns : in.gate.columns;
+  Matrix<T> out(backend, in.gate.rows * in.gate.columns / columns, columns);
+  run(backend, ops::Gate<T>{in, as_matrix(out.flat(), in.gate.columns)});
+  return out;
 }
 
 /// A matrix of its own with the values of a view, whose rows may lie apart.
@@ -112,6 +123,13 @@ class PartPass {
   View<const Token> tokens() const { return tokens_; }
   const TokenRows<T>& rows() const { return *rows_; }
   const FrozenNorm<T>& norm(std::string_view name) const { return weights_->norms.at(name); }
+  View<const T> tensor(std::string_view name) const { return view(weights_->tensors.at(name)); }
+  const std::vector<AdapterRows<T>>& adapters() const { return *adapters_; }
+
+  const Projection<T>& projection(std::string_view site) const {
+    return model_->projections[weights_->sites.at(site)];
+  }
+
   void sum_shards(Matrix<T>& share) const { model_->sum_shards(share.flat()); }
 
   /// These rows' values of that name.
@@ -141,6 +159,31 @@ class PartPass {
       }
       later = borrows() ? std::exchange(gradient, {}) : Matrix<T>();
     }
+  }
+
+  /// The way of what the part carries under that name. In the sampler a state has the values of all
+  /// layers. In a tree's pass it is only room for one op.
+  ops::StateWalk<T> walk(std::string_view name, bool reversed = false) const {
+    Index offset = weights_->first_carried;
+    for (auto values = inventory().carried.begin(); values->name != name; ++values) {
+      offset += values->width;
+    }
+    return {reversed ? rows_->walk_back : rows_->walk, cache_ != nullptr ? offset : 0, reversed};
+  }
+
+  /// Gives the rows that only pad a step, and are on no walk, the results of their originals.
+  template <Backend B>
+  Matrix<T> with_padding(B& backend, Matrix<T> results) const {
+    return rows_->originals.empty()
+               ? std::move(results)
+               : gather(backend, std::as_const(results).view(), rows_->originals);
+  }
+
+  /// Whatever else the part's four functions pass on to each other, which is of one type.
+  template <class Notes>
+  Notes& notes() {
+    notes_ = notes_ != nullptr ? notes_ : std::make_shared<Notes>();
+    return *static_cast<Notes*>(notes_.get());
   }
 
   /// Each row's cosines, then its sines.
@@ -185,8 +228,7 @@ class PartPass {
 
   template <Backend B, class... Input>
   LinearPass<T>& pass_of(B& backend, std::string_view site, Input... x) {
-    const Projection<T>& projection = model_->projections[weights_->sites.at(site)];
-    return linears_.try_emplace(site, backend, projection, *adapters_, x...).first->second;
+    return linears_.try_emplace(site, backend, projection(site), *adapters_, x...).first->second;
   }
 
   const ModelWeights<T>* model_;
@@ -198,6 +240,7 @@ class PartPass {
   SharedState<T>* shared_ = nullptr;
   NamedMatrices<T> held_;
   std::map<std::string_view, LinearPass<T>> linears_;
+  std::shared_ptr<void> notes_;
 };
 
 }  // namespace cohort::detail

@@ -9,8 +9,11 @@
 #include <variant>
 
 #include "cohort/nn/attention.hpp"
+#include "cohort/nn/delta_net.hpp"
+#include "cohort/nn/experts.hpp"
 #include "cohort/nn/gated_mlp.hpp"
 #include "cohort/nn/layer_embedding.hpp"
+#include "cohort/nn/short_convolution.hpp"
 
 namespace cohort::detail {
 

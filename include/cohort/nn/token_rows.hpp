@@ -1,12 +1,14 @@
 // The tokens that one pass through the decoder computes, and what each of them attends to.
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <vector>
 
 #include "cohort/core/parcel.hpp"
 #include "cohort/nn/linear.hpp"
 #include "cohort/ops/attention.hpp"
+#include "cohort/ops/state_walk.hpp"
 
 namespace cohort::detail {
 
@@ -15,6 +17,19 @@ namespace cohort::detail {
 struct WindowPlan {
   std::vector<Index> own_slots;
   std::vector<ops::AttentionSpan> spans;
+};
+
+/// The lists of an ops::StateWalk. They are empty in a model without recurrent layers.
+template <class T>
+struct WalkPlan {
+  std::vector<ops::StateSpan<T>> spans;
+  std::vector<Index> lanes;  // their offsets
+
+  void add_lane(const std::vector<ops::StateSpan<T>>& lane) {
+    lanes.resize(std::max<std::size_t>(lanes.size(), 1));
+    spans.insert(spans.end(), lane.begin(), lane.end());
+    lanes.push_back(std::ssize(spans));
+  }
 };
 
 /// Built on the host, by the sampler for a step and by the trainer for a tree.
@@ -28,6 +43,12 @@ struct RowPlan {
   std::vector<Index> slots;             // every span's paths
   std::map<Index, WindowPlan> windows;  // none in a tree
   std::vector<AdapterRows<T>> adapters;
+  WalkPlan<T> walk;
+  WalkPlan<T> walk_back;  // none in the sampler
+
+  /// In a padded step with recurrent layers, the real row that each row stands for. A state must
+  /// not take a token twice, so the copies are on no walk, and take that row's results.
+  std::vector<Index> originals;
 
   Index rows() const { return std::ssize(tokens); }
 
@@ -76,6 +97,10 @@ struct RowPlan {
     tokens.push_back(tokens.back());
     positions.push_back(positions.back());
     repeat_adapter_row(adapters, row);
+    if (!originals.empty()) {
+      originals.push_back(originals.back());
+      walk.add_lane({{.first_row = row}});
+    }
   }
 };
 
@@ -94,6 +119,9 @@ struct TokenRows {
   std::map<Index, SlotViews> windows;  // at 0, for the layers that have no rows of their own
   std::vector<AdapterRows<T>> adapters;
   std::vector<View<const T>> rotations;  // from each of the model's tables
+  RaggedView<const ops::StateSpan<T>> walk;
+  RaggedView<const ops::StateSpan<T>> walk_back;
+  View<const Index> originals;
   Buffer<std::byte> memory;
 
   TokenRows() = default;
@@ -124,6 +152,11 @@ struct TokenRows {
     for (std::size_t i = 0; i < tables.size(); ++i) {
       parcel.add(tables[i].at(plan.positions), rotations[i]);
     }
+    parcel.add(plan.walk.spans, walk.values);
+    parcel.add(plan.walk.lanes, walk.offsets);
+    parcel.add(plan.walk_back.spans, walk_back.values);
+    parcel.add(plan.walk_back.lanes, walk_back.offsets);
+    parcel.add(plan.originals, originals);
     parcel.add(plan.slots, slots);
   }
 

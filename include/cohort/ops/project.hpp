@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "cohort/ops/formats/blocks.hpp"
+#include "cohort/ops/formats/mxfp4.hpp"
 #include "cohort/ops/matmul.hpp"
 #include "cohort/ops/rms_norm.hpp"
 #include "cohort/ops/swiglu.hpp"
@@ -19,7 +20,7 @@ namespace cohort::ops {
 using AnyWeights =
     std::variant<WeightView<bf16>, WeightView<f16>, WeightView<float>, WeightView<Integers<16>>,
                  WeightView<Integers<8>>, WeightView<Integers<4>>, WeightView<Blocks<8>>,
-                 WeightView<Blocks<4>>>;
+                 WeightView<Blocks<4>>, WeightView<Mxfp4>>;
 
 /// `x` itself; or with `norm` its RmsNorm; or with `up` their Swiglu, in which `x` is the gate.
 template <class T>

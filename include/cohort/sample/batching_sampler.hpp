@@ -33,6 +33,7 @@ class BatchingSampler {
     detail::check_at_least("sampler: cache_tokens", options_.cache_tokens, 1);
     detail::check_at_least("sampler: prefill_tokens", options_.prefill_tokens, 1);
     detail::check_at_least("sampler: window_sequences", options_.window_sequences, 0);
+    detail::check_at_least("sampler: state_interval", options_.state_interval, 1);
   }
 
   Index submit(Request<T> request) {
@@ -99,7 +100,9 @@ class BatchingSampler {
   const Model<T>& model() const { return store_->model; }
 
   detail::CacheIndex empty_index(const ModelConfig& config) const {
-    return {options_.cache_tokens, detail::window_rows(options_, config)};
+    return {options_.cache_tokens, detail::window_rows(options_, config),
+            detail::is_recurrent(config) ? detail::state_rows(options_) : 0,
+            options_.state_interval};
   }
 
   bool keeps(const Request<T>& request) const {
@@ -122,10 +125,11 @@ class BatchingSampler {
   }
 
   // A sequence may follow slots that another fills in this same pass: every block stores all its
-  // keys before it attends.
+  // keys before it attends. But it must wait a step for a recurrent state.
   void extend_paths(detail::StepPlan<T>& plan) {
     constexpr Index kLikelyReply = 512;
     std::vector<detail::Keeping> kept;
+    std::vector<detail::CacheIndex::Carry> carries;
     Index prefill = options_.prefill_tokens;
     for (Generation& generation : admission_.running) {
       const bool starts = generation.path.size() == 0 && generation.completion.tokens.empty();
@@ -134,17 +138,27 @@ class BatchingSampler {
         generation.completion.cached_tokens = generation.path.size();
       }
       Index count = std::ssize(generation.tokens) - generation.path.size();
-      if (count > 1) {
-        count = std::min(count, prefill);
+      if (std::ranges::count(carries, generation.path.state, &detail::CacheIndex::Carry::to) > 0) {
+        count = 0;
+      } else if (count > 1) {
+        count = store_->index.reach(generation.path, std::min(count, prefill));
         prefill -= count;
       }
       if (count > 0) {
         add_span(generation, count, plan.rows, kept);
+        if (store_->index.carries()) {
+          carries.push_back(store_->index.carry(generation.path));
+        }
       }
     }
     if (store_->cache.reserve(*backend_, model(), store_->index,
                               admission_.tokens_to_come(kLikelyReply))) {
       runner_.forget_recordings();
+    }
+    for (std::size_t i = 0; i < carries.size(); ++i) {
+      const ops::AttentionSpan& span = plan.rows.spans[i];
+      plan.rows.walk.add_lane({{span.first_row, span.rows, store_->cache.carried(carries[i].from),
+                                store_->cache.carried(carries[i].to)}});
     }
     plan.records = store_->kept.renew(*backend_, plan.rows.own_slots, kept);
     if (std::ranges::none_of(admission_.running, [&](auto& one) { return keeps(*one.request); })) {

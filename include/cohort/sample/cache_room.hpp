@@ -13,11 +13,22 @@ inline Index window_sequences(const SamplerOptions& options) {
   return options.window_sequences > 0 ? options.window_sequences : options.max_sequences;
 }
 
+inline constexpr Index kMostRoom = Index{1} << 30;  // so that no limit, however generous, overflows
+
+/// The most recurrent states: two for each sequence.
+inline Index state_rows(const SamplerOptions& options) {
+  return 2 * std::clamp<Index>(window_sequences(options), 0, kMostRoom);
+}
+
+inline bool is_recurrent(const ModelConfig& config) {
+  return std::ranges::any_of(inventories(config), [](const LayerInventory& layer) {
+    return !layer.mixer.carried.empty();
+  });
+}
+
 /// The most rows of a layer with this window: two windows for each sequence, and a step's prefill.
 inline Index window_rows(const SamplerOptions& options, Index window) {
-  constexpr Index kMost = Index{1} << 30;  // so that no limit, however generous, overflows
-  return 2 * window * std::clamp<Index>(window_sequences(options), 0, kMost) +
-         std::min(options.prefill_tokens, kMost);
+  return window * state_rows(options) + std::min(options.prefill_tokens, kMostRoom);
 }
 
 /// The same for each of a model's windows.
@@ -41,6 +52,8 @@ class CacheRoom {
   CacheRoom(const ModelConfig& config, const SamplerOptions& options)
       : context_(config.context),
         tokens_(options.cache_tokens),
+        sequences_(detail::is_recurrent(config) ? detail::window_sequences(options)
+                                                : detail::kMostRoom),
         window_rows_(detail::window_rows(
             {.max_sequences = detail::window_sequences(options), .prefill_tokens = 0}, config)) {}
 
@@ -59,10 +72,11 @@ class CacheRoom {
     const Index prompt = std::ssize(request.prompt);
     take(std::min({reply, request.options.max_tokens, context_ - prompt}));
     take(with_prompt ? prompt : 0);
+    --sequences_;
   }
 
   bool overdrawn() const {
-    return tokens_ < 0 ||
+    return tokens_ < 0 || sequences_ < 0 ||
            std::ranges::any_of(window_rows_, [](const auto& rows) { return rows.second < 0; });
   }
 
@@ -76,6 +90,7 @@ class CacheRoom {
 
   Index context_;
   Index tokens_;                        // left
+  Index sequences_;                     // left, for recurrent layers
   std::map<Index, Index> window_rows_;  // left, by window
 };
 

@@ -23,12 +23,15 @@ Index largest_that(Index least, Index most, const F& fits) {
 }  // namespace detail
 
 /// A model's KV cache, on the rank that has the most. Each token takes its last hidden state, and
-/// its keys and values in the layers without a window. A layer with one holds few of the tokens.
+/// its keys and values in the layers without a window. A layer with one holds few of the tokens,
+/// and recurrent layers hold two states for each sequence.
 template <class T = float>
 class CacheSize {
  public:
   explicit CacheSize(const ModelConfig& config, Index tensor_parallel = 1)
-      : context_(config.context), row_bytes_{{0, config.hidden * Index{sizeof(T)}}} {
+      : context_(config.context),
+        state_bytes_(detail::carried_width(config, {0, tensor_parallel}) * Index{sizeof(T)}),
+        row_bytes_{{0, config.hidden * Index{sizeof(T)}}} {
     const Index value = detail::rounds_state<T>(config) ? sizeof(f16) : sizeof(T);
     for (const detail::LayerInventory& layer : detail::inventories(config, {0, tensor_parallel})) {
       row_bytes_[layer.mixer.window] += detail::width_of(layer.mixer.state) * value;
@@ -38,7 +41,7 @@ class CacheSize {
   /// The most that it takes under these limits, if no sequence has more than `longest` tokens.
   Index bytes(const SamplerOptions& limits, Index longest = 0) const {
     const Index tokens = std::max(limits.cache_tokens, longest);
-    Index total = 0;
+    Index total = state_bytes_ * detail::state_rows(limits);
     for (const auto& [window, row] : row_bytes_) {
       const Index rows = window > 0 ? detail::window_rows(limits, window) : tokens;
       total += row * std::min(rows, tokens);
@@ -80,6 +83,7 @@ class CacheSize {
 
  private:
   Index context_;
+  Index state_bytes_;
   std::map<Index, Index> row_bytes_;  // by window
 };
 

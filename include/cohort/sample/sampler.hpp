@@ -124,8 +124,12 @@ struct SamplerOptions {
   Index kept_bytes = 0;
 
   /// A layer with a sliding window has room for two windows each of so many sequences, or for more
-  /// sequences that are shorter. 0 stands for `max_sequences`.
+  /// sequences that are shorter. Recurrent layers have room for two states each of so many, and no
+  /// more run at once. 0 stands for `max_sequences`.
   Index window_sequences = 0;
+
+  /// Recurrent layers leave a state at each multiple of so many tokens, to resume from.
+  Index state_interval = 1024;
 };
 
 /// One request failed and was cancelled. The sampler goes on with the others.

@@ -11,6 +11,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <numeric>
 #include <tuple>
 #include <utility>
 #include <vector>
@@ -34,6 +35,8 @@ struct StepPlan {
 
   /// Repeats the last rows until the decoder and the head have so many.
   void pad(Index size) {
+    rows.originals.resize(rows.walk.spans.size());
+    std::iota(rows.originals.begin(), rows.originals.end(), 0);
     while (rows.rows() < size) {
       rows.repeat_last_row();
     }

@@ -56,9 +56,12 @@ struct MemoryPlan {
 inline Index weight_bytes(const ModelConfig& config, Index stored_bytes = 2,
                           Index tensor_parallel = 1, bool gpu = false) {
   const auto matrix = [&](const detail::Site& site, bool by_token) {
-    const ModelMode mode = by_token ? mode_of_tables(config.mode) : config.mode;
+    const ModelMode mode = detail::mode_of(config, site, by_token);
     const Index rows = site.part().rows.count;
     const Index columns = site.part().columns.count;
+    if (site.mxfp4) {
+      return round_up(rows, 16) * divide_up(columns, Mxfp4::kBlock) * (Mxfp4::kBlock / 2 + 1);
+    }
     if (mode == ModelMode::fp32 || (mode == ModelMode::int16 && gpu)) {
       return rows * columns * stored_bytes;
     }
@@ -73,7 +76,10 @@ inline Index weight_bytes(const ModelConfig& config, Index stored_bytes = 2,
   };
   Index bytes = 0;
   for (const detail::Site& site : detail::sites_of(config, {0, tensor_parallel})) {
-    bytes += matrix(site, site.is_head()) * (site.is_head() && !config.tied_head ? 2 : 1);
+    const Index count = site.experts > 0                      ? site.own.count
+                        : site.is_head() && !config.tied_head ? 2
+                                                              : 1;
+    bytes += count * matrix(site, site.is_head());
   }
   for (const detail::LayerInventory& layer : detail::inventories(config, {0, tensor_parallel})) {
     for (const detail::Inventory* part : layer.parts()) {
@@ -100,6 +106,7 @@ struct MemoryUse {
   Index row = widest_row();
 
   Index row_inputs = lasting_row();
+  Index branch_state = widest_carried(inventories(config, {0, job.tensor_parallel}));
 
   // Each block's input, its adapters' inner values, and any state that later blocks read.
   Index lasting_row() const {
@@ -166,8 +173,9 @@ struct MemoryUse {
 
   // All but the cache, once the model is loaded.
   Index working(Index micro_batch, Index sequences) const {
-    const Index work = std::max(rows(micro_batch) * row,
-                                prefill(micro_batch) * row + sequences * (row + config.vocabulary));
+    const Index work =
+        std::max(rows(micro_batch) * row + most_branch_states(rows(micro_batch)) * branch_state,
+                 prefill(micro_batch) * row + sequences * (row + config.vocabulary));
     return fixed + (work + graphs(sequences)) * Index{sizeof(T)} + inputs(micro_batch);
   }
 

@@ -13,6 +13,7 @@
 #include "cohort/cache/activations.hpp"
 #include "cohort/nn/readout.hpp"
 #include "cohort/tree/prefix_tree.hpp"
+#include "cohort/tree/state_walks.hpp"
 
 namespace cohort {
 
@@ -66,6 +67,7 @@ class TreePass {
            ForwardOptions options, TokenStore<T>* store = nullptr)
       : model_(std::move(model)),
         tree_(model_.config(), sequences),
+        branch_states_(plan_walks(backend, weights_of(model_), tree_.rows)),
         rows_(backend, model_, tree_.rows),
         ready_for_backward_(options.for_backward) {
     check_at_least("forward: activation_bytes", options.activation_bytes, 0);
@@ -288,6 +290,7 @@ class TreePass {
 
   Model<T> model_;
   PrefixTree<T> tree_;
+  Matrix<T> branch_states_;
   TokenRows<T> rows_;
   bool ready_for_backward_;
   std::map<const Adapter<T>*, AdapterUse> adapters_;

@@ -7,7 +7,9 @@
 #include <string>
 #include <vector>
 
+#include "cohort/backend/conformance/expert_cases.hpp"
 #include "cohort/backend/conformance/joined_cases.hpp"
+#include "cohort/backend/conformance/recurrent_cases.hpp"
 #include "cohort/backend/conformance/rig.hpp"
 #include "cohort/ops/adamw.hpp"
 #include "cohort/ops/attention.hpp"
@@ -315,6 +317,7 @@ std::vector<Observation> observe_ops(B& backend) {
   weight_cases<Integers<16>>(rig, "16-bit integer");
   weight_cases<Integers<8>>(rig, "8-bit integer");
   weight_cases<Integers<4>>(rig, "4-bit integer");
+  weight_cases<Mxfp4>(rig, "MXFP4");
   gemm_cases(rig);
   lora_cases(rig, 1, 130, 272);
   lora_cases(rig, 19, 22, 38);
@@ -343,6 +346,18 @@ std::vector<Observation> observe_ops(B& backend) {
   prepare_heads_cases<bf16>(rig, 80, 70);
   prepare_heads_cases<f16>(rig, 22, 22);
   page_cases(rig, 1030);
+  gate_cases(rig, 3, 37);
+  convolve_cases(rig, 4, 530);
+  convolve_cases(rig, 1, 5);
+  sweep_cases(rig, 5, 37);
+  sweep_cases(rig, 64, 32);
+  delta_gate_cases(rig);
+  routing_cases(rig, 70, 9, 4, true);
+  routing_cases(rig, 3, 40, 1, false);
+  grouped_matmul_cases<bf16>(rig, "bf16", 2);
+  grouped_matmul_cases<bf16>(rig, "bf16", 270);
+  grouped_matmul_cases<Mxfp4>(rig, "MXFP4", 70);
+  grouped_gemm_cases(rig, 35, 21, 3);
   return std::move(rig.observations);
 }
 

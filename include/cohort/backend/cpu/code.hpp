@@ -9,6 +9,7 @@
 #include "cohort/backend/cpu/workers.hpp"
 #include "cohort/ops/adamw.hpp"
 #include "cohort/ops/attention.hpp"
+#include "cohort/ops/convolve.hpp"
 #include "cohort/ops/pages.hpp"
 #include "cohort/ops/project.hpp"
 #include "cohort/ops/rms_norm.hpp"
@@ -32,8 +33,11 @@ using TunedOpFor =
           ops::RmsNormBackward<float>, ops::Swiglu<float>, ops::SwigluBackward<float>,
           ops::SoftmaxTiles<float>, ops::SoftmaxBackward<float>, ops::Softcap<float>,
           ops::SoftcapBackward<float>, ops::Scale<float>, ops::Add<float>, ops::SumRows<float>,
-          ops::Rope<float>>;
-using TunedOp = TunedOpFor<bf16, f16, float, Integers<16>, Integers<8>, Integers<4>>;
+          ops::Rope<float>, ops::Gate<float>, ops::GateBackward<float>, ops::ScaleRows<float>,
+          ops::DotRows<float>, ops::Convolve<float>, ops::DeltaSweep<float, ops::Sweep::forward>,
+          ops::DeltaSweep<float, ops::Sweep::writes>, ops::DeltaSweep<float, ops::Sweep::later>,
+          ops::DeltaSweep<float, ops::Sweep::earlier>>;
+using TunedOp = TunedOpFor<bf16, f16, float, Integers<16>, Integers<8>, Integers<4>, Mxfp4>;
 
 /// Whether a call has a tuned form. The generic form of any other goes through tuned ops.
 template <class Op>
@@ -49,6 +53,19 @@ bool is_tuned(const ops::Matmul<float, Integers<kBits>>& op) {
 template <int kBits>
 bool is_tuned(const ops::MatmulBackward<float, Integers<kBits>>& op) {
   return op.arithmetic == ops::Arithmetic::full;
+}
+
+inline bool is_tuned(const ops::Gated<float>& in) {
+  return in.gating != ops::Gating::clamped && in.gate.column_stride == 1 &&
+         in.up.column_stride == 1;
+}
+
+inline bool is_tuned(const ops::Gate<float>& op) {
+  return is_tuned(op.in);
+}
+
+inline bool is_tuned(const ops::GateBackward<float>& op) {
+  return is_tuned(op.in) && op.d_gate.column_stride == 1 && op.d_up.column_stride == 1;
 }
 
 inline bool is_tuned(const ops::Project<float>& op) {

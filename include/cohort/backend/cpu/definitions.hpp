@@ -8,6 +8,7 @@
 #include "cohort/backend/cpu/matmul.hpp"
 #include "cohort/backend/cpu/pages.hpp"
 #include "cohort/backend/cpu/project.hpp"
+#include "cohort/backend/cpu/recurrent.hpp"
 
 namespace cohort::detail {
 

@@ -5,7 +5,10 @@
 #include <type_traits>
 
 #include "cohort/core/number.hpp"
+#include "cohort/ops/delta_sweep.hpp"
 #include "cohort/ops/formats/integers.hpp"
+#include "cohort/ops/formats/mxfp4.hpp"
+#include "cohort/ops/gate.hpp"
 #include "cohort/ops/softmax.hpp"
 #include "cohort/ops/swiglu.hpp"
 
@@ -128,6 +131,16 @@ struct AttentionEdges {
   float delta;  ///< d_out · out
 };
 
+/// One token's change of one slab of a delta rule's state.
+struct SlabStep {
+  const float* from;
+  float* to;           ///< may be `from`
+  const float* ahead;  ///< a slab that will be wanted next
+  Index depth;
+  Index first_column;
+  Index columns;
+};
+
 struct KernelTable {
   void (*multiply)(const Product<float>&);
   void (*multiply_bf16)(const Product<bf16>&);
@@ -150,8 +163,10 @@ struct KernelTable {
   /// Rounds to bf16. `pairs` receives whole vectors, padded with zeros.
   void (*round_to_pairs)(const float* x, Index n, float* pairs);  // null without the instruction
 
-  /// Widens `depth` steps of a packed panel into a float panel.
+  /// Widen `depth` steps of a packed panel into a float panel.
   void (*widen_bf16)(const bf16* panel, Index depth, float* out);
+  void (*widen_mxfp4)(const std::uint8_t* codes, const std::uint8_t* scales, Index depth,
+                      float* out);
 
   /// Transposes the first `depth` steps of a packed panel. Each kLanes of them become kLanes steps
   /// of a panel of `out`, whose panels lie `stride` apart.
@@ -173,6 +188,16 @@ struct KernelTable {
                             float* gradient);
   void (*swiglu)(ops::Activation, const float* gate, const float* up, Index n, float* out);
   void (*swiglu_backward)(ops::Activation, const float* d_out, Index n, float* gate, float* up);
+
+  /// For all but Gating::clamped. `up` and `d_up` may be null.
+  void (*gate)(ops::Gating, const float* gate, const float* up, Index n, float* out);
+  void (*gate_backward)(ops::Gating, const float* gate, const float* up, const float* d_out,
+                        Index n, float* d_gate, float* d_up);
+
+  /// out = Σ taps[d] ∘ rows[d], over so many d.
+  void (*convolve_row)(const float* const* taps, const float* const* rows, Index count, Index n,
+                       float* out);
+  void (*sweeps[4])(const ops::DeltaToken<float>&, const SlabStep&);  // by ops::Sweep
 
   /// The sums of softmax(scale · x). `exponentials`, unless null, receives each eᶻ; it may be x.
   ops::SoftmaxSums<float> (*softmax_sums)(const float* x, Index n, float scale,

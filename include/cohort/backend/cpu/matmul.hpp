@@ -11,10 +11,16 @@
 
 namespace cohort::detail {
 
+/// The formats that are multiplied in floating point.
+template <class W>
+concept WidenedFormat = PlainFormat<W> || std::is_same_v<W, Mxfp4>;
+
 template <class W>
 void check_packing(const char* op, WeightView<W> weights) {
-  require(weights.packing == kCpuPacking<W>, op,
-          ": the weights were packed for another backend; load the model with Cpu");
+  if constexpr (PlainFormat<W>) {
+    require(weights.packing == kCpuPacking<W>, op,
+            ": the weights were packed for another backend; load the model with Cpu");
+  }
 }
 
 /// Widens the columns from `first` on, of the panel that starts at `row`.
@@ -29,6 +35,12 @@ void widen_panel(const KernelTable& kernels, WeightView<W> weights, Index row, I
   } else {
     std::copy_n(from, columns * kLanes, out);
   }
+}
+
+inline void widen_panel(const KernelTable& kernels, WeightView<Mxfp4> weights, Index row,
+                        Index first, Index columns, float* out) {
+  kernels.widen_mxfp4(address_of(weights.values, row, first / 2),
+                      address_of(weights.scales, row, first / Mxfp4::kBlock), columns, out);
 }
 
 /// Whether a product runs on bf16 dot products.
@@ -125,7 +137,7 @@ inline Index rows_in_cache(bool paired, Index steps) {
   return std::clamp<Index>((paired ? 400000 : 100000) / std::max<Index>(steps, 1), 48, 384);
 }
 
-template <PlainFormat W>
+template <WidenedFormat W>
 void run_tuned(Tuned tuned, const ops::Matmul<float, W>& op) {
   const WeightView<W>& weights = op.weights;
   const MatrixView<float> out = op.out;
@@ -183,7 +195,7 @@ void multiply_block_backward(const KernelTable& kernels, const LeftSide& left,
   kernels.multiply({left.rows(), {panels.data, kLanes, panels.row_stride}, d_x, accumulate});
 }
 
-template <PlainFormat W>
+template <WidenedFormat W>
 void run_tuned(Tuned tuned, const ops::MatmulBackward<float, W>& op) {
   check_packing(op.name, op.weights);
   const Index depth = op.d_out.columns;

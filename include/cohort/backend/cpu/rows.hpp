@@ -6,6 +6,7 @@
 
 #include "cohort/backend/cpu/workers.hpp"
 #include "cohort/ops/elementwise.hpp"
+#include "cohort/ops/gate.hpp"
 #include "cohort/ops/rms_norm.hpp"
 #include "cohort/ops/rope.hpp"
 #include "cohort/ops/rows.hpp"
@@ -102,6 +103,39 @@ inline void run_tuned(Tuned tuned, const ops::SwigluBackward<float>& op) {
     const Index first = share.first;
     tuned.kernels.swiglu_backward(op.activation, &op.d_out[first], share.size(), &op.gate[first],
                                   &op.up[first]);
+  });
+}
+
+template <class T>
+T* row_if_any(MatrixView<T> matrix, Index row) {
+  return matrix.empty() ? nullptr : matrix.row(row);
+}
+
+inline void run_tuned(Tuned tuned, const ops::Gate<float>& op) {
+  for_each_row(tuned, op.size(), op.width(), [&](Index row) {
+    tuned.kernels.gate(op.in.gating, op.in.gate.row(row), row_if_any(op.in.up, row), op.width(),
+                       op.out.row(row));
+  });
+}
+
+inline void run_tuned(Tuned tuned, const ops::GateBackward<float>& op) {
+  for_each_row(tuned, op.size(), op.width(), [&](Index row) {
+    tuned.kernels.gate_backward(op.in.gating, op.in.gate.row(row), row_if_any(op.in.up, row),
+                                op.d_out.row(row), op.width(), op.d_gate.row(row),
+                                row_if_any(op.d_up, row));
+  });
+}
+
+inline void run_tuned(Tuned tuned, const ops::ScaleRows<float>& op) {
+  for_each_row(tuned, op.size(), op.width(), [&](Index row) {
+    tuned.kernels.scale_row(op.values.row(row), op.width(), op.factors[row], op.values.row(row));
+  });
+}
+
+inline void run_tuned(Tuned tuned, const ops::DotRows<float>& op) {
+  for_each_row(tuned, op.size(), op.a.columns, [&](Index row) {
+    const float dot = tuned.kernels.dot(op.a.row(row), op.other(row), op.a.columns);
+    op.out[row] = op.accumulate ? op.out[row] + dot : dot;
   });
 }
 

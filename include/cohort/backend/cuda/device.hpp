@@ -9,6 +9,7 @@
 #include "cohort/backend/cuda/attention.hpp"
 #include "cohort/backend/cuda/attention_backward.hpp"
 #include "cohort/backend/cuda/cells.hpp"
+#include "cohort/backend/cuda/delta_sweep.hpp"
 #include "cohort/backend/cuda/gemm.hpp"
 #include "cohort/backend/cuda/head.hpp"
 #include "cohort/backend/cuda/heads.hpp"

@@ -7,14 +7,15 @@
 #include <vector>
 
 #include "cohort/backend/cuda/product.hpp"
+#include "cohort/ops/grouped.hpp"
 #include "cohort/ops/project.hpp"
 
 namespace cohort::detail::gpu {
 
 /// The formats that have a WeightTile.
 template <class W>
-concept TiledFormat =
-    PlainFormat<W> || std::is_same_v<W, Blocks<8>> || std::is_same_v<W, Blocks<4>>;
+concept TiledFormat = PlainFormat<W> || std::is_same_v<W, Blocks<8>> ||
+    std::is_same_v<W, Blocks<4>> || std::is_same_v<W, Mxfp4>;
 
 using LargeTiles = Tiling<128, 128, 32, 2>;
 using MediumTiles = Tiling<64, 64, 64, 2>;
@@ -28,9 +29,8 @@ template <bool kForward, class B, class W>
 void launch_product(B& backend, const Product<W>& product) {
   const auto launch = [&]<class Tiles>(Tiles, Index least_blocks) {
     const ProductKernel<W, kForward, Tiles> kernel{product};
-    const bool suits =
-        least_blocks == 0 ||
-        (kernel.blocks() >= least_blocks && product.end_row - product.first_row > Tiles::kRows / 2);
+    const bool suits = least_blocks == 0 || (kernel.blocks() >= least_blocks &&
+                                             product.rows_of_a_matrix() > Tiles::kRows / 2);
     if (suits) {
       queue_of(backend).launch(kernel);
     }
@@ -83,14 +83,18 @@ ProductMap<W> checked(const ProductMap<W>& map) {
   return map;
 }
 
+template <class B>
+bool rounds(B& backend, ops::Arithmetic arithmetic) {
+  return arithmetic == ops::Arithmetic::bf16 || options_of(backend).round_activations;
+}
+
 /// Two launches. With more terms than their arguments hold, it takes some rows at a time.
 template <bool kForward, class B, class W>
 void multiply(B& backend, const ops::LinearInput<float>& input, ops::Arithmetic arithmetic,
               const std::vector<ProductMap<W>>& maps, std::vector<AdapterTerm> terms = {}) {
   const int rows = side(input.x.rows);
-  const bool rounds = arithmetic == ops::Arithmetic::bf16 || options_of(backend).round_activations;
   Matrix<Words> high(backend, rows, divide_up(input.x.columns, 8));
-  Matrix<Words> low(backend, rounds ? 0 : rows, high.columns());
+  Matrix<Words> low(backend, rounds(backend, arithmetic) ? 0 : rows, high.columns());
   std::erase_if(terms, [](const AdapterTerm& term) { return term.up.inner.rows == 0; });
   std::ranges::sort(terms, {}, [](const AdapterTerm& term) { return term.up.first_row; });
   for (int first = 0, end = 0; first < rows; first = end) {
@@ -134,6 +138,21 @@ void run_kernels(B& backend, const ops::MatmulBackward<float, W>& op) {
   const MatrixView<const float> addend = op.accumulate ? op.d_x : MatrixView<float>();
   multiply<false, B, W>(backend, {op.d_out}, op.arithmetic,
                         {{op.weights, nullptr, addend, op.d_x}});
+}
+
+template <class B, TiledFormat W>
+void run_kernels(B& backend, const ops::GroupedMatmul<float, W>& op) {
+  const int rows = side(op.x.rows);
+  Matrix<Words> high(backend, rows, divide_up(op.x.columns, 8));
+  Matrix<Words> low(backend, rounds(backend, op.arithmetic) ? 0 : rows, high.columns());
+  InputKernel{{op.x}, high.view(), low.view(), 0, rows}.launch(backend);
+  Product<W> product{high.view(), low.view(), 0, rows, 1};
+  product.maps[0].out = op.out;
+  product.groups = op.groups;
+  product.of_groups = op.weights.data();
+  if (!op.groups.empty()) {
+    op.backward ? launch_product<false>(backend, product) : launch_product<true>(backend, product);
+  }
 }
 
 /// Maps of one format and arithmetic go together.

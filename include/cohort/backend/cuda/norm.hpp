@@ -1,7 +1,8 @@
-// RMS norm, forward and backward, with a warp for each row.
+// RMS norm, forward and backward, and dot products, with a warp for each row.
 #pragma once
 
 #include "cohort/backend/cuda/thread.hpp"
+#include "cohort/ops/gate.hpp"
 #include "cohort/ops/rms_norm.hpp"
 
 namespace cohort::detail::gpu {
@@ -62,6 +63,28 @@ struct NormBackwardRow {
 template <class B>
 void run_kernels(B& backend, const ops::RmsNormBackward<float>& op) {
   launch_warps(backend, NormBackwardRow{op}, op.x.rows);
+}
+
+struct DotRow {
+  ops::DotRows<float> op;
+
+  template <class Thread>
+  COHORT_DEVICE void operator()(Thread thread, Index row) const {
+    const float* const other = op.other(row);
+    float dot = 0;
+    for (Index i = lane_of(thread); i < op.a.columns; i += kLanes) {
+      dot = multiply_add(op.a.row(row)[i], other[i], dot);
+    }
+    dot = lane_sum(thread, dot);
+    if (lane_of(thread) == 0) {
+      op.out[row] = op.accumulate ? op.out[row] + dot : dot;
+    }
+  }
+};
+
+template <class B>
+void run_kernels(B& backend, const ops::DotRows<float>& op) {
+  launch_warps(backend, DotRow{op}, op.size());
 }
 
 }  // namespace cohort::detail::gpu

@@ -1,5 +1,5 @@
 // The product with frozen weights on tensor cores, forward and backward, for up to three matrices
-// of weights that share their input.
+// of weights that share their input, or for groups of rows that have a matrix each.
 //
 // An output's sum is never split. It takes the adapter's term, then the low terms of the input, and
 // then the high ones, 16 steps at a time. So the tiles may vary with the batch, and no bit does.
@@ -7,6 +7,7 @@
 
 #include <algorithm>
 
+#include "cohort/backend/cuda/group_tile.hpp"
 #include "cohort/backend/cuda/partial_sums.hpp"
 #include "cohort/backend/cuda/product_input.hpp"
 #include "cohort/backend/cuda/weight_tile.hpp"
@@ -44,6 +45,12 @@ struct Product {
   int term_count = 0;
   ProductMap<W> maps[kMostMaps]{};
   UpTerm terms[kMostTerms]{};
+  View<const ops::RowGroup> groups{};  // if there are any, they take these in the one map's place
+  const WeightView<W>* of_groups = nullptr;
+
+  Index rows_of_a_matrix() const {
+    return (end_row - first_row) / std::max<Index>(groups.size(), 1);
+  }
 
   /// How many tiles of this width cover the maps' outputs.
   COHORT_HOST_DEVICE int tiles_across(int width) const {
@@ -88,21 +95,29 @@ struct ProductKernel {
   Product<W> product;
 
   Index blocks() const {
-    return divide_up(product.end_row - product.first_row, kRows) * product.tiles_across(kColumns);
+    const Index rows = product.end_row - product.first_row;
+    return product.tiles_across(kColumns) *
+           (product.groups.empty() ? divide_up(rows, kRows)
+                                   : GroupTile::count(rows, product.groups.size(), kRows));
   }
 
   template <class Thread>
   COHORT_DEVICE void operator()(Thread thread, Shared& shared) const {
     const Place block = place_of(static_cast<int>(thread.block()));
+    if (block.row >= block.end) {
+      return;
+    }
+    const WeightWords weights = product.groups.empty() ? locate(product.maps[block.map].weights)
+                                                       : locate(product.of_groups[block.group]);
     const int row = warp_of(thread) / Tiles::kWarpsAcross * kDown * kPatch;
     const int column = warp_of(thread) % Tiles::kWarpsAcross * kAcross * kPatch;
-    const Place warp{block.map, block.row + row, block.column + column};
-    const bool has_rows = warp.row < product.end_row;
+    const Place warp{block.map, block.row + row, block.column + column, block.end};
+    const bool has_rows = warp.row < warp.end;
     const int stages = (product.low.empty() ? 1 : 2) * stages_of_term();
 
     COHORT_NO_UNROLL
     for (int i = 0; i < kStages - 1; ++i) {
-      start(thread, shared, block, i, stages);
+      start(thread, shared, weights, block, i, stages);
     }
     Patch sums[kDown][kAcross] = {};
     for (int t = 0; kForward && t < product.term_count; ++t) {
@@ -111,7 +126,7 @@ struct ProductKernel {
     for (int i = 0; i < stages; ++i) {
       thread.wait(Pending<kStages - 2>());
       thread.sync();
-      start(thread, shared, block, i + kStages - 1, stages);
+      start(thread, shared, weights, block, i + kStages - 1, stages);
       if (has_rows) {
         add_stage(thread, shared.stages[i % kStages], row, column, sums);
       }
@@ -126,17 +141,24 @@ struct ProductKernel {
     int map;
     int row;
     int column;
+    int end;  // of the rows
+    int group = 0;
   };
 
   // Blocks that run together take eight tiles of rows, so that they share their weights in cache.
   COHORT_DEVICE Place place_of(int block) const {
     constexpr int kBand = 8;
     const int across = product.tiles_across(kColumns);
+    if (!product.groups.empty()) {
+      const GroupTile tile(product.groups, kRows, block / across);
+      return {0, tile.first, block % across * kColumns, tile.end, tile.group};
+    }
     const int first = block / (kBand * across) * kBand;
     const int down = static_cast<int>(divide_up(product.end_row - product.first_row, kRows));
     const int band = least(down - first, kBand);
     block -= first * across;
-    Place place{0, product.first_row + (first + block % band) * kRows, block / band * kColumns};
+    Place place{0, product.first_row + (first + block % band) * kRows, block / band * kColumns,
+                product.end_row};
     while (place.column >= product.maps[place.map].out.columns) {
       place.column -= static_cast<int>(round_up(product.maps[place.map++].out.columns, kColumns));
     }
@@ -148,15 +170,16 @@ struct ProductKernel {
   }
 
   template <class Thread>
-  COHORT_DEVICE void start(Thread thread, Shared& shared, Place block, int i, int stages) const {
+  COHORT_DEVICE void start(Thread thread, Shared& shared, const WeightWords& weights, Place block,
+                           int i, int stages) const {
     if (i < stages) {
       const int each = stages_of_term();
       const int step = (i < each ? i : i - each) * kDepth;
-      const WordRows input{i < stages - each ? product.low.data : product.high.data,
-                           product.end_row, static_cast<int>(product.high.columns)};
+      const WordRows input{i < stages - each ? product.low.data : product.high.data, block.end,
+                           static_cast<int>(product.high.columns)};
       Stage& stage = shared.stages[i % kStages];
       stage_words<kDepth / 8>(thread, stage.input.words, input, block.row, step / 8);
-      stage.weights.stage(thread, product.maps[block.map].weights, kForward ? block.column : step,
+      stage.weights.stage(thread, weights, kForward ? block.column : step,
                           kForward ? step : block.column);
     }
     thread.commit();
@@ -177,7 +200,7 @@ struct ProductKernel {
         const Words left = stage.input.left(thread, row + i * kPatch, step);
         COHORT_UNROLL
         for (int j = 0; j < kAcross; ++j) {
-          if constexpr (!std::is_same_v<W, bf16>) {
+          if constexpr (!kFitsBf16<W>) {
             thread.multiply(sums[i][j], left, right[j].low);
           }
           thread.multiply(sums[i][j], left, right[j].high);
@@ -267,7 +290,7 @@ struct ProductKernel {
           const int row = top + patch_row(thread, n % 8);
           const int column = warp.column + n / 8 * kPatch + patch_column(thread, n % 8);
           sums[i][n / 8].at[n % 8] +=
-              row < product.end_row && column < outputs ? values[row * stride + column] : 0;
+              row < warp.end && column < outputs ? values[row * stride + column] : 0;
         }
       };
       if (map.bias != nullptr) {
@@ -278,7 +301,7 @@ struct ProductKernel {
       }
       COHORT_UNROLL
       for (int n = 0; n < 8 * kAcross; n += 2) {
-        if (const int row = top + patch_row(thread, n % 8); row < product.end_row) {
+        if (const int row = top + patch_row(thread, n % 8); row < warp.end) {
           write_pair(thread, sums[i][n / 8], n % 8, map.out.row(row),
                      warp.column + n / 8 * kPatch + patch_column(thread, n % 8), outputs);
         }

@@ -6,6 +6,7 @@
 
 #include "cohort/backend/cuda/patch.hpp"
 #include "cohort/ops/formats/blocks.hpp"
+#include "cohort/ops/formats/mxfp4.hpp"
 
 namespace cohort::detail::gpu {
 
@@ -50,6 +51,30 @@ COHORT_DEVICE E element(const Words* words, int i) {
 #endif
 }
 
+/// Where a matrix lies. A block reads this once, and keeps it in registers.
+struct WeightWords {
+  WordRows values;
+  WordRows scales;
+};
+
+/// A row for each panel of the matrix.
+template <class W>
+COHORT_DEVICE WordRows words_of(const WeightView<W>& part) {
+  const Index panel = part.packing.panel;
+  return {reinterpret_cast<const Words*>(part.data), static_cast<int>(divide_up(part.rows, panel)),
+          static_cast<int>(part.packing.padded_columns(part.columns) * panel * sizeof(W) /
+                           sizeof(Words))};
+}
+
+template <class W>
+COHORT_DEVICE WeightWords locate(const WeightView<W>& weights) {
+  if constexpr (PlainFormat<W>) {
+    return {words_of(weights), {}};
+  } else {
+    return {words_of(weights.values), words_of(weights.scales)};
+  }
+}
+
 /// kOutputs × kInputs weights of a plain format.
 template <class W, int kOutputs, int kInputs>
 struct WeightTile {
@@ -57,12 +82,8 @@ struct WeightTile {
   Tile<kOutputs, kInputs * 8 / kEach> tile;
 
   template <class Thread>
-  COHORT_DEVICE void stage(Thread thread, const WeightView<W>& weights, int output, int input) {
-    const Index words = weights.packing.padded_columns(weights.columns) / kEach;
-    stage_words<kInputs / kEach>(thread, tile.words,
-                                 {reinterpret_cast<const Words*>(weights.data),
-                                  static_cast<int>(weights.rows), static_cast<int>(words)},
-                                 output, input / kEach);
+  COHORT_DEVICE void stage(Thread thread, const WeightWords& weights, int output, int input) {
+    stage_words<kInputs / kEach>(thread, tile.words, weights.values, output, input / kEach);
   }
 
   COHORT_DEVICE float operator()(int output, int input) const {
@@ -83,17 +104,11 @@ struct WeightTile<Blocks<kBits>, kOutputs, kInputs> {
   Words scales[kOutputs / kPanel][2 * kInputs / kBlock];
 
   template <class Thread>
-  COHORT_DEVICE void stage(Thread thread, const WeightView<Format>& weights, int output,
-                           int input) {
-    const auto panels = static_cast<int>(divide_up(weights.rows, kPanel));
-    const auto words = static_cast<int>(weights.values.columns);
-    const auto scale_words = static_cast<int>(2 * weights.scales.columns);
-    stage_words<kInputs / kInByte>(
-        thread, values, {reinterpret_cast<const Words*>(weights.values.data), panels, words},
-        output / kPanel, input / kInByte);
-    stage_words<2 * kInputs / kBlock>(
-        thread, scales, {reinterpret_cast<const Words*>(weights.scales.data), panels, scale_words},
-        output / kPanel, 2 * input / kBlock);
+  COHORT_DEVICE void stage(Thread thread, const WeightWords& weights, int output, int input) {
+    stage_words<kInputs / kInByte>(thread, values, weights.values, output / kPanel,
+                                   input / kInByte);
+    stage_words<2 * kInputs / kBlock>(thread, scales, weights.scales, output / kPanel,
+                                      2 * input / kBlock);
   }
 
   COHORT_DEVICE float operator()(int output, int input) const {
@@ -104,8 +119,36 @@ struct WeightTile<Blocks<kBits>, kOutputs, kInputs> {
   }
 };
 
+/// Four words have eight codes for each of a panel's 16 outputs, and one has a block's scales.
+template <int kOutputs, int kInputs>
+struct WeightTile<Mxfp4, kOutputs, kInputs> {
+  static constexpr int kPanel = sizeof(Words);
+  static constexpr int kBlock = Mxfp4::kBlock;
+
+  Words values[kOutputs / kPanel][kInputs / 2];
+  Words scales[kOutputs / kPanel][kInputs / kBlock];
+
+  template <class Thread>
+  COHORT_DEVICE void stage(Thread thread, const WeightWords& weights, int output, int input) {
+    stage_words<kInputs / 2>(thread, values, weights.values, output / kPanel, input / 2);
+    stage_words<kInputs / kBlock>(thread, scales, weights.scales, output / kPanel, input / kBlock);
+  }
+
+  COHORT_DEVICE float operator()(int output, int input) const {
+    const auto codes =
+        element<std::uint32_t>(&values[output / kPanel][input / 8 * 4], output % kPanel);
+    return Mxfp4::value(codes >> input % 8 * 4) *
+           Mxfp4::scale(
+               element<std::uint8_t>(&scales[output / kPanel][input / kBlock], output % kPanel));
+  }
+};
+
+/// Whether each weight of a format is exactly a bf16, and so has no low term.
+template <class W>
+inline constexpr bool kFitsBf16 = std::is_same_v<W, bf16> || std::is_same_v<W, Mxfp4>;
+
 /// The right factor for 16 steps of the sum and 16 columns of the result. Forward sums over inputs,
-/// and backward over outputs. Weights that are not bf16 have two terms, made in registers.
+/// and backward over outputs. Weights that are not stored as bf16 get their terms in registers.
 template <bool kForward, class Thread, class W, int kOutputs, int kInputs>
 COHORT_DEVICE Terms weight_terms(Thread thread, const WeightTile<W, kOutputs, kInputs>& weights,
                                  int step, int column) {

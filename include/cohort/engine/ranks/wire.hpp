@@ -74,7 +74,7 @@ inline auto members(ModelConfig& it) {
 /// `token_bytes` goes beside it, as a table.
 inline auto members(SamplerOptions& it) {
   return listed<1>(it, it.max_sequences, it.cache_tokens, it.prefill_tokens, it.kept_bytes,
-                   it.window_sequences);
+                   it.window_sequences, it.state_interval);
 }
 
 /// Each rank makes its own `grid`.

@@ -1,5 +1,5 @@
-// Gemma 4 without experts: Gemma 3 with per-layer embeddings, shared keys and values, a norm on
-// the values, and larger heads in its full layers.
+// Gemma 4: Gemma 3 with per-layer embeddings, shared keys and values, a norm on the values, larger
+// heads in its full layers, and optionally experts beside each MLP.
 #pragma once
 
 #include <algorithm>
@@ -45,7 +45,6 @@ inline ModelConfig read_gemma4(ConfigFile file) {
                {"max_position_embeddings", 131072},
                {"sliding_window", 512},
                {"rope_parameters", rope}});
-  file.allow("enable_moe_block", {false});
   file.allow("use_bidirectional_attention", {"vision"});
   file.allow("rope_scaling");
   std::vector<bool> sliding = assume_gemma(file, 6);
@@ -86,6 +85,15 @@ inline ModelConfig read_gemma4(ConfigFile file) {
       layer.extra = LayerEmbeddingSpec{width, mlp.activation};
       layer.extra_output_norm = "post_per_layer_input_norm";
     }
+    if (file.get<bool>("enable_moe_block", false)) {
+      layer.mlp_norm = "";  // the part has its own
+      layer.mlp = ExpertsSpec{.experts = file.get<Index>("num_experts"),
+                              .chosen = file.get<Index>("top_k_experts"),
+                              .intermediate = file.get<Index>("moe_intermediate_size"),
+                              .shared = mlp.intermediate,
+                              .form = ExpertsSpec::Form::gemma,
+                              .activation = mlp.activation};
+    }
   }
   return config;
 }
@@ -93,6 +101,7 @@ inline ModelConfig read_gemma4(ConfigFile file) {
 /// The same without per-layer embeddings.
 inline ModelConfig read_gemma4_unified(ConfigFile file) {
   file.assume({{"max_position_embeddings", 262144}, {"sliding_window", 1024}});
+  file.allow("enable_moe_block", {false});
   file.json["hidden_size_per_layer_input"] = 0;
   return read_gemma4(std::move(file));
 }

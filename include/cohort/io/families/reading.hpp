@@ -45,25 +45,38 @@ inline Index read_layer_count(const ConfigFile& file) {
   return layers;
 }
 
-/// Which layers have a window: those that `layer_types` says, or else those that `by_default` does.
-/// Without that function, the family has no such layers.
-inline std::vector<bool> read_sliding(const ConfigFile& file,
-                                      const std::function<bool(Index)>& by_default) {
-  std::vector<bool> sliding(read_layer_count(file));
+/// Which layers are of the `other` type than full attention: those that `layer_types` says, or else
+/// those that `by_default` does. Without that function, the family has no such layers.
+inline std::vector<bool> read_layer_types(const ConfigFile& file, const std::string& other,
+                                          const std::function<bool(Index)>& by_default) {
+  std::vector<bool> others(read_layer_count(file));
   const auto types = file.get<std::vector<std::string>>("layer_types", std::vector<std::string>());
   for (const std::string& type : types) {
-    require(type == "full_attention" || type == "attention" ||
-                (type == "sliding_attention" && by_default),
+    require(type == "full_attention" || type == "attention" || (type == other && by_default),
             file.what, ": layer_types has ", type,
             ", which is not supported; it must be full_attention",
-            by_default ? " or sliding_attention" : "");
+            by_default ? " or " + other : "");
   }
-  require(types.empty() || types.size() == sliding.size(), file.what, ": layer_types has ",
-          types.size(), " entries, but there are ", sliding.size(), " layers");
-  for (Index i = 0; i < std::ssize(sliding); ++i) {
-    sliding[i] = types.empty() ? by_default && by_default(i) : types[i] == "sliding_attention";
+  require(types.empty() || types.size() == others.size(), file.what, ": layer_types has ",
+          types.size(), " entries, but there are ", others.size(), " layers");
+  for (Index i = 0; i < std::ssize(others); ++i) {
+    others[i] = types.empty() ? by_default && by_default(i) : types[i] == other;
   }
-  return sliding;
+  return others;
+}
+
+/// Which layers have a window.
+inline std::vector<bool> read_sliding(const ConfigFile& file,
+                                      const std::function<bool(Index)>& by_default) {
+  return read_layer_types(file, "sliding_attention", by_default);
+}
+
+/// The sizes of Qwen's experts. transformers writes their number under either of two names.
+inline ExpertsSpec read_experts(const ConfigFile& file, Index usual) {
+  return {.experts = file.get<Index>("num_local_experts", file.get<Index>("num_experts", usual)),
+          .chosen = file.get<Index>("num_experts_per_tok", 8),
+          .intermediate = file.get<Index>("moe_intermediate_size"),
+          .activation = read_activation(file, "hidden_act")};
 }
 
 inline AttentionSpec& attention_of(ModelConfig& config, Index layer) {

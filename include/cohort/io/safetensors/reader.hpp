@@ -99,9 +99,16 @@ class Safetensors {
 
   /// A tensor as it is stored, whatever its type.
   std::string read_bytes(const std::string& name) const {
+    return read_bytes(name, 0, info(name).bytes);
+  }
+
+  /// So many of its bytes from `first` on.
+  std::string read_bytes(const std::string& name, Index first, Index count) const {
     const TensorInfo& tensor = info(name);
-    std::string bytes(static_cast<std::size_t>(tensor.bytes), '\0');
-    files_.at(tensor.file).read_at(tensor.offset, bytes.data(), tensor.bytes);
+    require(first >= 0 && count >= 0 && count <= tensor.bytes - first, source_, ": tensor '", name,
+            "' has no ", count, " bytes from ", first, " on");
+    std::string bytes(static_cast<std::size_t>(count), '\0');
+    files_.at(tensor.file).read_at(tensor.offset + first, bytes.data(), count);
     return bytes;
   }
 

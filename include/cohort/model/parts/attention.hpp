@@ -26,6 +26,13 @@ struct AttentionSpec {
   bool values_from_keys = false;  ///< there is no `v_proj`, and `k_proj` gives the values too
   Index keys_from = -1;           ///< an earlier layer, whose keys and values this one reads
   std::string_view joined{};      ///< a literal: the one module with the queries, keys and values
+  bool output_gate = false;  ///< `q_proj` has a second half for each head, which gates its output
+  bool sinks = false;        ///< each head has one more score, whose value is zero
+
+  /// Literals: transformers' names for the last module, and for the tensors of `qk_norm`.
+  std::string_view output = "o_proj";
+  std::string_view query_norm = "q_norm.weight";
+  std::string_view key_norm = "k_norm.weight";
 
   Index rotated() const {
     return static_cast<Index>(static_cast<double>(head_size) * rope_fraction);
@@ -51,6 +58,8 @@ inline void check_part(const AttentionSpec& spec) {
           "model config: query_growth needs RoPE on the whole head");
   require(!spec.values_from_keys || !spec.heads_together,
           "model config: values_from_keys does not go with heads_together");
+  require(!spec.output_gate || !spec.heads_together,
+          "model config: output_gate does not go with heads_together");
 }
 
 /// A rank's query heads and key heads. With more ranks than key heads, several hold the same one,
@@ -97,20 +106,29 @@ inline Inventory inventory(const AttentionSpec& spec, const Placement& at) {
   };
   // A norm over all heads needs them all on every rank.
   const bool together = spec.qk_norm && spec.heads_together;
-  const auto add_norm = [&](std::string_view name, std::string_view raw) {
+  const auto add_norm = [&](std::string_view name, std::string_view stored, Values raw) {
     if (spec.qk_norm) {
-      part.norms.push_back({name, together ? part.sites.back().outputs : size});
-      part.saved.push_back({raw, part.sites.back().own.count});
+      part.norms.push_back({name, together ? raw.width : size, Owner::part, stored});
+      part.saved.push_back(raw);
     }
   };
 
-  add_site("q_proj", all_queries, together ? Stretch{0, all_queries} : queries, "attn_q", size);
-  add_norm("q_norm", "raw_queries");
+  const Stretch raw_queries = together ? Stretch{0, all_queries} : queries;
+  const Index halves = spec.output_gate ? 2 : 1;
+  add_site("q_proj", all_queries * halves, raw_queries * halves, "attn_q", size);
+  add_norm("q_norm", spec.query_norm, {"raw_queries", raw_queries.count});
+  if (spec.output_gate) {
+    part.saved.push_back({"gate", queries.count});
+    part.scratch += 3 * queries.count;
+  }
+  if (spec.sinks) {
+    part.tensors.push_back({"sinks", "sinks", {spec.heads}, heads});
+  }
   (spec.qk_norm ? part.derived : part.saved).push_back({"queries", queries.count});
   if (spec.keys_from < 0) {
     part.state = {{"keys", keys.count}, {"values", keys.count}};
     add_site("k_proj", all_keys, together ? Stretch{0, all_keys} : keys, "attn_k", size);
-    add_norm("k_norm", "raw_keys");
+    add_norm("k_norm", spec.key_norm, {"raw_keys", part.sites.back().own.count});
     if (!spec.values_from_keys) {
       add_site("v_proj", all_keys, keys, "attn_v", 0);
     }
@@ -126,6 +144,7 @@ inline Inventory inventory(const AttentionSpec& spec, const Placement& at) {
   }
   part.sites.push_back(
       {"o_proj", at.hidden, all_queries, spec.output_bias, Split::inputs, queries, "attn_output"});
+  part.sites.back().name = spec.output;
   return part;
 }
 

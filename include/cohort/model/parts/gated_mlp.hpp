@@ -19,6 +19,8 @@ struct GatedMlpSpec {
   std::string_view module = "mlp";
   std::string_view down = "down_proj";
   std::string_view joined{};
+  std::string_view gate = "gate_proj";  ///< these two, if they are not joined
+  std::string_view up = "up_proj";
 };
 
 namespace detail {
@@ -37,7 +39,9 @@ inline Inventory inventory(const GatedMlpSpec& spec, const Placement& at) {
                 {"down_proj", at.hidden, all, spec.bias, Split::inputs, own, "ffn_down"}},
       .saved = {{"gate", own.count}, {"up", own.count}},
       .scratch = 2 * own.count};
-  part.sites.back().name = spec.down;
+  part.sites[0].name = spec.gate;
+  part.sites[1].name = spec.up;
+  part.sites[2].name = spec.down;
   if (!spec.joined.empty()) {
     join(std::span(part.sites).first(2), spec.joined, "ffn_up");
   }

@@ -19,6 +19,7 @@
 #include "cohort/backend/cpu/kernels/listed_product.inc"
 
 #include "cohort/backend/cpu/kernels/integer_product.inc"
+#include "cohort/backend/cpu/kernels/recurrent.inc"
 
 inline constexpr KernelTable kKernels{
     .multiply = multiply<float>,
@@ -31,6 +32,7 @@ inline constexpr KernelTable kKernels{
     .mix_rows = mix_rows,
     .round_to_pairs = nullptr,
     .widen_bf16 = widen_bf16,
+    .widen_mxfp4 = widen_mxfp4,
     .turn_bf16 = turn_bf16,
     .full_cache = {widen_row<float>, transpose<float>, weigh_listed<float>},
     .half_cache = {widen_row<f16>, transpose<f16>, weigh_listed<f16>},
@@ -43,6 +45,11 @@ inline constexpr KernelTable kKernels{
     .rms_norm_backward = rms_norm_backward,
     .swiglu = swiglu,
     .swiglu_backward = swiglu_backward,
+    .gate = gate,
+    .gate_backward = gate_backward,
+    .convolve_row = convolve_row,
+    .sweeps = {sweep_slab<ops::Sweep::forward>, sweep_slab<ops::Sweep::writes>,
+               sweep_slab<ops::Sweep::later>, sweep_slab<ops::Sweep::earlier>},
     .softmax_sums = softmax_sums,
     .softmax_pull = softmax_pull,
     .softcap = softcap,

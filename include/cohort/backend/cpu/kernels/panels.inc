@@ -9,6 +9,32 @@ inline void widen_bf16(const bf16* panel, Index depth, float* out) {
   }
 }
 
+// Mxfp4::value for each lane, whose word has the codes of eight steps.
+inline void widen_mxfp4(const std::uint8_t* codes, const std::uint8_t* scales, Index depth,
+                        float* out) {
+  float factors[kLanes];
+  for (Index k = 0; k < depth; k += 8, codes += 4 * kLanes) {
+    for (Index lane = 0; lane < kLanes && k % Mxfp4::kBlock == 0; ++lane) {
+      factors[lane] = Mxfp4::scale(scales[k / Mxfp4::kBlock * kLanes + lane]);
+    }
+    COHORT_UNROLL for (Index part = 0; part < kLanes; part += kWidth) {
+      const Words word = bits_of(load_register(codes + 4 * part));
+      const Register factor = load_register(factors + part);
+      COHORT_UNROLL for (int step = 0; step < 8; ++step) {
+        // The bits make 0.5 and 0.75 of the codes 0 and 1, and the right sizes of the others.
+        const Words code = word << (28 - 4 * step);
+        const Register size = from_bits((code >> 6 & 7U << 22) + (126U << 23));
+        const Register lower = size + size - 1;
+        const Words exact = bits_of(lower < size ? lower : size);
+        const Register weight = from_bits(exact | (code & 1U << 31)) * factor;
+        if (k + step < depth) {
+          __builtin_memcpy(out + (k + step) * kLanes + part, &weight, sizeof(weight));
+        }
+      }
+    }
+  }
+}
+
 template <class K>
 void widen_row(const K* x, Index n, float* out) {
   Index i = 0;

@@ -103,6 +103,47 @@ inline void swiglu_backward(ops::Activation activation, const float* d_out, Inde
   }
 }
 
+// A gate's value at x, and its slope.
+COHORT_KERNEL_INLINE Vector gate_value(ops::Gating gating, const Vector& x, Vector& slope) {
+  if (gating == ops::Gating::identity) {
+    slope = splat(1);
+    return x;
+  }
+  const auto activation =
+      gating == ops::Gating::gelu_tanh ? ops::Activation::gelu_tanh : ops::Activation::silu;
+  const Vector open = sigmoid(steepened(activation, x, 1));
+  const Vector shut = subtract(splat(1), open);
+  if (gating == ops::Gating::sigmoid) {
+    slope = times(open, shut);
+    return open;
+  }
+  slope = times(open, fused(steepened(activation, x, 3), shut, splat(1)));
+  return times(x, open);
+}
+
+inline void gate(ops::Gating gating, const float* gate, const float* up, Index n, float* out) {
+  for (Index i = 0; i < n; i += kLanes) {
+    Vector slope;
+    const Vector value = gate_value(gating, load_some(gate + i, n - i), slope);
+    store_some(out + i, n - i, up != nullptr ? times(value, load_some(up + i, n - i)) : value);
+  }
+}
+
+inline void gate_backward(ops::Gating gating, const float* gate, const float* up,
+                          const float* d_out, Index n, float* d_gate, float* d_up) {
+  for (Index i = 0; i < n; i += kLanes) {
+    const Index left = n - i;
+    Vector slope;
+    const Vector value = gate_value(gating, load_some(gate + i, left), slope);
+    const Vector given = load_some(d_out + i, left);
+    const Vector other = up != nullptr ? load_some(up + i, left) : splat(1);
+    store_some(d_gate + i, left, times(times(given, slope), other));
+    if (d_up != nullptr) {
+      store_some(d_up + i, left, times(given, value));
+    }
+  }
+}
+
 inline ops::SoftmaxSums<float> softmax_sums(const float* x, Index n, float scale,
                                             float* exponentials) {
   Vector highest = splat(-INFINITY);

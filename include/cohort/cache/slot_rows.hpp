@@ -1,4 +1,5 @@
-// Which row holds which slot's state in the layers that have one window. Only some slots have one.
+// Which row holds which slot's state, in layers that have one for only some slots: those with one
+// window, or the recurrent ones.
 #pragma once
 
 #include <algorithm>
@@ -11,10 +12,10 @@ namespace cohort::detail {
 
 /// A row that no sequence holds is free at once, unless a sequence may resume just after it. Then
 /// it stays findable until its room is needed.
-class WindowRows {
+class SlotRows {
  public:
   /// Beyond `budget` rows, unused ones are recycled before new ones are made.
-  explicit WindowRows(Index budget) : budget_(budget) {}
+  explicit SlotRows(Index budget) : budget_(budget) {}
 
   Index rows() const { return std::ssize(rows_); }
   Index budget() const { return budget_; }
@@ -24,7 +25,9 @@ class WindowRows {
   /// The slot's row. If it had none, the caller must fill the new one.
   Index hold(Slot slot) {
     if (!has(slot)) {
-      return add(slot);
+      const Index row = take();
+      assign(row, slot);
+      return row;
     }
     Row& row = rows_[by_slot_[slot]];
     if (row.users++ == 0) {
@@ -33,11 +36,39 @@ class WindowRows {
     return by_slot_[slot];
   }
 
+  /// A row of no slot, which only the caller holds.
+  Index take() {
+    if (free_.empty() && rows() >= budget_ && !unused_.empty()) {
+      forget(rows_[unused_.front()].slot);
+    }
+    if (free_.empty()) {
+      free_.push_back(rows());
+      rows_.emplace_back();
+    }
+    const Index row = free_.back();
+    free_.pop_back();
+    rows_[row] = {.users = 1};
+    return row;
+  }
+
+  bool is_assigned(Index row) const { return rows_[row].slot >= 0; }
+
+  /// Makes such a row the slot's, unless that has one. From then on it must not change.
+  void assign(Index row, Slot slot) {
+    if (!has(slot) && !is_assigned(row)) {
+      by_slot_.resize(std::max(std::ssize(by_slot_), slot + 1), -1);
+      by_slot_[slot] = row;
+      rows_[row].slot = slot;
+    }
+  }
+
   /// It is enough that one of a row's users calls it `resumable`.
   void release(Index index, bool resumable) {
     Row& row = rows_[index];
     row.resumable = row.resumable || resumable;
-    if (--row.users == 0) {
+    if (--row.users == 0 && row.slot < 0) {
+      free_.push_back(index);
+    } else if (row.users == 0) {
       row.place = unused_.insert(unused_.end(), index);
       if (!row.resumable) {
         forget(row.slot);
@@ -63,21 +94,6 @@ class WindowRows {
     bool resumable = false;
     Queue::iterator place{};  // in `unused_`, while it has no users
   };
-
-  Index add(Slot slot) {
-    if (free_.empty() && rows() >= budget_ && !unused_.empty()) {
-      forget(rows_[unused_.front()].slot);
-    }
-    if (free_.empty()) {
-      free_.push_back(rows());
-      rows_.emplace_back();
-    }
-    by_slot_.resize(std::max(std::ssize(by_slot_), slot + 1), -1);
-    by_slot_[slot] = free_.back();
-    free_.pop_back();
-    rows_[by_slot_[slot]] = {.slot = slot, .users = 1};
-    return by_slot_[slot];
-  }
 
   Index budget_;
   std::vector<Row> rows_;
