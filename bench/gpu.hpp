@@ -38,14 +38,26 @@ inline ModelConfig hybrid_model() {
   return config;
 }
 
-/// `size` is "0.6B", "4B" or "hybrid".
+/// Four of Qwen3-30B-A3B's 48 layers, with a small vocabulary.
+inline ModelConfig experts_model() {
+  const LayerSpec layer{
+      AttentionSpec{.heads = 32, .key_heads = 4, .head_size = 128, .qk_norm = true},
+      ExpertsSpec{.experts = 128, .chosen = 8, .intermediate = 768}};
+  return {.vocabulary = 12800,
+          .hidden = 2048,
+          .layers = std::vector(4, layer),
+          .context = 40960,
+          .mode = ModelMode::bf16};
+}
+
+/// `size` is "0.6B", "4B", "hybrid" or "experts".
 inline ModelConfig gpu_model(std::string_view size = "0.6B") {
-  if (size == "hybrid") {
-    return hybrid_model();
+  if (size == "hybrid" || size == "experts") {
+    return size == "hybrid" ? hybrid_model() : experts_model();
   }
   const bool large = size == "4B";
-  require(large || size == "0.6B", "the gpu workload has the sizes 0.6B, 4B and hybrid, not ",
-          size);
+  require(large || size == "0.6B",
+          "the gpu workload has the sizes 0.6B, 4B, hybrid and experts, not ", size);
   const LayerSpec layer{AttentionSpec{.heads = large ? 32 : 16,
                                       .key_heads = 8,
                                       .head_size = 128,
@@ -67,16 +79,18 @@ inline TensorSource repeating_tensors() {
   return [pools = std::map<Index, std::vector<bf16>>(), next = Index{0}](
              const std::string& name, const std::vector<Index>& shape) mutable {
     constexpr Index kPool = 1'000'003;
-    if (shape.size() != 2 || shape[0] * shape[1] < kPool) {
+    const Index columns = detail::whole_tensor(shape).columns.count;
+    const Index size = detail::whole_tensor(shape).rows.count * columns;
+    if (shape.size() < 2 || size < kPool) {
       return random_tensors()(name, shape);
     }
-    std::vector<bf16>& pool = pools[shape[1]];
+    std::vector<bf16>& pool = pools[columns];
     if (pool.empty()) {
-      pool = std::get<0>(random_tensors()(name, {divide_up(kPool, shape[1]), shape[1]}));
+      pool = std::get<0>(random_tensors()(name, {divide_up(kPool, columns), columns}));
     }
     std::vector<bf16> values;
-    values.reserve(shape[0] * shape[1]);
-    for (Index left = shape[0] * shape[1]; left > 0;) {
+    values.reserve(size);
+    for (Index left = size; left > 0;) {
       const Index count = std::min(left, kPool - next);
       values.insert(values.end(), pool.begin() + next, pool.begin() + next + count);
       next = (next + count) % kPool;

@@ -25,7 +25,7 @@ constexpr const char* kUsage =
     R"(usage: bench-speed WORKLOAD [--mode fp32] [--threads N] [--set avx2] [--runs 3] [--profile 1]
   step-short, step-long, step-deep, step-wide, step-hybrid
                             [--groups N] [--prompt-tokens N] [--tokens N] [--memory-mb N]
-                            [--shape 0.6B or 4B, for random weights of that Qwen3's shape]
+                            [--shape 0.6B, 4B, hybrid or experts, for random weights; see gpu.hpp]
   sft, tenants              [--rows 4] [--tokens 256]
   decode                    [--rows 1] [--tokens 64]
   prefill                   [--tokens 512]

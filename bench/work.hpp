@@ -33,8 +33,11 @@ class Costs {
     }
     for (const detail::Site& site : detail::sites_of(config)) {
       if (!site.is_head() && site.opens_module()) {
-        blocks_ += static_cast<double>(site.outputs * site.inputs);
-        lora_ += static_cast<double>(kRank * (site.outputs + site.inputs));
+        const Index used =
+            site.experts > 0 ? std::get<ExpertsSpec>(config.layers[site.layer].mlp).chosen : 1;
+        stored_ += static_cast<double>(site.matrices() * site.outputs * site.inputs);
+        blocks_ += static_cast<double>(used * site.outputs * site.inputs);
+        lora_ += static_cast<double>(used * kRank * (site.outputs + site.inputs));
       }
     }
   }
@@ -49,7 +52,7 @@ class Costs {
     return flops(size, 4 * blocks_ + 6 * lora_ + 18 * states_, 4 * head_, 12);
   }
 
-  double weight_bytes() const { return (blocks_ + head_) * bytes_per_weight_; }
+  double weight_bytes() const { return (stored_ + head_) * bytes_per_weight_; }
 
   /// Of the keys and values, in float, that so many pairs read.
   double cache_bytes(Index pairs) const { return 8 * keys_ * static_cast<double>(pairs); }
@@ -63,7 +66,8 @@ class Costs {
            per_pair * attention_ * static_cast<double>(size.pairs);
   }
 
-  double blocks_ = 0;
+  double stored_ = 0;
+  double blocks_ = 0;  // the weights that one token goes through
   double lora_ = 0;
   double head_;
   double attention_ = 0;

@@ -4,6 +4,7 @@ import contextlib
 import copy
 import json
 import os
+import re
 import runpy
 import subprocess
 import sys
@@ -162,10 +163,10 @@ FAMILIES = {
     "gemma4-multimodal": ("Gemma4ForConditionalGeneration", {"moe_intermediate_size": 0}),
     "qwen3.5": ("Qwen3_5ForConditionalGeneration", {}),
     "qwen3.5-moe": ("Qwen3_5MoeForCausalLM", {}),
-    "qwen3-moe": ("Qwen3MoeForCausalLM", {"norm_topk_prob": True, "mlp_only_layers": []}),
-    "lfm2": ("Lfm2ForCausalLM", {}),
-    "gemma4-moe": ("Gemma4ForCausalLM", {}),
-    "gpt-oss": ("GptOssForCausalLM", {"swiglu_limit": 7}),
+    "qwen3-moe-throughout": ("Qwen3MoeForCausalLM", {}),
+    "lfm2": ("Lfm2ForCausalLM", {"conv_bias": False, "norm_eps": 1e-6}),
+    "gemma4-moe": ("Gemma4ForConditionalGeneration", {}),
+    "gpt-oss": ("GptOssForCausalLM", {"swiglu_limit": 7.0}),
 }
 
 
@@ -176,16 +177,20 @@ def test_llama_cpp_applies_each_familys_adapter(tmp_path, serve, gap_of, monkeyp
     architecture, changes = FAMILIES[family]
     config = copy.deepcopy(tiny_families.FAMILIES[family]) | {"architectures": [architecture]}
     config.pop("auto_map", None)
-    config.get("text_config", config).update({"rms_norm_eps": 1e-6} | changes)
-    model = with_config(tiny_families.write_model(tmp_path / "model", family), config)
+    text = config.get("text_config", config)
+    text.update({"rms_norm_eps": 1e-6} | text | changes)
+    shapes = tiny_families.recorded()[family]["model"]
+    shapes = {name: shape for name, shape in shapes.items() if not re.search("conv.*bias", name)}
+    model = with_config(tiny_families.write_model(tmp_path / "model", family, shapes), config)
     kind = converter.ModelBase.from_model_architecture(architecture)
     for own in (kind, converter.LlamaModel):
         monkeypatch.setattr(own, "set_vocab", converter.TextModel._set_vocab_gpt2)
 
     adapter = tiny_families.write_adapter(tmp_path / "adapter", family)
     flags = ["--model", model, "--adapter", adapter]
-    if "gemma4" in family:
+    if family.startswith(("gemma4", "qwen3.5")):
         monkeypatch.setattr(converter, "AutoConfig", None)  # so it reads the file, as it once was
+    if family == "gemma4-multimodal":
         assert "cannot adapt per_layer_model" in error("gguf", *flags, "--out", tmp_path / "a")
         shapes = tiny_families.recorded()[family]["adapter"]
         shapes = {name: shape for name, shape in shapes.items() if "model_projection" not in name}
@@ -193,6 +198,7 @@ def test_llama_cpp_applies_each_familys_adapter(tmp_path, serve, gap_of, monkeyp
         without = tiny_families.ADAPTER | {"exclude_modules": ["per_layer_model_projection"]}
         (adapter / "adapter_config.json").write_text(json.dumps(without))
     with serve(model) as engine:
+        with_config(model, config | {"architectures": None})  # Gemma's converter knows only one
         engine += engine_flags(timeout_seconds=10, retries=0)
         gaps = gap_of(["--model", model], *engine), gap_of(flags, *engine, "--ignore-eos")
         print(family, gaps)

@@ -14,5 +14,5 @@ target_compile_definitions(fuzz PRIVATE COHORT_FIXTURES="${CMAKE_CURRENT_SOURCE_
 target_link_libraries(fuzz PRIVATE server-generated)
 target_link_options(fuzz PRIVATE -fsanitize=fuzzer)
 if(NOT COHORT_SANITIZE)
-  cohort_test(fuzz COMMAND ${CMAKE_CURRENT_LIST_DIR}/run)
+  cohort_test(fuzz SLOW COMMAND ${CMAKE_CURRENT_LIST_DIR}/run)
 endif()

@@ -20,14 +20,14 @@ if(NOT COHORT_BUILD_TESTS)
     endif()
   endforeach()
 elseif(cohort_NVCC)
-  # Among the tests it is compiled and hardly ever run, and the programs have the kernels' machine
+  # Among the slow tests it is compiled and hardly ever run, and the programs have the kernels' machine
   # code. So there it is one file, and PTX, and is not optimised.
   get_directory_property(options COMPILE_OPTIONS)
   string(REGEX REPLACE "-code=(sm_[0-9]+,)+" "-code=" options "${options}")
   string(REPLACE "CUDA>:-O1>" "CUDA>:-O0>" options "${options}")
   set_directory_properties(PROPERTIES COMPILE_OPTIONS "${options}")
   file(CONFIGURE OUTPUT joined.cu CONTENT "#include \"gpu/main.cu\"\n#include \"gpu/thrust.cu\"\n")
-  add_executable(test-gpu ${CMAKE_CURRENT_BINARY_DIR}/joined.cu)
+  add_executable(test-gpu EXCLUDE_FROM_ALL ${CMAKE_CURRENT_BINARY_DIR}/joined.cu)
   target_compile_options(test-gpu PRIVATE $<$<VERSION_GREATER_EQUAL:$<CUDA_COMPILER_VERSION>,13>:-Ofc=max>)
 else()
   return()

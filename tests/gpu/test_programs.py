@@ -94,7 +94,8 @@ def check_equal_logprobs(server, family, mode):
     model = client.model(family, seed=1)
     (base,) = trainers_logprobs(model, [TOKENS])
     wanted = from_transformers(family)
-    assert base == pytest.approx(wanted, abs=1e-3 if mode == "fp32" else 0.5)
+    rounding = 1.5 if family in tiny_families.WITH_EXPERTS else 0.5  # it may choose another expert
+    assert base == pytest.approx(wanted, abs=1e-3 if mode == "fp32" else rounding)
     assert mode == "fp32" or base != pytest.approx(wanted, abs=1e-3)
 
     model.step()

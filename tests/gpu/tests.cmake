@@ -7,7 +7,7 @@ function(cohort_skip name reason)
 endfunction()
 
 if(cohort_NVCC)
-  cohort_test(gpu COMMAND test-gpu kernels)
+  cohort_test(gpu SLOW COMMAND test-gpu kernels)
   set_tests_properties(gpu PROPERTIES SKIP_RETURN_CODE 77)
 else()
   cohort_skip(gpu "this build has no CUDA")

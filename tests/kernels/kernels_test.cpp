@@ -46,12 +46,13 @@ void check_agreement(const Outcome& found, const Outcome& expected, double bound
 TEST_CASE("with every option on, the model has its kernels and agrees with Serial") {
   Emulated gpu;
   // Two bf16 terms keep 16 bits of an activation, and these models have more layers to lose them
-  // in.
-  constexpr double kBound = 6e-5;
-  for (const ModelConfig& config :
-       {varied_config(), family_config(), hybrid_config(), experts_config()}) {
-    check_agreement(outcome_on(gpu, config, 24), outcome_on_serial(config, 24), kBound);
-    check_agreement(rollout_on(gpu, config), rollout_on_serial(config), kBound);
+  // in. A router's error also reaches all of its experts' outputs.
+  for (const auto& [config, bound] : {std::pair(varied_config(), 6e-5),
+                                      {family_config(), 6e-5},
+                                      {hybrid_config(), 6e-5},
+                                      {experts_config(), 1.2e-4}}) {
+    check_agreement(outcome_on(gpu, config, 24), outcome_on_serial(config, 24), bound);
+    check_agreement(rollout_on(gpu, config), rollout_on_serial(config), bound);
   }
   CHECK(queue_of(gpu).graph_launches() >= 2);
 

@@ -171,7 +171,7 @@ TEST_CASE("gradients match finite differences in double, and float agrees") {
          {&a(0, 0), &a(a.rows - 1, 2), &b(1, 1 % b.columns), &b(2, b.columns - 1)}) {
       INFO(detail::module_name(place.site));
       const double slope = (loss_at(*parameter, 1e-5) - loss_at(*parameter, -1e-5)) / 2e-5;
-      CHECK(std::abs(slope) > 1e-6);
+      CHECK((std::abs(slope) > 1e-6 || place.site.role == "router"));  // an expert may be idle
       CHECK(std::abs(gradient[parameter - parameters.data()] - slope) <
             1e-7 + 1e-7 * std::abs(slope));
     }

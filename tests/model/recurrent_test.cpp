@@ -1,4 +1,5 @@
 // Layers with one state for a whole sequence, on the prefix tree and in the sampler's cache.
+#include <array>
 #include <set>
 
 #include "cohort/backend/strict.hpp"
@@ -76,7 +77,7 @@ TEST_CASE("a tree holds few states, however it branches") {
   config.context = 300;
   const detail::PrefixTree<float> tree(config, sequences);
   const Index states = detail::StateWalks(tree.rows.spans).states();
-  CHECK(states == (shape == 0 ? 1 : 8));
+  CHECK(states == std::array{1, 2 * 7, 8}[shape]);
   CHECK(states <= detail::most_branch_states(tree.rows.rows()));
 }
 

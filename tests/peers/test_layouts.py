@@ -11,7 +11,7 @@ import transformers
 from families import fresh, load
 from program import error, results, write_rows
 from test_families import load_adapter
-from test_model import gap
+from test_model import SEVEN, adapted, gap
 
 
 def written(folder, family, tensors, **changes):
@@ -108,3 +108,13 @@ def test_gpt_oss_in_mxfp4(tmp_path):
     written(model, "gpt-oss", tensors, quantization_config=quantization)
     said = error("score", "--model", model, "--data", tmp_path / "rows.jsonl")
     assert name in said and "not finite" in said
+
+
+@pytest.mark.parametrize("targets", ["all-linear", SEVEN])
+def test_we_load_what_peft_makes_of_dense_targets_on_experts(tmp_path, targets):
+    model = tiny_families.write_model(tmp_path / "model", "qwen3-moe")
+    theirs = adapted(model, target_modules=targets)
+    theirs.save_pretrained(tmp_path / "adapter")
+    assert json.loads((tmp_path / "adapter/adapter_config.json").read_text())["target_parameters"]
+    flags = ["--adapter", tmp_path / "adapter"]
+    assert gap(tmp_path, theirs, model, *flags) < 1e-4 < gap(tmp_path, theirs, model)

@@ -54,6 +54,7 @@ def speed(root, run, tmp_path):
     return speed
 
 
+@pytest.mark.slow  # clang-tidy parses them too
 def test_the_programs_compile(root, check_syntax):
     sources = sorted(root.glob("bench/*.cpp"))
     assert sources

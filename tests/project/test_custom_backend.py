@@ -34,6 +34,7 @@ def test_a_fault_in_its_op_is_named(project, run):
     assert build_and_run(project, run, "check", ok=False).startswith("Matmul: ")
 
 
+@pytest.mark.slow
 def test_it_runs_the_benchmarks(project, run):
     results = project / "results.json"
     options = ["--benchmark_filter=OpenMp", f"--benchmark_out={results}"]

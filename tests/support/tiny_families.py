@@ -4,6 +4,7 @@ The names and shapes of the tensors are those that transformers and PEFT wrote, 
 tests/reference/families.py recorded them. The values come from seeds.
 """
 
+import copy
 import functools
 import json
 from pathlib import Path
@@ -70,6 +71,7 @@ QWEN35 = {
     "linear_num_value_heads": 4,
     "linear_key_head_dim": 8,
     "linear_value_head_dim": 8,
+    "linear_conv_kernel_dim": 4,
     "full_attention_interval": 3,
     "rms_norm_eps": 1e-3,  # the norm of a head that reads almost nothing magnifies all rounding
     "attn_output_gate": True,
@@ -202,6 +204,7 @@ FAMILIES: dict[str, Config] = {
     },
     "qwen3.5-moe": text("qwen3_5_moe_text", QWEN35, EXPERTS, shared_expert_intermediate_size=10),
     "qwen3-moe": text("qwen3_moe", EXPERTS, head_dim=8, mlp_only_layers=[1], norm_topk_prob=False),
+    "qwen3-moe-throughout": text("qwen3_moe", EXPERTS, head_dim=8, norm_topk_prob=True),
     "lfm2": text(
         "lfm2",
         full_attn_idxs=[1, 2],
@@ -225,7 +228,7 @@ FAMILIES: dict[str, Config] = {
         rope_scaling=YARN | {"truncate": False},
     ),
 }
-WITH_EXPERTS = ("qwen3.5-moe", "qwen3-moe", "gemma4-moe", "gpt-oss")
+WITH_EXPERTS = ("qwen3.5-moe", "qwen3-moe", "qwen3-moe-throughout", "gemma4-moe", "gpt-oss")
 
 # On every linear layer of the text model, with other ranks and alphas on some.
 ADAPTER: Config = {
@@ -240,14 +243,21 @@ ADAPTER: Config = {
 
 
 def adapter_config(family: str) -> Config:
+    """A copy, since PEFT changes what it is given."""
+    return copy.deepcopy(ADAPTER | own_targets(family))
+
+
+def own_targets(family: str) -> Config:
     """PEFT adapts experts, and a router that is no nn.Linear, through `target_parameters`."""
     linear = r".*(proj|proj_\w+|_gate|\.w\d)"
     if family in ("qwen3.5", "lfm2"):
-        return ADAPTER | {"target_modules": r"model\.(language_model\.)?layers\." + linear}
+        return {"target_modules": r"model\.(language_model\.)?layers\." + linear}
     if family not in WITH_EXPERTS:
-        return ADAPTER
+        return {}
+    if family.startswith("qwen3-moe"):  # there PEFT takes an MLP's names for the experts'
+        linear = ".*self_attn.*proj"
     parameters = ["experts.gate_up_proj", "experts.down_proj", "mlp.gate.weight"]
-    return ADAPTER | {
+    return {
         "target_modules": r"model\.layers\." + linear,
         "target_parameters": parameters[1:] if family == "qwen3.5-moe" else parameters,
         "rank_pattern": {"o_proj": 2, "layers.2.*experts.down_proj": 2},

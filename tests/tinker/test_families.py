@@ -11,7 +11,7 @@ from tinker import types
 
 
 @pytest.mark.parametrize(
-    ("family", "name"), [("qwen3.5", "Qwen/Qwen3.5-4B"), ("qwen3-moe", "Qwen/Qwen3-30B-A3B")]
+    ("family", "name"), [("qwen3.5", "Qwen/Qwen3.5-4B"), ("qwen3.5-moe", "Qwen/Qwen3.5-35B-A3B")]
 )
 def test_it_learns_a_reward(tmp_path, family, name):
     folder = tiny_families.write_model(tmp_path / name, family)
@@ -19,9 +19,9 @@ def test_it_learns_a_reward(tmp_path, family, name):
         service = tinker.ServiceClient(base_url=server.url)
         trainer = service.create_lora_training_client(name, rank=4, train_unembed=False).result()
         prompt, means = [5, 6, 7], []
-        for seed in range(12):
+        for seed in range(20):
             options = types.SamplingParams(max_tokens=6, seed=seed, stop=[])
-            drawn = snapshot(trainer).sample(text(prompt), 16, options).result().sequences
+            drawn = snapshot(trainer).sample(text(prompt), 64, options).result().sequences
             assert logprobs(trainer, prompt + drawn[0].tokens)[2:] == drawn[0].logprobs
             rewards = [mean(token < 100 for token in one.tokens) for one in drawn]
             means.append(mean(rewards))

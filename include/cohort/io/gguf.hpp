@@ -113,7 +113,7 @@ struct GgufMatrix {
   std::vector<Index> inputs;
 };
 
-/// What llama.cpp's converter makes of a site. It parts the experts' gates from their ups, and
+/// What llama.cpp's converter makes of a site. It parts most experts' gates from their ups, and
 /// orders a delta net's heads by their place among those that share keys.
 inline std::vector<GgufMatrix> gguf_matrices(const ModelConfig& model, const Site& site) {
   const bool whole = site.piece.count > 0 && model.gguf.joined;
@@ -127,7 +127,7 @@ inline std::vector<GgufMatrix> gguf_matrices(const ModelConfig& model, const Sit
   const auto part = [](const std::vector<Index>& all, Stretch some) {
     return std::vector(all.begin() + some.first, all.begin() + some.end());
   };
-  if (own.name == "ffn_gate_up_exps") {
+  if (own.name == "ffn_gate_exps") {
     const Index half = site.outputs / 2;
     const auto both = site.interleaved ? regrouped(site.outputs, 0, half, 2) : own.outputs;
     return {{"ffn_gate_exps", part(both, {0, half}), own.inputs},

@@ -111,6 +111,12 @@ inline std::vector<Site> sites_of(const ModelConfig& config, Shard shard = {}) {
   return sites;
 }
 
+inline bool is_recurrent(const ModelConfig& config) {
+  return std::ranges::any_of(inventories(config), [](const LayerInventory& layer) {
+    return !layer.mixer.carried.empty();
+  });
+}
+
 /// How many values the recurrent layers carry through a sequence, on this rank.
 inline Index carried_width(const ModelConfig& config, Shard shard = {}) {
   Index width = 0;

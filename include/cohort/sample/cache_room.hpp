@@ -20,12 +20,6 @@ inline Index state_rows(const SamplerOptions& options) {
   return 2 * std::clamp<Index>(window_sequences(options), 0, kMostRoom);
 }
 
-inline bool is_recurrent(const ModelConfig& config) {
-  return std::ranges::any_of(inventories(config), [](const LayerInventory& layer) {
-    return !layer.mixer.carried.empty();
-  });
-}
-
 /// The most rows of a layer with this window: two windows for each sequence, and a step's prefill.
 inline Index window_rows(const SamplerOptions& options, Index window) {
   return window * state_rows(options) + std::min(options.prefill_tokens, kMostRoom);

@@ -250,7 +250,7 @@ MemoryPlan plan_memory(Index bytes, const ModelConfig& config, const MemoryJob& 
   Index micro_batch = std::max<Index>(job.micro_batch_tokens, 1);
   Index sequences = samples ? 1 : 0;
   const Index least = use.least(micro_batch, sequences);
-  const Index needed = std::max(least, use.loading());
+  const Index needed = std::max(least + use.gaps(micro_batch), use.loading());
   require(bytes >= needed, "the memory budget is ", bytes / kMegabyte, " MB, but this job needs ",
           divide_up(needed, kMegabyte), " MB at the least, with sequences of up to ", use.longest,
           " tokens; raise the budget, or shorten them");
@@ -265,7 +265,7 @@ MemoryPlan plan_memory(Index bytes, const ModelConfig& config, const MemoryJob& 
     }
   }
   const Index rest = bytes - use.least(micro_batch, sequences);
-  limit = bytes - rest / (job.gpu ? 4 : 2);
+  limit = bytes - std::max(rest / (job.gpu ? 4 : 2), use.gaps(micro_batch));
   // The graphs of many sequences must not crowd out the cache that those need.
   const Index for_sequences = job.gpu ? bytes - rest + rest / 8 : limit;
   sequences = detail::largest_that(sequences, job.sequences, [&](Index count) {

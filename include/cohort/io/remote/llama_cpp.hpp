@@ -64,7 +64,8 @@ class LlamaCppProtocol final : public RemoteProtocol {
   }
 
   // It has no stop tokens, and under ignore_eos never draws an end token, so the sampler applies
-  // those rules. Its own parser of the text would fail the request on broken UTF-8.
+  // those rules. Its own parser of the text would fail the request on broken UTF-8. It may abort
+  // when it takes back cached tokens of a recurrent layer.
   RemoteCall call_for(const RemoteAsk& ask) const override {
     const SamplingOptions& options = ask.options;
     constexpr const char* kNoParser = R"({"parsers":[{"type":"epsilon"}],"rules":{},"root":0})";
@@ -72,6 +73,7 @@ class LlamaCppProtocol final : public RemoteProtocol {
             {{"model", base_},
              {"prompt", ask.tokens},
              {"lora", Json::array({{{"id", 0}, {"scale", ask.adapted ? 1.0 : 0.0}}})},
+             {"cache_prompt", reuses_prompts_},
              {"n_predict", options.max_tokens},
              {"samplers", {"temperature", "top_k", "top_p", "min_p"}},
              {"temperature", options.temperature},
@@ -182,6 +184,7 @@ class LlamaCppProtocol final : public RemoteProtocol {
     }
   }
 
+  bool reuses_prompts_ = !is_recurrent(model());
   std::string base_;
   std::string servers_file_;  // what the router passes to --lora
 };

@@ -100,7 +100,8 @@ inline Inventory inventory(const ExpertsSpec& spec, const Placement& at) {
                                : "gate",
                  .exact = true,
                  .parameter = !gemma},
-                stack("experts.gate_up_proj", both, at.hidden, "ffn_gate_up_exps"),
+                stack("experts.gate_up_proj", both, at.hidden,
+                      gemma ? "ffn_gate_up_exps" : "ffn_gate_exps"),
                 stack("experts.down_proj", at.hidden, spec.intermediate, "ffn_down_exps")},
       .saved = {{"logits", spec.experts}, {"gate_up", spec.chosen * both}},
       .scratch = spec.chosen * (3 * at.hidden + 2 * both) + 4 * at.hidden};
