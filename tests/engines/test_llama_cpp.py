@@ -161,8 +161,8 @@ FAMILIES = {
         },
     ),
     "gemma4-multimodal": ("Gemma4ForConditionalGeneration", {"moe_intermediate_size": 0}),
-    "qwen3.5": ("Qwen3_5ForConditionalGeneration", {}),
-    "qwen3.5-moe": ("Qwen3_5MoeForCausalLM", {}),
+    "qwen3.5": ("Qwen3_5ForConditionalGeneration", {"partial_rotary_factor": 0.5}),
+    "qwen3.5-moe": ("Qwen3_5MoeForCausalLM", {"partial_rotary_factor": 0.5}),
     "qwen3-moe-throughout": ("Qwen3MoeForCausalLM", {}),
     "lfm2": ("Lfm2ForCausalLM", {"conv_bias": False, "norm_eps": 1e-6}),
     "gemma4-moe": ("Gemma4ForConditionalGeneration", {}),
@@ -177,8 +177,7 @@ def test_llama_cpp_applies_each_familys_adapter(tmp_path, serve, gap_of, monkeyp
     architecture, changes = FAMILIES[family]
     config = copy.deepcopy(tiny_families.FAMILIES[family]) | {"architectures": [architecture]}
     config.pop("auto_map", None)
-    text = config.get("text_config", config)
-    text.update({"rms_norm_eps": 1e-6} | text | changes)
+    config.get("text_config", config).update({"rms_norm_eps": 1e-6} | changes)
     shapes = tiny_families.recorded()[family]["model"]
     shapes = {name: shape for name, shape in shapes.items() if not re.search("conv.*bias", name)}
     model = with_config(tiny_families.write_model(tmp_path / "model", family, shapes), config)

@@ -42,6 +42,17 @@ TEST_CASE("one tenant's NaNs stay its own in experts and in recurrent layers") {
         gradient({{view(tokens), 1, &sound}}));
 }
 
+TEST_CASE("a batch of only placeholders passes through experts and recurrent layers") {
+  Cpu cpu;
+  const Model<> model = random_model(cpu, GENERATE(experts_config(), hybrid_config()));
+  Adapter<> adapter = random_adapter(cpu, model, 1);
+  const std::vector<Token> tokens{5, 6, 7};
+  Pass<> pass = forward(cpu, model, std::vector<Sequence<>>{{view(tokens), 1, &adapter, 1, true}});
+  CHECK(download(cpu, pass.logprobs()) == std::vector<float>{0, 0});
+  backward(cpu, pass, pass.logprobs());
+  CHECK(adapter.gradient().empty());
+}
+
 TEST_CASE("an adapter has attention alone or the experts too, and loads as it was saved") {
   using Names = std::vector<std::string>;
   const auto [targets, stacks] = GENERATE(
