@@ -20,6 +20,7 @@ class Step(NamedTuple):
     micro_batches: tuple[int, ...]
     trial_groups: int
     budget_mb: int  # at most half of TRL's peak; 0 for no such run
+    generations: tuple[str, ...] = ("plain", "continuous")
 
 
 STEPS = {
@@ -27,7 +28,7 @@ STEPS = {
     "step-long": Step(("--prompt-tokens", 384), (2, 4, 8), 1, 2000),
     "step-deep": Step(("--groups", 2, "--prompt-tokens", 128, "--tokens", 512), (2, 1, 4), 1, 2400),
     "step-wide": Step(("--shape", "0.6B"), (4, 8), 1, 3100),
-    "step-hybrid": Step(("--shape", "hybrid"), (4, 8), 1, 0),
+    "step-hybrid": Step(("--shape", "hybrid"), (8, 16, 4), 2, 0, ("plain",)),  # TRL has no other
 }
 LLAMA_TYPES = {"llama.cpp": ["bf16", "f16"], "llama.cpp Q8_0": ["q8_0"], "llama.cpp Q4_0": ["q4_0"]}
 DECODES = {"decode-1": 1, "decode-8": 8, "decode-32": 32}
@@ -123,7 +124,7 @@ class Workloads:
         return Contender(
             "TRL",
             start,
-            listed or combinations(self.dtypes, ("plain", "continuous"), step.micro_batches),
+            listed or combinations(self.dtypes, step.generations, step.micro_batches),
             lambda setting: start(setting, "--groups", step.trial_groups),
             try_all=bool(listed),
         )
