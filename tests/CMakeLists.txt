@@ -152,7 +152,7 @@ if(COHORT_SANITIZE)
   return()
 endif()
 
-cohort_test(neon COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/neon/run ${CMAKE_CURRENT_BINARY_DIR}/neon)
+cohort_test(neon SLOW COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/neon/run ${CMAKE_CURRENT_BINARY_DIR}/neon)
 foreach(name layers docs packaging backend_errors requirements)
   cohort_pytest(${name} PATH project/test_${name}.py)
 endforeach()

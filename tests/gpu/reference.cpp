@@ -5,6 +5,12 @@ template std::vector<cohort::detail::Observation> cohort::detail::observe_ops<fl
 
 namespace cohort::test {
 
+/// It quantises weights and rounds keys and values as a GPU does. In fp32 it is Serial.
+struct SerialInBf16 : Serial {
+  static constexpr bool computes_in_bf16 = true;
+  static constexpr bool reuses_activations = true;
+};
+
 std::vector<detail::Observation> edges_on_serial() {
   Serial serial;
   return observe_edges(serial);
@@ -16,17 +22,17 @@ std::vector<detail::Observation> bf16_attention_on_serial() {
 }
 
 Outcome outcome_on_serial(const ModelConfig& config, Index longest) {
-  Serial serial;
+  SerialInBf16 serial;
   return outcome_on(serial, config, longest);
 }
 
 Outcome rollout_on_serial(const ModelConfig& config) {
-  Serial serial;
+  SerialInBf16 serial;
   return rollout_on(serial, config);
 }
 
 Training train_on_serial(const ModelConfig& config, Index steps) {
-  Serial serial;
+  SerialInBf16 serial;
   return train_on(serial, config, steps);
 }
 

@@ -55,18 +55,14 @@ inline void expect_passed(Verdict& verdict, const ConformanceReport& report) {
   verdict.expect(report.passed(), report.summary());
 }
 
-/// Outside fp32 a GPU rounds what Serial does not, such as keys and values. On the emulation
-/// that moves log-probs by up to 0.008, and gradients by 0.03. The two also quantise weights in
-/// other ways, which in int4 is most of the difference. The conformance kit holds those products
-/// closely.
+/// Outside fp32 a GPU rounds more factors of attention than Serial does, and its sums' last bits
+/// then change how later values round.
 inline void expect_agreement(Verdict& verdict, const std::string& model, ModelMode mode,
                              const Outcome& found, const Outcome& expected) {
   const auto compare = [&](const char* name, auto member, double in_fp32, double otherwise) {
     verdict.at_most(concat(model, " against Serial, ", name),
                     relative_error(found.*member, expected.*member),
-                    mode == ModelMode::fp32   ? in_fp32
-                    : mode == ModelMode::int4 ? 8 * otherwise
-                                              : otherwise);
+                    mode == ModelMode::fp32 ? in_fp32 : otherwise);
   };
   compare("log-probs", &Outcome::logprobs, 1e-4, 2e-2);
   compare("entropies", &Outcome::entropies, 1e-4, 2e-2);

@@ -1,4 +1,4 @@
-"""Short forms of the cookbook's recipes, and eval-protocol, on the real model, and its Qwen3.5 renderer."""
+"""Short forms of the cookbook's recipes, and eval-protocol, on the real model and on Qwen3.5."""
 
 import asyncio
 import json
@@ -41,6 +41,11 @@ def test_math_rl_on_qwen35_with_the_renderer_that_the_cookbook_chooses(tmp_path,
     config = json.loads((folder / "config.json").read_text())
     config["text_config"]["max_position_embeddings"] = 1024  # it has a token for each byte
     (folder / "config.json").write_text(json.dumps(config))
+    tokenizer = json.loads((folder / "tokenizer.json").read_text())
+    for number, mark in enumerate(["<think>", "</think>"], len(tokenizer["model"]["vocab"])):
+        added = {"id": number, "content": mark, "special": False}
+        tokenizer["added_tokens"].append(tokenizer["added_tokens"][0] | added)
+    (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
     with Server(tmp_path, models=[{"model": str(folder), "name": name}]) as server:
         flags = {"groups_per_batch": 2, "group_size": 4, "lora_rank": 4, "max_steps": 2}
         flags |= {"model_name": name}
