@@ -32,6 +32,7 @@ def train(tmp_path):
     """The arguments of a short run whose updates are large, up to its model."""
     data = program.write_rows(tmp_path / "rows.jsonl", [{"prompt": f"row {i}"} for i in range(5)])
     settings = ["renderer=chatml", "max_tokens=8", "learning_rate=0.02", "prompts_per_step=1"]
+    settings.append("model_mode=fp32")  # as the engines compute
     flags = [
         "--data",
         data,
