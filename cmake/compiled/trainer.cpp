@@ -2,3 +2,4 @@
 #include "cohort/trainer/run/trainer.hpp"
 
 #include "cohort/trainer/run/inference.hpp"
+#include "cohort/trainer/run/load.hpp"

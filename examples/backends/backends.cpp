@@ -64,25 +64,6 @@ int launched() {
   return 1;
 }
 
-/// The driver makes a file such as /dev/nvidia0 for each GPU, and a container has only its own.
-bool has_gpu() {
-  const char* const visible = std::getenv("CUDA_VISIBLE_DEVICES");
-  if (visible != nullptr && (*visible == '\0' || *visible == '-')) {
-    return false;
-  }
-  const char* const folder = std::getenv("COHORT_DEVICE_FILES");
-  constexpr std::string_view kStem = "nvidia";
-  std::error_code ignored;
-  for (const auto& file :
-       std::filesystem::directory_iterator(folder != nullptr ? folder : "/dev", ignored)) {
-    const std::string name = file.path().filename();
-    if (name.starts_with(kStem) && name.find_first_of("0123456789") == kStem.size()) {
-      return true;
-    }
-  }
-  return false;
-}
-
 int guard(const std::function<int()>& work) {
   const auto report = [](const char* cause, const char* advice, int status) {
     std::fprintf(stderr, "%s: %s%s\n", job.program.name, printable(cause).c_str(), advice);
@@ -164,6 +145,25 @@ EngineMaker engine_by_name(const std::string& backend) {
 Index device_bytes(const std::string& backend) {
   on_this_rank(backend);
   return backend == "cuda" ? gpu_bytes() : 0;
+}
+
+// The driver makes a file such as /dev/nvidia0 for each GPU, and a container has only its own.
+bool has_gpu() {
+  const char* const visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  if (visible != nullptr && (*visible == '\0' || *visible == '-')) {
+    return false;
+  }
+  const char* const folder = std::getenv("COHORT_DEVICE_FILES");
+  constexpr std::string_view kStem = "nvidia";
+  std::error_code ignored;
+  for (const auto& file :
+       std::filesystem::directory_iterator(folder != nullptr ? folder : "/dev", ignored)) {
+    const std::string name = file.path().filename();
+    if (name.starts_with(kStem) && name.find_first_of("0123456789") == kStem.size()) {
+      return true;
+    }
+  }
+  return false;
 }
 
 void mention_gpu() {

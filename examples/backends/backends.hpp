@@ -35,8 +35,11 @@ EngineMaker engine_by_name(const std::string& backend);
 /// The memory of the backend's GPU, or 0 for a backend on the host. It refuses the same.
 Index device_bytes(const std::string& backend);
 
-/// For a user who has chosen no backend: says on standard error that this machine has an NVIDIA
-/// GPU, if it has. It goes by the driver's device files, and loads nothing of CUDA.
+/// Whether this machine has an NVIDIA GPU. It goes by the driver's device files, and loads nothing
+/// of CUDA.
+bool has_gpu();
+
+/// For a user who has chosen no backend: says so on standard error, if it has.
 void mention_gpu();
 
 // This rank's own engines. Each source instantiates the model, so each is built only if wanted.

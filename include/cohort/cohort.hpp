@@ -5,6 +5,7 @@
 
 #include "cohort/backend/cpu.hpp"
 #include "cohort/trainer/inference.hpp"
+#include "cohort/trainer/load.hpp"
 #include "cohort/trainer/trainer.hpp"
 
 // cohort::compiled holds these definitions, with the engine for Cpu. With that target, include
@@ -12,5 +13,6 @@
 #if !defined(COHORT_COMPILED)
 #include "cohort/engine/local.hpp"
 #include "cohort/trainer/run/inference.hpp"
+#include "cohort/trainer/run/load.hpp"
 #include "cohort/trainer/run/trainer.hpp"
 #endif

@@ -138,6 +138,12 @@ class Engine {
   virtual UpdateStats update(AdapterId, const AdamWOptions&, const AnyLoss&,
                              const std::vector<Experience>& rows, const UpdateOptions&) = 0;
 
+  /// The same without the optimiser's step, which `optimize` takes after any number of calls.
+  /// Unless `with_gradient` is false, the adapter then has a gradient, if only of zeros. So AdamW's
+  /// momentum goes on, as in PyTorch.
+  virtual UpdateStats accumulate(AdapterId, const AnyLoss&, const std::vector<Experience>& rows,
+                                 const UpdateOptions&) = 0;
+
   // Training by parts, where one pass serves many adapters. `RowLoss` gives the slopes.
 
   /// The log-probs of all cells, line after line. `backward` takes ∂loss/∂log-prob for each, and

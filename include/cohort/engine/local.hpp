@@ -128,10 +128,19 @@ class LocalEngine final : public Engine {
                      const std::vector<Experience>& rows, const UpdateOptions& options) override {
     Slot& own = slot(id);
     own.optimizer.options = adamw;
-    UpdateOptions reusing = options;
-    reusing.activations = sampler_.activations();
     return cohort::update(backend_, grid_.replicas, model_, own.adapter, own.optimizer, objective,
-                          rows, reusing);
+                          rows, reusing(options));
+  }
+
+  UpdateStats accumulate(AdapterId id, const AnyLoss& objective,
+                         const std::vector<Experience>& rows,
+                         const UpdateOptions& options) override {
+    Adapter<>& own = slot(id).adapter;
+    if (options.with_gradient) {
+      own.edit_gradient(backend_);
+    }
+    return accumulate_gradient(backend_, grid_.replicas, model_, own, objective, rows,
+                               reusing(options));
   }
 
   std::vector<float> forward(const std::vector<Line>& lines, bool for_backward) override {
@@ -230,6 +239,11 @@ class LocalEngine final : public Engine {
     sized.token_bytes = options_.sampler.token_bytes;
     sized.kept_bytes = options_.sampler.kept_bytes;
     return sized;
+  }
+
+  UpdateOptions reusing(UpdateOptions options) {
+    options.activations = sampler_.activations();
+    return options;
   }
 
   const Slot& slot(AdapterId id) const {

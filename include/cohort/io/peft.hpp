@@ -171,6 +171,12 @@ inline LoraConfig read_adapter_config(const ModelConfig& model,
   return detail::read_peft_config(read_json<OrderedJson>(what), what, model);
 }
 
+/// The same from the fields of PEFT's `LoraConfig`. Errors start with `what`.
+inline LoraConfig read_adapter_config(const ModelConfig& model, const OrderedJson& fields,
+                                      const std::string& what) {
+  return detail::read_peft_config(fields, what, model);
+}
+
 /// What a PEFT LoRA folder says of its base.
 inline BaseRecord read_adapter_base(const std::filesystem::path& folder) {
   const std::string what = (folder / detail::kPeftConfig).string();

@@ -110,7 +110,10 @@ struct PolicyTerm {
   View<const std::uint8_t> ratio_mask{};
 
   COHORT_HOST_DEVICE PolicyToken<T> token(Index t) const {
-    return {logprobs[t], logprobs[t] - old_logprobs[t], advantages.empty() ? T(0) : advantages[t]};
+    return {.logprob = logprobs[t],
+            .log_ratio = logprobs[t] - old_logprobs[t],
+            .advantage = advantages.empty() ? T(0) : advantages[t],
+            .index = t};
   }
 
   /// A token with only the row's means filled in.

@@ -18,6 +18,8 @@ struct PolicyToken {
   // Only for a loss with a `row_term`: means over the row's trained tokens.
   T row_mean{};  ///< Of `row_term`.
   T row_advantage{};
+
+  Index index = 0;  ///< Among the batch's tokens, for a loss that holds arrays of its own.
 };
 
 /// A token's loss, and the derivative of its row's summed loss by this token's log-prob.

@@ -5,6 +5,7 @@
 
 #include "cohort/core/matrix.hpp"
 #include "cohort/lora/adapter.hpp"
+#include "cohort/nn/dropout.hpp"
 #include "cohort/ops/lora.hpp"
 
 namespace cohort::detail {
@@ -16,6 +17,8 @@ struct AdapterRows {
   Index first;
   Index rows;
   View<T> gradient{};  // set for backward
+  double dropout = 0;
+  View<const RandomStream> streams{};  // of the rows' masks, with dropout
 
   template <class U>
   MatrixView<U> of(MatrixView<U> matrix) const {
@@ -64,14 +67,16 @@ class LinearPass {
     }
   }
 
-  /// Computes scale · x·A for each adapter.
+  /// Computes scale · x·A for each adapter, after any dropout.
   template <Backend B>
   LinearPass(B& backend, const Projection<T>& projection,
              const std::vector<AdapterRows<T>>& adapters, MatrixView<const T> x)
       : LinearPass(backend, projection, adapters) {
     std::vector<ops::LoraSegment<T>> segments;
-    for (const auto& [first, a, b, scale, inner] : views_) {
-      segments.push_back({x.slice_rows(first, inner.rows), a, inner, scale});
+    std::vector<Matrix<T>> rooms(branches_.size());
+    for (std::size_t i = 0; i < branches_.size(); ++i) {
+      const auto& [first, a, b, scale, inner] = views_[i];
+      segments.push_back({input_of(backend, branches_[i], x, rooms[i]), a, inner, scale});
     }
     run(backend, ops::LoraDown<T>{segments});
   }
@@ -124,11 +129,17 @@ class LinearPass {
     for (Branch& branch : branches_) {
       run(backend, ops::Scale<T>{branch.d_inner.flat(), scale(branch)});
       const MatrixView<const T> d_inner = branch.d_inner.view();
-      run(backend,
-          ops::Gemm<T>{branch.range->of(x).transposed(), d_inner, gradients(branch).a, true});
-      if (!d_x.empty()) {
-        run(backend,
-            ops::Gemm<T>{d_inner, parameters(branch).a.transposed(), branch.range->of(d_x), true});
+      Matrix<T> room;
+      run(backend, ops::Gemm<T>{input_of(backend, branch, x, room).transposed(), d_inner,
+                                gradients(branch).a, true});
+      if (d_x.empty()) {
+        continue;
+      }
+      const bool drops = branch.range->dropout > 0;
+      run(backend, ops::Gemm<T>{d_inner, parameters(branch).a.transposed(),
+                                drops ? room.view() : branch.range->of(d_x), !drops});
+      if (drops) {
+        run(backend, mask(branch, room.view(), branch.range->of(d_x), true));
       }
     }
   }
@@ -139,6 +150,26 @@ class LinearPass {
     Matrix<T> inner;  // [rows, rank]
     Matrix<T> d_inner;
   };
+
+  DropInputs<T> mask(const Branch& branch, MatrixView<const T> from, MatrixView<T> to,
+                     bool accumulate) const {
+    const AdapterRows<T>& range = *branch.range;
+    return {
+        from,      to, range.streams, range.dropout, projection_->site.index, part_.columns.first,
+        accumulate};
+  }
+
+  // The branch's rows of `x`, as its A sees them. `room` may be needed to hold them.
+  template <Backend B>
+  MatrixView<const T> input_of(B& backend, const Branch& branch, MatrixView<const T> x,
+                               Matrix<T>& room) const {
+    if (branch.range->dropout == 0) {
+      return branch.range->of(x);
+    }
+    room = Matrix<T>(backend, branch.range->rows, x.columns);
+    run(backend, mask(branch, branch.range->of(x), room.view(), false));
+    return room.view();
+  }
 
   const LoraPlace& place(const AdapterRows<T>& range) const {
     return layout_of(*range.adapter).places[projection_->site.index];

@@ -197,6 +197,9 @@ class PartPass {
   std::vector<Matrix<T>> project_all(B& backend, const std::vector<std::string_view>& sites,
                                      const ops::LinearInput<T>& x,
                                      MatrixView<const T> addend = {}) {
+    if (!adapters_->empty() && adapters_->front().dropout > 0) {
+      return project_apart(backend, sites, x, addend);
+    }
     std::vector<Matrix<T>> outputs;
     std::vector<ops::LinearMap<T>> maps;
     for (const std::string_view site : sites) {
@@ -218,13 +221,32 @@ class PartPass {
   template <Backend B>
   void project_back(B& backend, std::string_view site, const Matrix<T>& x, const Matrix<T>& d_out,
                     Matrix<T>& d_x, bool accumulate) {
-    LinearPass<T>& pass = pass_of(backend, site, x.view());
+    LinearPass<T>& pass = pass_of(backend, site, MatrixView<const T>(x.view()));
     pass.backward(backend, d_out.view(), d_x.view(), accumulate);
     pass.finish_backward(backend, x.view(), d_x.view());
   }
 
  private:
   bool borrows() const { return inventory().state_from >= 0; }
+
+  // Under dropout each adapter has an input of its own, which ops::Project has no place for.
+  template <Backend B>
+  std::vector<Matrix<T>> project_apart(B& backend, const std::vector<std::string_view>& sites,
+                                       const ops::LinearInput<T>& input,
+                                       MatrixView<const T> addend) {
+    Matrix<T> room;
+    const MatrixView<const T> x = input.values(backend, room);
+    std::vector<Matrix<T>> outputs;
+    for (const std::string_view site : sites) {
+      const LinearPass<T>& pass = pass_of(backend, site, x);
+      const MatrixView<T> out = outputs.emplace_back(backend, x.rows, pass.outputs()).view();
+      pass.forward(backend, x, out);
+      if (!addend.empty()) {
+        run(backend, ops::Add<T>{out, addend});
+      }
+    }
+    return outputs;
+  }
 
   template <Backend B, class... Input>
   LinearPass<T>& pass_of(B& backend, std::string_view site, Input... x) {

@@ -30,6 +30,22 @@ struct LinearInput {
   T epsilon = 0;
   MatrixView<const T> up{};
   Activation activation = Activation::silu;
+
+  /// `room` may be needed to hold them.
+  template <Backend B>
+  MatrixView<const T> values(B& backend, detail::Matrix<T>& room) const {
+    if (norm.empty() && up.empty()) {
+      return x;
+    }
+    room = detail::Matrix<T>(backend, x.rows, x.columns);
+    const Index size = room.flat().size();
+    if (up.empty()) {
+      run(backend, RmsNorm<T>{x, norm, epsilon, room.view()});
+    } else {
+      run(backend, Swiglu<T>{{x.data, size}, {up.data, size}, room.flat(), activation});
+    }
+    return room.view();
+  }
 };
 
 /// An adapter on the rows from `first` on, as many as `inner` has.
@@ -82,7 +98,7 @@ struct Project {
   template <Backend B>
   void generic(B& backend) const {
     detail::Matrix<T> room;
-    const MatrixView<const T> x = input_of(backend, room);
+    const MatrixView<const T> x = input.values(backend, room);
     for (const LinearMap<T>& map : maps) {
       std::vector<LoraSegment<T>> down;
       std::vector<LoraSegment<T>> up;
@@ -124,22 +140,6 @@ struct Project {
       detail::check_rows(name, "b", b, inner.columns, outputs);
       detail::check_rows(name, "inner", inner, inner.rows, b.rows);
     }
-  }
-
-  template <Backend B>
-  MatrixView<const T> input_of(B& backend, detail::Matrix<T>& room) const {
-    if (input.norm.empty() && input.up.empty()) {
-      return input.x;
-    }
-    room = detail::Matrix<T>(backend, input.x.rows, input.x.columns);
-    const Index size = room.flat().size();
-    if (input.up.empty()) {
-      run(backend, RmsNorm<T>{input.x, input.norm, input.epsilon, room.view()});
-    } else {
-      run(backend,
-          Swiglu<T>{{input.x.data, size}, {input.up.data, size}, room.flat(), input.activation});
-    }
-    return room.view();
   }
 };
 

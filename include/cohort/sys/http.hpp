@@ -7,6 +7,7 @@
 #include <chrono>
 #include <cmath>
 #include <exception>
+#include <filesystem>
 #include <functional>
 #include <limits>
 #include <map>
@@ -23,6 +24,21 @@
 #include "cohort/sys/url.hpp"
 
 namespace cohort::detail {
+
+/// A libcurl that came from another system, as in a Python wheel, looks for certificates where that
+/// one keeps them. Then this is the file that has them here, and otherwise null.
+inline const char* system_certificates() {
+  std::error_code ignored;
+  const char* const own = curl_version_info(CURLVERSION_NOW)->cainfo;
+  for (const char* file : {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
+                           "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}) {
+    if (own != nullptr && !std::filesystem::exists(own, ignored) &&
+        std::filesystem::exists(file, ignored)) {
+      return file;
+    }
+  }
+  return nullptr;
+}
 
 struct HttpResponse {
   long status = 0;                               // 0 if no answer came
@@ -174,6 +190,10 @@ class HttpClient {
         set(CURLOPT_LOW_SPEED_LIMIT, 1L);
         set(CURLOPT_LOW_SPEED_TIME, request.stall_seconds);
         set(CURLOPT_BUFFERSIZE, 1L << 18);
+      }
+      if (const char* bundle = system_certificates()) {
+        set(CURLOPT_CAINFO, bundle);
+        set(CURLOPT_CAPATH, static_cast<const char*>(nullptr));
       }
       for (const auto& [option, path] :
            {std::pair(CURLOPT_CAINFO,

@@ -94,8 +94,8 @@ UpdateStats accumulate_gradient(B& backend, const C& ranks, const Model<T>& mode
     }
     UpdateStats stats;
     for (const detail::RankStats& share : detail::on_every_rank(backend, ranks, [&] {
-           const UpdateStats own =
-               accumulate_gradient(backend, model, adapter, objective, rows, options);
+           UpdateStats own = accumulate_gradient(backend, model, adapter, objective, rows, options);
+           stats.scores = std::move(own.scores);
            return detail::RankStats{own.loss,          own.logprob_gap_max, own.computed_tokens,
                                     own.reused_tokens, own.compared_tokens, own.recomputed_tokens};
          })) {

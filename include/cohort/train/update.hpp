@@ -42,6 +42,21 @@ void measure_gap(const std::vector<Experience>& rows, const std::vector<T>& logp
   }
 }
 
+/// Leaves their positions to the caller.
+template <class T>
+void add_scores(const std::vector<Experience>& rows, const std::vector<T>& logprobs,
+                const std::vector<T>& entropies, const std::vector<std::uint8_t>& likeliest,
+                UpdateStats& stats) {
+  Index first = 0;
+  for (const Experience& row : rows) {
+    const Index end = first + row.response_length();
+    stats.scores.push_back({.logprobs = {logprobs.begin() + first, logprobs.begin() + end},
+                            .entropies = {entropies.begin() + first, entropies.begin() + end},
+                            .likeliest = {likeliest.begin() + first, likeliest.begin() + end}});
+    first = end;
+  }
+}
+
 template <Backend B, class T>
 void run_micro_batch(B& backend, const Model<T>& model, Adapter<T>& adapter,
                      const AnyLoss& objective, const std::vector<Experience>& rows,
@@ -54,10 +69,14 @@ void run_micro_batch(B& backend, const Model<T>& model, Adapter<T>& adapter,
     const Pass<T> base = forward(backend, model, batch, options.temperature);
     batch.reference_logprobs = upload(host, download(backend, base.logprobs()));
   }
-  TreePass<T> pass(backend, model, sequences_of(batch, &adapter, options.temperature),
-                   {with_backward, options.activation_bytes, options.loss.entropy != 0}, store);
+  TreePass<T> pass(
+      backend, model, sequences_of(batch, &adapter, options.temperature),
+      {with_backward, options.activation_bytes, options.loss.entropy != 0, options.dropout}, store);
   const std::vector<T> logprobs = download(backend, pass.logprobs());
   const std::vector<T> entropies = download(backend, pass.entropies());
+  if (options.with_scores) {
+    add_scores(rows, logprobs, entropies, pass.likeliest(backend), stats);
+  }
   const LossResult<T> result =
       loss(host, objective, view(logprobs), batch, options.loss, view(entropies));
   if (with_backward) {
@@ -104,15 +123,20 @@ UpdateStats accumulate_gradient(B& backend, const Model<T>& model, Adapter<T>& a
   for (const bool with_backward : {true, false}) {
     detail::RowList chosen;
     for (const Experience& row : rows) {
-      if (takes_part(row) && has_gradient(objective, row, options.loss) == with_backward) {
+      const bool goes_back = options.with_gradient && has_gradient(objective, row, options.loss);
+      if (takes_part(row) && goes_back == with_backward) {
         chosen.push_back(&row);
       }
     }
     for (const auto& part : detail::cut_micro_batches(chosen, options.micro_batch_tokens)) {
       detail::run_micro_batch(backend, model, adapter, objective, detail::copy_rows(part), options,
                               store, with_backward, stats);
+      for (std::size_t i = 0; options.with_scores && i < part.size(); ++i) {
+        stats.scores[stats.scores.size() - part.size() + i].row = part[i] - rows.data();
+      }
     }
   }
+  std::ranges::sort(stats.scores, {}, &RowScores::row);
   return stats;
 }
 

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <algorithm>
+#include <cstdint>
 #include <vector>
 
+#include "cohort/lora/dropout.hpp"
 #include "cohort/loss/result.hpp"
 #include "cohort/optim/adamw.hpp"
 
@@ -36,6 +38,27 @@ struct UpdateOptions {
   /// the adapter's present parameters, only goes backward. The result has the same bits. Any other
   /// micro-batch shares `activation_bytes` with them, and cuts them down to that.
   Activations* activations = nullptr;
+
+  /// For SFT and DPO. In RL it would part the trainer's log-probs from the sampler's.
+  LoraDropout dropout{};
+
+  bool with_gradient = true;  ///< false to find only the loss, as for held-out rows
+  bool with_scores = false;   ///< fills `UpdateStats::scores`
+};
+
+/// What the forward pass found for each token of a row's response.
+struct RowScores {
+  Index row = 0;  ///< its position in `rows`
+  std::vector<float> logprobs{};
+  std::vector<float> entropies{};
+  std::vector<std::uint8_t> likeliest{};  ///< 1 where no other token is likelier
+
+  void fields(auto& visit) {
+    visit("row", row);
+    visit("logprobs", logprobs);
+    visit("entropies", entropies);
+    visit("likeliest", likeliest);
+  }
 };
 
 struct UpdateStats {
@@ -59,6 +82,8 @@ struct UpdateStats {
 
   /// The reused tokens times the share of the blocks that had kept only their input.
   Index recomputed_tokens = 0;
+
+  std::vector<RowScores> scores{};  ///< of this rank's rows that take part, in order of position
 };
 
 }  // namespace cohort

@@ -112,6 +112,7 @@ struct TrainOptions {
   std::string correction{};
   AdamWOptions adamw{};
   std::string schedule = "constant";
+  double lora_dropout = 0;       ///< for SFT and DPO
   Index micro_batch_tokens = 0;  ///< 0 suits the backend and its memory
   Index memory_mb = 0;
   bool reuse_activations = true;
@@ -234,6 +235,7 @@ struct RunConfig : PolicyOptions, TrainOptions {
     visit("lora.alpha", lora.alpha);
     visit("lora.rslora", lora.rslora);
     visit("lora.targets", lora.targets);
+    visit("lora.dropout", lora_dropout);
     visit("engine.kind", engine.kind);
     visit("engine.url", engine.url);
     visit("engine.model", engine.model);

@@ -12,6 +12,7 @@
 
 #include "cohort/cache/activations.hpp"
 #include "cohort/nn/readout.hpp"
+#include "cohort/tree/dropout.hpp"
 #include "cohort/tree/prefix_tree.hpp"
 #include "cohort/tree/state_walks.hpp"
 
@@ -27,6 +28,8 @@ struct ForwardOptions {
 
   /// Says that backward will get ∂loss/∂entropy, which saves some time. The result is the same.
   bool entropy_gradient = false;
+
+  LoraDropout dropout{};
 };
 
 namespace detail {
@@ -68,6 +71,7 @@ class TreePass {
       : model_(std::move(model)),
         tree_(model_.config(), sequences),
         branch_states_(plan_walks(backend, weights_of(model_), tree_.rows)),
+        streams_(plan_dropout(backend, options.dropout, tree_)),
         rows_(backend, model_, tree_.rows),
         ready_for_backward_(options.for_backward) {
     check_at_least("forward: activation_bytes", options.activation_bytes, 0);
@@ -86,9 +90,9 @@ class TreePass {
     }
     const bool with_jacobians = options.for_backward && !options.entropy_gradient &&
                                 std::ranges::any_of(tree_.head.adapters, has_plain_head<T>);
-    const std::optional<KeptPlaces> places = store != nullptr && tree_.lists.values().empty()
-                                                 ? store->find(model_, tree_.rows)
-                                                 : std::nullopt;
+    const bool may_reuse = store != nullptr && tree_.lists.values().empty() && streams_.empty();
+    const std::optional<KeptPlaces> places =
+        may_reuse ? store->find(model_, tree_.rows) : std::nullopt;
     if (places) {
       store_ = store;
       recall(backend, *places, with_jacobians);
@@ -110,6 +114,22 @@ class TreePass {
   View<const T> entropies() const { return view(entropies_); }
   Index computed_tokens() const { return rows_.size() - reused_tokens(); }
   Index reused_tokens() const { return store_ != nullptr ? rows_.size() : 0; }
+
+  /// For each log-prob, whether no other token is likelier. Backward must not have run.
+  template <Backend B>
+  std::vector<std::uint8_t> likeliest(B& backend) const {
+    std::vector<Prediction<T>> predictions = recalled_;
+    if (head_) {
+      Buffer<Prediction<T>> collected(backend, tree_.head.rows());
+      head_->collect(backend, view(collected));
+      predictions = download(backend, collected);
+    }
+    std::vector<std::uint8_t> marks;
+    for (const Index row : tree_.outputs) {
+      marks.push_back(row >= 0 && predictions[row].logprob >= -predictions[row].softmax.log_sum);
+    }
+    return marks;
+  }
 
   /// The reused tokens times the share of the blocks that backward computes again.
   Index recomputed_tokens() const {
@@ -242,6 +262,7 @@ class TreePass {
       std::vector<T> logprobs;
       std::vector<T> entropies;
       for (const std::optional<Prediction<T>>& row : known.rows) {
+        recalled_.push_back(*row);
         logprobs.push_back(row->logprob);
         entropies.push_back(row->softmax.entropy);
       }
@@ -291,6 +312,7 @@ class TreePass {
   Model<T> model_;
   PrefixTree<T> tree_;
   Matrix<T> branch_states_;
+  Buffer<RandomStream> streams_;
   TokenRows<T> rows_;
   bool ready_for_backward_;
   std::map<const Adapter<T>*, AdapterUse> adapters_;
@@ -303,6 +325,7 @@ class TreePass {
   HeadRows<T> head_rows_;
   std::optional<ReadoutPass<T>> readout_;
   std::optional<HeadPass<T>> head_;
+  std::vector<Prediction<T>> recalled_;  // stands for the head where none was needed
   Buffer<T> logprobs_;
   Buffer<T> entropies_;
 };

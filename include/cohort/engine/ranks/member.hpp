@@ -100,22 +100,26 @@ class Member {
             "and its `fields` must list every member");
   }
 
-  /// With the loss that was found last.
-  UpdateStats update(AdapterId id, const AdamWOptions& adamw, const std::vector<Experience>& rows,
-                     const UpdateOptions& options) {
+  /// With the loss that was found last. Without `adamw` it only accumulates.
+  UpdateStats update(AdapterId id, const std::optional<AdamWOptions>& adamw,
+                     const std::vector<Experience>& rows, const UpdateOptions& options) {
     settle(id);
     const auto passes = [&](const Experience& row) {  // forward, and perhaps backward
       return has_gradient(loss_, row, options.loss) ? 2 : takes_part(row) ? 1 : 0;
     };
     const auto shares = share_rows(rows, options_.grid.replicas.size(), passes);
     const std::vector<Experience>& own = shares[replica()];
-    UpdateStats stats = engine_->update(id, adamw, loss_, own, options);
-    for (Index& position : stats.faulty_rows) {  // from the share's to the step's
+    UpdateStats stats = adamw ? engine_->update(id, *adamw, loss_, own, options)
+                              : engine_->accumulate(id, loss_, own, options);
+    const auto from_share_to_step = [&](Index& position) {
       const auto is_it = [&](const Experience& row) {
-        return row.id == own[position].id && row.tokens == own[position].tokens;
+        return row.id == own[position].id && row.tokens == own[position].tokens &&
+               row.preference == own[position].preference;
       };
       position = std::ranges::find_if(rows, is_it) - rows.begin();
-    }
+    };
+    std::ranges::for_each(stats.faulty_rows, from_share_to_step);
+    std::ranges::for_each(stats.scores, from_share_to_step, &RowScores::row);
     return spoken(std::move(stats));
   }
 

@@ -118,14 +118,13 @@ class EngineProxy final : public Engine {
 
   UpdateStats update(AdapterId id, const AdamWOptions& adamw, const AnyLoss& objective,
                      const std::vector<Experience>& rows, const UpdateOptions& options) override {
-    call<&Member::find_loss>(objective.spec(), objective.type().name());
-    const std::vector<UpdateStats> all = call<&Member::update>(id, adamw, rows, options);
-    UpdateStats stats = all[0];
-    for (const UpdateStats& other : std::span(all).subspan(1)) {
-      std::ranges::copy(other.faulty_rows, std::back_inserter(stats.faulty_rows));
-    }
-    std::ranges::sort(stats.faulty_rows);
-    return stats;
+    return train(id, adamw, objective, rows, options);
+  }
+
+  UpdateStats accumulate(AdapterId id, const AnyLoss& objective,
+                         const std::vector<Experience>& rows,
+                         const UpdateOptions& options) override {
+    return train(id, std::nullopt, objective, rows, options);
   }
 
   std::vector<float> forward(const std::vector<Line>& lines, bool for_backward) override {
@@ -181,6 +180,21 @@ class EngineProxy final : public Engine {
   Result<Method> settled(AdapterId id, const A&... arguments) {
     sum_gradient(id);
     return call<Method>(id, arguments...)[0];
+  }
+
+  UpdateStats train(AdapterId id, const std::optional<AdamWOptions>& adamw,
+                    const AnyLoss& objective, const std::vector<Experience>& rows,
+                    const UpdateOptions& options) {
+    call<&Member::find_loss>(objective.spec(), objective.type().name());
+    const std::vector<UpdateStats> all = call<&Member::update>(id, adamw, rows, options);
+    UpdateStats stats = all[0];
+    for (const UpdateStats& other : std::span(all).subspan(1)) {
+      std::ranges::copy(other.faulty_rows, std::back_inserter(stats.faulty_rows));
+      std::ranges::copy(other.scores, std::back_inserter(stats.scores));
+    }
+    std::ranges::sort(stats.faulty_rows);
+    std::ranges::sort(stats.scores, {}, &RowScores::row);
+    return stats;
   }
 
   // Where a line goes depends on its own adapter's lines alone, so the order of that adapter's sums

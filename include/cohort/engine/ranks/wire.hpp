@@ -55,7 +55,7 @@ inline auto members(Completion& it) {
 
 inline auto members(UpdateStats& it) {
   return listed(it, it.loss, it.optimizer, it.logprob_gap_max, it.computed_tokens, it.reused_tokens,
-                it.compared_tokens, it.faulty, it.faulty_rows, it.recomputed_tokens);
+                it.compared_tokens, it.faulty, it.faulty_rows, it.recomputed_tokens, it.scores);
 }
 
 inline auto members(Datum& it) {

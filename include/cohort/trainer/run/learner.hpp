@@ -254,6 +254,7 @@ class Learner {
     AdamWOptions adamw = settings_.adamw;
     adamw.learning_rate *= stages_.schedule(step_);
     update_.loss.kl.coefficient = kl_.coefficient;
+    update_.dropout = {settings_.lora_dropout, RandomStream(settings_.seed).bits(step_)};
     const double gap = engine_.keeps_activations() ? gap_of_one_row(rows) : 0;
     UpdateStats first = engine_.update(kPolicy, adamw, stages_.loss, rows, update_);
     if (first.reused_tokens > 0) {

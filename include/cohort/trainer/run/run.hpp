@@ -126,10 +126,7 @@ class Run {
         config.micro_batch_tokens = earlier.micro_batch_tokens;
       }
     }
-    if (config.model_mode.empty()) {
-      config.model_mode = config.gpu_bytes > 0 ? "bf16" : config.fast_integers ? "int16" : "fp32";
-    }
-    return config;
+    return with_training_mode(std::move(config));
   }
 
   static Settings with_own_start(Settings settings) {

@@ -30,6 +30,14 @@ OrderedJson json_or_null(const std::optional<T>& value) {
   return value ? OrderedJson(*value) : OrderedJson();
 }
 
+/// Without a `model_mode`, training takes the backend's fastest that keeps the results.
+inline RunConfig with_training_mode(RunConfig config) {
+  if (config.model_mode.empty()) {
+    config.model_mode = config.gpu_bytes > 0 ? "bf16" : config.fast_integers ? "int16" : "fp32";
+  }
+  return config;
+}
+
 struct Settings : RunConfig {
   /// Checks whatever the rest of the library does not. Names of files become absolute, so that a
   /// run resumes from any folder.
@@ -144,6 +152,10 @@ struct Settings : RunConfig {
     require(teacher.empty() || resample_rounds == 0,
             "resample_rounds goes by rewards, which distillation does not use");
     require(mode == "rl" || correction.empty(), "correction needs mode rl");
+    LoraDropout{lora_dropout}.check();
+    require(mode != "rl" || lora_dropout == 0,
+            "lora.dropout is for SFT and DPO; in RL it would train another policy than the one "
+            "that sampled");
     require(engine.kind.empty() == engine.url.empty(),
             "engine.kind and engine.url go together; set both or neither");
     require(run_ahead == 0 || has_external_engine(),

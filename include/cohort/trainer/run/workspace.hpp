@@ -79,6 +79,9 @@ class Workspace {
   /// The adapter of `load_engine()`.
   AdapterId policy() const { return settings_.adapter.empty() ? kNoAdapter : kPolicy; }
 
+  /// Lets the engine's requests have stop strings, though the settings have none.
+  void allow_stop_strings() { with_token_bytes_ |= encoder_.text().has_tokenizer(); }
+
   /// Loads the weights, and the adapter if the settings name one.
   std::unique_ptr<Engine> load_engine() {
     require(settings_.memory_mb == 0, "memory_mb is a budget for train alone; unset it");
@@ -183,7 +186,7 @@ class Workspace {
 
   // Only stop strings need it, and a model may have no tokenizer.
   std::function<std::string_view(Token)> token_bytes() {
-    if (settings_.sampling.stop_strings.empty()) {
+    if (!with_token_bytes_) {
       return nullptr;
     }
     return [tokenizer = encoder_.tokenizer()](Token token) { return tokenizer.bytes(token); };
@@ -194,6 +197,7 @@ class Workspace {
   ModelConfig model_;
   ModelTextOptions text_options_;
   RowEncoder encoder_;
+  bool with_token_bytes_ = !settings_.sampling.stop_strings.empty();
 };
 
 }  // namespace cohort::detail

@@ -1,0 +1,76 @@
+// A run's settings, with the Python functions that they name.
+#pragma once
+
+#include <atomic>
+#include <exception>
+#include <memory>
+#include <utility>
+
+#include "binding.hpp"
+#include "cohort/trainer/options.hpp"
+
+namespace cohort::python {
+
+/// The first exception of Python's in the course of a run. The run then stops and saves as if it
+/// had been asked to, and the exception goes on with its traceback. The GIL guards it.
+class Interruption {
+ public:
+  /// Calls Python. An exception is kept, and false is returned.
+  template <class F>
+  bool survives(const F& call) {
+    const nb::gil_scoped_acquire gil;
+    try {
+      call();
+      return true;
+    } catch (const nb::python_error&) {
+      first_ = first_ ? first_ : std::current_exception();
+      return false;
+    }
+  }
+
+  /// The same where a result is needed. An InputError is one after which a run saves.
+  template <class F>
+  void insist(const F& call) {
+    require(!has_come() && survives(call), "a Python function has failed");
+  }
+
+  /// It also runs the handlers of signals, which raise KeyboardInterrupt for Ctrl-C.
+  bool has_come() {
+    const nb::gil_scoped_acquire gil;
+    survives([] {
+      if (PyErr_CheckSignals() != 0) {
+        nb::raise_python_error();
+      }
+    });
+    return first_ != nullptr;
+  }
+
+  /// Runs `work` without the GIL, and then raises what has come.
+  template <class F>
+  void during(const F& work) {
+    try {
+      const nb::gil_scoped_release released;
+      work();
+    } catch (const std::exception&) {
+      if (!first_) {
+        throw;
+      }
+    }
+    if (first_) {
+      std::rethrow_exception(std::exchange(first_, nullptr));
+    }
+  }
+
+ private:
+  std::exception_ptr first_;
+};
+
+struct Config {
+  RunConfig run;
+  std::shared_ptr<Interruption> interruption = std::make_shared<Interruption>();
+
+  /// With the engines of the backend that it names.
+  RunConfig complete() const;
+};
+
+}  // namespace cohort::python
