@@ -145,7 +145,8 @@ def advantages(
         | _given(np.uint8, shape, placeholders=placeholders, missing=missing)
     )
     result = np.empty_like(values) if out is None else _numpy("out", out)
-    if (result.dtype, result.shape) != (values.dtype, shape) or not result.flags.carray:
+    fits = (result.dtype, result.shape) == (values.dtype, shape) and result.flags.carray
+    if not fits or not (out is None or hasattr(out, "__dlpack__")):
         raise InputError(f"out must be a writable, contiguous {values.dtype} array of {shape}")
     stage = estimator if isinstance(estimator, str) else native_estimator(estimator)
     _native.advantages(result, stage, arrays)

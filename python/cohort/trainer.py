@@ -61,14 +61,14 @@ class Run:
     """The steps of a run. Each is taken when a loop asks for it, and to leave the loop saves."""
 
     def __init__(self, trainer: "Trainer", total: int | None) -> None:
-        self._trainer, self._total = trainer, total
+        self._trainer, self._total, self._number = trainer, total, trainer._runs
         self.summary: Summary | None = None
 
     def __iter__(self) -> Iterator[Step]:
         progress = None
         try:
             while self.summary is None:
-                if self._trainer._run is not self:
+                if self._trainer._runs != self._number:
                     raise InputError("this run has ended, since train was called again")
                 found = json.loads(self._trainer._native.next())
                 if "number" not in found:
@@ -90,7 +90,7 @@ class Run:
         finally:
             if progress:
                 progress.close()
-            if self._trainer._run is self:
+            if self._trainer._runs == self._number:
                 self._trainer._native.close()
 
     def run(self) -> Summary:
@@ -116,7 +116,7 @@ class Trainer:
         config.set_flags("", False, False, allow_other_base)
         self._native = _native.Trainer(config)
         self._scratch = tempfile.TemporaryDirectory(prefix="cohort-")
-        self._run: Run | None = None
+        self._runs = 0
 
     def train(
         self,
@@ -151,10 +151,9 @@ class Trainer:
         chores = Chores(self._quiet)
         config.set_callbacks(chores.log, chores.progress)
         _add_stages(config, stages, given)
-        self._run = None
+        self._runs += 1
         self._native.train(config)
-        self._run = Run(self, None if self._quiet else int(given.get("steps", 100)))
-        return self._run
+        return Run(self, None if self._quiet else int(given.get("steps", 100)))
 
     def save_adapter(self, folder: Folder) -> None:
         """Writes the adapter after the last whole step as a PEFT folder."""

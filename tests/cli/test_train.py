@@ -88,6 +88,19 @@ def test_each_model_mode_has_no_gap_and_a_change_of_mode_is_pointed_out(tmp_path
     assert "choose fp32, bf16, int16, int8 or int4" in error(*resume, 5, "--model-mode", "fp4")
 
 
+def test_dropout_is_for_supervised_runs_and_resumes_to_the_same_bits(tmp_path, model, train):
+    assert "SFT and DPO" in program.error(*train, tmp_path / "rl", "--set", "lora.dropout=0.1")
+    data = program.write_rows(tmp_path / "texts.jsonl", [{"text": f"text {i}"} for i in range(4)])
+    sft = ["train", "--model", model, "--data", data, "--set", "mode=sft", "--out"]
+    dropping = ["--set", "lora.dropout=0.5", "--resume", "--steps"]
+    program.results(*sft, tmp_path / "none", "--steps", 3)
+    program.results(*sft, tmp_path / "whole", *dropping, 3)
+    for steps in (1, 3):
+        program.results(*sft, tmp_path / "parts", *dropping, steps)
+    none, whole, parts = (program.weights(tmp_path / name) for name in ("none", "whole", "parts"))
+    assert none != whole == parts
+
+
 def test_two_steps_and_two_more_are_four(tmp_path, train):
     whole, parts = tmp_path / "whole", tmp_path / "parts"
     results(*train, whole, "--steps", 4)

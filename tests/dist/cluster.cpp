@@ -107,6 +107,24 @@ double train_by_parts(Engine& engine, AdapterId id, const std::vector<Experience
   return engine.optimize(id, {}).gradient_norm;
 }
 
+/// The norm of a gradient that is added up in two calls, with dropout.
+double accumulate_in_halves(Engine& engine, AdapterId id) {
+  const std::vector<Experience> rows = draw(engine, id);
+  UpdateOptions options{.loss = {.denominators = count_denominators(rows)},
+                        .with_gradient = false,
+                        .with_scores = true};
+  const UpdateStats scored = engine.accumulate(id, Scaled{}, rows, options);
+  expect(scored.scores.size() == rows.size() && engine.gradient_norm(id) == 0, "only scores");
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    expect(scored.scores[i].logprobs == rows[i].logprobs, "a row's scores");
+  }
+  options.with_gradient = true;
+  options.dropout = {0.3, 1};
+  engine.accumulate(id, Scaled{}, {rows.begin(), rows.begin() + 3}, options);
+  engine.accumulate(id, Scaled{}, {rows.begin() + 3, rows.end()}, options);
+  return engine.optimize(id, {}).gradient_norm;
+}
+
 /// What holds of any engine. It gives the first update's statistics.
 UpdateStats check_engine(Engine& engine) {
   engine.make_adapter(kFirst, {.rank = 2});
@@ -133,7 +151,8 @@ UpdateStats check_engine(Engine& engine) {
 }
 
 void check_cluster(Cluster& cluster, EngineOptions options, Index tensor_parallel) {
-  const UpdateStats alone = check_engine(*make_engine(Cpu({.threads = 1}), options));
+  const std::unique_ptr<Engine> local = make_engine(Cpu({.threads = 1}), options);
+  const UpdateStats alone = check_engine(*local);
   options.tensor_parallel = 5;
   expect_refusal("with a Cluster", [&] { make_engine(Cpu({.threads = 1}), options); });
   expect_refusal("must divide", [&] { cluster.make_engine("cpu", options); });
@@ -144,6 +163,9 @@ void check_cluster(Cluster& cluster, EngineOptions options, Index tensor_paralle
   const UpdateStats shared = check_engine(*engine);
   expect_close(shared.loss.loss, alone.loss.loss, "the loss");
   expect_close(shared.optimizer.gradient_norm, alone.optimizer.gradient_norm, "the gradient");
+  engine->restore(kFirst, local->state(kFirst));
+  expect_close(accumulate_in_halves(*engine, kFirst), accumulate_in_halves(*local, kFirst),
+               "an accumulated gradient");
 
   const std::vector<Experience> rows = draw(*engine, kFirst);
   const auto nameless = [](const PolicyToken<float>& token) { return Scaled{}(token); };

@@ -149,11 +149,19 @@ TEST_CASE("gradients match finite differences in double, and float agrees") {
   lora.targets.resize(through_logits ? 8 : 7);
   Adapter<double> adapter = random_adapter(eigen, model, 3, lora);
   WeightedRows<double> rows(adapter, through_logits);
-  const std::vector<double> gradient = rows.gradient(eigen, model);
+  const bool has_experts = std::ranges::any_of(
+      layout_of(adapter).places, [](const auto& place) { return place.site.parameter; });
+  const bool drops = GENERATE(false, true);
+  const ForwardOptions options{.dropout = {drops ? 0.3 : 0, 5}};
+  if (drops && has_experts) {
+    CHECK_THROWS_WITH(rows.gradient(eigen, model, options), contains("experts or routers"));
+    return;
+  }
+  const std::vector<double> gradient = rows.gradient(eigen, model, options);
 
   const auto loss_at = [&](double& parameter, double shift) {
     const double before = std::exchange(parameter, parameter + shift);
-    const Pass<double> pass = forward(eigen, model, rows.sequences);
+    const Pass<double> pass = forward(eigen, model, rows.sequences, options);
     parameter = before;
     double sum = 0;
     for (Index i = 0; i < pass.logprobs().size(); ++i) {
@@ -180,8 +188,32 @@ TEST_CASE("gradients match finite differences in double, and float agrees") {
   Cpu cpu;
   const auto single = random_model(cpu, config);
   Adapter<> single_adapter = random_adapter(cpu, single, 3, lora);
-  CHECK(relative_error(WeightedRows<float>(single_adapter, through_logits).gradient(cpu, single),
+  CHECK(relative_error(WeightedRows<float>(single_adapter, through_logits).gradient(cpu, single, options),
                        gradient) < 1e-5);
+}
+
+TEST_CASE("dropout's mask goes by the seed and the tokens, and by nothing else of the batch") {
+  Cpu cpu({.threads = 1});
+  const auto model = random_model(cpu, GENERATE(small_config(), family_config(), hybrid_config()));
+  Adapter<> adapter = random_adapter(cpu, model, 3, with_head(3));
+  WeightedRows<float> rows(adapter);
+  ForwardOptions options{.dropout = {0.25, 1}};
+  const auto logprobs = [&](const std::vector<Sequence<>>& sequences, const ForwardOptions& given) {
+    return download(cpu, forward(cpu, model, sequences, given).logprobs());
+  };
+  std::vector<float> alone;
+  for (const Sequence<>& sequence : rows.sequences) {
+    std::ranges::copy(logprobs({sequence}, options), std::back_inserter(alone));
+  }
+  CHECK(logprobs(rows.sequences, options) == alone);
+  CHECK(logprobs(rows.sequences, {}) != alone);
+  CHECK(logprobs(rows.sequences, {.dropout = {0.25, 2}}) != alone);
+
+  const std::vector<float> expected = rows.gradient(cpu, model, options);
+  Cpu threaded({.threads = 3});
+  options.activation_bytes = 0;
+  CHECK(rows.gradient(threaded, model, options) == expected);
+  CHECK_THROWS_WITH(logprobs(rows.sequences, {.dropout = {1}}), contains("dropout is 1"));
 }
 
 TEST_CASE("a backend that rounds by batch samples as it scores, and may ask to keep activations") {

@@ -124,6 +124,39 @@ TEST_CASE("a step's gradient ignores row order and placeholders, and nearly igno
   }
 }
 
+TEST_CASE("a step's scores are its rows', with or without a gradient and kept activations") {
+  Run<Cpu> run;
+  BatchingSampler sampler(run.backend, run.model, {.kept_bytes = GENERATE(0, 1 << 24)});
+  std::vector<Experience> rows;
+  for (const std::vector<Token>& prompt : branching_tokens(1, 4, 12)) {
+    const SamplingOptions drawing{.max_tokens = 5, .top_k = 2, .top_logprobs = 1};
+    const Completion reply = sample(sampler, {{prompt, 1, drawing, &run.adapter}})[0];
+    rows.push_back(make_experience({.task = -std::ssize(rows)}, prompt, reply));
+    std::vector<std::uint8_t> likeliest;
+    for (std::size_t t = 0; t < reply.tokens.size(); ++t) {
+      likeliest.push_back(reply.top[t].token == reply.tokens[t]);
+    }
+    rows.back().fields["likeliest"] = likeliest;
+  }
+  rows.insert(rows.begin() + 1, {.tokens = {1, 2}, .placeholder = true});
+
+  const bool with_gradient = GENERATE(true, false);
+  const UpdateStats stats = accumulate_gradient(run.backend, run.model, run.adapter, Sft{}, rows,
+                                                {.micro_batch_tokens = 20,
+                                                 .activations = sampler.activations(),
+                                                 .with_gradient = with_gradient,
+                                                 .with_scores = true});
+  CHECK(run.adapter.gradient().empty() != with_gradient);
+  REQUIRE(stats.scores.size() == 4);
+  Index hits = 0;
+  for (const RowScores& scores : stats.scores) {
+    CHECK(scores.logprobs == rows[scores.row].logprobs);
+    CHECK(TokenField(scores.likeliest) == rows[scores.row].fields.at("likeliest"));
+    hits += std::ranges::count(scores.likeliest, 1);
+  }
+  CHECK((hits > 0 && hits < stats.loss.tokens));
+}
+
 TEST_CASE("under a steady gradient, AdamW decays and then moves as far at every step") {
   Run<Cpu> run;
   run.optimizer.options = {
