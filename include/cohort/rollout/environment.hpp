@@ -40,6 +40,12 @@ struct Feedback {
   bool done = false;
 };
 
+/// An episode's place in a batch. Its `input.tokens` are filled in for it.
+struct BatchedGrade {
+  AnyReward reward{};
+  RewardInput input{};
+};
+
 /// One object serves one episode. Its functions run on worker threads, one at a time. If one
 /// throws or takes too long, the episode has no reward, and the others go on.
 class Environment {
@@ -53,6 +59,10 @@ class Environment {
 
   /// The outcome. Any `byte_rewards` cover the last reply, or all replies joined by newlines.
   virtual RewardResult grade(const History& history) = 0;
+
+  /// If this gives something, `grade` is not called. The episode waits for the others, and is
+  /// scored in a batch with those that gave a copy of the same reward.
+  virtual std::optional<BatchedGrade> join_batch(const History&) { return std::nullopt; }
 };
 
 /// Makes the environment of each run of one problem. It may be called from several threads at once.

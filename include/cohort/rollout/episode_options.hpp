@@ -35,6 +35,9 @@ struct EpisodeOptions {
   /// Called on the caller's thread when episodes end, and about ten times a second between. It may
   /// throw to cancel.
   std::function<void(Index done, Index total)> progress{};
+
+  /// In the place of `workers` for the calls that score a batch, such as a weighted sum's.
+  Index batch_workers = 1;
 };
 
 }  // namespace cohort

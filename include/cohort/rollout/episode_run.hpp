@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <iterator>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -17,7 +18,8 @@
 
 namespace cohort::detail {
 
-/// At any time it waits for the pool, wants a reply, waits for that reply, or has ended.
+/// At any time it waits for the pool, wants a reply, waits for that reply, wants a grade from
+/// its batch, or has ended.
 class EpisodeRun {
  public:
   EpisodeRun(const Tokenizer& tokenizer, const EpisodeOptions& options, JobPool& pool,
@@ -43,6 +45,19 @@ class EpisodeRun {
 
   bool wants_reply() const { return wants_reply_; }
   bool ended() const { return ended_; }
+  bool wants_grade() const { return wants_grade_; }
+
+  /// Only while it wants a grade.
+  BatchedGrade& batched_grade() { return *world_->batched; }
+
+  void take(const RewardResult& given) {
+    wants_grade_ = false;
+    const RewardResult grade = has_fixed_grade() ? RewardResult{options_.truncated_reward} : given;
+    if (survives([&] { trajectory_.credit(grade); })) {
+      episode_.outcome = grade.value;
+      ended_ = true;
+    }
+  }
 
   /// The request for the next reply. Its random numbers depend on the id and the turn alone.
   template <class T>
@@ -103,6 +118,7 @@ class EpisodeRun {
     std::vector<ToolAnswer> answers;
     Feedback feedback;
     RewardResult grade;
+    std::optional<BatchedGrade> batched;
   };
 
   Index room() const { return options_.context - std::ssize(trajectory_.tokens()); }
@@ -265,22 +281,26 @@ class EpisodeRun {
     wants_reply_ = true;
   }
 
+  bool has_fixed_grade() const { return episode_.truncated() && options_.truncated_reward; }
+
+  // An episode with a fixed grade still joins its batch, which keeps its group whole.
   void stop(EpisodeStop reason) {
     episode_.stop = reason;
     stopped_ = true;
-    if (episode_.truncated() && options_.truncated_reward) {
-      world_->grade = {options_.truncated_reward};
-      return graded();
-    }
-    ask("the reward", &EpisodeRun::graded,
-        [](World& world) { world.grade = world.environment->grade(world.history); });
+    ask("the reward", &EpisodeRun::graded, [fixed = has_fixed_grade()](World& world) {
+      world.batched = world.environment->join_batch(world.history);
+      if (!world.batched && !fixed) {
+        world.grade = world.environment->grade(world.history);
+      }
+    });
   }
 
   void graded() {
-    if (survives([&] { trajectory_.credit(world_->grade); })) {
-      episode_.outcome = world_->grade.value;
-      ended_ = true;
+    if (!world_->batched) {
+      return take(world_->grade);
     }
+    world_->batched->input.tokens = trajectory_.after_prompt();
+    wants_grade_ = true;
   }
 
   const Tokenizer& tokenizer_;
@@ -294,6 +314,7 @@ class EpisodeRun {
   Index started_calls_ = 0;
   Index running_calls_ = 0;
   bool wants_reply_ = false;
+  bool wants_grade_ = false;
   bool stopped_ = false;  // only the grade is left
   bool ended_ = false;
 };

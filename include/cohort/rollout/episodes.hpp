@@ -1,6 +1,7 @@
 // The rollout loop: plays many episodes at once over one sampler.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <map>
 #include <utility>
@@ -22,6 +23,7 @@ inline void check_episode_options(const EpisodeOptions& options) {
   check_at_least("episodes: max_tool_bytes", options.max_tool_bytes, 1);
   check_at_least("episodes: max_active", options.max_active, 1);
   check_at_least("episodes: workers", options.workers, 1);
+  check_at_least("episodes: batch_workers", options.batch_workers, 1);
   require(options.timeout_seconds > 0, "episodes: timeout_seconds is ", options.timeout_seconds,
           "; it must be above 0");
   check_finite("episodes: truncated_reward", options.truncated_reward.value_or(0));
@@ -58,6 +60,9 @@ class EpisodeLoop {
       }
       throw;
     }
+    while (!ungraded_.empty()) {
+      grade_batch();
+    }
     return std::move(episodes_);
   }
 
@@ -74,15 +79,45 @@ class EpisodeLoop {
 
   // Submits the replies that are wanted, and returns whether an episode has ended.
   bool tend() {
-    for (auto& [index, run] : active_) {
+    const Index before = done_;
+    for (auto next = active_.begin(); next != active_.end();) {
+      const auto entry = next++;
+      auto& [index, run] = *entry;
       if (run.wants_reply()) {
         tickets_[sampler_.submit(run.request(adapter_))] = &run;
+      } else if (run.wants_grade()) {
+        ungraded_.insert(active_.extract(entry));
+        ++done_;
       } else if (run.ended()) {
         episodes_[index] = std::move(run).result();
+        active_.erase(entry);
         ++done_;
       }
     }
-    return std::erase_if(active_, [](const auto& entry) { return entry.second.ended(); }) > 0;
+    return done_ > before;
+  }
+
+  // Scores the first episode that waits, with all that share its reward and its span of tasks.
+  void grade_batch() {
+    const Index span = std::max<Index>(kRewardBatchSize / options_.runs, 1) * options_.runs;
+    const auto end = ungraded_.lower_bound((ungraded_.begin()->first / span + 1) * span);
+    const AnyReward reward = ungraded_.begin()->second.batched_grade().reward;
+    std::vector<Index> members;
+    RewardBatch batch;
+    for (auto entry = ungraded_.begin(); entry != end; ++entry) {
+      BatchedGrade& wanted = entry->second.batched_grade();
+      if (members.empty() || wanted.reward.shares_batches(reward)) {
+        members.push_back(entry->first);
+        batch.push_back(std::move(wanted.input));
+      }
+    }
+    const std::vector<RewardResult> grades = reward.score_batch(
+        batch, {options_.batch_workers, options_.timeout_seconds, [this] { report(false); }});
+    for (std::size_t i = 0; i < members.size(); ++i) {
+      const auto entry = ungraded_.extract(members[i]);
+      entry.mapped().take(grades[i]);
+      episodes_[members[i]] = std::move(entry.mapped()).result();
+    }
   }
 
   void step() {
@@ -114,7 +149,8 @@ class EpisodeLoop {
   const EpisodeOptions& options_;
   JobPool pool_;
   std::vector<Episode> episodes_;
-  std::map<Index, EpisodeRun> active_;  // by their place in `episodes_`
+  std::map<Index, EpisodeRun> active_;    // by their place in `episodes_`
+  std::map<Index, EpisodeRun> ungraded_;  // likewise; they are played, and wait for their batch
   std::map<Index, EpisodeRun*> tickets_;
   Index next_ = 0;
   Index done_ = 0;
@@ -126,6 +162,9 @@ class EpisodeLoop {
 /// Plays `options.runs` episodes of each task on an idle sampler, under `adapter` or, if that is
 /// null, the base model. They come back in order of task, then of run. With deterministic tools
 /// and rewards, their bits depend on no timing and on no limit of concurrency.
+///
+/// A reward that wants batches is called once all are played, in that same order, with as many
+/// whole groups at a time as fit `kRewardBatchSize`. Episodes that have failed are left out.
 ///
 /// A tool, user or reward that throws or hangs costs its episode alone. An error of the sampler or
 /// of `options.progress` is passed on, once the running calls have ended or timed out; the sampler

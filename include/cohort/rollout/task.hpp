@@ -33,6 +33,7 @@ struct Task {
   AnyReward turn_reward{};  ///< Scores each reply, and adds to the outcome.
   Graded graded = Graded::last_reply;     ///< `all_replies` joins them by newlines.
   std::optional<RenderOptions> render{};  ///< In the place of `EpisodeOptions::render`.
+  RewardContext context{};  ///< For a reward that wants batches. Its prompt defaults to `messages`.
 
   std::unique_ptr<Environment> operator()(Index run) const;
 };
@@ -48,10 +49,17 @@ AnyReward awaited(Scorer scorer) {
 
 namespace detail {
 
+inline void check_turn_reward(const AnyReward& reward) {
+  require(!reward.batched(),
+          "turn_reward cannot be a reward that scores in batches, as a Python function does; make "
+          "it the reward, or use an exec: command");
+}
+
 class TaskEnvironment : public Environment {
  public:
   explicit TaskEnvironment(Task task) : task_(std::move(task)) {
     require(task_.reward || task_.turn_reward, "the task has neither a reward nor a turn_reward");
+    check_turn_reward(task_.turn_reward);
   }
 
   Opening open() override {
@@ -72,18 +80,47 @@ class TaskEnvironment : public Environment {
   }
 
   RewardResult grade(const History& history) override {
-    if (!task_.reward) {
-      return {.value = 0};
+    return task_.reward ? task_.reward(task_.row, graded_text(history)) : RewardResult{.value = 0};
+  }
+
+  std::optional<BatchedGrade> join_batch(const History& history) override {
+    if (!task_.reward.batched()) {
+      return std::nullopt;
     }
+    RewardInput input{task_.row, graded_text(history), task_.context, after_prompt(history)};
+    if (input.context.prompt.is_null() && !task_.messages.empty()) {
+      input.context.prompt = messages_to_json(task_.messages);
+    }
+    return BatchedGrade{task_.reward, std::move(input)};
+  }
+
+ private:
+  std::string graded_text(const History& history) const {
     std::string text;
     for (std::size_t i = 0; task_.graded == Graded::all_replies && i + 1 < history.replies.size();
          ++i) {
       text += history.replies[i] + "\n";
     }
-    return task_.reward(task_.row, text + history.replies.back());
+    return text + history.replies.back();
   }
 
- private:
+  // A reply without calls is the text that any other reward would see.
+  Json after_prompt(const History& history) const {
+    const bool begun = !task_.messages.empty() && task_.messages.back().prefix;
+    std::vector<Message> messages(
+        history.messages.begin() + std::ssize(task_.messages) - (begun ? 1 : 0),
+        history.messages.end());
+    auto reply = history.replies.begin();
+    for (Message& message : messages) {
+      if (is_reply(message)) {
+        message = message.tool_calls.empty() ? Message{"assistant", *reply}
+                                             : with_reasoning_inline(std::move(message));
+        ++reply;
+      }
+    }
+    return messages_to_json(messages);
+  }
+
   Task task_;
 };
 

@@ -21,6 +21,11 @@ class Trajectory {
 
   const std::vector<Token>& tokens() const { return tokens_; }
 
+  /// From the start of the first reply on.
+  std::vector<Token> after_prompt() const {
+    return {tokens_.begin() + turns_.front().begin, tokens_.end()};
+  }
+
   /// Appends tokens that the policy did not choose.
   void observe(const std::vector<Token>& tokens) {
     tokens_.insert(tokens_.end(), tokens.begin(), tokens.end());

@@ -1,7 +1,10 @@
 // One reward made of several.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
+#include <cstddef>
+#include <functional>
 #include <set>
 #include <string>
 #include <string_view>
@@ -14,8 +17,9 @@
 namespace cohort {
 
 /// Σ weight × reward, in the terms' order. `parts` holds each term's reward before its weight, and
-/// a term's own parts as "term/part". If any term is missing, so is the sum. Where some terms score
-/// each byte, the others fall on the last one.
+/// a term's own parts as "term/part". If any term is missing, so is the sum, but a term that
+/// abstains is left out unless all do. Where some terms score each byte, the others fall on the
+/// last one.
 class WeightedSum {
  public:
   struct Term {
@@ -36,12 +40,42 @@ class WeightedSum {
   }
 
   RewardResult operator()(const Json& row, std::string_view response) const {
+    return add_up(response, [&](std::size_t term) { return terms_[term].reward(row, response); });
+  }
+
+  /// Whether any term wants whole batches.
+  bool batched() const {
+    return std::ranges::any_of(terms_, [](const Term& term) { return term.reward.batched(); });
+  }
+
+  /// As `AnyReward::score_batch`. One term after another scores the whole batch.
+  std::vector<RewardResult> score_batch(const RewardBatch& batch,
+                                        const RewardBatchOptions& options = {}) const {
+    std::vector<std::vector<RewardResult>> by_term;
+    for (const Term& term : terms_) {
+      by_term.push_back(term.reward.score_batch(batch, options));
+    }
+    std::vector<RewardResult> sums;
+    for (std::size_t i = 0; i < batch.size(); ++i) {
+      sums.push_back(add_up(batch[i].response, [&](std::size_t term) { return by_term[term][i]; }));
+    }
+    return sums;
+  }
+
+ private:
+  // No term is asked after one that is missing.
+  RewardResult add_up(std::string_view response,
+                      const std::function<RewardResult(std::size_t term)>& ask) const {
     RewardResult sum;
     double total = 0;
     double whole_reply = 0;
-    for (const Term& term : terms_) {
-      const RewardResult result = term.reward(row, response);
+    for (std::size_t index = 0; index < terms_.size(); ++index) {
+      const Term& term = terms_[index];
+      const RewardResult result = ask(index);
       const std::vector<double>& by_byte = result.byte_rewards;
+      if (!result.value && result.abstains) {
+        continue;
+      }
       if (!result.value) {
         return {.failure = concat(term.name, ": ", result.failure)};
       }
@@ -67,6 +101,9 @@ class WeightedSum {
         sum.byte_rewards[at] += term.weight * by_byte[at];
       }
     }
+    if (sum.parts.empty()) {
+      return {.failure = "no term of the sum has a value for this row", .abstains = true};
+    }
     if (!sum.byte_rewards.empty()) {
       sum.byte_rewards.back() += whole_reply;
     }
@@ -74,7 +111,6 @@ class WeightedSum {
     return sum;
   }
 
- private:
   std::vector<Term> terms_;
 };
 
