@@ -34,7 +34,7 @@ def reached_by(source):
     names, depth = set(), 0
     for word, rest in re.findall(r"^#\s*(if|endif|include) ?(\S*)", source, re.MULTILINE):
         depth += {"if": 1, "endif": -1, "include": 0}[word]
-        if word == "include" and depth == 0 and not rest.endswith('.inc"'):
+        if word == "include" and depth == 0 and not rest.endswith(('.inc"', '.py"')):
             names.add(rest)
             if rest.startswith('"') and (LIBRARY / rest[1:-1]).is_file():
                 names |= reached_by((LIBRARY / rest[1:-1]).read_text())

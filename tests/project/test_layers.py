@@ -86,7 +86,7 @@ def page(root):
 @pytest.fixture(scope="module")
 def headers(root):
     library = root / "include/cohort"
-    paths = [path for path in library.rglob("*") if path.suffix in (".hpp", ".inc")]
+    paths = [path for path in library.rglob("*") if path.suffix in (".hpp", ".inc", ".py")]
     return {str(path.relative_to(library)): path.read_text() for path in paths}
 
 

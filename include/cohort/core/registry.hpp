@@ -40,9 +40,12 @@ class Registry {
   ///
   /// Or it is a factory: a function of a `Spec&` that returns such a thing. Errors show the whole
   /// `name`, which may go on as in "regex:PATTERN". A name that is already there is an error.
+  ///
+  /// A name such as "*.py" stands for files. It takes any text that no other name does, and that
+  /// has this ending before its last colon or at its own end.
   template <class Entry>
   Registry& add(std::string name, Entry entry) {
-    require(!contains(name), "the ", what_, " '", Spec(name).name(),
+    require(find_named(Spec(name)) == nullptr, "the ", what_, " '", Spec(name).name(),
             "' is added twice; give one of them another name");
     makers_.emplace_back(std::move(name), [entry = std::move(entry)](Spec& spec) {
       if constexpr (detail::Factory<Entry>) {
@@ -72,7 +75,7 @@ class Registry {
     return all;
   }
 
-  /// Whether it knows the name with which `text` begins.
+  /// Whether it knows the name with which `text` begins, or its kind of file.
   bool contains(std::string_view text) const { return find(Spec(text)) != nullptr; }
 
   /// An unknown name or key is an error that lists the known ones.
@@ -96,6 +99,21 @@ class Registry {
   using Maker = std::function<Made(Spec&)>;
 
   const Maker* find(const Spec& spec) const {
+    if (const Maker* const named = find_named(spec)) {
+      return named;
+    }
+    const std::string& text = spec.text();
+    for (const auto& [name, maker] : makers_) {
+      const std::string ending = name.starts_with('*') ? Spec(name.substr(1)).name() : "";
+      if (!ending.empty() &&
+          (text.ends_with(ending) || text.substr(0, text.rfind(':')).ends_with(ending))) {
+        return &maker;
+      }
+    }
+    return nullptr;
+  }
+
+  const Maker* find_named(const Spec& spec) const {
     for (const auto& [name, maker] : makers_) {
       if (Spec(name).name() == spec.name()) {
         return &maker;

@@ -12,6 +12,7 @@
 #include "cohort/rollout/math_reward.hpp"
 #include "cohort/rollout/reward.hpp"
 #include "cohort/rollout/rewards/countdown_reward.hpp"
+#include "cohort/rollout/rewards/python_reward.hpp"
 #include "cohort/rollout/rewards/regex_reward.hpp"
 #include "cohort/rollout/rewards/service_reward.hpp"
 #include "cohort/rollout/rewards/text_rewards.hpp"
@@ -26,6 +27,13 @@ inline Registry<AnyReward> rewards(const ExecOptions& exec = {}, const HttpOptio
     spec.take_rest();
     return HttpReward(spec.text(), http);
   };
+  const auto in_python = [exec](Spec& spec) {
+    spec.take_rest();
+    const auto named = detail::python_name(spec.text());
+    require(named.has_value(), "the reward '", spec.text(),
+            "' names no function; write FILE.py:FUNCTION, or exec:COMMAND for a program");
+    return PythonReward(named->file, named->function, exec);
+  };
   return Registry<AnyReward>("reward")
       .add("math", MathReward{})
       .add("exact", ExactMatchReward{})
@@ -34,6 +42,7 @@ inline Registry<AnyReward> rewards(const ExecOptions& exec = {}, const HttpOptio
       .add("repetition", RepetitionReward{})
       .add("countdown", CountdownReward{})
       .add("regex:PATTERN", [](Spec& spec) { return RegexReward(spec.take_rest()); })
+      .add("*.py:FUNCTION", in_python)
       .add("exec:COMMAND", [exec](Spec& spec) { return ExecReward(spec.take_rest(), exec); })
       .add("http://ADDRESS", at_address)
       .add("https://ADDRESS", at_address);
@@ -55,13 +64,16 @@ struct WeightedName {
 };
 
 /// The sum of rewards by name. Each part is called by its kind, such as "exec", and a kind's later
-/// terms "exec_2" and so on, which keeps commands and addresses out of the metrics.
+/// terms "exec_2" and so on, which keeps commands and addresses out of the metrics. A Python
+/// function's part has the function's name.
 inline WeightedSum weighted_sum_by_name(const std::vector<WeightedName>& names,
                                         const Registry<AnyReward>& known) {
   std::vector<WeightedSum::Term> terms;
   std::vector<std::string> kinds;
   for (const auto& [weight, name] : names) {
-    const std::string& kind = kinds.emplace_back(Spec(name).name());
+    const bool listed = std::ranges::count(known.names(), Spec(name).name()) > 0;
+    const auto python = listed ? std::nullopt : detail::python_name(name);
+    const std::string& kind = kinds.emplace_back(python ? python->function : Spec(name).name());
     const auto count = std::ranges::count(kinds, kind);
     terms.push_back({weight, count == 1 ? kind : concat(kind, '_', count), known.make(name)});
   }

@@ -29,7 +29,11 @@ class OutOfStep : public Error {
 /// and no output yet. After any other, we listen a while for the true one.
 class LineProcess {
  public:
-  explicit LineProcess(std::string command) : child_(std::move(command)) {}
+  static constexpr const char* kFlush = "it must write one line for each request, and flush it";
+
+  /// `remedy` ends the message of a time-out.
+  explicit LineProcess(std::string command, const char* remedy = kFlush)
+      : child_(std::move(command)), remedy_(remedy) {}
 
   /// Sends `line`, which ends in a newline, and returns the answer without its own. Throws an
   /// Error if the child ends or runs out of time, and OutOfStep.
@@ -109,8 +113,7 @@ class LineProcess {
     while (end == std::string::npos) {
       const double waited = now() - start;
       if (!(waited < timeout_seconds)) {
-        fail<Error>("gave no answer within ", timeout_seconds,
-                    " s; it must write one line for each request, and flush it");
+        fail<Error>("gave no answer within ", timeout_seconds, " s; ", remedy_);
       }
       if (sent_ < line.size()) {
         sent_ += child_.write_some(line.substr(sent_));
@@ -168,6 +171,7 @@ class LineProcess {
   }
 
   ChildProcess child_;
+  const char* remedy_;
   std::string output_;  // received and not yet taken, from its first byte that is not blank
   std::size_t sent_ = 0;
   double answered_at_ = 0;

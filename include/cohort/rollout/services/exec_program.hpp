@@ -23,8 +23,11 @@ class ExecProgram {
     std::optional<LineProcess> process;
   };
 
-  ExecProgram(std::string name, std::string command, double timeout_seconds)
-      : name_(std::move(name)), command_(std::move(command)), timeout_seconds_(timeout_seconds) {}
+  ExecProgram(std::string name, std::string command, double timeout_seconds, const char* remedy)
+      : name_(std::move(name)),
+        command_(std::move(command)),
+        timeout_seconds_(timeout_seconds),
+        remedy_(remedy) {}
 
   std::shared_ptr<Slot> add_slot() {
     auto slot = std::make_shared<Slot>();
@@ -102,7 +105,7 @@ class ExecProgram {
         }
       }
     }
-    return slot.process.emplace(command_).ask(line, timeout_seconds_);
+    return slot.process.emplace(command_, remedy_).ask(line, timeout_seconds_);
   }
 
   std::vector<std::shared_ptr<Slot>> slots() const {
@@ -133,6 +136,7 @@ class ExecProgram {
   std::string name_;
   std::string command_;
   double timeout_seconds_;
+  const char* remedy_;  // for a time-out
   mutable std::mutex mutex_;
   std::vector<std::weak_ptr<Slot>> slots_;
   std::string fault_;

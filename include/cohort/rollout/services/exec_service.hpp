@@ -41,19 +41,26 @@ class ExecConnection : public Connection {
   std::shared_ptr<ExecProgram::Slot> slot_;
 };
 
+/// Messages open with `name`, and that of a time-out ends with `remedy`.
+inline Service named_exec_service(const std::string& name, const std::string& command,
+                                  const ExecOptions& options, const char* remedy) {
+  check_timeout(options.timeout_seconds);
+  check_at_least("processes", options.processes, 1);
+  const auto program =
+      std::make_shared<ExecProgram>(name, command, options.timeout_seconds, remedy);
+  if (options.watch) {
+    options.watch->add(program);
+  }
+  return {name, options.processes, [=] { return std::make_unique<ExecConnection>(program); }};
+}
+
 /// `role` is "reward" or "tool".
 inline Service exec_service(std::string_view role, const std::string& command,
                             const ExecOptions& options) {
   require(!trim(command, is_space).empty(), "the exec ", role,
           " needs a command, as in 'exec:python3 ", role, ".py'");
-  check_timeout(options.timeout_seconds);
-  check_at_least("processes", options.processes, 1);
-  const std::string name = concat("the ", role, " command ", excerpt(command));
-  const auto program = std::make_shared<ExecProgram>(name, command, options.timeout_seconds);
-  if (options.watch) {
-    options.watch->add(program);
-  }
-  return {name, options.processes, [=] { return std::make_unique<ExecConnection>(program); }};
+  return named_exec_service(concat("the ", role, " command ", excerpt(command)), command, options,
+                            LineProcess::kFlush);
 }
 
 }  // namespace detail
