@@ -40,8 +40,8 @@ const std::map<std::string, std::string> kKeyFlags{
     {"data", "JSON Lines, JSON, CSV, TSV or Parquet; several files are joined"},
     {"test-data", "Problems to evaluate before and after"},
     {"reward",
-     "math (the default), exact, regex:PATTERN, exec:COMMAND, http://... and others; several are "
-     "summed"},
+     "math (the default), exact, regex:PATTERN, FILE.py:FUNCTION (of TRL's or verl's shape), "
+     "exec:COMMAND, http://... and others; several are summed"},
     {"truncated-reward", "The reward of a reply that does not end; by default it is graded"},
     {"max-tokens", "The longest reply; the default is 256"},
     {"temperature", "The default is 1; 0 is greedy"},

@@ -22,11 +22,12 @@ inline Dataset<Row> load_dataset(const std::filesystem::path& path, DatasetOptio
   }
   const Dataset<Row> rows =
       stream_rows(path, options.read)
-          .map([see = options.on_read,
+          .map([see = options.on_read, keep = options.keep_original,
                 prepare = preprocessor_by_name(options.preprocessor, columns)](Row row) {
             if (see) {
               see(row);
             }
+            row.original = keep ? row.fields : Json();
             return prepare(std::move(row));
           });
   return options.streaming ? rows : rows.in_memory();

@@ -74,6 +74,7 @@ struct DatasetOptions {
   std::string preprocessor{};                 ///< as in `preprocessor_by_name`
   bool streaming = false;                     ///< otherwise every row is read and checked now
   std::function<void(const Row&)> on_read{};  ///< sees each row as the file has it
+  bool keep_original = false;  ///< fills `Row::original`, at the cost of a second copy
 };
 
 }  // namespace cohort

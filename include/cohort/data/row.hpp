@@ -29,6 +29,9 @@ struct Row {
   /// Which columns gave what, and which are not used, in a line that `Columns` writes.
   std::string columns{};
 
+  /// The fields as the file has them, with `DatasetOptions::keep_original`. Otherwise it is null.
+  Json original{};
+
   /// Such as "train.csv, line 7", to open a message with.
   std::string where() const { return concat(file, file.empty() ? "" : ", ", unit, " ", line); }
 

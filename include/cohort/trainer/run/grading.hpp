@@ -39,7 +39,10 @@ class Graders {
   }
 
   AnyReward turn_reward() const {
-    return settings_.turn_reward.empty() ? AnyReward() : known_.make(settings_.turn_reward);
+    AnyReward made =
+        settings_.turn_reward.empty() ? AnyReward() : known_.make(settings_.turn_reward);
+    check_turn_reward(made);
+    return made;
   }
 
   std::vector<Tool> tools() const {
@@ -62,16 +65,14 @@ class Graders {
  private:
   // "0.2 * format", or a name alone for weight 1.
   static WeightedName weighted_name(const std::string& text) {
-    WeightedName term;
-    const char* end = std::from_chars(text.data(), text.data() + text.size(), term.weight).ptr;
-    const std::size_t star = text.find_first_not_of(' ', end - text.data());
-    if (end == text.data()) {
-      return {1, text};
+    const std::size_t start = name_start(text);
+    WeightedName term{.name = text.substr(start)};
+    if (start == 0 && python_name(text)) {  // a file's name may start with a digit, or with "inf"
+      return term;
     }
-    const std::size_t name = text.find_first_not_of(' ', star + 1);
-    require(star != std::string::npos && text[star] == '*' && name != std::string::npos,
-            "rewards: write '", without_secrets(text), "' as WEIGHT * NAME");
-    term.name = text.substr(name);
+    const char* end = std::from_chars(text.data(), text.data() + text.size(), term.weight).ptr;
+    require(end == text.data() || start > 0, "rewards: write '", without_secrets(text),
+            "' as WEIGHT * NAME");
     return term;
   }
 

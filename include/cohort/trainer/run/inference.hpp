@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <string>
 #include <utility>
@@ -29,6 +30,30 @@ inline std::vector<Row> all_rows(const Settings& settings) {
     settings.warn(join_names(settings.data.names), " has no rows");
   }
   return rows;
+}
+
+/// Scores the `response` of each row, and passes the results on in order.
+inline void score_responses(const Settings& settings, const AnyReward& reward,
+                            const std::function<void(const RewardResult&)>& sink) {
+  const std::vector<Row> rows = all_rows(settings);
+  AllColumns columns;
+  for (const Row& row : rows) {
+    columns.add(row);
+  }
+  RewardBatch batch;
+  for (const Row& row : rows) {
+    const auto response = field<std::string>(row.fields, "response", row.where());
+    if (!reward.batched()) {
+      sink(reward(row.fields, response));
+      continue;
+    }
+    batch.push_back({row.fields, response, reward_context(settings, row)});
+    columns.fill(batch.back().context);
+    if (std::ssize(batch) == kRewardBatchSize || &row == &rows.back()) {
+      std::ranges::for_each(reward.score_batch(batch, {.workers = settings.concurrency}), sink);
+      batch.clear();
+    }
+  }
 }
 
 /// The engine's own sampler, or the external one, for which only an adapter needs the weights.
@@ -155,13 +180,11 @@ COHORT_DEFINITION void grade_rows(const RunConfig& config, const ResultSink& sin
   const AnyReward reward = graders.reward();
   settings.dataset.columns.needs_prompt = false;
   Index missing = 0;
-  for (const Row& row : all_rows(settings)) {
-    const RewardResult result =
-        reward(row.fields, field<std::string>(row.fields, "response", row.where()));
+  detail::score_responses(settings, reward, [&](const RewardResult& result) {
     sink(result.value ? OrderedJson{{"reward", *result.value}}
                       : OrderedJson{{"reward", nullptr}, {"failure", result.failure}});
     missing += result.value ? 0 : 1;
-  }
+  });
   graders.check_programs(true);
   if (missing > 0) {
     settings.warn(missing, " rows got no reward; each one's line says why");

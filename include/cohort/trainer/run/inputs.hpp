@@ -26,6 +26,7 @@ inline std::vector<std::filesystem::path> input_files(const Settings& settings,
   commands.insert(commands.end(), settings.tools.begin(), settings.tools.end());
   commands.insert(commands.end(), {settings.reward, settings.turn_reward});
   for (const std::string& command : commands) {
+    files.emplace_back(python_file_of(command));
     if (const std::size_t start = command.find("exec:"); start != std::string::npos) {
       std::istringstream words(command.substr(command.find(':', start) + 1));
       for (std::string word; words >> std::quoted(word);) {
@@ -48,8 +49,8 @@ inline std::vector<std::filesystem::path> input_files(const Settings& settings,
   return files;
 }
 
-/// Refuses an `output` that is, under any name, one of the data files, a file that an `exec:`
-/// command names, or a file of an adapter or of the model in `model_folder`.
+/// Refuses an `output` that is, under any name, one of the data files, a reward's Python file, a
+/// file that an `exec:` command names, or a file of an adapter or of the model in `model_folder`.
 inline void refuse_overwriting(const Settings& settings, const std::filesystem::path& model_folder,
                                const std::filesystem::path& output) {
   for (const std::filesystem::path& input : input_files(settings, model_folder)) {

@@ -40,7 +40,8 @@ class Rollouts {
   /// begins up to `ahead` more.
   Played next(Index batch, Index ahead, const Tasks::Progress& progress) {
     if (!external_) {
-      return play({&engine_, engine_.adapter(kPolicy)}, loader_.next(), batch, progress);
+      return play({&engine_, engine_.adapter(kPolicy)}, loader_.next(), batch, tasks_.step(),
+                  progress);
     }
     Played played = ahead_.next(
         ahead, [&] { return plan(batch + ahead_.pending()); }, [&] { progress(0, 0); });
@@ -54,7 +55,8 @@ class Rollouts {
  private:
   RunAhead<Played>::Job plan(Index batch) {
     places_.push_back(loader_.state());
-    return [this, batch, items = loader_.next(), snapshot = engine_.snapshot(kPolicy),
+    return [this, batch, step = tasks_.step() + ahead_.pending(), items = loader_.next(),
+            snapshot = engine_.snapshot(kPolicy),
             adapter = engine_.adapter(kPolicy)](const std::atomic<bool>& cancelled) {
       const auto stop_if_cancelled = [&](Index, Index) {
         if (cancelled) {
@@ -64,7 +66,8 @@ class Rollouts {
       const Index before = external_->retries();
       try {
         external_->load(snapshot);
-        Played played = play({&engine_, adapter, external_.get()}, items, batch, stop_if_cancelled);
+        Played played =
+            play({&engine_, adapter, external_.get()}, items, batch, step, stop_if_cancelled);
         played.retries = external_->retries() - before;
         return played;
       } catch (const InputError&) {
@@ -75,15 +78,15 @@ class Rollouts {
     };
   }
 
-  Played play(Sampling sampler, const std::vector<Item>& items, Index batch,
+  Played play(Sampling sampler, const std::vector<Item>& items, Index batch, Index step,
               const Tasks::Progress& progress) {
-    Played played{tasks_.play(sampler, items, batch, progress),
+    Played played{tasks_.play(sampler, items, batch, step, progress),
                   std::vector<std::string>(items.size())};
     std::ranges::transform(items, played.sources.begin(), &Item::where);
     if (greedy_keys_.empty()) {
       return played;
     }
-    const Evaluation greedy = tasks_.evaluate(sampler, items, {}, progress);
+    const Evaluation greedy = tasks_.evaluate(sampler, items, {}, progress, step);
     for (Episode& episode : played.episodes) {
       const Episode& baseline = greedy.episodes[episode.id.task.number()];
       if (!baseline.reward) {

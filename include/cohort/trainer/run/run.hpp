@@ -377,6 +377,7 @@ class Run {
               {"loader", learner_.loader_state()},
               {"inputs", inputs_.state()}};
     finished_ = step();
+    tasks_.set_step(finished_);
     finished_version_ = engine_->adapter(kPolicy)->version();
   }
 

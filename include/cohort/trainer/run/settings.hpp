@@ -12,6 +12,7 @@
 #include "cohort/text/chat/named_templates.hpp"
 #include "cohort/text/jinja/date.hpp"
 #include "cohort/trainer/options.hpp"
+#include "cohort/trainer/run/reward_names.hpp"
 
 namespace cohort::detail {
 
@@ -53,6 +54,11 @@ struct Settings : RunConfig {
       *path = resolved(*path).string();
     }
     engine.folder = resolved(engine.folder);
+    dataset.keep_original |= !own.rewards.names().empty();  // which may score in batches
+    resolve_python_file(reward);
+    for (std::string& term : rewards) {
+      resolve_python_file(term);
+    }
     if (date == "today") {
       const auto day = std::chrono::floor<std::chrono::days>(std::chrono::system_clock::now());
       date = jinja::format_date(day, jinja::Text("%Y-%m-%d")).bytes();
@@ -106,6 +112,14 @@ struct Settings : RunConfig {
  private:
   static std::filesystem::path resolved(const std::filesystem::path& path) {
     return is_there(path) ? std::filesystem::absolute(path).lexically_normal() : path;
+  }
+
+  // A Python function reads the columns under their own names.
+  void resolve_python_file(std::string& term) {
+    if (const std::string file = python_file_of(term); !file.empty()) {
+      term.replace(name_start(term), file.size(), resolved(file).string());
+      dataset.keep_original = true;
+    }
   }
 
   static void require_one_of(const char* key, const std::string& value,

@@ -12,6 +12,7 @@
 #include "cohort/data/rl_dataset.hpp"
 #include "cohort/trainer/run/grading.hpp"
 #include "cohort/trainer/run/preview.hpp"
+#include "cohort/trainer/run/reward_context.hpp"
 
 namespace cohort::detail {
 
@@ -40,6 +41,10 @@ class Tasks {
 
   /// The tokens of the longest prompt or example that has been converted.
   Index longest_row() const { return longest_row_; }
+
+  /// The steps of training that are done, which rewards may read.
+  Index step() const { return step_; }
+  void set_step(Index step) { step_ = step; }
 
   void show_preview() { preview_.show(settings_); }
   void finish_programs() const { graders_.check_programs(true); }
@@ -81,6 +86,12 @@ class Tasks {
                    .reward = reward_,
                    .turn_reward = turn_reward_,
                    .render = encoder.render_options(row)};
+      if (reward_.batched()) {
+        item.task->context = reward_context(settings_, row, messages);
+        if (!settings_.dataset.streaming) {  // or they would depend on how far it has been read
+          columns_.add(row);
+        }
+      }
       item.task->messages = std::move(messages);
     }
     if (const std::optional<Skip> skip = check_lengths(item, prompt)) {
@@ -102,21 +113,23 @@ class Tasks {
 
   /// `group_size` episodes of each item.
   std::vector<Episode> play(Sampling sampler, const std::vector<Item>& items, Index batch,
-                            const Progress& progress) {
+                            Index step, const Progress& progress) {
     EpisodeOptions options = episode_options(sampler, progress);
     options.batch = batch;
-    std::vector<Episode> episodes = run_episodes(
-        sampler, sampler.adapter, workspace_.encoder().tokenizer(), groups_of(items), options);
+    std::vector<Episode> episodes =
+        run_episodes(sampler, sampler.adapter, workspace_.encoder().tokenizer(),
+                     groups_of(items, step), options);
     check_programs(progress);
     return episodes;
   }
 
-  /// Evaluates the items that have a task.
+  /// Evaluates the items that have a task, by default at the present step.
   Evaluation evaluate(Sampling sampler, const std::vector<Item>& items,
-                      const EvaluationOptions& options, const Progress& progress) {
+                      const EvaluationOptions& options, const Progress& progress,
+                      std::optional<Index> step = {}) {
     const EpisodeOptions playing = episode_options(sampler, progress);
     Evaluation result = cohort::evaluate(sampler, sampler.adapter, workspace_.encoder().tokenizer(),
-                                         groups_of(items), playing, options);
+                                         groups_of(items, step ? *step : step_), playing, options);
     check_programs(progress);
     return result;
   }
@@ -128,11 +141,14 @@ class Tasks {
     return specs;
   }
 
-  static std::vector<EnvironmentGroup> groups_of(const std::vector<Item>& items) {
+  std::vector<EnvironmentGroup> groups_of(const std::vector<Item>& items, Index step) const {
     std::vector<EnvironmentGroup> groups;
     for (const Item& item : items) {
       if (item.task) {
-        groups.emplace_back(*item.task);
+        Task task = *item.task;
+        task.context.step = step;
+        columns_.fill(task.context);
+        groups.emplace_back(std::move(task));
       }
     }
     return groups;
@@ -170,7 +186,8 @@ class Tasks {
         .step_wise = settings_.step_wise,
         .truncated_reward = settings_.truncated_reward,
         .workers = std::max(EpisodeOptions().workers, settings_.concurrency),
-        .progress = progress};
+        .progress = progress,
+        .batch_workers = settings_.concurrency};
     encoder.tokenizer();  // under the lock, so that later calls only read
     options.sampling.seed = settings_.seed;
     options.max_active *= sampler.engine != nullptr ? sampler.engine->replicas() : 1;
@@ -192,7 +209,9 @@ class Tasks {
   std::vector<Tool> tools_;
   Workspace workspace_;
   Preview preview_;
+  AllColumns columns_;
   Index longest_row_ = 0;
+  Index step_ = 0;
   std::mutex encoder_mutex_;  // it loads parts on demand, and episodes may run on another thread
 };
 

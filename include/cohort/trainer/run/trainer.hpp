@@ -29,6 +29,9 @@ inline std::shared_ptr<const std::filesystem::path> temporary_folder() {
 
 /// Lets at most `calls` calls of the reward run at once.
 inline AnyReward limited(AnyReward reward, Index calls) {
+  if (reward.batched()) {  // whose calls `EpisodeOptions::batch_workers` limits
+    return reward;
+  }
   struct Places {
     Index free = 0;
     std::mutex mutex;
