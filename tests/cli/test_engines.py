@@ -89,6 +89,15 @@ def test_rollouts_run_ahead_by_no_more_than_the_bound(tmp_path, train, engine):
     assert (engine.versions, len(engine.prompts)) == ([0, 1, 2, 3], 6 * 32)
 
 
+def test_a_reward_that_runs_ahead_is_told_the_step_that_it_is_for(tmp_path, train, engine):
+    source = "f = lambda prompts, trainer_state: [trainer_state.global_step] * len(prompts)"
+    (tmp_path / "step.py").write_text(source)
+    train[train.index("--reward") + 1] = tmp_path / "step.py:f"
+    results(*train, tmp_path / "run", "--steps", 4, *engine.flags, "--set=run_ahead=2")
+    metrics = read_rows(tmp_path / "run" / "metrics.jsonl")
+    assert [row["reward_mean"] for row in metrics] == [0, 1, 2, 3]
+
+
 def test_a_run_that_was_ahead_resumes_with_the_rows_it_had_not_trained_on(tmp_path, train, engine):
     flags = ["--steps", 6, *engine.flags, "--set=run_ahead=2", "--resume"]
     results(*train, tmp_path / "whole", *flags)

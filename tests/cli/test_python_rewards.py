@@ -17,7 +17,7 @@ import json, pathlib
 def f(prompts, completions, completion_ids, trainer_state, log_extra, log_metric, **columns):
     seen = dict(columns, prompts=prompts, completions=completions, ids=completion_ids)
     with pathlib.Path(__file__).with_name("calls.jsonl").open("a") as file:
-        print(json.dumps(seen | vars(trainer_state)), file=file)
+        print(json.dumps({**seen, **vars(trainer_state)}), file=file)
     return range(len(prompts))
 """
 

@@ -244,6 +244,22 @@ TEST_CASE("the user's own stages are chosen by name, and get what they need") {
   CHECK(step.metrics.at("count/rows") == 32);
 }
 
+TEST_CASE("a reward in batches gets each rollout whole, and trains to the same bits") {
+  std::vector<std::size_t> sizes;
+  const auto batched = [&](const cohort::RewardBatch& batch) {
+    sizes.push_back(batch.size());
+    std::vector<double> rewards;
+    for (const cohort::RewardInput& one : batch) {
+      rewards.push_back(letters(one.context.original, one.response));
+    }
+    return rewards;
+  };
+  cohort::Trainer trainer = tiny_trainer();
+  const auto adapter = trainer.train("rows.jsonl", batched, short_run(2)).run().adapter;
+  CHECK(sizes == std::vector<std::size_t>{32, 32});
+  CHECK((weights(adapter) == trained_for(2)));
+}
+
 TEST_CASE("tests and notes reach the user") {
   TrainOptions options = short_run(2);
   options.test_data = "rows.jsonl";
