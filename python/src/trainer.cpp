@@ -138,8 +138,12 @@ class PythonTrainer {
     return text_of(found);
   }
 
+  /// A notebook keeps old trainers alive, and they must not keep their folders from new ones.
   void close() {
-    work([&] { leave(); });
+    work([&] {
+      leave();
+      trainer_->unload();
+    });
   }
 
   void save_adapter(const Path& folder) {

@@ -37,7 +37,9 @@ def test_a_run_has_the_programs_bits(model):
     )
     flags = [f"--set={key}={value}" for key, value in (SETTINGS | {"lora.rank": 4}).items()]
     data, reward = program.write_rows(Path("rows.jsonl"), ROWS), f"exec:{sys.executable} reward.py"
-    program.results("train", "--model", model, "--data", data, "--reward", reward, *flags, "--out", "a")
+    program.results(
+        "train", "--model", model, "--data", data, "--reward", reward, *flags, "--out", "a"
+    )
 
     async def awaited(row, response):
         await asyncio.sleep(0)
@@ -169,7 +171,9 @@ def test_python_ends_cleanly_in_the_middle_of_a_run(model):
 
 def test_the_stub_has_the_modules_names():
     def declared(body):
-        names = (getattr(n, "name", None) or getattr(getattr(n, "target", 0), "id", "_") for n in body)
+        names = (
+            getattr(n, "name", None) or getattr(getattr(n, "target", 0), "id", "_") for n in body
+        )
         return {name for name in names if name[0] != "_"}
 
     def public(thing):

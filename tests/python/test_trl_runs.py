@@ -73,7 +73,9 @@ def test_ctrl_c_saves_and_a_resumed_run_has_the_same_bits(model, kind, streams):
     whole = make(kind, model, "whole", settings | {"threads": 1}, **data)
     whole.train()
     assert whole.state.epoch > 1
-    for step, event in enumerate(["on_pre_optimizer_step", "on_step_begin"] * 2 + ["on_step_begin"], 1):
+    for step, event in enumerate(
+        ["on_pre_optimizer_step", "on_step_begin"] * 2 + ["on_step_begin"], 1
+    ):
         trainer = make(kind, model, "parts", settings, callbacks=[At(event, step, ctrl_c)], **data)
         with pytest.raises(KeyboardInterrupt):
             trainer.train(resume_from_checkpoint=step > 1)
@@ -171,7 +173,7 @@ class Own(trl.SFTTrainer):
         ("GRPO", {}, {"reward_funcs": lambda **_: [1]}, "gave 1 values for 4"),
         ("GRPO", {}, {"rollout_func": low}, "rollout_func"),
         ("GRPO", {}, {"train_dataset": ROWS["GRPO"][:1]}, "too few"),
-        ("GRPO", {}, {"train_dataset": [{"question": "a"}]}, "the columns are question"),
+        ("GRPO", {}, {"train_dataset": [{"question": "a"}] * 2}, "the columns are question"),
         ("SFT", {"neftune_noise_alpha": 5}, {}, "neftune_noise_alpha"),
         ("SFT", {"optim": "sgd"}, {}, "optim='sgd'"),
         ("SFT", {"report_to": "comet_ml"}, {}, "comet_ml"),

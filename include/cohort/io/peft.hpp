@@ -186,7 +186,7 @@ inline BaseRecord read_adapter_base(const std::filesystem::path& folder) {
 
 /// Reads a PEFT LoRA folder. The file must hold exactly the tensors that its config describes.
 /// One that records other weights than the model's is an `OtherBaseError`.
-/// `lora_dropout`, which acts only in PEFT's training mode, is not applied.
+/// Its `lora_dropout` is not read: dropout is an option of an update.
 template <Backend B, class T>
 Adapter<T> load_adapter(B& backend, const Model<T>& model, const std::filesystem::path& folder,
                         const AdapterOptions& options = {}) {

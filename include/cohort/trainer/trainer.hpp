@@ -120,6 +120,10 @@ class Trainer {
   /// Writes the adapter after the last whole step as a PEFT folder, with its chat template.
   void save_adapter(const std::filesystem::path& folder);
 
+  /// Saves the latest run, and lets go of its model and its folder once its `Steps` are gone too.
+  /// The next `train` goes on from that adapter.
+  void unload();
+
  private:
   void keep_trained();
 

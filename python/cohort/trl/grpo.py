@@ -1,5 +1,6 @@
 """Group-relative policy optimisation, as TRL's GRPOTrainer does it."""
 
+import itertools
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from pathlib import Path
@@ -12,12 +13,14 @@ from cohort._errors import InputError
 from cohort._progress import printable
 from cohort.trl import grpo_loss
 from cohort.trl.config import GRPOConfig, lacking
-from cohort.trl.data import Dataset, Row, Shuffler, batches_of, checked_row, column, converted
+from cohort.trl.data import Dataset, Row, Shuffler, batches_of, checked_row, converted
 from cohort.trl.loop import BaseTrainer, EvalDataset, Metrics
 from cohort.trl.rewards import RewardFunc, Rewards
 from cohort.trl.rollout import EMPTY_PROMPT, Environments, Factory, Player, Rollout, Tool
 
 _HELD_OUT_AT_ONCE = 256
+_MEASURED_ROWS = 512
+_OBSERVED_TOKENS = 2048
 
 
 class Batch(NamedTuple):
@@ -71,6 +74,8 @@ class GRPOTrainer(BaseTrainer[GRPOConfig]):
             )
         if args.train_sampling_strategy != "random":
             raise lacking("train_sampling_strategy in GRPO", "set shuffle_dataset=False")
+        if args.eval_strategy != "no":
+            self._held_out_sizes()
         assert args.steps_per_generation and args.generation_batch_size
         self._parts = args.steps_per_generation
         self._prompts = args.generation_batch_size // args.num_generations
@@ -81,26 +86,39 @@ class GRPOTrainer(BaseTrainer[GRPOConfig]):
         self._table: list[dict[str, Any]] = []
         self._prepare_all()
         sizes = {"prompts_per_step": self._prompts, "group_size": args.num_generations}
-        self.policy.load(0, sizes | self._player.sampling)
+        self.policy.load(self._longest_prompt(), sizes | self._player.sampling)
         self._event("on_init_end")
+
+    def _longest_prompt(self) -> int:
+        """For the memory plan. Of many rows it is a guess from the first, with room to spare."""
+        if self._environments:  # they write the prompts
+            return min(self.policy.context, _OBSERVED_TOKENS)
+
+        def length(row: Row) -> int:
+            return len(self._player.open(row, None).prompt_ids)
+
+        first = itertools.islice(self._train, _MEASURED_ROWS)
+        lengths = list(converted("train_dataset", first, length))
+        return max(lengths, default=0) * (2 if len(lengths) == _MEASURED_ROWS else 1)
 
     def _prepare(self, name: str, dataset: Dataset) -> Any:
         evaluates = name.startswith("eval")
-        if evaluates and self.args.per_device_eval_batch_size % self._held_out_group:
-            raise InputError(
-                "per_device_eval_batch_size must be a multiple of num_generations_eval"
-            )
-        if self._environments is None:
-            next(converted(name, dataset, lambda row: column(row, "prompt")), None)
         if isinstance(dataset, Sized) or evaluates or not self.args.shuffle_dataset:
             return dataset
         if not hasattr(dataset, "shuffle"):
             raise InputError(f"{name} cannot be shuffled; set shuffle_dataset=False")
         return dataset.shuffle(seed=self.args.seed)
 
-    @property
-    def _held_out_group(self) -> int:
-        return self.args.num_generations_eval or self.args.num_generations
+    def _held_out_sizes(self) -> tuple[int, int]:
+        """The rows of a batch, and of a group."""
+        size = self.args.per_device_eval_batch_size
+        group = self.args.num_generations_eval or self.args.num_generations
+        if size % group:
+            raise InputError(
+                f"per_device_eval_batch_size is {size}; it must be a multiple of "
+                f"num_generations_eval ({group})"
+            )
+        return size, group
 
     def _epoch_length(self) -> int | None:
         if not isinstance(self._train, Sized):
@@ -154,7 +172,7 @@ class GRPOTrainer(BaseTrainer[GRPOConfig]):
         return list(batches_of((rows[order[place]] for place in places), size))
 
     def _assess(self, dataset: Any, metrics: Metrics) -> Iterator[tuple[float, int]]:
-        size, group = self.args.per_device_eval_batch_size, self._held_out_group
+        size, group = self._held_out_sizes()
         if isinstance(dataset, Sized):
             dataset = [dataset[i] for i in Shuffler(self.args.seed).order(len(dataset))]  # type: ignore[index]
         together = 1 if self._environments else max(1, _HELD_OUT_AT_ONCE // size)

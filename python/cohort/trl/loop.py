@@ -111,6 +111,7 @@ class BaseTrainer(Generic[Config]):
         for callback in callbacks or ():
             self.add_callback(callback)
         self._trackers: list[Tracker] | None = None
+        self._has_trained = False
         self._progress: Progress | None = None
         self._carried: Any = None  # by a subclass, from one step to the next
         self._unlogged: Metrics = {}
@@ -209,7 +210,9 @@ class BaseTrainer(Generic[Config]):
         args = self.args
         self.state, self.control = TrainerState(), TrainerControl()
         self._place, self._carried, self._unlogged = [0, 0], None, {}  # an epoch, and its batches
-        self._trackers = None
+        if self._has_trained:  # or those that an evaluation has opened go on
+            self._trackers = None
+        self._has_trained = True
         if resume:
             folder = checkpoints.latest(Path(args.output_dir)) if resume is True else Path(resume)
             self.state, loop = checkpoints.load(folder, self.policy)

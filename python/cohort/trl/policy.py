@@ -28,7 +28,10 @@ with LoraConfig from peft or cohort.trl. LoRA wants about ten times the learning
 
 
 def _read(file: Path) -> dict[str, Any]:
-    return dict(json.loads(file.read_text(encoding="utf-8-sig")))
+    try:
+        return dict(json.loads(file.read_bytes()))
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{file} is no JSON object: {error}") from None
 
 
 def _fields_of(peft_config: Any) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Plays completions as TRL does: in turns, with tools and environments."""
 
+import copy
 import hashlib
 import inspect
 from collections import defaultdict
@@ -28,7 +29,7 @@ class Rollout:
     environment: Any
     tools: dict[str, Tool]
     template: dict[str, Any]  # the chat template's arguments
-    prompt_ids: list[int] = field(default_factory=list)
+    prompt_ids: list[int]
     ids: list[int] = field(default_factory=list)  # of the completion, with the tools' answers
     acted: list[int] = field(default_factory=list)
     logprobs: list[float] = field(default_factory=list)
@@ -105,12 +106,14 @@ class Player:
         self._policy, self._args, self._tools = policy, args, list(tools)
         self._environments = environments
         self._schemas: dict[type, list[dict[str, Any]] | None] = {}
+        self._latest: tuple[Any, Any, list[int]] = None, None, []  # a prompt, options and ids
         given = args.generation_kwargs or {}
         self.sampling = {
             "temperature": args.temperature,
             "max_tokens": args.max_completion_length or policy.context,
             **{key: given.get(key, getattr(args, key)) for key in ("top_k", "top_p", "min_p")},
         }
+        self.sampling["top_k"] = max(self.sampling["top_k"] or 0, 0)  # vLLM's "off" is -1
         if stops := given.get("stop_strings"):
             self.sampling["stop_strings"] = [stops] if isinstance(stops, str) else stops
         if not args.temperature > 0:
@@ -119,17 +122,8 @@ class Player:
     def play(self, rows: Sequence[Row], key: Sequence[Any], for_training: bool) -> list[Rollout]:
         """A completion for each row. Its random numbers depend on the seed, `key` and its place."""
         environments = self._environments.take(rows) if self._environments else [None] * len(rows)
-        rollouts = [self._open(row, one) for row, one in zip(rows, environments)]
-        text = self._policy.text
-        for i, one in enumerate(rollouts):
-            if i > 0 and (one.prompt, one.template) == (
-                rollouts[i - 1].prompt,
-                rollouts[i - 1].template,
-            ):
-                one.prompt_ids = rollouts[i - 1].prompt_ids
-            else:
-                one.prompt_ids = text.encode(one.prompt, add_generation_prompt=True, **one.template)
-        ends = text.end_tokens(is_chat(rollouts[0].prompt))
+        rollouts = [self.open(row, one) for row, one in zip(rows, environments)]
+        ends = self._policy.text.end_tokens(is_chat(rollouts[0].prompt))
         stops = (self._args.generation_kwargs or {}).get("eos_token_id", ends)
         stops = [
             token for token in ([stops] if isinstance(stops, int) else stops or []) if token >= 0
@@ -153,7 +147,7 @@ class Player:
             one.truncated = one.ids[-1] not in ends
         return rollouts
 
-    def _open(self, row: Row, environment: Any) -> Rollout:
+    def open(self, row: Row, environment: Any) -> Rollout:
         tools = self._tools + (_methods(environment) if self._environments else [])
         if type(environment) not in self._schemas:
             self._schemas[type(environment)] = self._policy.text.schemas(tools) or None
@@ -165,7 +159,11 @@ class Player:
             "tools": self._schemas[type(environment)],
             **(self._args.chat_template_kwargs or {}),
         }
-        return Rollout(row, prompt, environment, {name_of(tool): tool for tool in tools}, template)
+        if self._latest[:2] != (prompt, template):  # as it is within a group
+            ids = self._policy.text.encode(prompt, add_generation_prompt=True, **template)
+            self._latest = copy.deepcopy(prompt), template, ids
+        by_name = {name_of(tool): tool for tool in tools}
+        return Rollout(row, prompt, environment, by_name, template, self._latest[2])
 
     def _room(self, one: Rollout) -> int:
         return int(self.sampling["max_tokens"]) - len(one.ids)

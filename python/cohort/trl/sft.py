@@ -2,6 +2,7 @@
 
 import bisect
 import itertools
+import warnings
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence, Sized
 from pathlib import Path
@@ -40,8 +41,10 @@ def _packed(examples: list[Example], room: int) -> list[list[Example]]:
 
 def _as_messages(row: Row) -> Row:
     """Renames ShareGPT's keys."""
-    if "conversations" in row:
-        row["messages"] = row.pop("conversations")
+    turns = row.get("conversations")
+    if not (is_chat(turns) and turns and {"from", "value"} <= turns[0].keys()):
+        return row
+    row["messages"] = row.pop("conversations")
     names = {"from": "role", "value": "content"}
     for key in ("prompt", "completion", "messages"):
         if is_chat(row.get(key)):
@@ -135,25 +138,21 @@ class SFTTrainer(SupervisedTrainer[SFTConfig]):
 
     def _tokenized(self, row: Row) -> Row:
         text, options = self.policy.text, template_options(row)
-        if self._format:
+        if self._format and ("prompt" in row or is_chat(row.get("messages"))):
+            warnings.warn(
+                "as in TRL, formatting_func is not used on rows that have a prompt or messages; "
+                "rename that column to use it",
+                stacklevel=2,
+            )
+        elif self._format:
             row["text"] = self._format(dict(row))
         found: Row = {}
         if "prompt" in row:
             prompt, completion = column(row, "prompt"), column(row, "completion")
             if is_chat(prompt) != is_chat(completion):
                 raise InputError("prompt and completion must both be texts, or both be messages")
-            if self._format:
-                raise InputError(
-                    "TRL would train on prompt and completion, and not on what formatting_func "
-                    "gives; remove the function, or rename the column prompt"
-                )
             whole = prompt + (completion if is_chat(prompt) else text.ended(completion))
         elif is_chat(row.get("messages")):
-            if self._format:
-                raise InputError(
-                    "TRL would train on messages, and not on what formatting_func gives; remove "
-                    "the function, or rename the column"
-                )
             whole = row["messages"]
         else:
             whole = column(row, self.args.dataset_text_field)

@@ -30,7 +30,10 @@ def assert_same_logs(ours, theirs, tolerance=1e-3):
     assert len(ours) == len(theirs)
     for own, other in zip(ours, theirs):
         other = {key: value for key, value in other.items() if not key.endswith(NOT_OURS)}
-        assert own.keys() | {"step_time", "num_tokens"} == other.keys() | {"step_time", "num_tokens"}
+        assert own.keys() | {"step_time", "num_tokens"} == other.keys() | {
+            "step_time",
+            "num_tokens",
+        }
         for key, value in other.items():
             if not key.endswith(("time", "second")):
                 expected = value and pytest.approx(value, rel=tolerance, abs=tolerance / 10)
@@ -184,6 +187,10 @@ SFT_CASES = {
         },
         {"shuffle_dataset": True, "data_seed": 3, "logging_steps": 2},
     ),
+    "formatted-already": (
+        lambda a, b, c: {"conversations": said("user", a), "text": b},
+        {"logging_first_step": True, "logging_steps": 0.3},
+    ),
     "ids": (
         lambda a, b, c: {"input_ids": list(b.encode()), "completion_mask": [x != "a" for x in b]},
         {"completion_only_loss": True},
@@ -298,7 +305,12 @@ GRPO_CASES = {
     "gspo": {"num_iterations": 2, "importance_sampling_level": "sequence", "epsilon": 3e-3},
     "luspo": {"num_iterations": 2, "importance_sampling_level": "sequence", "loss_type": "luspo"},
     "cispo": {"num_iterations": 2, "loss_type": "cispo", "epsilon_high": 1.02},
-    "sapo": {"num_iterations": 2, "loss_type": "sapo", "beta": 0.1, "use_bias_correction_kl": False},
+    "sapo": {
+        "num_iterations": 2,
+        "loss_type": "sapo",
+        "beta": 0.1,
+        "use_bias_correction_kl": False,
+    },
     "held-out": {"eval_strategy": "steps", "eval_steps": 4, "num_generations_eval": 2},
 }
 
@@ -353,7 +365,9 @@ class Counter:
         return self.total
 
 
-@pytest.mark.parametrize("more", [{}, {"max_completion_length": 70}, {"max_tool_calling_iterations": 0}])
+@pytest.mark.parametrize(
+    "more", [{}, {"max_completion_length": 70}, {"max_tool_calling_iterations": 0}]
+)
 def test_grpo_with_an_environment(caller, more, tmp_path):
     merged = peft.AutoPeftModelForCausalLM.from_pretrained(caller).merge_and_unload()
     merged.save_pretrained(tmp_path / "base")
@@ -419,7 +433,9 @@ def test_a_script_runs_under_both_imports(real_start, script):
     logs, adapters = [], []
     for package in ("cohort.trl", "trl"):
         changed = source.replace("from trl import", f"from {package} import")
-        subprocess.run([sys.executable, "-c", changed, REAL, real_start, f"of-{package}"], check=True)
+        subprocess.run(
+            [sys.executable, "-c", changed, REAL, real_start, f"of-{package}"], check=True
+        )
         out = Path(f"of-{package}")
         logs.append(json.loads((out / "trainer_state.json").read_text())["log_history"])
         adapters.append(safetensors.torch.load_file(out / "adapter_model.safetensors"))

@@ -99,8 +99,7 @@ COHORT_DEFINITION Steps Trainer::train(Files data, const TrainOptions& options) 
 }
 
 COHORT_DEFINITION Steps Trainer::train() {
-  keep_trained();
-  run_.reset();  // with its model, and its hold on its folder
+  unload();
   RunConfig config = config_;
   if (config.out.empty()) {
     require(!config.resume, "resume needs out, the folder of the run");
@@ -122,6 +121,11 @@ COHORT_DEFINITION void Trainer::save_adapter(const std::filesystem::path& folder
           "run on them");
   keep_trained();
   detail::copy_adapter_files(trained_, folder, false);
+}
+
+COHORT_DEFINITION void Trainer::unload() {
+  keep_trained();
+  run_.reset();
 }
 
 COHORT_DEFINITION void Trainer::keep_trained() {
