@@ -63,7 +63,7 @@ def step_in_program(prompts: list[str], out: Path) -> list[float]:
     (out / "own.py").write_text("def size(completions):\n    return list(map(len, completions))")
     flags: list[Any] = ["--data", out / "rows.jsonl", "--reward", f"{out}/own.py:size"]
     flags += ["--set", "max_tokens=32", "--set", "ignore_eos=true", "--steps", str(STEPS)]
-    command = [BIN / "cohort", "train", "--model", MODEL, *flags, "--out", out / "run"]
+    command: list[Any] = [BIN / "cohort", "train", "--model", MODEL, *flags, "--out", out / "run"]
     subprocess.run(command, check=True, capture_output=True)
     return [line["step_seconds"] for line in read_rows(out / "run/metrics.jsonl")[1:]]
 

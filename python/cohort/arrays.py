@@ -207,7 +207,10 @@ def loss(
     arrays = _layout(values, offsets, mask, placeholders)
     if advantages is not None:
         advantages, lengths = _numpy("advantages", advantages), np.diff(arrays["offsets"])
-        if advantages.shape == lengths.shape != values.shape:
+        if advantages.shape != values.shape and advantages.shape in (
+            (len(lengths),),
+            (len(lengths), 1),
+        ):
             advantages = np.repeat(advantages, lengths).reshape(values.shape)
     arrays |= _given(
         values.dtype,

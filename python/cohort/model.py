@@ -76,16 +76,19 @@ class Model:
         stop_tokens: Sequence[int] = (),
         stop_strings: Sequence[str] = (),
         seed: int = 0,
-        **template: Any,
+        template: Mapping[str, Any] | None = None,
     ) -> list[list[Sample]]:
         """Replies to each prompt: a user's message, a list of messages, or token ids.
 
-        `template` goes to the chat template, as in `enable_thinking=False`.
+        `template` goes to the chat template, as in `{"enable_thinking": False}`.
         """
         chats = [
             [{"role": "user", "content": p}] if isinstance(p, str) else p for p in _list(prompts)
         ]
-        ids = [self._encode(chat, template | {"add_generation_prompt": True}) for chat in chats]
+        ids = [
+            self._encode(chat, {**(template or {}), "add_generation_prompt": True})
+            for chat in chats
+        ]
         ends = self._text.end_tokens(True) if any(map(_is_chat, chats)) and not ignore_eos else []
         config = make_config(
             {
@@ -106,23 +109,25 @@ class Model:
             for prompt, chat in zip(ids, chats)
         ]
 
-    def score(self, texts: Sequence[Prompt], **template: Any) -> list[Array]:
+    def score(
+        self, texts: Sequence[Prompt], template: Mapping[str, Any] | None = None
+    ) -> list[Array]:
         """The log-prob of each token after the first, of texts, lists of messages, or token ids."""
         rows = [{"tokens": self._encode(text, template)} for text in _list(texts)]
         return [np.array(row, np.float32) for row in self._engine.logprobs(self._adapter, rows)]
 
-    def encode(self, text: Prompt, **template: Any) -> list[int]:
+    def encode(self, text: Prompt, template: Mapping[str, Any] | None = None) -> list[int]:
         """The ids that `score` takes a text or a list of messages for."""
         return self._encode(text, template)
 
     def decode(self, tokens: Sequence[int]) -> str:
         return self._text.decode(list(map(int, tokens)), False)
 
-    def _encode(self, text: Any, template: Mapping[str, Any]) -> list[int]:
+    def _encode(self, text: Any, template: Mapping[str, Any] | None) -> list[int]:
         if isinstance(text, str):
             return self._text.encode(text, True)
         if _is_chat(text):
-            return self._text.render(to_json(text), to_json(template))
+            return self._text.render(to_json(text), to_json(template or {}))
         ids = np.asarray(text)
         if ids.ndim != 1 or ids.dtype.kind not in "iu" or (ids != ids.astype(np.int32)).any():
             raise InputError("each must be a text, a list of messages, or a list of token ids")

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -175,6 +176,8 @@ class Own(trl.SFTTrainer):
         ("GRPO", {}, {"train_dataset": ROWS["GRPO"][:1]}, "too few"),
         ("GRPO", {}, {"train_dataset": [{"question": "a"}] * 2}, "the columns are question"),
         ("SFT", {"neftune_noise_alpha": 5}, {}, "neftune_noise_alpha"),
+        ("SFT", {"loss_type": "dft"}, {}, "dft"),
+        ("SFT", {}, {"out": __file__}, "output_dir cannot be written"),
         ("SFT", {"optim": "sgd"}, {}, "optim='sgd'"),
         ("SFT", {"report_to": "comet_ml"}, {}, "comet_ml"),
         ("SFT", {"model_init_kwargs": {"rope_theta": 1}}, {}, "rope_theta"),
@@ -193,7 +196,7 @@ class Own(trl.SFTTrainer):
 def test_what_we_lack_is_refused_by_name(model, kind, settings, more, cause):
     with pytest.raises(cohort.InputError, match=cause):
         make(kind, model, settings=settings, **more).train()
-    assert not Path("out").exists()
+    assert not list(Path().glob("out/*"))
 
 
 def test_a_hook_a_later_change_and_another_batch_size_are_refused(model):
@@ -204,8 +207,66 @@ def test_a_hook_a_later_change_and_another_batch_size_are_refused(model):
     with pytest.raises(cohort.InputError, match="label_smoothing_factor"):
         trl.SFTTrainer(model, args, train_dataset=ROWS["SFT"], peft_config=LORA)
     make("SFT", model).train()
-    with pytest.raises(cohort.InputError, match="was saved with.*batch_size': 2"):
+    with pytest.raises(cohort.InputError, match="batch_size = 2, which is now 3"):
         make("SFT", model, settings={"per_device_train_batch_size": 3}).train(True)
+
+
+def test_what_a_script_changes_later_is_followed_or_refused(model):
+    changed, plain = make("SFT", model, train_dataset=[{"text": "other"}]), make("SFT", model)
+    changed.train_dataset = ROWS["SFT"]
+    changed.train(), plain.train()
+    before = result(plain)
+    assert result(changed) == before
+    with pytest.raises(cohort.InputError, match="setting trainer.data_collator"):
+        plain.data_collator = list
+    other = make("SFT", model, peft_config=trl.LoraConfig(lora_alpha=64))
+    untrained = result(other)
+    with pytest.raises(cohort.InputError, match="lora_alpha = 8, which is now 64"):
+        other.train(True)
+    assert result(other) == untrained
+    plain.args.optim = "sgd"
+    with pytest.raises(cohort.InputError, match="optim"):
+        plain.train()
+
+    changed, plain = make("GRPO", model), make("GRPO", model)
+    changed.args.temperature = 0.1  # which TRL does not read again
+    changed.train(), plain.train()
+    assert result(changed) == result(plain)
+
+
+@pytest.mark.parametrize("event", ["on_step_end", "on_log", "on_evaluate", "on_epoch_end"])
+@pytest.mark.parametrize("strategy", ["steps", "epoch"])
+@pytest.mark.parametrize("step", [2, 8])
+def test_what_was_due_at_ctrl_c_is_done_on_resuming(model, event, strategy, step):
+    settings = {"eval_strategy": strategy, "save_strategy": strategy, "save_steps": 2}
+    settings |= {"load_best_model_at_end": True, "learning_rate": 0.1}
+    data = {"settings": settings, "eval_dataset": [{"text": "XYZ"}]}
+    whole = make("SFT", model, "whole", **data)
+    whole.train()
+    with pytest.raises(KeyboardInterrupt):
+        make("SFT", model, callbacks=[At(event, step, ctrl_c)], **data).train()
+    resumed = make("SFT", model, **data)
+    resumed.train(True)
+    assert result(resumed) == result(whole)
+    for trainer in (whole, resumed):
+        tested = {log["step"] for log in trainer.state.log_history if "eval_loss" in log}
+        assert tested == {2, 4, 6, 8}
+
+
+def test_what_the_models_files_would_make_trl_do_is_refused(model, tmp_path):
+    noisy = shutil.copytree(model, tmp_path / "noisy")
+    config = json.loads((noisy / "config.json").read_text()) | {"attention_dropout": 0.1}
+    (noisy / "config.json").write_text(json.dumps(config))
+    (noisy / "generation_config.json").write_text('{"suppress_tokens": [5]}')
+    settings = {}
+    for cause, remedy in {
+        "attention_dropout": "model_init_kwargs",
+        "suppress_tokens": "generation_kwargs",
+    }.items():
+        with pytest.raises(cohort.InputError, match=f"{cause}.*{remedy}"):
+            make("GRPO", noisy, settings=settings)
+        settings[remedy] = {cause: None}
+    make("GRPO", noisy, settings=settings)
 
 
 def test_the_routers_loss_is_refused_until_it_is_turned_off(tmp_path):

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from cohort._errors import InputError
-from cohort.model import POLICY
 from cohort.trl.callbacks import TrainerState
 from cohort.trl.policy import Policy
 
@@ -19,12 +18,35 @@ _STATE = "trainer_state.json"
 _LOOP = "cohort_state.json"
 
 
+@dataclasses.dataclass
+class Loop:
+    """Where training stands."""
+
+    layout: dict[str, Any]  # the settings without which the rest would mean something else
+    epoch: int = 0
+    taken: int = 0  # of the epoch's batches
+    carried: Any = None  # by a trainer, from one step to the next
+    unlogged: dict[str, list[float]] = dataclasses.field(default_factory=dict)
+    latest: dict[str, float] = dataclasses.field(default_factory=dict)
+    due: list[str] = dataclasses.field(default_factory=list)  # the flags of TrainerControl
+    callbacks: dict[str, Any] = dataclasses.field(default_factory=dict)
+    version: int = _VERSION
+
+
+def make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise InputError(f"output_dir cannot be written: {error}") from None
+
+
 def write_state(folder: Path, state: TrainerState) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     (folder / _STATE).write_text(json.dumps(dataclasses.asdict(state), indent=2, default=float))
 
 
-def save(folder: Path, policy: Policy, state: TrainerState, loop: dict[str, Any] | None) -> None:
+def save(folder: Path, policy: Policy, state: TrainerState, loop: Loop | None) -> None:
     """The folder appears whole or not at all. Without `loop`, it cannot be resumed."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".draft-", dir=folder.parent) as scratch:
@@ -32,29 +54,33 @@ def save(folder: Path, policy: Policy, state: TrainerState, loop: dict[str, Any]
         policy.save_pretrained(draft)
         write_state(draft, state)
         if loop is not None:
-            kept = {"micro_batch_tokens": policy.engine.micro_batch_tokens, "version": _VERSION}
-            policy.engine.save_checkpoint(POLICY, draft / _TRAINING, json.dumps(kept))
-            (draft / _LOOP).write_text(json.dumps(loop))
+            policy.save_checkpoint(draft / _TRAINING)
+            (draft / _LOOP).write_text(json.dumps(vars(loop)))
         if folder.exists():
             folder.rename(Path(scratch) / "old")
         draft.rename(folder)
 
 
-def load(folder: Path, policy: Policy) -> tuple[TrainerState, dict[str, Any]]:
+def load(folder: Path, policy: Policy, layout: dict[str, Any]) -> tuple[TrainerState, Loop]:
     if not (folder / _TRAINING).is_file():
         raise InputError(
             f"{folder} is no checkpoint that cohort can resume, since it lacks {_TRAINING}; to "
             "start from its adapter, give the folder as the model"
         )
     try:
-        state = TrainerState(**json.loads((folder / _STATE).read_bytes()))
-        loop = json.loads((folder / _LOOP).read_bytes())
-    except (OSError, ValueError, TypeError) as error:
-        raise InputError(f"the checkpoint {folder} is damaged: {error}") from None
-    kept = json.loads(policy.engine.load_checkpoint(POLICY, folder / _TRAINING))
-    if kept["version"] > _VERSION:
-        raise InputError(f"the checkpoint {folder} needs a newer cohort")
-    policy.engine.micro_batch_tokens = kept["micro_batch_tokens"]
+        stored = json.loads((folder / _LOOP).read_bytes())
+        if stored["version"] > _VERSION:
+            raise ValueError("a newer cohort has written it")
+        state, loop = TrainerState(**json.loads((folder / _STATE).read_bytes())), Loop(**stored)
+    except (OSError, ValueError, TypeError, KeyError) as error:
+        raise InputError(f"the checkpoint {folder} cannot be read: {error}") from None
+    for key, now in layout.items():
+        if loop.layout.get(key) != now:
+            raise InputError(
+                f"{folder} was saved with {key} = {loop.layout.get(key)}, which is now {now}; to "
+                "start anew from its adapter, give the folder as the model"
+            )
+    policy.load_checkpoint(folder / _TRAINING)
     return state, loop
 
 

@@ -1,8 +1,9 @@
-"""The configurations. Their fields are the settings that act, and `other_settings` has the rest."""
+"""The configurations. They declare the settings that act, and `other_settings` has the rest."""
 
 import dataclasses
 import difflib
 import enum
+import json
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar
@@ -78,7 +79,7 @@ class TrainingConfig:
     logging_steps: float = 10
     logging_first_step: bool = False
     disable_tqdm: bool | None = None
-    report_to: str | Sequence[str] | None = "none"
+    report_to: None | str | list[str] = "none"
     run_name: str | None = None
     project: str = "huggingface"
     trackio_space_id: str | None = None
@@ -93,6 +94,7 @@ class TrainingConfig:
     save_steps: float = 500
     save_total_limit: int | None = None
     save_only_model: bool = False
+    restore_callback_states_from_checkpoint: bool = False
     load_best_model_at_end: bool = False
     metric_for_best_model: str | None = None
     greater_is_better: bool | None = None
@@ -104,11 +106,17 @@ class TrainingConfig:
     threads: int = 0
     memory_mb: int = 0
 
+    world_size: ClassVar[int] = 1
+    process_index: ClassVar[int] = 0
     _INERT: ClassVar[dict[str, Any]]
     _LACKING: ClassVar[dict[str, Any]]
 
     def __init__(self, output_dir: Any = None, **settings: Any) -> None:
         known = self._names()
+        for field in dataclasses.fields(self):
+            if field.default_factory is not dataclasses.MISSING:
+                setattr(self, field.name, field.default_factory())
+        self.output_dir = output_dir
         for name, value in settings.items():
             if name not in known:
                 near = "".join(
@@ -116,18 +124,18 @@ class TrainingConfig:
                 )
                 raise InputError(f"{type(self).__name__} has no setting {name}{near}")
             setattr(self, name, _plain(value))
-        self.output_dir = str(output_dir or self.output_dir)
         self.__post_init__()
 
-    def __getattr__(self, name: str) -> Any:
-        try:
-            return (type(self)._INERT | type(self)._LACKING)[name]
-        except KeyError:
-            raise AttributeError(name) from None
+    def __init_subclass__(cls) -> None:
+        """Makes fields of the other settings too, which a parser of arguments then offers."""
+        for name, default in (vars(cls).get("_INERT", {}) | vars(cls).get("_LACKING", {})).items():
+            unset = bool if name in other.FLAGS else str
+            cls.__annotations__[name] = unset | None if default is None else type(default)
+            setattr(cls, name, dataclasses.field(default=default, repr=False))
 
     @classmethod
     def _names(cls) -> list[str]:
-        return [*(field.name for field in dataclasses.fields(cls)), *cls._INERT, *cls._LACKING]
+        return [field.name for field in dataclasses.fields(cls)]
 
     @classmethod
     def of(cls: type[_Config], given: Any) -> _Config:
@@ -144,7 +152,8 @@ class TrainingConfig:
         )
 
     def to_dict(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        """The settings that act. The others may hold secrets, such as `hub_token`."""
+        return {f.name: getattr(self, f.name) for f in dataclasses.fields(self) if f.repr}
 
     def _choose(self, name: str, choices: Sequence[Any]) -> None:
         if getattr(self, name) not in choices:
@@ -158,6 +167,10 @@ class TrainingConfig:
                 raise InputError(f"{name} is {value!r}; it must be a number, at least {least}")
 
     def __post_init__(self) -> None:
+        self.output_dir = str(self.output_dir or "trainer_output")
+        for name in self.to_dict():
+            if name.endswith("_kwargs") and isinstance(getattr(self, name), str):
+                setattr(self, name, json.loads(getattr(self, name)))  # from a command line
         for name, default in self._LACKING.items():
             if getattr(self, name) != default:
                 raise lacking(f"{name}={getattr(self, name)!r}")
@@ -207,6 +220,7 @@ class SFTConfig(TrainingConfig):
     eval_packing: bool | None = None
     completion_only_loss: bool | None = None
     assistant_only_loss: bool = False
+    loss_type: str = "nll"
 
     _INERT = other.SFT_INERT
     _LACKING = other.SFT_LACKING
@@ -214,6 +228,7 @@ class SFTConfig(TrainingConfig):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._at_least(2, "max_length")
+        self._choose("loss_type", ("nll", "chunked_nll"))
         if (self.packing or self.eval_packing) and self.max_length is None:
             raise InputError("packing needs a max_length")
 
@@ -221,8 +236,8 @@ class SFTConfig(TrainingConfig):
 @dataclass(init=False)
 class DPOConfig(TrainingConfig):
     beta: float = 0.1
-    loss_type: str | Sequence[str] = ("sigmoid",)
-    loss_weights: Sequence[float] | None = None
+    loss_type: list[str] = dataclasses.field(default_factory=lambda: ["sigmoid"])
+    loss_weights: list[float] | None = None
     max_length: int | None = 1024
     disable_dropout: bool = True
 
@@ -267,9 +282,9 @@ class GRPOConfig(TrainingConfig):
     loss_type: str = "dapo"
     entropy_coef: float = 0.0
     mask_truncated_completions: bool = False
-    reward_weights: Sequence[float] | None = None
+    reward_weights: list[float] | None = None
     multi_objective_aggregation: str = "sum_then_normalize"
-    scale_rewards: str | bool = "group"
+    scale_rewards: str = "group"
 
     log_completions: bool = False
     num_completions_to_print: int | None = None
@@ -300,8 +315,9 @@ class GRPOConfig(TrainingConfig):
             raise lacking(f"delta={self.delta}, within the range of clipping,", "raise it")
         if self.loss_type == "dr_grpo" and self.max_completion_length is None:
             raise InputError("dr_grpo divides by max_completion_length, so it cannot be None")
-        for name in self.generation_kwargs or {}:
-            if name not in ("eos_token_id", "stop_strings", "top_k", "top_p", "min_p"):
+        taken = ("eos_token_id", "stop_strings", "top_k", "top_p", "min_p")
+        for name, value in (self.generation_kwargs or {}).items():
+            if name not in taken and value is not None:
                 raise lacking(f"generation_kwargs[{name!r}]")
 
         batch = self.per_device_train_batch_size

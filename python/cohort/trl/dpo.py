@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from cohort._errors import InputError
+from cohort.trl.base import EvalDataset, Metrics
 from cohort.trl.config import DPOConfig
 from cohort.trl.data import Dataset, Row, column, converted, is_chat, shared_length
-from cohort.trl.loop import EvalDataset, Metrics
 from cohort.trl.supervised import Example, Scores, SupervisedTrainer, token_mean
 from cohort.trl.text import template_options
 

@@ -1,5 +1,6 @@
 """Group-relative policy optimisation, as TRL's GRPOTrainer does it."""
 
+import copy
 import itertools
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
@@ -12,9 +13,10 @@ from tqdm import tqdm
 from cohort._errors import InputError
 from cohort._progress import printable
 from cohort.trl import grpo_loss
+from cohort.trl.base import EvalDataset, Metrics
 from cohort.trl.config import GRPOConfig, lacking
 from cohort.trl.data import Dataset, Row, Shuffler, batches_of, checked_row, converted
-from cohort.trl.loop import BaseTrainer, EvalDataset, Metrics
+from cohort.trl.loop import LoopTrainer
 from cohort.trl.rewards import RewardFunc, Rewards
 from cohort.trl.rollout import EMPTY_PROMPT, Environments, Factory, Player, Rollout, Tool
 
@@ -32,7 +34,7 @@ class Batch(NamedTuple):
     use: int
 
 
-class GRPOTrainer(BaseTrainer[GRPOConfig]):
+class GRPOTrainer(LoopTrainer[GRPOConfig]):
     _CONFIG = GRPOConfig
     _COLUMNS = ("reward", "reward_std", "completions/mean_length", "kl", "loss", "eval_reward")
 
@@ -66,7 +68,7 @@ class GRPOTrainer(BaseTrainer[GRPOConfig]):
             quantization_config=quantization_config,
             rollout_func=rollout_func,
         )
-        args = self.args
+        args = self._fixed = copy.copy(self.args)  # as TRL, which reads GRPO's settings once
         if self.policy.dropout and not args.disable_dropout:
             raise InputError(
                 f"lora_dropout={self.policy.dropout} would train another policy than the one that "
@@ -81,13 +83,16 @@ class GRPOTrainer(BaseTrainer[GRPOConfig]):
         self._prompts = args.generation_batch_size // args.num_generations
         self._environments = Environments(environment_factory) if environment_factory else None
         self._rewards = Rewards(reward_funcs, args, self._environments)
-        self.reward_funcs, self.reward_func_names = self._rewards.functions, self._rewards.names
         self._player = Player(self.policy, args, tools or (), self._environments)
         self._table: list[dict[str, Any]] = []
         self._prepare_all()
         sizes = {"prompts_per_step": self._prompts, "group_size": args.num_generations}
         self.policy.load(self._longest_prompt(), sizes | self._player.sampling)
         self._event("on_init_end")
+
+    @property
+    def reward_funcs(self) -> tuple[RewardFunc, ...]:
+        return tuple(self._rewards.functions)
 
     def _longest_prompt(self) -> int:
         """For the memory plan. Of many rows it is a guess from the first, with room to spare."""
@@ -123,7 +128,7 @@ class GRPOTrainer(BaseTrainer[GRPOConfig]):
     def _epoch_length(self) -> int | None:
         if not isinstance(self._train, Sized):
             return None
-        return len(self._train) // self._prompts * self._parts * self.args.num_iterations
+        return len(self._train) // self._prompts * self._parts * self._fixed.num_iterations
 
     def _epoch(self, epoch: int) -> Iterable[Batch]:
         rows: Any = self._train
@@ -135,11 +140,11 @@ class GRPOTrainer(BaseTrainer[GRPOConfig]):
                 order = shuffler.order(len(rows))
             rows = (self._train[i] for i in order)
         for generation, prompts in enumerate(batches_of(rows, self._prompts, whole=True)):
-            for use in range(self._parts * self.args.num_iterations):
+            for use in range(self._parts * self._fixed.num_iterations):
                 yield Batch(prompts, epoch, generation, use)
 
     def _fit(self, batches: list[Batch], metrics: Metrics) -> tuple[float, int, Any]:
-        args, parts, tokens, chosen = self.args, self._carried, 0, []
+        args, parts, tokens, chosen = self._fixed, self._loop.carried, 0, []
         for batch in batches:
             if batch.use == 0:
                 rows = self._repeated("train_dataset", batch.prompts, args.num_generations)
@@ -155,7 +160,7 @@ class GRPOTrainer(BaseTrainer[GRPOConfig]):
 
     def _cut(self, rows: list[Row], batch: Batch) -> list[list[Row]]:
         """Into batches at random. Among those that share their steps, TRL sorts rows by length."""
-        args, size = self.args, self.args.per_device_train_batch_size
+        args, size = self._fixed, self._fixed.per_device_train_batch_size
         order = np.random.default_rng([args.seed, batch.epoch, batch.generation]).permutation(
             len(rows)
         )
@@ -182,7 +187,7 @@ class GRPOTrainer(BaseTrainer[GRPOConfig]):
                 rows = self._rows(rollouts, group, 0, metrics)
                 batch = rows, max(1, grpo_loss.trained_tokens(rows))
                 yield (
-                    grpo_loss.accumulate(self.policy.engine, self.args, [batch], metrics, False),
+                    grpo_loss.accumulate(self.policy.engine, self._fixed, [batch], metrics, False),
                     len(rows),
                 )
 
@@ -192,7 +197,7 @@ class GRPOTrainer(BaseTrainer[GRPOConfig]):
 
     def _rows(self, rollouts: list[Rollout], group: int, first: int, metrics: Metrics) -> list[Row]:
         """Grades the rollouts, and makes the engine's rows of them."""
-        args = self.args
+        args = self._fixed
         _measure(rollouts, metrics)
         advantages, columns = self._rewards.grade(rollouts, group, self.state, metrics)
         if args.log_completions:

@@ -9,9 +9,9 @@ from cohort import _native
 from cohort._settings import to_json
 from cohort.arrays import Array
 from cohort.model import POLICY
+from cohort.trl.base import Metrics
 from cohort.trl.config import GRPOConfig
 from cohort.trl.data import Row
-from cohort.trl.loop import Metrics
 
 
 def _high(args: GRPOConfig) -> float:

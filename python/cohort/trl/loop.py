@@ -1,8 +1,7 @@
-"""What the three trainers share: epochs, steps, logs, evaluation and checkpoints."""
+"""The training loop: epochs, steps and checkpoints, in the order that transformers has them."""
 
 import contextlib
 import itertools
-import json
 import math
 import os
 import signal
@@ -10,32 +9,20 @@ import threading
 import time
 import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, ClassVar, Generic, NamedTuple, TypeAlias, TypeVar
+from typing import Any, ClassVar, NamedTuple
 
 from cohort._errors import InputError
 from cohort._progress import Progress
-from cohort._settings import to_json
 from cohort.model import POLICY
 from cohort.trl import checkpoints
+from cohort.trl.base import BaseTrainer, Config, Metrics, mean_of
 from cohort.trl.callbacks import TrainerControl, TrainerState, mark_epoch, mark_step
-from cohort.trl.config import TrainingConfig, lacking
-from cohort.trl.data import Dataset, batches_of, check_dataset
-from cohort.trl.policy import Policy
+from cohort.trl.data import batches_of
 from cohort.trl.schedule import factor_of
-from cohort.trl.trackers import TRACKERS, Tracker
 
-Metrics: TypeAlias = dict[str, list[float]]  # a value for each batch, of which a log has the mean
-EvalDataset: TypeAlias = Dataset | Mapping[str, Dataset]
-Config = TypeVar("Config", bound=TrainingConfig)
-
-# TRL calls these, and we do not.
-_HOOKS = """compute_loss _compute_loss training_step prediction_step evaluation_loop
-    create_optimizer create_scheduler create_optimizer_and_scheduler get_train_dataloader
-    get_eval_dataloader _get_train_sampler _prepare_inputs _prepare_dataset _generate
-    _generate_single_turn _generate_and_score_completions _calculate_rewards _save_checkpoint
-    _get_per_token_logps_and_entropies""".split()
+_DUE = ("should_log", "should_evaluate", "should_save")
 
 
 class TrainOutput(NamedTuple):
@@ -61,65 +48,11 @@ def _uninterrupted() -> Iterator[None]:
         handler(*held[0])
 
 
-def _mean(values: Sequence[float]) -> float | None:
-    known = [value for value in values if not math.isnan(value)]
-    return sum(known) / len(known) if known else None
-
-
-class BaseTrainer(Generic[Config]):
+class LoopTrainer(BaseTrainer[Config]):
     """A subclass says what its batches are, and how to find their loss and gradient."""
 
-    _CONFIG: type[Config]
     _COLUMNS: ClassVar[tuple[str, ...]]  # the metrics that the progress shows
-
-    def __init__(
-        self,
-        model: Any,
-        args: Any,
-        train_dataset: Dataset | None,
-        eval_dataset: EvalDataset | None,
-        processing_class: Any,
-        callbacks: Sequence[Any] | None,
-        peft_config: Any,
-        **unused: Any,
-    ) -> None:
-        for name, value in unused.items():
-            if value is not None and value != (None, None):
-                quantised = name == "quantization_config"
-                raise lacking(name, "set model_mode to int4 or int8" if quantised else "remove it")
-        for name in _HOOKS:
-            if hasattr(self, name):
-                raise lacking(f"a subclass's {name}")
-        if int(os.environ.get("WORLD_SIZE", 1)) > 1:
-            raise InputError(
-                "cohort.trl runs in one process; start it with python, and no launcher"
-            )
-        if args is None:
-            name = Path(getattr(model, "name_or_path", model)).name
-            args = self._CONFIG(f"{name}-{self._CONFIG.__name__.removesuffix('Config')}")
-        self.args: Config = self._CONFIG.of(args)
-        if self.args.eval_strategy != "no" and eval_dataset is None:
-            raise InputError(f"eval_strategy is {self.args.eval_strategy!r}, so give eval_dataset")
-        check_dataset("train_dataset", train_dataset)
-        if not isinstance(train_dataset, Sized) and self.args.max_steps <= 0:
-            raise InputError("train_dataset has no length, so set max_steps")
-        self.train_dataset, self.eval_dataset = train_dataset, eval_dataset
-        self.state, self.control = TrainerState(), TrainerControl()
-        self.policy = Policy(model, self.args, peft_config, processing_class)
-        self.processing_class = self.policy.text.tokenizer
-        self._callbacks: list[Any] = []
-        for callback in callbacks or ():
-            self.add_callback(callback)
-        self._trackers: list[Tracker] | None = None
-        self._has_trained = False
-        self._progress: Progress | None = None
-        self._carried: Any = None  # by a subclass, from one step to the next
-        self._unlogged: Metrics = {}
-        self._latest: dict[str, float] = {}
-
-    def _prepare(self, name: str, dataset: Dataset) -> Any:
-        """Gives the data set as `_epoch` and `_assess` take it."""
-        raise NotImplementedError
+    _trackers_ended = False
 
     def _epoch_length(self) -> int | None:
         """In batches, or None for a stream."""
@@ -131,44 +64,6 @@ class BaseTrainer(Generic[Config]):
     def _fit(self, batches: list[Any], metrics: Metrics) -> tuple[float, int, Any]:
         """Adds a step's gradient. Gives its loss, its new tokens, and what to carry to the next."""
         raise NotImplementedError
-
-    def _assess(self, dataset: Any, metrics: Metrics) -> Iterator[tuple[float, int]]:
-        """The loss and the rows of each held-out batch."""
-        raise NotImplementedError
-
-    def _prepare_all(self) -> None:
-        assert self.train_dataset is not None
-        self._train = self._prepare("train_dataset", self.train_dataset)
-        self._held_out = {} if self.eval_dataset is None else self._prepare_eval(self.eval_dataset)
-        if self._epoch_length() == 0:
-            raise InputError("train_dataset has too few usable rows for one batch")
-
-    def _prepare_eval(self, given: EvalDataset) -> dict[str, Any]:
-        named = (
-            {f"_{k}": v for k, v in given.items()} if isinstance(given, Mapping) else {"": given}
-        )
-        for name, dataset in named.items():
-            check_dataset(f"eval_dataset{name}", dataset)
-        return {name: self._prepare(f"eval_dataset{name}", rows) for name, rows in named.items()}
-
-    @property
-    def model(self) -> Any:
-        """A PeftModel with the adapter as it is now. Changes to it do not reach the trainer."""
-        return self.policy.as_peft_model()
-
-    def add_callback(self, callback: Any) -> None:
-        self._callbacks.append(callback() if isinstance(callback, type) else callback)
-
-    def remove_callback(self, callback: Any) -> None:
-        self._callbacks = [one for one in self._callbacks if callback not in (one, type(one))]
-
-    def _event(self, name: str, **more: Any) -> None:
-        more |= dict.fromkeys(("optimizer", "lr_scheduler", "train_dataloader", "eval_dataloader"))
-        more |= {"model": self.policy, "processing_class": self.processing_class}
-        for callback in self._callbacks:
-            if hasattr(callback, name):
-                given = getattr(callback, name)(self.args, self.state, self.control, **more)
-                self.control = given or self.control
 
     def train(
         self, resume_from_checkpoint: str | os.PathLike[str] | bool | None = None
@@ -186,16 +81,17 @@ class BaseTrainer(Generic[Config]):
             self._event("on_train_begin")
             if self.args.eval_on_start:
                 self.evaluate()
-            while self.state.global_step < self.state.max_steps:
-                self._run_epoch()
-                if self.control.should_training_stop:
-                    break
+            self._do_what_is_due()  # if the run was interrupted at that
+            while not self.control.should_training_stop:
+                self.control.should_training_stop = self.state.global_step >= self.state.max_steps
+                if self._loop.taken or not self.control.should_training_stop:
+                    self._run_epoch()
             metrics = self._end(time.monotonic() - started)
             finished = True
         except BaseException:
             self.policy.engine.clear_gradient(POLICY)
             if self._saved_step != self.state.global_step:
-                self._checkpoint()
+                self._checkpoint(resumable=True)
             raise
         finally:
             if self._progress:
@@ -204,28 +100,24 @@ class BaseTrainer(Generic[Config]):
             self.policy.update_torch_model()
             for tracker in self._trackers or ():
                 tracker.end(finished)
+            self._trackers_ended = True
         return TrainOutput(self.state.global_step, metrics["train_loss"], metrics)
 
     def _begin(self, resume: Any) -> None:
+        self._follow_the_script()
         args = self.args
-        self.state, self.control = TrainerState(), TrainerControl()
-        self._place, self._carried, self._unlogged = [0, 0], None, {}  # an epoch, and its batches
-        if self._has_trained:  # or those that an evaluation has opened go on
+        if self._epoch_length() == 0:
+            raise InputError("train_dataset has too few usable rows for one batch")
+        checkpoints.make_folder(Path(args.output_dir))
+        self.state, self._loop = TrainerState(), checkpoints.Loop(self._layout())
+        if self._trackers_ended:  # or those that an evaluation has opened go on
             self._trackers = None
-        self._has_trained = True
         if resume:
             folder = checkpoints.latest(Path(args.output_dir)) if resume is True else Path(resume)
-            self.state, loop = checkpoints.load(folder, self.policy)
-            if loop["layout"] != self._layout():
-                raise InputError(
-                    f"{folder} was saved with {loop['layout']}, and this run has {self._layout()}; "
-                    "to start anew from its adapter, give the folder as the model"
-                )
-            self._place, self._carried, self._unlogged = (
-                loop["place"],
-                loop["carried"],
-                loop["unlogged"],
-            )
+            self.state, self._loop = checkpoints.load(folder, self.policy, self._loop.layout)
+        self.control = TrainerControl(**dict.fromkeys(self._loop.due, True))
+        for callback in self._callbacks if args.restore_callback_states_from_checkpoint else ():
+            vars(callback).update(self._loop.callbacks.get(type(callback).__name__, {}))
         state, length = self.state, self._epoch_length()
         each = math.ceil(length / args.gradient_accumulation_steps) if length else args.max_steps
         state.max_steps = (
@@ -243,30 +135,29 @@ class BaseTrainer(Generic[Config]):
         sizes = {
             name: getattr(self.args, name) for name in names.split() if hasattr(self.args, name)
         }
-        return sizes | {"batches in an epoch": self._epoch_length()}
+        return sizes | {"batches in an epoch": self._epoch_length()} | self.policy.adapter_form()
 
     def _run_epoch(self) -> None:
-        epoch, taken = self._place
+        loop = self._loop
         self.control.should_epoch_stop = False
-        if taken != self._epoch_length():  # or the run was saved at the very end of it
-            self._event("on_epoch_begin")
-            rest = itertools.islice(self._epoch(epoch), taken, None)
-            for batches in batches_of(rest, self.args.gradient_accumulation_steps):
-                self._step(batches)
-                self._do_what_is_due()
-                if self.control.should_epoch_stop or self.control.should_training_stop:
-                    break
-            if self._place[1] == 0:
-                raise InputError("train_dataset has too few usable rows for one batch")
-            mark_epoch(self.args, self.state, self.control)
-            self._event("on_epoch_end")
+        self._event("on_epoch_begin")
+        rest = itertools.islice(self._epoch(loop.epoch), loop.taken, None)
+        for batches in batches_of(rest, self.args.gradient_accumulation_steps):
+            if self.control.should_epoch_stop or self.control.should_training_stop:
+                break
+            self._step(batches)
             self._do_what_is_due()
-        if not self.control.should_training_stop:
-            self._place = [epoch + 1, 0]
+        if loop.taken == 0 and not self.control.should_training_stop:
+            raise InputError("train_dataset has too few usable rows for one batch")
+        with _uninterrupted():
+            mark_epoch(self.args, self.state, self.control)
+            if loop.taken == self._epoch_length() or not self.control.should_training_stop:
+                loop.epoch, loop.taken = loop.epoch + 1, 0
+        self._event("on_epoch_end")
+        self._do_what_is_due()
 
     def _step(self, batches: list[Any]) -> None:
-        args, state = self.args, self.state
-        self.control.should_log = self.control.should_evaluate = self.control.should_save = False
+        args, state, loop = self.args, self.state, self._loop
         self._event("on_step_begin")
         started = time.monotonic()
         metrics: Metrics = defaultdict(list)
@@ -284,18 +175,19 @@ class BaseTrainer(Generic[Config]):
             "max_gradient_norm": args.max_grad_norm or 0,
         }
         with _uninterrupted():
-            norm, applied = self.policy.engine.optimize(POLICY, to_json(adamw))
+            norm, applied = self.policy.optimize(adamw)
             metrics |= {"loss": [loss], "step_time": [time.monotonic() - started]}
             for name, values in metrics.items():
-                self._unlogged.setdefault(name, []).extend(values)
-            self._latest = {"grad_norm": norm, "learning_rate": rate}
+                loop.unlogged.setdefault(name, []).extend(values)
+            loop.latest = {"grad_norm": norm, "learning_rate": rate}
             self._losses.append(loss)
-            self._carried = carried
-            self._place[1] += len(batches)
+            loop.carried = carried
+            loop.taken += len(batches)
             length = self._epoch_length() or state.max_steps * args.gradient_accumulation_steps
-            state.epoch = self._place[0] + self._place[1] / length
+            state.epoch = loop.epoch + loop.taken / length
             state.global_step += 1
             state.num_input_tokens_seen += tokens
+            mark_step(args, state, self.control)
         if not applied:
             warnings.warn(
                 f"step {state.global_step} is skipped: its gradient is {norm}", stacklevel=4
@@ -303,27 +195,28 @@ class BaseTrainer(Generic[Config]):
         if self._progress:
             self._progress.advance(state.global_step)
         self._event("on_optimizer_step")
-        mark_step(args, state, self.control)
         self._event("on_step_end")
 
     def _do_what_is_due(self) -> None:
-        control = self.control
-        if control.should_log and self._unlogged and self._latest:
-            means = {name: _mean(values) for name, values in self._unlogged.items()}
-            self._unlogged = {}
+        loop = self._loop
+        if self.control.should_log and loop.unlogged:
+            means = {name: mean_of(values) for name, values in loop.unlogged.items()}
+            loop.unlogged = {}
             seen = {"num_tokens": self.state.num_input_tokens_seen}
-            self.log({"loss": means["loss"]} | self._latest | seen | means)
-        if control.should_evaluate:
+            self.log({"loss": means["loss"]} | loop.latest | seen | means)
+        self.control.should_log = False
+        if self.control.should_evaluate:
             best = self._note_best(self.evaluate())
             if self.args.save_strategy == "best":
                 self.control.should_save = best
+            self.control.should_evaluate = False
         if self.control.should_save:
-            folder = self._checkpoint()
+            self.control.should_save = False
+            folder = self._checkpoint(resumable=not self.args.save_only_model)
             if self.args.save_total_limit:
                 kept = {folder, Path(self.state.best_model_checkpoint or folder)}
                 checkpoints.prune(folder.parent, self.args.save_total_limit, kept)
             self._event("on_save")
-        self.control.should_log = self.control.should_evaluate = self.control.should_save = False
 
     def _note_best(self, metrics: dict[str, Any]) -> bool:
         if not (name := self.args.metric_for_best_model):
@@ -337,20 +230,15 @@ class BaseTrainer(Generic[Config]):
         self.state.best_metric, self.state.best_global_step = metrics[name], self.state.global_step
         return True
 
-    def _checkpoint(self) -> Path:
+    def _checkpoint(self, resumable: bool) -> Path:
         folder = Path(self.args.output_dir) / f"checkpoint-{self.state.global_step}"
         if self.state.best_global_step == self.state.global_step:
             self.state.best_model_checkpoint = str(folder)
-        loop = {
-            "place": self._place,
-            "carried": self._carried,
-            "unlogged": self._unlogged,
-            "layout": self._layout(),
-        }
+        self._loop.due = [name for name in _DUE if getattr(self.control, name)]
+        stateful = (one for one in self._callbacks if callable(getattr(one, "state", None)))
+        self._loop.callbacks = {type(one).__name__: one.state()["attributes"] for one in stateful}
         with _uninterrupted():
-            checkpoints.save(
-                folder, self.policy, self.state, None if self.args.save_only_model else loop
-            )
+            checkpoints.save(folder, self.policy, self.state, self._loop if resumable else None)
             self._saved_step = self.state.global_step
         return folder
 
@@ -360,75 +248,11 @@ class BaseTrainer(Generic[Config]):
             "train_runtime": seconds,
             "train_samples_per_second": len(self._losses) * rows / seconds,
             "train_steps_per_second": len(self._losses) / seconds,
-            "train_loss": _mean(self._losses) or 0.0,
+            "train_loss": mean_of(self._losses) or 0.0,
         }
         self.log(metrics)
         self._saved_step = self.state.global_step  # what follows is not to be resumed
         if self.args.load_best_model_at_end and self.state.best_model_checkpoint:
-            self.policy.engine.load_adapter(POLICY, self.state.best_model_checkpoint, False)
+            self.policy.load_adapter(Path(self.state.best_model_checkpoint))
         self._event("on_train_end")
         return metrics
-
-    def evaluate(
-        self,
-        eval_dataset: EvalDataset | None = None,
-        ignore_keys: Any = None,
-        metric_key_prefix: str = "eval",
-    ) -> dict[str, Any]:
-        datasets = self._held_out if eval_dataset is None else self._prepare_eval(eval_dataset)
-        if not datasets:
-            raise InputError("evaluate needs an eval_dataset")
-        found: dict[str, Any] = {}
-        for name, dataset in datasets.items():
-            started = time.monotonic()
-            metrics: Metrics = defaultdict(list)
-            parts = list(self._assess(dataset, metrics))
-            seconds, rows = time.monotonic() - started, sum(count for _, count in parts)
-            if rows == 0:
-                raise InputError(f"eval_dataset{name} has no usable rows")
-            means = {
-                "loss": sum(loss * count for loss, count in parts) / rows,
-                "runtime": seconds,
-                "samples_per_second": rows / seconds,
-                "steps_per_second": len(parts) / seconds,
-                "num_tokens": self.state.num_input_tokens_seen,
-            } | {key: _mean(values) for key, values in metrics.items()}
-            logs = {f"{metric_key_prefix}{name}_{key}": value for key, value in means.items()}
-            self.log(logs)
-            self._event("on_evaluate", metrics=logs)
-            found |= logs
-        return found
-
-    def log(self, logs: dict[str, Any], start_time: float | None = None) -> None:
-        logs["epoch"] = self.state.epoch
-        step = self.state.global_step
-        self.state.log_history.append(logs | {"step": step})
-        numbers = {key: value for key, value in logs.items() if isinstance(value, int | float)}
-        for tracker in self._open_trackers():
-            tracker.log(numbers, step)
-        if self._progress:
-            self._progress.add_row(step, logs)
-        elif self.args.disable_tqdm:
-            print(logs)
-        self._event("on_log", logs=logs)
-
-    def _open_trackers(self) -> list[Tracker]:
-        if self._trackers is None:
-            step = self.state.global_step
-            self._trackers = [TRACKERS[name](self.args, step) for name in self.args.report_to or ()]
-        return self._trackers
-
-    def save_model(self, output_dir: str | os.PathLike[str] | None = None) -> None:
-        self.policy.save_pretrained(output_dir or self.args.output_dir)
-
-    def save_state(self) -> None:
-        checkpoints.write_state(Path(self.args.output_dir), self.state)
-
-    def log_metrics(self, split: str, metrics: Mapping[str, Any]) -> None:
-        print(f"{split} metrics", *(f"  {k} = {metrics[k]}" for k in sorted(metrics)), sep="\n")
-
-    def save_metrics(self, split: str, metrics: Mapping[str, Any]) -> None:
-        Path(self.args.output_dir).mkdir(parents=True, exist_ok=True)
-        (Path(self.args.output_dir) / f"{split}_results.json").write_text(
-            json.dumps(metrics, indent=2)
-        )

@@ -1,4 +1,4 @@
-"""TRL's settings that are no fields of our configurations, with TRL's defaults.
+"""TRL's settings that do not act here, with TRL's defaults.
 
 Those in INERT tune TRL's own speed, memory or logs, or act only with one that we refuse. Any value
 is accepted. Those in LACKING would change the result, and must keep their defaults.
@@ -11,16 +11,19 @@ def _each(default: Any, names: str) -> dict[str, Any]:
     return dict.fromkeys(names.split(), default)
 
 
+# These are None by default, and otherwise true or false.
+FLAGS = ("tf32", "activation_checkpointing", "gradient_checkpointing", "ddp_find_unused_parameters")
+
 INERT = (
     _each(
         None,
-        """tf32 activation_checkpointing activation_checkpointing_kwargs gradient_checkpointing
-        gradient_checkpointing_kwargs torch_compile_backend torch_compile_mode liger_kernel_config
-        torch_empty_cache_steps eval_accumulation_steps hub_token hub_private_repo hub_model_id
-        hub_revision accelerator_config dataloader_prefetch_factor label_names fsdp fsdp_config
-        dataloader_multiprocessing_context ddp_find_unused_parameters ddp_bucket_cap_mb
-        ddp_broadcast_buffers ddp_static_graph ddp_backend deepspeed parallelism_config
-        trackio_static_space_id""",
+        """tf32 include_for_metrics activation_checkpointing activation_checkpointing_kwargs
+        gradient_checkpointing gradient_checkpointing_kwargs torch_compile_backend
+        torch_compile_mode liger_kernel_config torch_empty_cache_steps eval_accumulation_steps
+        hub_token hub_private_repo hub_model_id hub_revision accelerator_config
+        dataloader_prefetch_factor label_names fsdp fsdp_config dataloader_multiprocessing_context
+        ddp_find_unused_parameters ddp_bucket_cap_mb ddp_broadcast_buffers ddp_static_graph
+        ddp_backend deepspeed parallelism_config trackio_static_space_id""",
     )
     | _each(
         False,
@@ -39,7 +42,6 @@ INERT = (
         "include_num_input_tokens_seen": "no",
         "log_level": "passive",
         "log_level_replica": "warning",
-        "include_for_metrics": [],
         "hub_strategy": "every_save",
         "dataloader_num_workers": 0,
         "length_column_name": "length",
@@ -51,7 +53,7 @@ INERT = (
 )
 LACKING = (
     _each(None, "optim_args optim_target_modules neftune_noise_alpha")
-    | _each(False, "push_to_hub ignore_data_skip restore_callback_states_from_checkpoint")
+    | _each(False, "push_to_hub ignore_data_skip")
     | {"label_smoothing_factor": 0.0}
 )
 
@@ -64,7 +66,6 @@ SFT_INERT = INERT | _SUPERVISED
 SFT_LACKING = LACKING | {
     "truncation_mode": "keep_start",
     "packing_strategy": "bfd",
-    "loss_type": "nll",
 }
 
 DPO_INERT = (

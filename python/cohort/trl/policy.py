@@ -53,6 +53,9 @@ class Policy:
         self._args = args
         self._scratch = tempfile.TemporaryDirectory(prefix="cohort-")
         self._torch = None if isinstance(model, str | os.PathLike) else model
+        self._was_given = self._torch is not None
+        self._agreed: Any = None  # the object's adapter, when it last had the engine's weights
+        self._moved = False  # whether the engine's have changed since
         self._start: Path | None = None  # the adapter to start from
         self._fields = None if peft_config is None else _fields_of(peft_config)
         if self._torch is None:
@@ -66,7 +69,7 @@ class Policy:
         self._settings = {"model": name, "revision": revision, **self._how_to_compute()}
         self._files = self._config({}).fetch()
         self.context = self._files.context
-        self._refuse_router_loss()
+        self._refuse_noise()
         own = self._start if self._start and (self._start / "tokenizer.json").exists() else None
         folder, spare = self._files.folder, self._spare("tokenizer")
         self.text = Text(folder, own or folder, tokenizer, args.trust_remote_code, spare)
@@ -86,20 +89,71 @@ class Policy:
         if self.reference == REFERENCE:
             self.engine.copy_adapter(POLICY, REFERENCE)
 
+    def optimize(self, adamw: Mapping[str, float]) -> tuple[float, bool]:
+        self._moved = True
+        return self.engine.optimize(POLICY, to_json(adamw))
+
+    def load_adapter(self, folder: Path) -> None:
+        self._moved = True
+        self.engine.load_adapter(POLICY, folder, False)
+
+    def save_checkpoint(self, file: Path) -> None:
+        state = {"micro_batch_tokens": self.engine.micro_batch_tokens}
+        self.engine.save_checkpoint(POLICY, file, to_json(state))
+
+    def load_checkpoint(self, file: Path) -> None:
+        self._moved = True
+        state = json.loads(self.engine.load_checkpoint(POLICY, file))
+        self.engine.micro_batch_tokens = state["micro_batch_tokens"]
+
+    def adapter_form(self) -> dict[str, Any]:
+        self.engine.save_adapter(POLICY, folder := self._spare("latest"))
+        names = (
+            "r lora_alpha use_rslora target_modules target_parameters rank_pattern alpha_pattern"
+        )
+        fields = _read(folder / _CONFIG)
+        return {name: fields.get(name) for name in names.split()}
+
+    def generation_config(self) -> dict[str, Any]:
+        if self._was_given and self._torch is not None:
+            return dict(self._torch.generation_config.to_dict())
+        file = self._files.folder / "generation_config.json"
+        return _read(file) if file.exists() else {}
+
     def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
         """Writes the adapter for PEFT, with its tokenizer."""
         self._save_adapter(Path(folder))
+        if self._was_given and self._torch is not None:
+            if torch_model.is_only_a_part(self._torch, _read(Path(folder) / _CONFIG)):
+                self.as_peft_model().save_pretrained(folder)  # under the names that it has
         self.text.save(Path(folder))
 
     def as_peft_model(self) -> Any:
-        self._save_adapter(folder := self._spare("latest"))
-        self._torch = self._torch or torch_model.load(self._files.folder, folder)
-        torch_model.set_weights(self._torch, folder)
+        if self._torch is None or self._moved:
+            self._save_adapter(folder := self._spare("latest"))
+            if self._torch is None:
+                dtype = (self._args.model_init_kwargs or {}).get("dtype", "float32")
+                self._torch = torch_model.load(self._files.folder, folder, dtype)
+            torch_model.set_weights(self._torch, folder)
+            torch_model.end_with(self._torch, self.text.tokenizer.eos_token_id)
+            self._agreed, self._moved = torch_model.adapter_weights(self._torch), False
         return self._torch
 
     def update_torch_model(self) -> None:
         if self._torch is not None:
             self.as_peft_model()
+
+    def follow_torch_model(self) -> None:
+        """Takes the adapter's weights from the object, if the script has changed them there."""
+        if self._torch is None:
+            return
+        if not (now := torch_model.adapter_weights(self._torch)):  # it has been merged
+            self._torch = None
+            return
+        torch_model.check_trainable(self._torch)
+        if not torch_model.are_equal(now, self._agreed):
+            self.load_adapter(torch_model.save_adapter(self._torch, self._spare("changed")))
+            self._agreed, self._moved = now, False
 
     def _save_adapter(self, folder: Path) -> None:
         self.engine.save_adapter(POLICY, folder)
@@ -122,7 +176,11 @@ class Policy:
         given = dict(self._args.model_init_kwargs or {})
         revision = given.pop("revision", None)
         for key, value in given.items():
-            if key not in _INERT_AT_LOADING and value is not None:
+            if (
+                key not in _INERT_AT_LOADING
+                and value is not None
+                and not torch_model.is_dropout(key)
+            ):
                 raise lacking(f"model_init_kwargs[{key!r}]")
         if not (Path(name) / _CONFIG).is_file():
             return name, revision
@@ -143,18 +201,23 @@ class Policy:
             "seed": args.seed,
         }
 
-    def _refuse_router_loss(self) -> None:
-        config = _read(self._files.folder / "config.json")
+    def _refuse_noise(self) -> None:
+        """Refuses what the model's config would have TRL do in training."""
+        given = self._args.model_init_kwargs or {}
+        loaded = self._torch
+        config = loaded.config.to_dict() if loaded else _read(self._files.folder / "config.json")
+        config = (config.get("text_config") or config) | ({} if loaded else given)
+        for key in filter(torch_model.is_dropout, config):
+            if config[key]:
+                remedy = f"set model.config.{key}" if loaded else f"set model_init_kwargs[{key!r}]"
+                raise lacking(f"the model's {key}={config[key]}", f"{remedy} to 0")
         coefficient = self._args.router_aux_loss_coef
-        if coefficient is None:
-            config = config.get("text_config", config)
-            experts = config.get("num_experts") or config.get("num_local_experts")
-            balanced = experts and "gemma" not in config.get("model_type", "")
-            coefficient = config.get("router_aux_loss_coef", 0.001) if balanced else 0
+        experts = config.get("num_experts") or config.get("num_local_experts")
+        if coefficient is None and experts and "gemma" not in config.get("model_type", ""):
+            coefficient = config.get("router_aux_loss_coef", 0.001)
         if coefficient:
-            raise lacking(
-                f"the routers' balancing loss ({coefficient})", "set router_aux_loss_coef=0"
-            )
+            what = f"the routers' balancing loss ({coefficient})"
+            raise lacking(what, "set router_aux_loss_coef=0")
 
     def _choose_adapter(self) -> None:
         if self._fields is not None:
@@ -165,7 +228,9 @@ class Policy:
             elif start is not True:
                 raise lacking(f"init_lora_weights={start!r}", "load the model with transformers")
         if self._torch is not None:
+            torch_model.check_trainable(self._torch)
             self._start = torch_model.save_adapter(self._torch, self._spare("start"))
+            self._agreed = torch_model.adapter_weights(self._torch)
         fields = self._fields if self._start is None else _read(self._start / _CONFIG)
         self.dropout = float((fields or {}).get("lora_dropout") or 0)
         if not 0 <= self.dropout < 1:

@@ -10,9 +10,9 @@ import numpy as np
 from cohort._errors import InputError
 from cohort._functions import name_of, settled
 from cohort.arrays import Array, advantages
+from cohort.trl.base import Metrics
 from cohort.trl.callbacks import TrainerState
 from cohort.trl.config import GRPOConfig, lacking
-from cohort.trl.loop import Metrics
 from cohort.trl.rollout import Environments, Rollout
 
 RewardFunc: TypeAlias = Callable[..., Any]

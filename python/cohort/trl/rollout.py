@@ -12,7 +12,7 @@ from cohort._errors import InputError
 from cohort._functions import name_of, settled
 from cohort._settings import make_config
 from cohort.model import POLICY
-from cohort.trl.config import GRPOConfig
+from cohort.trl.config import GRPOConfig, lacking
 from cohort.trl.data import Row, column, is_chat
 from cohort.trl.policy import Policy
 
@@ -20,6 +20,13 @@ Tool: TypeAlias = Callable[..., Any]
 Factory: TypeAlias = Callable[[], Any]
 
 EMPTY_PROMPT = [{"role": "user", "content": ""}]
+
+# What transformers would take from the model's own settings, each with the value that is off.
+_OTHER_SAMPLING = dict.fromkeys(
+    """suppress_tokens begin_suppress_tokens bad_words_ids sequence_bias forced_eos_token_id
+    no_repeat_ngram_size min_length min_new_tokens epsilon_cutoff eta_cutoff""".split(),
+    0,
+) | {"num_beams": 1, "typical_p": 1}
 
 
 @dataclass
@@ -108,6 +115,12 @@ class Player:
         self._schemas: dict[type, list[dict[str, Any]] | None] = {}
         self._latest: tuple[Any, Any, list[int]] = None, None, []  # a prompt, options and ids
         given = args.generation_kwargs or {}
+        models = policy.generation_config()
+        for key, off in _OTHER_SAMPLING.items():
+            if models.get(key) not in (None, [], off) and key not in given:
+                remedy = f"turn it off with generation_kwargs={{{key!r}: None}}"
+                raise lacking(f"{key} in the model's generation_config", remedy)
+        self._ends = _tokens(models.get("eos_token_id"))
         self.sampling = {
             "temperature": args.temperature,
             "max_tokens": args.max_completion_length or policy.context,
@@ -123,11 +136,8 @@ class Player:
         """A completion for each row. Its random numbers depend on the seed, `key` and its place."""
         environments = self._environments.take(rows) if self._environments else [None] * len(rows)
         rollouts = [self.open(row, one) for row, one in zip(rows, environments)]
-        ends = self._policy.text.end_tokens(is_chat(rollouts[0].prompt))
-        stops = (self._args.generation_kwargs or {}).get("eos_token_id", ends)
-        stops = [
-            token for token in ([stops] if isinstance(stops, int) else stops or []) if token >= 0
-        ]
+        ends = self._ends + self._policy.text.end_tokens(is_chat(rollouts[0].prompt))
+        stops = _tokens((self._args.generation_kwargs or {}).get("eos_token_id", ends))
         config = make_config(
             self.sampling | {"seed": self._args.seed, "ignore_eos": True, "stop_tokens": stops}
         )
@@ -209,6 +219,10 @@ class Player:
             if self._room(one) > 0:
                 going[i] = one
         return going
+
+
+def _tokens(given: Any) -> list[int]:
+    return [token for token in ([given] if isinstance(given, int) else given or []) if token >= 0]
 
 
 def _text_of(result: Any) -> str:

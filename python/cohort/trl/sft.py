@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from cohort._errors import InputError
+from cohort.trl.base import EvalDataset, Metrics
 from cohort.trl.config import SFTConfig, lacking
 from cohort.trl.data import Dataset, Row, batches_of, column, converted, is_chat, shared_length
-from cohort.trl.loop import EvalDataset, Metrics
 from cohort.trl.supervised import Example, SupervisedTrainer, token_mean
 from cohort.trl.text import template_options
 

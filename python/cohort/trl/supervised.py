@@ -11,8 +11,9 @@ from cohort._errors import InputError
 from cohort._settings import to_json
 from cohort.arrays import Array
 from cohort.model import POLICY
+from cohort.trl.base import Config, Metrics
 from cohort.trl.data import Dataset, Shuffler, Stream, batches_of
-from cohort.trl.loop import BaseTrainer, Config, Metrics
+from cohort.trl.loop import LoopTrainer
 
 
 class Example(NamedTuple):
@@ -50,7 +51,7 @@ def token_mean(rows: Iterable[Scores], field: str) -> float:
     return float(np.concatenate([getattr(row, field) for row in rows]).mean(dtype=np.float64))
 
 
-class SupervisedTrainer(BaseTrainer[Config]):
+class SupervisedTrainer(LoopTrainer[Config]):
     """An item of a batch is a list of examples: one, a pack of them, or a pair."""
 
     def _items(self, name: str, dataset: Dataset) -> Iterator[list[Example]]:

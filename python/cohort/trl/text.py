@@ -34,6 +34,8 @@ class Text:
 
             given = AutoTokenizer.from_pretrained(folder, trust_remote_code=trusted)
         self.tokenizer = getattr(given, "tokenizer", given)  # of a processor
+        if self.tokenizer is not None and self.tokenizer.pad_token is None:
+            self.tokenizer.pad_token = self.tokenizer.eos_token  # scripts rely on TRL for this
 
     @cached_property
     def _own(self) -> _native.Text:
@@ -63,6 +65,7 @@ class Text:
         return text if text.endswith(self.end) else text + self.end
 
     def end_tokens(self, of_chat: bool) -> list[int]:
+        """The files', the template's and the tokenizer's."""
         return sorted({*self._own.end_tokens(of_chat), *self._plain(self.end, False)})
 
     def encode(self, given: Any, **template: Any) -> list[int]:

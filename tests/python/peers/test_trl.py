@@ -74,14 +74,19 @@ def assert_same_training(ours, theirs, start):
 @pytest.mark.parametrize("kind", ["GRPO", "SFT", "DPO"])
 def test_every_setting_and_argument_has_trls_default(kind):
     ours, theirs = (getattr(side, f"{kind}Config") for side in (cohort.trl, trl))
-    defaults = {field.name: field.default for field in dataclasses.fields(ours)}
-    assert not defaults.keys() & (ours._INERT | ours._LACKING).keys()
-    defaults |= ours._INERT | ours._LACKING | {"output_dir": None}
-    for field in dataclasses.fields(theirs):
-        missing = field.default is dataclasses.MISSING
-        own = defaults.pop(field.name)
-        own = list(own) if isinstance(own, tuple) else own
-        assert own == (field.default_factory() if missing else field.default), field.name
+    defaults, others = (
+        {
+            field.name: field.default_factory()
+            if field.default is dataclasses.MISSING
+            else field.default
+            for field in dataclasses.fields(side)
+        }
+        for side in (ours, theirs)
+    )
+    for name, default in (
+        others | {"output_dir": "trainer_output", "include_for_metrics": None}
+    ).items():
+        assert defaults.pop(name) == default, name
     assert defaults.keys() == {"backend", "model_mode", "threads", "memory_mb"}
     assert ours.of(theirs("out", use_cpu=True, seed=7)).seed == 7
 
@@ -467,6 +472,11 @@ def test_transformers_early_stopping(start):
     trainer.train()
     assert trainer.state.best_global_step + 2 == trainer.state.global_step < 50
     assert trainer.evaluate()["eval_loss"] == trainer.state.best_metric
+    last = trainer.state.global_step
+    trainer.remove_callback(transformers.EarlyStoppingCallback)
+    trainer.add_callback(transformers.EarlyStoppingCallback(2))
+    trainer.args.restore_callback_states_from_checkpoint = True
+    assert trainer.train(f"cohort.trl/checkpoint-{last - 1}").global_step == last
 
 
 def test_dropout_raises_the_loss_as_pefts_does(model, write_start, tmp_path):
