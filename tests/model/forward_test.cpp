@@ -188,8 +188,9 @@ TEST_CASE("gradients match finite differences in double, and float agrees") {
   Cpu cpu;
   const auto single = random_model(cpu, config);
   Adapter<> single_adapter = random_adapter(cpu, single, 3, lora);
-  CHECK(relative_error(WeightedRows<float>(single_adapter, through_logits).gradient(cpu, single, options),
-                       gradient) < 1e-5);
+  CHECK(relative_error(
+            WeightedRows<float>(single_adapter, through_logits).gradient(cpu, single, options),
+            gradient) < 1e-5);
 }
 
 TEST_CASE("dropout's mask goes by the seed and the tokens, and by nothing else of the batch") {

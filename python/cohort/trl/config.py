@@ -6,7 +6,7 @@ import enum
 import json
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, TypeVar
 
 from cohort._errors import InputError
 from cohort.trl import other_settings as other
@@ -17,6 +17,11 @@ from cohort.trl.trackers import TRACKERS
 _ADAMW = """adamw_torch_fused adamw_torch adamw_torch_xla adamw_apex_fused adamw_anyprecision
     adamw_torch_4bit adamw_torch_8bit adamw_bnb_8bit adamw_8bit paged_adamw_8bit
     paged_adamw_32bit""".split()
+
+if TYPE_CHECKING:
+    _Options: TypeAlias = dict[str, Any] | None
+else:  # a parser of arguments gives them as JSON
+    _Options = dict[str, Any] | str | None
 
 _Config = TypeVar("_Config", bound="TrainingConfig")
 
@@ -56,7 +61,7 @@ class TrainingConfig:
     max_steps: int = -1
     learning_rate: float = 1e-6
     lr_scheduler_type: str = "linear"
-    lr_scheduler_kwargs: dict[str, Any] | None = None
+    lr_scheduler_kwargs: _Options = None
     warmup_steps: float = 0
     optim: str = "adamw_torch_fused"
     weight_decay: float = 0.0
@@ -71,7 +76,7 @@ class TrainingConfig:
     data_seed: int | None = None
     train_sampling_strategy: str = "random"
     dataloader_drop_last: bool = False
-    model_init_kwargs: dict[str, Any] | None = None
+    model_init_kwargs: _Options = None
     trust_remote_code: bool = False
     router_aux_loss_coef: float | None = None
 
@@ -212,7 +217,7 @@ class SFTConfig(TrainingConfig):
     learning_rate: float = 2e-5
     chat_template_path: str | None = None
     dataset_text_field: str = "text"
-    dataset_kwargs: dict[str, Any] | None = None
+    dataset_kwargs: _Options = None
     eos_token: str | None = None
     max_length: int | None = 1024
     shuffle_dataset: bool = False
@@ -265,8 +270,8 @@ class GRPOConfig(TrainingConfig):
     top_p: float = 1.0
     top_k: int | None = 0
     min_p: float | None = None
-    generation_kwargs: dict[str, Any] | None = None
-    chat_template_kwargs: dict[str, Any] | None = None
+    generation_kwargs: _Options = None
+    chat_template_kwargs: _Options = None
     max_tool_calling_iterations: int | None = None
     disable_dropout: bool = False
 
