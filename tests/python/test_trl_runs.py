@@ -134,7 +134,7 @@ def test_tools_answer_and_their_tokens_are_not_trained(caller, capsys):
         Args:
             a: What.
         """
-        return f"{2 // (a % 2)}\x1b"
+        return {1: "2\x1b"}[a % 2]
 
     def watch(completions, log_extra, **_):
         log_extra("turns", [len(one) for one in completions])
@@ -148,7 +148,7 @@ def test_tools_answer_and_their_tokens_are_not_trained(caller, capsys):
     lines = Path("out/completions/completions_00001.jsonl").read_text().splitlines()
     talks = [row["completion"] for row in map(json.loads, lines) if row["turns"] == 3]
     answers = {talk[1]["content"] for talk in talks}
-    assert answers == {"2\x1b", "{'error': 'integer division or modulo by zero'}"}
+    assert answers == {"2\x1b", "{'error': '0'}"}
     log = trainer.state.log_history[0]
     assert 0 < log["tools/failure_frequency"] < 1 and log["completions/min_length"] < 70
     assert "\x1b" not in capsys.readouterr().out
