@@ -178,6 +178,7 @@ class Own(trl.SFTTrainer):
         ("SFT", {"neftune_noise_alpha": 5}, {}, "neftune_noise_alpha"),
         ("SFT", {"loss_type": "dft"}, {}, "dft"),
         ("SFT", {}, {"out": __file__}, "output_dir cannot be written"),
+        ("SFT", {}, {"peft_config": {"lora_dropout": "n/a"}}, "lora_dropout is 'n/a'"),
         ("SFT", {"optim": "sgd"}, {}, "optim='sgd'"),
         ("SFT", {"report_to": "comet_ml"}, {}, "comet_ml"),
         ("SFT", {"model_init_kwargs": {"rope_theta": 1}}, {}, "rope_theta"),

@@ -232,6 +232,6 @@ class Policy:
             self._start = torch_model.save_adapter(self._torch, self._spare("start"))
             self._agreed = torch_model.adapter_weights(self._torch)
         fields = self._fields if self._start is None else _read(self._start / _CONFIG)
-        self.dropout = float((fields or {}).get("lora_dropout") or 0)
-        if not 0 <= self.dropout < 1:
-            raise InputError(f"lora_dropout is {self.dropout}; it must be at least 0 and below 1")
+        self.dropout = (fields or {}).get("lora_dropout") or 0.0
+        if not (isinstance(self.dropout, int | float) and 0 <= self.dropout < 1):
+            raise InputError(f"lora_dropout is {self.dropout!r}; give a number from 0 to below 1")
