@@ -147,6 +147,14 @@ Index device_bytes(const std::string& backend) {
   return backend == "cuda" ? gpu_bytes() : 0;
 }
 
+void set_backend(RunConfig& config) {
+  config.make_engine = engine_by_name(config.backend);
+  check_grid(config.tensor_parallel);
+  config.gpu_bytes = device_bytes(config.backend);
+  config.ranks = local_ranks();
+  config.fast_integers = config.backend == "cpu";
+}
+
 // The driver makes a file such as /dev/nvidia0 for each GPU, and a container has only its own.
 bool has_gpu() {
   const char* const visible = std::getenv("CUDA_VISIBLE_DEVICES");

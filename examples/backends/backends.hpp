@@ -6,6 +6,7 @@
 #include <string>
 
 #include "cohort/engine/engine.hpp"
+#include "cohort/trainer/options.hpp"
 
 namespace cohort::examples {
 
@@ -34,6 +35,9 @@ EngineMaker engine_by_name(const std::string& backend);
 
 /// The memory of the backend's GPU, or 0 for a backend on the host. It refuses the same.
 Index device_bytes(const std::string& backend);
+
+/// Fills in what a run needs to know of the backend that it names, and of the job.
+void set_backend(RunConfig& config);
 
 /// Whether this machine has an NVIDIA GPU. It goes by the driver's device files, and loads nothing
 /// of CUDA.

@@ -141,18 +141,14 @@ struct Arguments {
     RunConfig all = config();
     const auto mention = std::make_shared<bool>(computes && all.backend == kLeftOut);
     all.backend = all.backend == kLeftOut ? RunConfig().backend : all.backend;
-    all.make_engine = [mention,
-                       make = examples::engine_by_name(all.backend)](const EngineOptions& options) {
+    examples::set_backend(all);
+    all.make_engine = [mention, make = all.make_engine](const EngineOptions& options) {
       std::unique_ptr<Engine> engine = make(options);
       if (std::exchange(*mention, false)) {
         examples::mention_gpu();
       }
       return engine;
     };
-    examples::check_grid(all.tensor_parallel);
-    all.gpu_bytes = examples::device_bytes(all.backend);
-    all.ranks = examples::local_ranks();
-    all.fast_integers = all.backend == "cpu";
     return all;
   }
 };

@@ -8,6 +8,8 @@ from typing import Any
 
 from tqdm import tqdm
 
+from cohort import _native
+
 _SHOWN_ROWS = 20
 
 
@@ -98,6 +100,9 @@ class Chores:
     def __init__(self, quiet: bool = False) -> None:
         self._quiet = quiet
         self._current: tuple[str, Progress] | None = None
+
+    def follow(self, config: _native.Config) -> None:
+        config.set_callbacks(self.log, self.progress)
 
     def log(self, line: str) -> None:
         if line.startswith("warning: ") or not self._quiet:

@@ -53,8 +53,7 @@ class Model:
                 "threads": threads,
             }
         )
-        chores = Chores()
-        config.set_callbacks(chores.log, chores.progress)
+        Chores().follow(config)
         folder = config.fetch().folder
         self._text = _native.Text(folder, os.fspath(renderer or ""), os.fspath(adapter or ""))
         self._engine = _native.Engine(config, None)
@@ -86,8 +85,7 @@ class Model:
             [{"role": "user", "content": p}] if isinstance(p, str) else p for p in _list(prompts)
         ]
         ids = [
-            self._encode(chat, {**(template or {}), "add_generation_prompt": True})
-            for chat in chats
+            self.encode(chat, {**(template or {}), "add_generation_prompt": True}) for chat in chats
         ]
         ends = self._text.end_tokens(True) if any(map(_is_chat, chats)) and not ignore_eos else []
         config = make_config(
@@ -113,17 +111,11 @@ class Model:
         self, texts: Sequence[Prompt], template: Mapping[str, Any] | None = None
     ) -> list[Array]:
         """The log-prob of each token after the first, of texts, lists of messages, or token ids."""
-        rows = [{"tokens": self._encode(text, template)} for text in _list(texts)]
+        rows = [{"tokens": self.encode(text, template)} for text in _list(texts)]
         return [np.array(row, np.float32) for row in self._engine.logprobs(self._adapter, rows)]
 
     def encode(self, text: Prompt, template: Mapping[str, Any] | None = None) -> list[int]:
         """The ids that `score` takes a text or a list of messages for."""
-        return self._encode(text, template)
-
-    def decode(self, tokens: Sequence[int]) -> str:
-        return self._text.decode(list(map(int, tokens)), False)
-
-    def _encode(self, text: Any, template: Mapping[str, Any] | None) -> list[int]:
         if isinstance(text, str):
             return self._text.encode(text, True)
         if _is_chat(text):
@@ -132,6 +124,9 @@ class Model:
         if ids.ndim != 1 or ids.dtype.kind not in "iu" or (ids != ids.astype(np.int32)).any():
             raise InputError("each must be a text, a list of messages, or a list of token ids")
         return list(ids.tolist())
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        return self._text.decode(list(map(int, tokens)), False)
 
     def _sample(self, prompt: list[int], drawn: _native.Completion, of_chat: bool) -> Sample:
         logprobs = np.array(drawn.logprobs, np.float32)

@@ -148,12 +148,11 @@ class Trainer:
                 given[key] = files_of(rows, Path(self._scratch.name) / f"{key}.jsonl")
         config = make_config(given)
         config.set_flags(os.fspath(out or ""), resume, allow_new_data, self._allow_other_base)
-        chores = Chores(self._quiet)
-        config.set_callbacks(chores.log, chores.progress)
+        Chores(self._quiet).follow(config)
         _add_stages(config, stages, given)
         self._runs += 1
         self._native.train(config)
-        return Run(self, None if self._quiet else int(given.get("steps", 100)))
+        return Run(self, None if self._quiet else config.steps)
 
     def save_adapter(self, folder: Folder) -> None:
         """Writes the adapter after the last whole step as a PEFT folder."""

@@ -1,7 +1,6 @@
 // A run's settings, with the Python functions that they name.
 #pragma once
 
-#include <atomic>
 #include <exception>
 #include <memory>
 #include <utility>

@@ -97,7 +97,6 @@ Experience experience_of(const nb::dict& given) {
   read("logprobs", row.logprobs);
   read("reference_logprobs", row.reference_logprobs);
   read("advantages", row.advantages);
-  read("policy_version", row.policy_version);
   read("temperature", row.temperature);
   read("preference", preference);
   row.id.task = task;
@@ -129,7 +128,7 @@ nb::tuple accumulate(PythonEngine& self, AdapterId id, const std::vector<nb::dic
         nb::make_tuple(copy_to_numpy(view(row.logprobs)), copy_to_numpy(view(row.entropies)),
                        copy_to_numpy(view(row.likeliest)));
   }
-  return nb::make_tuple(stats.loss.loss, stats.loss.policy_loss, scores);
+  return nb::make_tuple(stats.loss.loss, scores);
 }
 
 std::tuple<double, bool> optimize(PythonEngine& self, AdapterId id, const std::string& settings) {
@@ -156,7 +155,6 @@ void bind_engine(nb::module_& module) {
   nb::class_<Completion>(module, "Completion")
       .def_ro("tokens", &Completion::tokens)
       .def_ro("logprobs", &Completion::logprobs)
-      .def_ro("policy_version", &Completion::policy_version)
       .def_prop_ro("stop_reason",
                    [](const Completion& own) { return std::string(name_of(own.stop_reason)); });
 

@@ -1,5 +1,4 @@
 // The settings, and the Trainer.
-#include <mutex>
 #include <optional>
 
 #include "backends/backends.hpp"
@@ -171,10 +170,7 @@ class PythonTrainer {
 
 RunConfig Config::complete() const {
   RunConfig all = run;
-  examples::check_grid(all.tensor_parallel);
-  all.make_engine = examples::engine_by_name(all.backend);
-  all.gpu_bytes = examples::device_bytes(all.backend);
-  all.fast_integers = all.backend == "cpu";
+  examples::set_backend(all);
   return all;
 }
 
@@ -185,6 +181,7 @@ void bind_trainer(nb::module_& module) {
 
   nb::class_<Config>(module, "Config")
       .def(nb::init<>())
+      .def_prop_ro("steps", [](const Config& config) { return config.run.steps; })
       .def("set", [](Config& config, const std::string& key,
                      const std::string& value) { set_key(config.run, key, value); })
       .def("set_flags",

@@ -31,7 +31,7 @@ struct DropInputs {
   Index size() const { return from.rows * divide_up(from.columns, kColumns); }
 
   COHORT_HOST_DEVICE void operator()(Index task) const {
-    const Index tasks = (from.columns + kColumns - 1) / kColumns;
+    const Index tasks = divide_up(from.columns, kColumns);
     const Index row = task / tasks;
     const Index first = task % tasks * kColumns;
     const Index end = first + kColumns < from.columns ? first + kColumns : from.columns;

@@ -221,7 +221,7 @@ class PartPass {
   template <Backend B>
   void project_back(B& backend, std::string_view site, const Matrix<T>& x, const Matrix<T>& d_out,
                     Matrix<T>& d_x, bool accumulate) {
-    LinearPass<T>& pass = pass_of(backend, site, MatrixView<const T>(x.view()));
+    LinearPass<T>& pass = pass_of(backend, site, x.view());
     pass.backward(backend, d_out.view(), d_x.view(), accumulate);
     pass.finish_backward(backend, x.view(), d_x.view());
   }

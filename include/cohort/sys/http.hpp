@@ -30,10 +30,12 @@ namespace cohort::detail {
 inline const char* system_certificates() {
   std::error_code ignored;
   const char* const own = curl_version_info(CURLVERSION_NOW)->cainfo;
+  if (own == nullptr || std::filesystem::exists(own, ignored)) {
+    return nullptr;
+  }
   for (const char* file : {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
                            "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}) {
-    if (own != nullptr && !std::filesystem::exists(own, ignored) &&
-        std::filesystem::exists(file, ignored)) {
+    if (std::filesystem::exists(file, ignored)) {
       return file;
     }
   }

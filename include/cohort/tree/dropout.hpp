@@ -19,7 +19,7 @@ Buffer<RandomStream> plan_dropout(B& backend, const LoraDropout& dropout, Prefix
   for (const AdapterRows<T>& range : rows.adapters) {
     for (const LoraPlace& place : layout_of(*range.adapter).places) {
       require(place.offset < 0 || !place.site.parameter,
-              "LoRA: as in PEFT, dropout cannot be used ", "on experts or routers, such as ",
+              "LoRA: as in PEFT, dropout cannot be used on experts or routers, such as ",
               place.site.name, "; set it to 0");
     }
   }

@@ -39,8 +39,13 @@ class Stream:
         return self._convert(self._source)
 
     def set_epoch(self, epoch: int) -> None:
-        if hasattr(self._source, "set_epoch"):
-            self._source.set_epoch(epoch)
+        set_epoch(self._source, epoch)
+
+
+def set_epoch(dataset: Any, epoch: int) -> None:
+    """A stream of `datasets` shuffles by it."""
+    if hasattr(dataset, "set_epoch"):
+        dataset.set_epoch(epoch)
 
 
 def check_dataset(name: str, dataset: Any) -> None:

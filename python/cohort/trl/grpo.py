@@ -15,7 +15,7 @@ from cohort._progress import printable
 from cohort.trl import grpo_loss
 from cohort.trl.base import EvalDataset, Metrics
 from cohort.trl.config import GRPOConfig, lacking
-from cohort.trl.data import Dataset, Row, Shuffler, batches_of, checked_row, converted
+from cohort.trl.data import Dataset, Row, Shuffler, batches_of, checked_row, converted, set_epoch
 from cohort.trl.loop import LoopTrainer
 from cohort.trl.rewards import RewardFunc, Rewards
 from cohort.trl.rollout import EMPTY_PROMPT, Environments, Factory, Player, Rollout, Tool
@@ -133,7 +133,7 @@ class GRPOTrainer(LoopTrainer[GRPOConfig]):
     def _epoch(self, epoch: int) -> Iterable[Batch]:
         rows: Any = self._train
         if not isinstance(rows, Sized):
-            getattr(rows, "set_epoch", int)(epoch)
+            set_epoch(rows, epoch)
         elif self.args.shuffle_dataset:
             shuffler = Shuffler(self.args.seed)
             for _ in range(epoch + 1):

@@ -71,7 +71,7 @@ def accumulate(
             weighted = str(args.use_bias_correction_kl).lower()
             settings["kl"] = f"k3:coefficient={args.beta},ratio_weighted={weighted}"
         settings |= {"scale": scale, "entropy": entropy / scale, "entropy_aggregation": "token_sum"}
-        loss, _, scores = engine.accumulate(POLICY, rows, to_json(settings))
+        loss, scores = engine.accumulate(POLICY, rows, to_json(settings))
         total, policy_total, first = total + loss, policy_total + loss, 0
         for part in parts:
             own = [(row, scores[i]) for i, row in enumerate(part, first) if i in scores]
@@ -86,6 +86,8 @@ def accumulate(
 def _measure(args: GRPOConfig, scored: list[tuple[Row, Any]], metrics: Metrics) -> float:
     """Adds the metrics of one batch, and gives its sum of entropies."""
     by_row: dict[str, list[Array]] = {name: [] for name in ("entropy", "kl", "low", "high")}
+    whole = args.importance_sampling_level == "sequence"
+    highest = _high(args) + (args.loss_type != "cispo")
     for row, (logprobs, entropies, _) in scored:
         acted = np.array(row["action_mask"], bool)
         change = (logprobs - np.array(row["logprobs"]))[acted]
@@ -94,12 +96,8 @@ def _measure(args: GRPOConfig, scored: list[tuple[Row, Any]], metrics: Metrics) 
             gap = (np.array(row["reference_logprobs"]) - logprobs)[acted]
             weight = np.exp(change) if args.use_bias_correction_kl else 1
             by_row["kl"].append((np.expm1(gap) - gap) * weight)
-        whole = args.importance_sampling_level == "sequence"
-        ratio, advantage = (
-            np.exp(change.mean(keepdims=True) if whole else change),
-            row["advantages"][0],
-        )
-        highest = _high(args) + (args.loss_type != "cispo")
+        ratio = np.exp(change.mean(keepdims=True) if whole else change)
+        advantage = row["advantages"][0]
         by_row["low"].append((ratio < 1 - args.epsilon) & (advantage < 0))
         by_row["high"].append((ratio > highest) & (advantage > 0))
     mean = {

@@ -168,8 +168,7 @@ class Policy:
 
     def _config(self, more: Mapping[str, Any]) -> _native.Config:
         config = make_config({**self._settings, **more})
-        chores = Chores(quiet=bool(self._args.disable_tqdm))
-        config.set_callbacks(chores.log, chores.progress)
+        Chores(quiet=bool(self._args.disable_tqdm)).follow(config)
         return config
 
     def _read_name(self, name: str) -> tuple[str, str | None]:

@@ -123,6 +123,6 @@ class SupervisedTrainer(LoopTrainer[Config]):
         seed = (self.args.seed << 32 | self.state.global_step) % 2**64
         dropout = self._dropout if training else 0.0
         settings |= {"with_gradient": training, "dropout": dropout, "seed": seed}
-        loss, _, scores = self.policy.engine.accumulate(POLICY, rows, to_json(settings))
+        loss, scores = self.policy.engine.accumulate(POLICY, rows, to_json(settings))
         masks = (np.array(row["action_mask"], bool) for row in rows)
         return loss, [Scores(*(a[mask] for a in scores[i])) for i, mask in enumerate(masks)]
