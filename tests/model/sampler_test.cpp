@@ -40,7 +40,9 @@ TEMPLATE_TEST_CASE("a completion depends only on its request, and has the traine
                          .temperature = std::array{1.0, 0.6, 0.0, 1.7}[i % 4],
                          .top_k = i % 5 == 0 ? 20 : 0,
                          .top_p = i % 2 == 0 ? 1 : 0.8,
-                         .seed = 9},
+                         .seed = 9,
+                         .repetition_penalty = i % 3 == 1 ? 1.5 : 1,
+                         .presence_penalty = i % 4 == 2 ? 0.7 : 0},
                         adapter_of(i)});
   }
 
@@ -291,6 +293,30 @@ TEST_CASE_METHOD(SamplerFixture, "bad requests are named, and cost no other requ
     ended = sampler.step();
   }
   CHECK(ended.front().logprobs == expected.logprobs);
+}
+
+TEST_CASE("presence and frequency penalties count the reply's tokens, and not the prompt's") {
+  Cpu cpu;
+  const auto model = random_model(cpu, small_config());
+  BatchingSampler sampler(cpu, model);
+  const Index all = model.config().vocabulary;
+  SamplingOptions options{.max_tokens = 40, .temperature = 0, .ignore_eos = true};
+  const std::vector<Token> prompt = sample(sampler, {{{1, 2, 3}, 1, options}})[0].tokens;
+  const Completion plain = sample(sampler, {{prompt, 1, options}})[0];
+  options.top_logprobs = all;
+  options.presence_penalty = 0.3;
+  options.frequency_penalty = 0.2;
+  const Completion reply = sample(sampler, {{prompt, 1, options}})[0];
+  CHECK(reply.tokens != plain.tokens);
+  std::map<Token, int> counts;
+  for (Index t = 0; t < std::ssize(reply.tokens); ++t) {
+    const auto penalised = [&](const ScoredToken& one) {
+      return one.logprob - 0.2 * counts[one.token] - (counts[one.token] > 0 ? 0.3 : 0);
+    };
+    const auto choices = view(reply.top).slice(t * all, all);
+    CHECK(std::ranges::max_element(choices, {}, penalised)->token == reply.tokens[t]);
+    ++counts[reply.tokens[t]];
+  }
 }
 
 }  // namespace cohort::test

@@ -164,3 +164,22 @@ def test_gradients_and_steps_match_peft_which_loads_our_adapter(tmp_path, varian
 
     loaded = peft.PeftModel.from_pretrained(load(model), tmp_path / "trained")
     assert gap(tmp_path, loaded, model, "--adapter", tmp_path / "trained") < 1e-3
+
+
+@pytest.mark.parametrize("penalty", [0.8, 1.3])
+def test_a_repetition_penalty_draws_what_transformers_does(penalty):
+    flags = [
+        "--model",
+        REAL,
+        "--prompt",
+        "Say cat ten times.",
+        "--temperature=0",
+        "--max-tokens=24",
+    ]
+    [plain] = results("sample", *flags)
+    [ours] = results("sample", *flags, "--repetition-penalty", penalty)
+    prompt = torch.tensor([ours["prompt_tokens"]])
+    theirs = load(REAL).generate(
+        prompt, do_sample=False, max_new_tokens=24, repetition_penalty=penalty
+    )
+    assert plain["tokens"] != ours["tokens"] == theirs[0, prompt.shape[1] :].tolist()

@@ -163,7 +163,7 @@ class Own(trl.SFTTrainer):
     "kind, settings, more, cause",
     [
         ("GRPO", {}, {"peft_config": None}, r"\n    peft_config=LoraConfig\(r=16"),
-        ("GRPO", {"repetition_penalty": 1.1}, {}, "repetition_penalty=1.1 changes the result"),
+        ("GRPO", {"top_entropy_quantile": 0.2}, {}, "top_entropy_quantile=0.2 changes the result"),
         ("GRPO", {"loss_type": "vespo"}, {}, "loss_type='vespo'"),
         ("GRPO", {"generation_kwargs": {"num_beams": 2}}, {}, "num_beams"),
         ("GRPO", {"num_generation": 2}, {}, "did you mean num_generations"),

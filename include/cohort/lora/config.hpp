@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <iterator>
 #include <map>
 #include <string>
 #include <string_view>
@@ -23,7 +24,8 @@ struct LoraConfig {
   /// "layers.0.mlp.up_proj" is one, and "lm_head" is the head. The default is every linear layer of
   /// attention and of the gated MLP. Its names also stand for modules that a family calls otherwise
   /// or has joined, such as Phi's "qkv_proj". Attention's four names together also stand for
-  /// recurrent layers, and the MLP's three for experts.
+  /// recurrent layers, and the MLP's three for experts. "all-linear" is every linear layer but the
+  /// head.
   std::vector<std::string> targets = linear_names(ModelConfig{.layers = {LayerSpec{}}});
   std::uint64_t seed = 0;  ///< of A's starting values
 
@@ -111,8 +113,11 @@ struct LoraLayout {
   std::vector<LoraPlace> places;  // by Site::index
   Index size = 0;
 
-  LoraLayout(const ModelConfig& model, const LoraConfig& lora) {
+  LoraLayout(const ModelConfig& model, LoraConfig lora) {
     require(!lora.targets.empty(), "LoRA: there are no targets");
+    if (std::erase(lora.targets, "all-linear") > 0) {
+      std::ranges::move(linear_names(model), std::back_inserter(lora.targets));
+    }
     std::map<Job, std::vector<std::string>> jobs;  // those whose names are all targets
     for (const Job job : {Job::attention, Job::mlp}) {
       const auto is_target = [&](auto& name) { return std::ranges::count(lora.targets, name) > 0; };
@@ -135,7 +140,7 @@ struct LoraLayout {
       });
       if (!known) {
         fail("LoRA: ", what, " \"", name, "\" is no linear layer of this model; choose from ",
-             join_names(linear_names(model)), " and lm_head");
+             join_names(linear_names(model)), " and lm_head", is_target ? ", or all-linear" : "");
       }
     };
     for (const std::string& target : lora.targets) {

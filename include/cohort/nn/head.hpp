@@ -11,6 +11,7 @@
 #include "cohort/nn/head_jacobian.hpp"
 #include "cohort/nn/head_plan.hpp"
 #include "cohort/nn/part.hpp"
+#include "cohort/nn/penalties.hpp"
 #include "cohort/ops/sample.hpp"
 #include "cohort/ops/softcap.hpp"
 #include "cohort/ops/targets.hpp"
@@ -112,12 +113,20 @@ class HeadPass {
     sum_softmax(backend);
   }
 
-  /// Draws the targets, and computes their log-probs.
+  /// Draws the targets, and computes their log-probs. The penalties change only the draw.
   template <Backend B>
-  void draw(B& backend, View<const ops::Draw> draws) {
+  void draw(B& backend, View<const ops::Draw> draws, const Penalties<T>& penalties = {}) {
+    const auto penalize = [&](bool undo) {
+      if (!penalties.offsets.empty()) {
+        run(backend, Penalize<T>{logits(), penalties, undo});
+        sum_softmax(backend);
+      }
+    };
     targets_ = Buffer<Token>(backend, x_.rows());
+    penalize(false);
     run(backend,
         ops::Sample<T>{logits(), tiles_.view(), view(softmax_), inverses_, draws, view(targets_)});
+    penalize(true);
     run(backend, ops::PickLogits<T>{logits(), 0, view(targets_), view(logprobs_)});
     run(backend, ops::LogProbs<T>{view(softmax_), inverses_, view(logprobs_), view(entropies_)});
   }

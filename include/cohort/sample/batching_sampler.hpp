@@ -190,6 +190,8 @@ class BatchingSampler {
         ready.push_back(&generation);
         plan.inputs.push_back(generation.tokens.back());
         plan.draws.push_back(generation.next_draw());
+        generation.list_penalties(plan.penalties);
+        plan.penalty_offsets.push_back(std::ssize(plan.penalties));
         plan.top_counts.push_back(request.options.top_logprobs);
         plan.head.add(request.adapter, generation.path.slots.back(),
                       detail::inverse_temperature<T>("sample", request.options.temperature));

@@ -21,6 +21,9 @@ void check_request(const ModelConfig& config, const Request<T>& request) {
   require(options.top_p > 0 && options.top_p <= 1, "sample: top_p is ", options.top_p,
           "; it must be above 0 and at most 1");
   detail::check_range("sample: min_p", options.min_p, 0, 1);
+  detail::check_range("sample: repetition_penalty", options.repetition_penalty, 0.01, 100);
+  detail::check_range("sample: presence_penalty", options.presence_penalty, -100, 100);
+  detail::check_range("sample: frequency_penalty", options.frequency_penalty, -100, 100);
   detail::check_range("sample: top_logprobs", options.top_logprobs, 0, config.vocabulary);
   if (request.prompt_scoring) {
     detail::check_prompt_scoring(config, request);

@@ -3,12 +3,14 @@
 
 #include <algorithm>
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "cohort/cache/cache_index.hpp"
+#include "cohort/nn/penalties.hpp"
 #include "cohort/sample/check.hpp"
 
 namespace cohort::detail {
@@ -30,6 +32,9 @@ class Generation {
         stream_(RandomStream(request->options.seed).fork(request->id).fork(sample)) {
     for (const Token token : tokens) {
       stream_ = stream_.fork(token);
+      if (request->options.repetition_penalty != 1) {
+        repeats_.try_emplace(token);
+      }
     }
   }
 
@@ -47,6 +52,16 @@ class Generation {
             options.top_p, options.min_p};
   }
 
+  void list_penalties(std::vector<Penalty<T>>& penalties) const {
+    const SamplingOptions& options = request->options;
+    for (const auto& [token, count] : repeats_) {
+      const double shift = multiply_add(static_cast<double>(count), options.frequency_penalty,
+                                        count > 0 ? options.presence_penalty : 0);
+      penalties.push_back(
+          {token, static_cast<T>(options.repetition_penalty), static_cast<T>(shift)});
+    }
+  }
+
   void append(const ModelConfig& config, Token token, double logprob,
               const std::function<std::string_view(Token)>& token_bytes) {
     const SamplingOptions& options = request->options;
@@ -56,6 +71,9 @@ class Generation {
     tokens.push_back(token);
     completion.tokens.push_back(token);
     completion.logprobs.push_back(logprob);
+    if (options.has_penalties()) {
+      ++repeats_[token];
+    }
 
     const auto lists = [token](const std::vector<Token>& list) {
       return std::find(list.begin(), list.end(), token) != list.end();
@@ -84,6 +102,7 @@ class Generation {
 
   RandomStream stream_;
   std::string text_;
+  std::map<Token, Index> repeats_;  // of each token that is penalised: how often the reply has it
 };
 
 }  // namespace cohort::detail

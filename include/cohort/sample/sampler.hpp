@@ -17,7 +17,7 @@
 
 namespace cohort {
 
-/// Filters choose which tokens may be drawn, and change no log-prob: that is always
+/// Filters and penalties choose which tokens are drawn, and change no log-prob: that is always
 /// log softmax(logits / temperature) over the whole vocabulary, as the trainer computes it.
 struct SamplingOptions {
   Index max_tokens = 256;
@@ -37,6 +37,16 @@ struct SamplingOptions {
   /// False for replies that will not be trained on, so that a sampler keeps no activations of them.
   bool for_training = true;
 
+  /// Divides the positive logits of the tokens of the prompt and the reply, and multiplies the
+  /// negative ones (Keskar et al., 2019). Penalties come before the temperature and the filters.
+  double repetition_penalty = 1;
+  double presence_penalty = 0;   ///< is then taken from the logit of each token of the reply
+  double frequency_penalty = 0;  ///< likewise, once for each time that the reply has it
+
+  bool has_penalties() const {
+    return repetition_penalty != 1 || presence_penalty != 0 || frequency_penalty != 0;
+  }
+
   void fields(auto& visit) {
     visit("max_tokens", max_tokens);
     visit("temperature", temperature);
@@ -49,6 +59,9 @@ struct SamplingOptions {
     visit("seed", seed);
     visit("top_logprobs", top_logprobs);
     visit("for_training", for_training);
+    visit("repetition_penalty", repetition_penalty);
+    visit("presence_penalty", presence_penalty);
+    visit("frequency_penalty", frequency_penalty);
   }
 };
 

@@ -30,6 +30,8 @@ struct StepPlan {
   std::vector<Token> inputs;
   std::vector<ops::Draw> draws;
   std::vector<Index> top_counts;  // how many of the likeliest tokens to list
+  std::vector<Penalty<T>> penalties;
+  std::vector<Index> penalty_offsets{0};
 
   Index most_top() const { return top_counts.empty() ? 0 : std::ranges::max(top_counts); }
 
@@ -47,6 +49,7 @@ struct StepPlan {
     inputs.resize(size, Token{inputs.back()});
     draws.resize(size, {.greedy = true});
     top_counts.resize(size);
+    penalty_offsets.resize(size + 1, std::ssize(penalties));
   }
 };
 
@@ -122,6 +125,7 @@ class StepRunner {
     HeadRows<T> head;
     View<const ops::Draw> draws;
     View<const Index> top_offsets;
+    Penalties<T> penalties;
   };
 
   // Where the results stand after the predictions, in bytes.
@@ -145,6 +149,7 @@ class StepRunner {
     Index rows = 0;
     bool keeps = false;
     Index top = 0;
+    bool penalizes = false;
     Ranges decoder{};
     Ranges head{};
 
@@ -164,8 +169,8 @@ class StepRunner {
       }
       return found;
     };
-    return {plan.rows.rows(), !plan.records.empty(), plan.most_top(), ranges(plan.rows.adapters),
-            ranges(plan.head.adapters)};
+    return {plan.rows.rows(),        !plan.records.empty(),      plan.most_top(),
+            !plan.penalties.empty(), ranges(plan.rows.adapters), ranges(plan.head.adapters)};
   }
 
   template <Backend B>
@@ -187,6 +192,10 @@ class StepRunner {
     Parcel parcel;
     parcel.add(top_offsets, in.top_offsets);
     parcel.add(plan.draws, in.draws);
+    if (!plan.penalties.empty()) {
+      parcel.add(plan.penalty_offsets, in.penalties.offsets);
+      in.penalties.values = send_penalties(backend, plan.penalties);
+    }
     in.head.add_to(parcel, plan.head, plan.inputs);
     if (!plan.records.empty()) {
       store.kept.add_to(parcel, plan.records, in.kept);
@@ -200,6 +209,18 @@ class StepRunner {
     in.rows.slots = {in.rows.slots.data(), end - in.rows.slots.data()};
   }
 
+  // They grow with each step, so they have a room of their own, and a recording sees all of it.
+  template <Backend B>
+  View<Penalty<T>> send_penalties(B& backend, const std::vector<Penalty<T>>& penalties) {
+    constexpr Index kSize = sizeof(Penalty<T>);
+    reserve(backend, penalties_, std::ssize(penalties) * kSize);
+    const View<Penalty<T>> room{reinterpret_cast<Penalty<T>*>(penalties_.data()),
+                                penalties_.size() / kSize};
+    cohort::copy(backend, room.slice(0, std::ssize(penalties)), view(penalties),
+                 Direction::to_backend);
+    return room;
+  }
+
   template <Backend B>
   HeadPass<T> draw(B& backend, const TokenStore<T>& store, const StepPlan<T>& plan,
                    const Inputs& in, const Places& places) {
@@ -207,7 +228,7 @@ class StepRunner {
         ReadoutPass<T>(backend, store.model, plan.head, in.head, store.cache.hidden())
             .head(backend);
     head.hold_logits(backend);
-    head.draw(backend, in.draws);
+    head.draw(backend, in.draws, in.penalties);
     head.collect(backend, results_at<Prediction<T>>(0, plan.head.rows()));
     if (places.listed > 0) {
       const RaggedView<Token> top{results_at<Token>(places.top, places.listed), in.top_offsets};
@@ -249,6 +270,7 @@ class StepRunner {
 
   Buffer<std::byte> inputs_;
   Buffer<std::byte> results_;
+  Buffer<std::byte> penalties_;
   std::map<Key, std::function<void()>> recordings_;  // empty where the backend made none
   Key last_;
 };

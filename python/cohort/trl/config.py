@@ -270,6 +270,7 @@ class GRPOConfig(TrainingConfig):
     top_p: float = 1.0
     top_k: int | None = 0
     min_p: float | None = None
+    repetition_penalty: float = 1.0
     generation_kwargs: _Options = None
     chat_template_kwargs: _Options = None
     max_tool_calling_iterations: int | None = None
@@ -320,7 +321,7 @@ class GRPOConfig(TrainingConfig):
             raise lacking(f"delta={self.delta}, within the range of clipping,", "raise it")
         if self.loss_type == "dr_grpo" and self.max_completion_length is None:
             raise InputError("dr_grpo divides by max_completion_length, so it cannot be None")
-        taken = ("eos_token_id", "stop_strings", "top_k", "top_p", "min_p")
+        taken = ("eos_token_id", "stop_strings", "top_k", "top_p", "min_p", "repetition_penalty")
         for name, value in (self.generation_kwargs or {}).items():
             if name not in taken and value is not None:
                 raise lacking(f"generation_kwargs[{name!r}]")

@@ -129,5 +129,5 @@ GRPO_LACKING = (
         None, "vllm_structured_outputs_regex off_policy_mask_threshold log_completions_hub_repo"
     )
     | _each(False, "sync_ref_model use_adaptive_entropy")
-    | _each(1.0, "repetition_penalty top_entropy_quantile")
+    | _each(1.0, "top_entropy_quantile")
 )

@@ -124,7 +124,10 @@ class Player:
         self.sampling = {
             "temperature": args.temperature,
             "max_tokens": args.max_completion_length or policy.context,
-            **{key: given.get(key, getattr(args, key)) for key in ("top_k", "top_p", "min_p")},
+            **{
+                key: given.get(key, getattr(args, key))
+                for key in ("top_k", "top_p", "min_p", "repetition_penalty")
+            },
         }
         self.sampling["top_k"] = max(self.sampling["top_k"] or 0, 0)  # vLLM's "off" is -1
         if stops := given.get("stop_strings"):
