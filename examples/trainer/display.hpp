@@ -9,6 +9,7 @@
 #include <string>
 #include <utility>
 
+#include "cohort/core/duration.hpp"
 #include "cohort/text/json.hpp"
 
 namespace cohort::cli {
@@ -44,8 +45,10 @@ class ProgressBar {
  public:
   void operator()(const std::string& label, Index done, Index total) {
     const Clock::time_point now = Clock::now();
-    if (std::exchange(label_, label) != label || std::exchange(done_, done) > done) {
-      drawn_ = now;
+    const bool fell = std::exchange(done_, done) > done;
+    if (std::exchange(label_, label) != label || fell) {
+      begun_ = drawn_ = now;
+      first_ = done;
     }
     if (done == total) {
       write_progress("");
@@ -53,16 +56,29 @@ class ProgressBar {
       drawn_ = now;
       constexpr Index kWidth = 30;
       const std::string bar(static_cast<std::size_t>(kWidth * done / total), '#');
-      write_progress(fmt::format("{} [{:<{}}] {:3}%{}", printable(label), bar, kWidth,
-                                 100 * done / total, on_terminal() ? "" : "\n"));
+      write_progress(fmt::format("{} [{:<{}}] {:3}%{}{}", printable(label), bar, kWidth,
+                                 100 * done / total, time_left(now, total),
+                                 on_terminal() ? "" : "\n"));
     }
   }
 
  private:
   using Clock = std::chrono::steady_clock;
 
+  std::string time_left(Clock::time_point now, Index total) const {
+    if (done_ == first_) {
+      return "";
+    }
+    const double each =
+        std::chrono::duration<double>(now - begun_).count() / static_cast<double>(done_ - first_);
+    return concat("  ", duration_text(std::ceil(each * static_cast<double>(total - done_))),
+                  " left");
+  }
+
   std::string label_;
+  Index first_ = 0;
   Index done_ = 0;
+  Clock::time_point begun_;
   Clock::time_point drawn_;
 };
 

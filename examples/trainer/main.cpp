@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "backends/backends.hpp"
+#include "chat.hpp"
 #include "display.hpp"
 #include "train.hpp"
 
@@ -48,6 +49,11 @@ const std::map<std::string, std::string> kKeyFlags{
     {"top-k", "Draw among this many tokens"},
     {"top-p", "Draw among the likeliest tokens that make up this share"},
     {"min-p", "Draw among tokens at least this share as likely as the likeliest"},
+    {"repetition-penalty", "Above 1, makes the tokens of the prompt and the reply less likely"},
+    {"presence-penalty", "Is taken from the logit of each token that the reply has"},
+    {"frequency-penalty", "The same, for each time that the reply has it"},
+    {"system", "A system message"},
+    {"epochs", "Passes over the data, in the place of --steps"},
     {"steps", "The total, also with --resume"}};
 
 /// The backend until a flag or a file chooses one.
@@ -91,6 +97,7 @@ struct Arguments {
   std::string config_file;
   std::string out;
   bool resume = false;
+  bool dry_run = false;
   bool allow_other_base = false;
   bool allow_new_data = false;
   bool ignore_eos = false;
@@ -98,11 +105,14 @@ struct Arguments {
   Index samples = 1;
   std::string dtype = "f32";
   std::vector<std::string> ops;
+  std::vector<std::string> prompts;
+  std::vector<std::string> runs;
 
   /// Later sources win: a resumed run's own file, the given file, flags, then --set.
   RunConfig config() const {
     RunConfig config;
     config.backend = kLeftOut;
+    require(!resume || !out.empty(), "--resume needs --out, the folder of the run");
     if (resume && std::filesystem::exists(run_config_file(out))) {
       read_yaml(config, run_config_file(out));
     }
@@ -153,6 +163,28 @@ struct Arguments {
   }
 };
 
+std::string keys_text() {
+  std::string text = "Keys, for a YAML file or --set, with their defaults:\n";
+  for (const auto& [name, value, meaning] : describe_keys()) {
+    const bool shown = value != "\"\"" && value != "[]" && value != "null" && value.size() < 16;
+    text += fmt::format("  {:<34}{}\n", shown ? concat(name, ": ", value) : name, meaning);
+  }
+  return text;
+}
+
+/// For a flag that is a key of ours, or a setting of TRL's or verl's.
+std::string hint_for_flags(const CLI::App& app) {
+  for (const CLI::App* command : app.get_subcommands()) {
+    for (const std::string& word : command->remaining()) {
+      const std::string flag = word.substr(0, word.find('='));
+      if (flag.starts_with("--") && command->get_option_no_throw("--set") != nullptr) {
+        return concat("; for ", flag, ", ", key_hint(flag.substr(2)), "; keys go after --set");
+      }
+    }
+  }
+  return "";
+}
+
 void add_commands(CLI::App& app, Arguments& given) {
   const auto add_flags = [&](CLI::App* command, std::initializer_list<const char*> names,
                              bool required) {
@@ -194,30 +226,60 @@ void add_commands(CLI::App& app, Arguments& given) {
 
   CLI::App* command = add("train", "Train a LoRA adapter by RL, SFT or DPO", {},
                           {"model", "model-mode", "adapter", "renderer", "data", "test-data",
-                           "reward", "steps", "max-tokens", "memory-mb"});
+                           "reward", "system", "steps", "epochs", "max-tokens", "memory-mb"});
+  command->get_option("--epochs")->excludes("--steps");
+  command->footer(keys_text);
   add_set(command)->add_option("config", given.config_file, "A YAML file of configuration keys");
   command->add_option("--out", given.out, "The run's folder")
-      ->required()
       ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
   command->add_flag("--resume", given.resume, "Go on from the folder's checkpoint, if it has one");
   command->add_flag("--allow-new-data", given.allow_new_data,
                     "Resume although a data file has changed");
-  command->callback([&] { train(given.with_engine()); });
+  command->add_flag(
+      "--dry-run", given.dry_run,
+      "Show the rows, the memory and the time, from a short rehearsal that saves nothing");
+  command->callback([&] {
+    given.dry_run ? print_result(Trainer(given.with_engine()).dry_run())
+                  : train(given.with_engine());
+  });
 
-  command = add("sample", "Draw replies, with their log-probs", {"model", "data"},
-                {"model-mode", "adapter", "renderer", "max-tokens", "temperature", "top-k", "top-p",
-                 "min-p"});
-  add_set(command)->add_option("--samples", given.samples, "Replies for each row");
-  command->add_option("--stop", given.stops, "Text that ends a reply")->allow_extra_args(false);
-  command->add_flag("--ignore-eos", given.ignore_eos, "Go on past the model's end tokens");
-  command->callback([&] { sample_rows(given.with_engine(), given.samples, print_result); });
+  const auto add_sampling = [&](const char* name, const char* help) {
+    CLI::App* drawing = add_set(
+        add(name, help, {"model"},
+            {"model-mode", "adapter", "renderer", "system", "max-tokens", "temperature", "top-k",
+             "top-p", "min-p", "repetition-penalty", "presence-penalty", "frequency-penalty"}));
+    drawing->add_option("--stop", given.stops, "Text that ends a reply")->allow_extra_args(false);
+    drawing->add_flag("--ignore-eos", given.ignore_eos, "Go on past the model's end tokens");
+    return drawing;
+  };
+  command = add_sampling("sample", "Draw replies, with their log-probs");
+  add_flags(command, {"data"}, false);
+  const auto as_typed = [&](const std::vector<std::string>& values) {  // [a,b] is no list
+    given.prompts = values;
+    return true;
+  };
+  command
+      ->add_option("--prompt", CLI::callback_t(as_typed),
+                   "A user's message, in the place of --data")
+      ->type_name("TEXT")
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+  command->add_option("--samples", given.samples, "Replies for each row");
+  command->callback([&] {
+    require(given.flags.contains("data") || !given.prompts.empty(),
+            "--data or --prompt is required");
+    sample_rows(given.with_engine(), given.samples, print_result, given.prompts);
+  });
+
+  add_sampling("chat", "Talk to a model, on a terminal or with a message a line from a pipe")
+      ->callback([&] { chat(given.with_engine()); });
 
   command = add("score", "Give the log-prob of each token", {"model", "data"},
                 {"model-mode", "adapter", "renderer"});
   add_set(command)->callback([&] { score_rows(given.with_engine(), print_result); });
 
-  command = add("eval", "Measure greedy accuracy, or the mean reward", {"model", "data"},
-                {"model-mode", "adapter", "renderer", "reward", "truncated-reward", "max-tokens"});
+  command = add(
+      "eval", "Measure greedy accuracy, or the mean reward", {"model", "data"},
+      {"model-mode", "adapter", "renderer", "system", "reward", "truncated-reward", "max-tokens"});
   add_set(command)->add_option("--rows", given.out, "A file for each row's result, in JSON Lines");
   command->callback([&] { print_result(evaluate_rows(given.with_engine(), given.out)); });
 
@@ -238,6 +300,14 @@ void add_commands(CLI::App& app, Arguments& given) {
         say("{}: {}", name, count);
       }
     }
+  });
+
+  command = app.add_subcommand("report", "Write a run's report again, or compare several runs");
+  command->add_option("runs", given.runs, "Up to 8 runs' folders")->required();
+  command->add_option("--out", given.out, "The HTML file")->required();
+  command->callback([&] {
+    report_runs({given.runs.begin(), given.runs.end()}, given.out);
+    say("wrote {}", given.out);
   });
 
   command = add("merge", "Fold an adapter into its model", {"model", "adapter"}, {"renderer"});
@@ -265,7 +335,7 @@ int run_program(int argc, char** argv) {
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
-    require(error.get_exit_code() == 0, error.what(), "; see --help");
+    require(error.get_exit_code() == 0, error.what(), hint_for_flags(app), "; see --help");
     return app.exit(error);
   } catch (const OtherBaseError& error) {
     fail(error.what(), ", or pass --allow-other-base");

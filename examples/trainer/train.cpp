@@ -2,14 +2,15 @@
 
 #include <algorithm>
 
+#include "cohort/core/duration.hpp"
 #include "display.hpp"
 #include "signals.hpp"
 
 namespace cohort::cli {
 namespace {
 
-void show_step(const Step& step, Index steps) {
-  std::string line = fmt::format("step {:>4}/{}", step.number, steps);
+void show_step(const Step& step) {
+  std::string line = fmt::format("step {:>4}/{}", step.number, step.total);
   for (const auto& [key, format] : {std::pair{"reward_mean", "reward {:.3f}"},
                                     {"loss", "loss {:+.4f}"},
                                     {"response_length_mean", "length {:5.1f}"},
@@ -24,6 +25,9 @@ void show_step(const Step& step, Index steps) {
   }
   if (step.reused_share > 0) {
     line += fmt::format("  reused {:.0f}%", std::floor(100 * step.reused_share));
+  }
+  if (step.number < step.total) {
+    line += fmt::format("  {} left", duration_text(std::ceil(step.seconds_left)));
   }
   const bool idle = step.metrics.at("updated") == false && !step.faulty;
   say("{}{}", line, idle ? "  (no update: no row has an advantage)" : "");
@@ -62,6 +66,9 @@ void show_test(const TestResult& test) {
                         100 * high)
           : fmt::format("mean reward {:.3f} (95% interval {:.3f} to {:.3f})", mean, low, high),
       test.metrics.at("test_count").get<Index>());
+  for (const auto& [name, part] : summarize(test.episodes).parts) {
+    say("  {}: {:.3f}", name, part.mean);
+  }
   constexpr std::size_t kShown = 4;
   for (std::size_t i = 0; i < std::min(kShown, test.prompts.size()); ++i) {
     show_episode(test.prompts[i], test.episodes[i * test.episodes.size() / test.prompts.size()]);
@@ -72,13 +79,13 @@ void show_test(const TestResult& test) {
 }  // namespace
 
 void train(RunConfig config) {
-  require(!config.out.empty(), "--out is empty; name the run's folder");
+  require(!config.out.empty(), "--out is required; name the run's folder");
   config.on_test = show_test;
   config.stop = [] { return interrupted != 0; };
   Steps steps = Trainer(config).train();
   catch_signals();
   for (const Step& step : steps) {
-    show_step(step, config.steps);
+    show_step(step);
   }
   const TrainSummary summary = steps.run();
   if (summary.stopped) {

@@ -36,6 +36,8 @@ class Episode:
     failure: str  # why it has no reward
     stop_reason: str
     turns: int
+    parts: dict[str, float]  # of a sum of rewards
+    advantage: float | None
 
 
 @dataclass(frozen=True)
@@ -60,8 +62,8 @@ class Summary:
 class Run:
     """The steps of a run. Each is taken when a loop asks for it, and to leave the loop saves."""
 
-    def __init__(self, trainer: "Trainer", total: int | None) -> None:
-        self._trainer, self._total, self._number = trainer, total, trainer._runs
+    def __init__(self, trainer: "Trainer") -> None:
+        self._trainer, self._number = trainer, trainer._runs
         self.summary: Summary | None = None
 
     def __iter__(self) -> Iterator[Step]:
@@ -75,8 +77,10 @@ class Run:
                     self.summary = Summary(**found | {"adapter": Path(found["adapter"])})
                     break
                 metrics = found["metrics"]
-                if self._total is not None:
-                    progress = progress or Progress("steps", self._total, found["number"], _COLUMNS)
+                if not self._trainer._quiet:
+                    progress = progress or Progress(
+                        "steps", found["total"], found["number"], _COLUMNS
+                    )
                     progress.advance(found["number"])
                     progress.add_row(found["number"], metrics)
                 yield Step(
@@ -152,7 +156,7 @@ class Trainer:
         _add_stages(config, stages, given)
         self._runs += 1
         self._native.train(config)
-        return Run(self, None if self._quiet else config.steps)
+        return Run(self)
 
     def save_adapter(self, folder: Folder) -> None:
         """Writes the adapter after the last whole step as a PEFT folder."""

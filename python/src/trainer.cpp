@@ -14,12 +14,15 @@ namespace {
 OrderedJson episodes_json(const std::vector<Episode>& episodes) {
   OrderedJson list = OrderedJson::array();
   for (const Episode& episode : episodes) {
-    list.push_back({{"task", episode.id.task.number()},
-                    {"response", episode.response},
-                    {"reward", episode.reward ? OrderedJson(*episode.reward) : OrderedJson()},
-                    {"failure", episode.failure},
-                    {"stop_reason", name_of(episode.stop)},
-                    {"turns", episode.turns}});
+    list.push_back(
+        {{"task", episode.id.task.number()},
+         {"response", episode.response},
+         {"reward", episode.reward ? OrderedJson(*episode.reward) : OrderedJson()},
+         {"failure", episode.failure},
+         {"stop_reason", name_of(episode.stop)},
+         {"turns", episode.turns},
+         {"parts", episode.parts},
+         {"advantage", episode.advantage ? OrderedJson(*episode.advantage) : OrderedJson()}});
   }
   return list;
 }
@@ -122,6 +125,7 @@ class PythonTrainer {
       require(steps_ != nullptr, "this run has ended; call train again");
       if (const Step* step = steps_->next()) {
         found = {{"number", step->number},
+                 {"total", step->total},
                  {"metrics", step->metrics},
                  {"episodes", episodes_json(step->episodes)},
                  {"warnings", step->warnings}};
@@ -181,7 +185,6 @@ void bind_trainer(nb::module_& module) {
 
   nb::class_<Config>(module, "Config")
       .def(nb::init<>())
-      .def_prop_ro("steps", [](const Config& config) { return config.run.steps; })
       .def("set", [](Config& config, const std::string& key,
                      const std::string& value) { set_key(config.run, key, value); })
       .def("set_flags",

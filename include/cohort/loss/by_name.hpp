@@ -36,9 +36,10 @@ inline Aggregation aggregation_by_name(std::string_view name) {
                               {"seq_mean_token_sum_norm", Aggregation::seq_mean_token_sum_norm}});
 }
 
-/// The name is the estimator's, as in `k3:coefficient=0.001`.
+/// The name is the estimator's, as in `k3:coefficient=0.001`. A number alone is k3's coefficient.
 inline KlPenalty kl_by_name(std::string_view text) {
-  Spec spec(text);
+  Spec spec(text.find_first_of("0123456789.-") == 0 ? concat("k3:coefficient=", text)
+                                                    : std::string(text));
   return spec.fill(
       KlPenalty{.estimator = choose("KL estimator", spec.name(), choices_of(KlEstimator{}))});
 }

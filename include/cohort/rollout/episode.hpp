@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "cohort/experience/experience.hpp"
+#include "cohort/experience/moments.hpp"
 
 namespace cohort {
 
@@ -52,6 +53,11 @@ struct Episode {
   Index tool_calls = 0;   ///< Malformed ones included.
   Index tool_errors = 0;  ///< The calls that were answered with an error.
   Index sampled_tokens = 0;
+  std::map<std::string, double> parts{};  ///< Of its rewards, summed over the turns.
+
+  // The Trainer sets these.
+  std::string source{};               ///< Where its row stands in the data.
+  std::optional<double> advantage{};  ///< The mean over its tokens, if it reached the update.
 
   bool truncated() const { return stop == EpisodeStop::context || stop == EpisodeStop::length; }
 
@@ -79,6 +85,10 @@ struct EpisodeStats {
   double tool_errors_mean = 0;
   Index groups = 0;          ///< Of two or more episodes with rewards, in one batch and task.
   Index uniform_groups = 0;  ///< Those of them whose rewards are all equal.
+  std::optional<double> reward_std{};  ///< The sample deviation over all episodes, as in TRL.
+
+  /// Each named reward and part, over the episodes that have it.
+  std::map<std::string, Moments> parts{};
 };
 
 namespace detail {
@@ -115,12 +125,18 @@ inline EpisodeStats summarize(const std::vector<Episode>& episodes) {
                      .tool_calls_mean = mean(&Episode::tool_calls),
                      .tool_errors_mean = mean(&Episode::tool_errors)};
   double rewards = 0;
+  Moments spread;
   for (const Episode& episode : episodes) {
     stats.missing_rewards += episode.reward ? 0 : 1;
     rewards += episode.reward.value_or(0);
+    spread += {episode.reward ? 1 : 0, episode.reward.value_or(0)};
+    for (const auto& [name, value] : episode.parts) {
+      stats.parts[name] += {1, value};
+    }
   }
   if (stats.count > stats.missing_rewards) {
     stats.reward_mean = rewards / static_cast<double>(stats.count - stats.missing_rewards);
+    stats.reward_std = spread.deviation();
   }
   for (const auto& [id, rewards] : detail::rewards_by_group(episodes)) {
     stats.groups += rewards.size() > 1 ? 1 : 0;

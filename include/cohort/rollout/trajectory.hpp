@@ -70,6 +70,9 @@ class Trajectory {
         episode.reward = episode.reward.value_or(0) + turn.reward;
       }
     }
+    if (episode.reward) {
+      episode.parts = parts_;
+    }
     const Index turns = std::ssize(turns_);
     const Index span = step_wise ? 1 : turns;
     for (Index first = 0; first < turns; first += span) {

@@ -56,4 +56,10 @@ inline Index free_memory(const std::filesystem::path& root = "/") {
   return std::max<Index>(room, 0);
 }
 
+/// The most that this process has had in memory so far, in bytes, where the system says.
+inline std::optional<Index> peak_memory() {
+  const std::optional<Index> kilobytes = number_in("/proc/self/status", "VmHWM:");
+  return kilobytes ? std::optional(*kilobytes * 1024) : std::nullopt;
+}
+
 }  // namespace cohort::detail

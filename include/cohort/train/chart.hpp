@@ -31,9 +31,11 @@ namespace detail {
 
 inline constexpr std::string_view kChartStyle = R"(
 :root{--card:#fff;--ink:#1c2330;--dim:#5d6878;--rule:#e2e6ec;
---c0:#2563d6;--c1:#d4600f;--c2:#148a5c;--c3:#8b4fc9}
+--c0:#2563d6;--c1:#d4600f;--c2:#148a5c;--c3:#8b4fc9;
+--c4:#c92f5e;--c5:#0b8fa8;--c6:#8f7a00;--c7:#5d6878}
 @media(prefers-color-scheme:dark){:root{--card:#1a1f28;--ink:#e4e8ef;--dim:#9aa5b5;--rule:#2e3542;
---c0:#6ea4ff;--c1:#ffa257;--c2:#4fd19c;--c3:#c49bf5}}
+--c0:#6ea4ff;--c1:#ffa257;--c2:#4fd19c;--c3:#c49bf5;
+--c4:#ff85a9;--c5:#55d3ea;--c6:#e0cc55;--c7:#9aa5b5}}
 .chart text{font:11px system-ui,sans-serif;fill:var(--dim)}
 .chart .title{font-size:14px;font-weight:600;fill:var(--ink)}
 .chart .back{fill:var(--card);stroke:var(--rule)}
@@ -42,6 +44,7 @@ inline constexpr std::string_view kChartStyle = R"(
 .chart .band{fill:currentColor;opacity:.16}.chart .bar{stroke:currentColor;opacity:.5}
 .chart circle,.chart tspan{fill:currentColor}.chart .plain{fill:var(--dim)}
 .c0{color:var(--c0)}.c1{color:var(--c1)}.c2{color:var(--c2)}.c3{color:var(--c3)}
+.c4{color:var(--c4)}.c5{color:var(--c5)}.c6{color:var(--c6)}.c7{color:var(--c7)}
 )";
 
 inline std::string metric_text(double value, bool percent, int digits) {
@@ -62,8 +65,9 @@ class ChartDrawing {
         low = std::min(low, point.low);
         high = std::max(high, point.high);
       }
-      const auto all = curves[line.key];
-      latest_.push_back(all.empty() ? "" : metric_text(all.back().value, chart.percent, 4));
+      if (const auto all = curves[line.key]; !all.empty()) {
+        add_to_legend(line.label, metric_text(all.back().value, chart.percent, 4));
+      }
     }
     y_ = empty() ? ChartAxis::of_values(0, 1) : ChartAxis::of_values(low, high);
   }
@@ -91,10 +95,10 @@ class ChartDrawing {
  private:
   static constexpr std::size_t kMostPoints = 250;
   static constexpr std::size_t kMostDots = 25;
-  static constexpr std::size_t kColours = 4;
+  static constexpr std::size_t kColours = 8;
   static constexpr double kLeft = 58;
   static constexpr double kRight = 24;
-  static constexpr double kTop = 60;
+  static constexpr double kLegendRow = 15;
   static constexpr double kBottom = 40;
 
   static double tenths(double pixels) { return std::round(pixels * 10) / 10; }
@@ -104,7 +108,8 @@ class ChartDrawing {
   }
 
   double y(double value) const {
-    return tenths(kTop + (1 - y_.share(value)) * (chart_.height - kTop - kBottom));
+    const double top = 45 + kLegendRow * static_cast<double>(legend_.size());
+    return tenths(top + (1 - y_.share(value)) * (chart_.height - top - kBottom));
   }
 
   static std::string label(double left, double top, const char* anchor, const std::string& text) {
@@ -112,17 +117,27 @@ class ChartDrawing {
                   "\">", text, "</text>");
   }
 
-  /// Each line's colour, label and last value.
+  /// The latest line's colour, label and last value. A full row of the legend starts another.
+  void add_to_legend(const std::string& name, const std::string& value) {
+    const std::size_t letters = name.size() + value.size() + 6;
+    if (row_letters_ > 0 && 6 * (row_letters_ + letters) > static_cast<std::size_t>(chart_.width)) {
+      legend_.emplace_back();
+      row_letters_ = 0;
+    }
+    legend_.back() +=
+        concat("<tspan class=\"c", (thinned_.size() - 1) % kColours, "\" dx=\"",
+               row_letters_ == 0 ? 0 : 10, "\">\u25CF</tspan> ", escape_markup(name), ": ", value);
+    row_letters_ += letters;
+  }
+
   std::string legend() const {
     std::string text;
-    for (std::size_t i = 0; i < latest_.size(); ++i) {
-      if (!latest_[i].empty()) {
-        text +=
-            concat("<tspan class=\"c", i % kColours, "\" dx=\"", text.empty() ? 0 : 10,
-                   "\">\u25CF</tspan> ", escape_markup(chart_.lines[i].label), ": ", latest_[i]);
-      }
+    double top = 43;
+    for (const std::string& row : legend_) {
+      text += label(14, top, "start", row.empty() ? "no data" : row) + '\n';
+      top += kLegendRow;
     }
-    return label(14, 43, "start", text.empty() ? "no data" : text) + '\n';
+    return text;
   }
 
   std::string axes() const {
@@ -168,7 +183,8 @@ class ChartDrawing {
   ChartAxis x_;
   ChartAxis y_;
   std::vector<Curve> thinned_;
-  std::vector<std::string> latest_;
+  std::vector<std::string> legend_{""};  // its rows
+  std::size_t row_letters_ = 0;
 };
 
 }  // namespace detail

@@ -89,6 +89,20 @@ inline Index weight_bytes(const ModelConfig& config, Index stored_bytes = 2,
   return bytes;
 }
 
+/// About what a sampler keeps of each token for backward, while `kept_bytes` has room.
+template <class T = float>
+Index kept_token_bytes(const ModelConfig& config) {
+  Index width = config.hidden;  // the head's Jacobian
+  for (const detail::LayerInventory& layer : detail::inventories(config)) {
+    width += config.hidden * std::ssize(layer.mlps) + config.hidden;
+    width += layer.mixer.window > 0 ? detail::width_of(layer.mixer.state) : 0;
+    for (const detail::Inventory* part : layer.parts()) {
+      width += detail::width_of(part->saved);
+    }
+  }
+  return width * Index{sizeof(T)};
+}
+
 namespace detail {
 
 /// What a job takes if every block keeps only its input.

@@ -137,6 +137,10 @@ struct TrainOptions {
   /// Is asked several times a second while episodes are played, and between steps. When it says
   /// yes, the last whole step is saved and the run ends.
   std::function<bool()> stop{};
+
+  /// Above 0, it sets `steps` to so many passes over the rows, rounded up.
+  double epochs = 0;
+  Index rollouts_mb = 64;  ///< the limit on rollouts.jsonl; at 0 it is not written
 };
 
 /// All the settings in one value, as a configuration file or a program's flags give them.
@@ -195,10 +199,14 @@ struct RunConfig : PolicyOptions, TrainOptions {
     visit("top_k", sampling.top_k);
     visit("top_p", sampling.top_p);
     visit("min_p", sampling.min_p);
+    visit("repetition_penalty", sampling.repetition_penalty);
+    visit("presence_penalty", sampling.presence_penalty);
+    visit("frequency_penalty", sampling.frequency_penalty);
     visit("ignore_eos", sampling.ignore_eos);
     visit("stop_tokens", sampling.stop_tokens);
     visit("stop_strings", sampling.stop_strings);
     visit("steps", steps, 0);
+    visit("epochs", epochs, 0);
     visit("prompts_per_step", prompts_per_step, 1);
     visit("group_size", group_size, 1);
     visit("resample_rounds", resample_rounds, 0);
@@ -225,6 +233,7 @@ struct RunConfig : PolicyOptions, TrainOptions {
     visit("reuse_activations", reuse_activations);
     visit("checkpoint_every", checkpoint_every, 0);
     visit("keep_checkpoints", keep_checkpoints, 0);
+    visit("rollouts_mb", rollouts_mb, 0);
     visit("eval_every", eval_every, 0);
     visit("eval_samples", eval_samples, 1);
     visit("eval_temperature", eval_temperature);
@@ -275,6 +284,18 @@ void set_key(RunConfig& config, const std::string& key, const std::string& value
 
 /// Sets the keys of a YAML file, where `lora: {rank: 8}` is `lora.rank`.
 void read_yaml(RunConfig& config, const std::filesystem::path& path);
+
+struct KeyHelp {
+  std::string name{};
+  std::string value{};  ///< its default, in YAML
+  std::string meaning{};
+};
+
+/// Every key, in the order of a run's config.yaml.
+std::vector<KeyHelp> describe_keys();
+
+/// What a user may have meant by a name, such as "here that is learning_rate" for TRL's or verl's.
+std::string key_hint(const std::string& name);
 
 /// Where a run keeps the configuration that it resolved.
 inline std::filesystem::path run_config_file(const std::filesystem::path& out) {

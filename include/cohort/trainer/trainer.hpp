@@ -31,6 +31,8 @@ struct Step {
   std::vector<std::string> warnings{};  ///< since the step before
   bool faulty = false;                  ///< an update was skipped, as it was not finite
   double reused_share = 0;              ///< of the forward pass, which the sampler had kept
+  Index total = 0;                      ///< the run's steps
+  double seconds_left = 0;              ///< at the pace of the latest steps and test
 };
 
 /// What a test on the held-out rows found.
@@ -116,6 +118,12 @@ class Trainer {
 
   /// With the settings of the `RunConfig`, or of the call before.
   Steps train();
+
+  /// Shows through `log` what `train` would do, and estimates its memory and its time. For that it
+  /// takes a few steps with a copy of the adapter, which call the rewards and tools. It keeps
+  /// nothing. docs/trainer.md lists the keys of the result.
+  OrderedJson dry_run(Files data, const TrainOptions& options = {}) const;
+  OrderedJson dry_run() const;
 
   /// Writes the adapter after the last whole step as a PEFT folder, with its chat template.
   void save_adapter(const std::filesystem::path& folder);

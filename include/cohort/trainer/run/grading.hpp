@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -99,12 +100,24 @@ inline std::optional<std::string> report_failures(const Settings& settings,
   return std::nullopt;
 }
 
+/// The mean and the deviation of each named reward and part, under TRL's keys.
+inline OrderedJson figures_of(const std::map<std::string, Moments>& parts) {
+  OrderedJson figures = OrderedJson::object();
+  for (const auto& [name, part] : parts) {
+    figures[concat("rewards/", name, "/mean")] = part.mean;
+    figures[concat("rewards/", name, "/std")] = part.deviation();
+  }
+  return figures;
+}
+
 /// It has an accuracy only if every outcome is from 0 to 1, and is `binary` if each is 0 or 1.
 inline OrderedJson figures_of(const Evaluation& evaluation) {
   constexpr double kRounding = 1e-9;  // of a sum of weights
   bool in_range = true;
   bool binary = true;
+  Moments outcomes;
   for (const Episode& episode : evaluation.episodes) {
+    outcomes += {episode.outcome ? 1 : 0, episode.outcome.value_or(0)};
     const double distance = std::abs(episode.outcome.value_or(0) - 0.5);
     in_range &= distance <= 0.5 + kRounding;
     binary &= std::abs(distance - 0.5) <= kRounding;
@@ -120,9 +133,11 @@ inline OrderedJson figures_of(const Evaluation& evaluation) {
                       {"reward_mean", mean(&Estimate::mean)},
                       {"reward_mean_low", mean(&Estimate::low)},
                       {"reward_mean_high", mean(&Estimate::high)},
+                      {"reward_std", outcomes.deviation()},
                       {"binary", binary},
                       {"missing_rewards", evaluation.stats.missing_rewards},
                       {"truncated_fraction", evaluation.stats.truncated_fraction}};
+  figures.update(figures_of(evaluation.stats.parts));
   if (evaluation.pass_at.size() > 1) {
     for (const auto& [k, chance] : evaluation.pass_at) {
       figures[concat("pass@", k)] = chance;

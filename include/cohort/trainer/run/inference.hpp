@@ -12,7 +12,9 @@
 #include "cohort/io/experiences.hpp"
 #include "cohort/io/gguf.hpp"
 #include "cohort/io/merge.hpp"
+#include "cohort/train/rollout_log.hpp"
 #include "cohort/trainer/inference.hpp"
+#include "cohort/trainer/run/chosen_sampler.hpp"
 #include "cohort/trainer/run/inputs.hpp"
 #include "cohort/trainer/run/tasks.hpp"
 
@@ -28,6 +30,17 @@ inline std::vector<Row> all_rows(const Settings& settings) {
       open_files(settings, settings.data).slice(0, limit).map(prefixed).to_vector();
   if (rows.empty()) {
     settings.warn(join_names(settings.data.names), " has no rows");
+  }
+  return rows;
+}
+
+inline std::vector<Row> typed_rows(const Settings& settings,
+                                   const std::vector<std::string>& prompts) {
+  std::vector<Row> rows;
+  for (const std::string& prompt : prompts) {
+    Row row{.fields = {{"prompt", prompt}}, .line = std::ssize(rows) + 1, .unit = "prompt"};
+    require_utf8(prompt, row.where());
+    rows.push_back(with_prefix(std::move(row), prefix_of(settings)));
   }
   return rows;
 }
@@ -55,28 +68,6 @@ inline void score_responses(const Settings& settings, const AnyReward& reward,
     }
   }
 }
-
-/// The engine's own sampler, or the external one, for which only an adapter needs the weights.
-class ChosenSampler {
- public:
-  explicit ChosenSampler(Workspace& workspace)
-      : policy_(workspace.policy()),
-        external_(workspace.reach_external()),
-        engine_(external_ && policy_ == kNoAdapter ? nullptr : workspace.load_engine()) {
-    if (external_ && engine_) {
-      external_->load(engine_->snapshot(policy_));
-    }
-  }
-
-  Sampling get() const {
-    return {engine_.get(), engine_ ? engine_->adapter(policy_) : nullptr, external_.get()};
-  }
-
- private:
-  AdapterId policy_;
-  std::unique_ptr<RemoteSampler> external_;
-  std::unique_ptr<Engine> engine_;
-};
 
 inline Workspace workspace_with_adapter(const Settings& settings) {
   require(!settings.adapter.empty(), "no adapter was given; pass ", settings.option("adapter"),
@@ -112,14 +103,17 @@ COHORT_DEFINITION void score_rows(const RunConfig& config, const ResultSink& sin
   }
 }
 
-COHORT_DEFINITION void sample_rows(const RunConfig& config, Index samples, const ResultSink& sink) {
+COHORT_DEFINITION void sample_rows(const RunConfig& config, Index samples, const ResultSink& sink,
+                                   const std::vector<std::string>& typed) {
   const detail::Settings settings(config);
+  require(typed.empty() || settings.data.names.empty(), "give ", settings.option("data"), " or ",
+          settings.option("prompt"), ", and not both");
   require(!settings.has_tools(), "sample runs no tools; eval --rows gives whole episodes");
   detail::Workspace workspace(settings);
   std::vector<std::vector<Token>> prompts;
   std::vector<std::optional<ReplyReader>> readers;  // for the rows that are conversations
   detail::Preview preview;
-  for (const Row& row : all_rows(settings)) {
+  for (const Row& row : typed.empty() ? all_rows(settings) : typed_rows(settings, typed)) {
     prompts.push_back(workspace.encoder().prompt(row));
     const std::vector<Message> messages = workspace.encoder().messages(row);
     readers.emplace_back();
@@ -156,6 +150,8 @@ COHORT_DEFINITION void sample_rows(const RunConfig& config, Index samples, const
 
   // Completions end in any order, and each is printed once all before it are.
   std::map<Index, Completion> ended;
+  detail::SmoothProgress smooth{sampler, options.max_tokens};
+  const Index total = std::ssize(prompts) * samples;
   for (Index printed = 0; !sampler.idle();) {
     for (Completion& completion : sampler.step()) {
       const Index place = rows[completion.ticket] * samples + completion.sample;
@@ -170,7 +166,7 @@ COHORT_DEFINITION void sample_rows(const RunConfig& config, Index samples, const
             {"text", text_of(one.tokens, readers[printed / samples])},
             {"stop_reason", name_of(one.stop_reason)}});
     }
-    settings.show_progress("sampling", printed + std::ssize(ended), std::ssize(prompts) * samples);
+    settings.show_progress("sampling", smooth(printed + std::ssize(ended), total), total);
   }
 }
 
@@ -180,12 +176,28 @@ COHORT_DEFINITION void grade_rows(const RunConfig& config, const ResultSink& sin
   const AnyReward reward = graders.reward();
   settings.dataset.columns.needs_prompt = false;
   Index missing = 0;
+  Moments all;
+  std::map<std::string, Moments> parts;
   detail::score_responses(settings, reward, [&](const RewardResult& result) {
-    sink(result.value ? OrderedJson{{"reward", *result.value}}
-                      : OrderedJson{{"reward", nullptr}, {"failure", result.failure}});
-    missing += result.value ? 0 : 1;
+    if (!result.value) {
+      ++missing;
+      return sink({{"reward", nullptr}, {"failure", result.failure}});
+    }
+    OrderedJson line{{"reward", *result.value}};
+    all += {1, *result.value};
+    for (const auto& [name, value] : result.parts) {
+      line["parts"][name] = value;
+      parts[name] += {1, value};
+    }
+    sink(line);
   });
   graders.check_programs(true);
+  if (all.count > 1) {
+    settings.say(all.count, " rows: reward_mean ", all.mean, ", reward_std ", all.deviation());
+    for (const auto& [name, part] : parts) {
+      settings.say("  ", name, ": mean ", part.mean, ", std ", part.deviation());
+    }
+  }
   if (missing > 0) {
     settings.warn(missing, " rows got no reward; each one's line says why");
   }
@@ -244,17 +256,14 @@ COHORT_DEFINITION OrderedJson evaluate_rows(const RunConfig& config,
   }
   if (rows) {
     for (const Episode& episode : result.episodes) {
-      OrderedJson transcript = OrderedJson::array();
-      for (const TranscriptPiece& piece : episode.transcript) {
-        transcript.push_back({{"text", piece.text}, {"sampled", piece.trained}});
-      }
       rows->write(json_line({{"row", sources[episode.id.task.number()]},
                              {"sample", episode.id.run},
                              {"reward", detail::json_or_null(episode.outcome)},
+                             {"parts", episode.parts},
                              {"failure", episode.failure},
                              {"stop_reason", name_of(episode.stop)},
                              {"response", episode.response},
-                             {"transcript", transcript}}));
+                             {"transcript", detail::transcript_record(episode)}}));
     }
     rows->commit();
   }

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "cohort/rollout/resample.hpp"
+#include "cohort/train/rollout_log.hpp"
 #include "cohort/trainer/run/rollouts.hpp"
 #include "cohort/trainer/run/stages.hpp"
 #include "cohort/trainer/run/teacher.hpp"
@@ -19,9 +20,31 @@ namespace cohort::detail {
 
 struct StepResult : Step {
   EpisodeStats stats{};
-  std::string fault{};                      ///< why an update was skipped
-  std::optional<std::string> unrewarded{};  ///< why no episode got a reward; then it was no step
+  std::string fault{};  ///< why an update was skipped
 };
+
+/// What the episodes earned besides their outcomes.
+inline Moments turn_rewards(const std::vector<Episode>& episodes) {
+  Moments earned;
+  for (const Episode& episode : episodes) {
+    earned += {episode.reward ? 1 : 0, episode.reward.value_or(0) - episode.outcome.value_or(0)};
+  }
+  return earned;
+}
+
+inline void note_advantages(const std::vector<Experience>& rows, std::vector<Episode>& episodes) {
+  std::map<ExperienceId, Moments> by_run;
+  for (const Experience& row : rows) {
+    for (Index t = 0; takes_part(row) && t < std::ssize(row.advantages); ++t) {
+      by_run[{row.id.batch, row.id.task, row.id.run}] += {row.acted(t) ? 1 : 0, row.advantages[t]};
+    }
+  }
+  for (Episode& episode : episodes) {
+    if (const Moments& own = by_run[episode.id]; own.count > 0) {
+      episode.advantage = own.mean;
+    }
+  }
+}
 
 class Learner {
  public:
@@ -30,6 +53,7 @@ class Learner {
           Engine& engine, Loader<Item>& loader)
       : settings_(settings),
         stages_(stages),
+        tasks_(tasks),
         engine_(engine),
         loader_(loader),
         update_{.loss = stages.loss_options,
@@ -60,12 +84,12 @@ class Learner {
     const Stopwatch watch;
     StepResult result{{.number = step_ + 1,
                        .reward_mean = std::numeric_limits<double>::quiet_NaN(),
-                       .metrics = {{"step", step_ + 1}, {"reward_mean", nullptr}}}};
+                       .metrics = {{"step", step_ + 1}, {"reward_mean", nullptr}},
+                       .total = settings_.steps}};
     sources_.clear();
-    std::vector<Experience> rows = settings_.mode == "rl" ? roll_out(progress, result) : examples();
-    if (result.unrewarded) {
-      return result;
-    }
+    std::vector<Experience> rows =
+        settings_.mode == "rl" ? rewarded_rollout(progress, result) : examples();
+    tasks_.show_preview();  // of a stream, whose rows are read only now
 
     const Stopwatch updating;
     add_what_stages_need(rows);
@@ -77,6 +101,7 @@ class Learner {
     if (stages_.loss.traits().uses_advantages) {
       InPlace host;
       advantages(host, stages_.estimator, rows);
+      note_advantages(rows, result.episodes);
     }
     update(rows, result);
     result.metrics.update(gaps);
@@ -106,13 +131,32 @@ class Learner {
   std::vector<Experience> examples() {
     std::vector<Experience> rows;
     for (Item& item : loader_.next()) {
+      const ExperienceId id{step_, std::ssize(sources_)};
       for (Experience& row : item.example) {
-        row.id = {step_, std::ssize(sources_[step_])};
+        row.id = id;
         rows.push_back(std::move(row));
       }
-      sources_[step_].push_back(item.where);
+      sources_[{id.batch, id.task}] = item.where;
     }
     return rows;
+  }
+
+  // A rollout without any reward is no step. If the run ends on them, it resumes with their rows.
+  std::vector<Experience> rewarded_rollout(const Tasks::Progress& progress, StepResult& result) {
+    constexpr Index kMostRollouts = 3;
+    for (Index rollouts = 1;; ++rollouts) {
+      std::vector<Experience> rows = roll_out(progress, result);
+      tasks_.show_preview();
+      const std::optional<std::string> cause =  // distillation learns nothing from rewards
+          teacher_.engine ? std::nullopt : report_failures(settings_, result.episodes);
+      if (!cause) {
+        return rows;
+      }
+      require(rollouts < kMostRollouts, "no episode got a reward in the last ", rollouts,
+              " rollouts: ", *cause);
+      settings_.warn("no episode got a reward, so step ", step_ + 1,
+                     " takes the next rows: ", *cause);
+    }
   }
 
   std::vector<Experience> roll_out(const Tasks::Progress& progress, StepResult& result) {
@@ -121,7 +165,9 @@ class Learner {
     const auto play = [&] {
       const Index ahead = std::min(settings_.run_ahead, settings_.steps - step_ - 1);
       Rollouts::Played played = rollouts_.next(++batches_, ahead, progress);
-      sources_[batches_] = std::move(played.sources);
+      for (const Episode& episode : played.episodes) {
+        sources_[{episode.id.batch, episode.id.task}] = episode.source;
+      }
       retries += played.retries;
       return std::move(played.episodes);
     };
@@ -130,11 +176,16 @@ class Learner {
     result.episodes = std::move(sampled.played);
     result.reward_mean = stats.reward_mean.value_or(result.reward_mean);
     result.metrics.update({{"reward_mean", json_or_null(stats.reward_mean)},
+                           {"reward_std", json_or_null(stats.reward_std)},
                            {"response_length_mean", stats.response_length_mean},
                            {"truncated_fraction", stats.truncated_fraction},
                            {"missing_rewards", stats.missing_rewards},
                            {"uniform_groups", stats.uniform_groups},
                            {"episodes", stats.count}});
+    result.metrics.update(figures_of(stats.parts));
+    if (!settings_.turn_reward.empty()) {
+      result.metrics.update(figures_of({{"turn_reward", turn_rewards(result.episodes)}}));
+    }
     if (settings_.has_tools()) {
       result.metrics.update({{"turns_mean", stats.turns_mean},
                              {"tool_calls_mean", stats.tool_calls_mean},
@@ -144,9 +195,6 @@ class Learner {
       result.metrics["engine_retries"] = retries;
     }
     result.metrics["sample_seconds"] = watch.seconds();
-    if (!teacher_.engine) {  // distillation learns nothing from rewards
-      result.unrewarded = report_failures(settings_, result.episodes);
-    }
     return experiences_of(sampled.kept);
   }
 
@@ -240,7 +288,7 @@ class Learner {
     std::string last;
     for (const Index position : stats.faulty_rows) {
       const ExperienceId& id = rows[position].id;
-      const std::string& source = sources_.at(id.batch).at(id.task.number());
+      const std::string& source = sources_.at({id.batch, id.task});
       if (std::exchange(last, source) != source) {
         sources += concat(sources.empty() ? "" : "; ", source);
       }
@@ -294,13 +342,14 @@ class Learner {
 
   const Settings& settings_;
   const Stages& stages_;
+  Tasks& tasks_;
   Engine& engine_;
   Loader<Item>& loader_;
   UpdateOptions update_;
   KlController kl_;
   Teacher teacher_;
   AdapterId reference_ = kNoAdapter;
-  std::map<Label, std::vector<std::string>> sources_;  // of this step's tasks, by batch
+  std::map<std::pair<Label, Label>, std::string> sources_;  // of this step, by batch and task
   Index step_ = 0;
   Index batches_ = 0;
   Rollouts rollouts_;

@@ -37,7 +37,7 @@ inline Index cache_tokens_of(const Settings& settings, const ModelConfig& model,
 /// `longest_row` is that of all the prompts or examples, or 0 if they are not all known.
 inline MemoryJob job_of(const Settings& settings, const Workspace& workspace, Index longest_row) {
   const ModelConfig& model = workspace.model();
-  const bool by_rows = (settings.on_gpu() || settings.memory_mb == 0) && longest_row > 0;
+  const bool by_rows = longest_row > 0;
   const Index limit = settings.max_prompt_tokens > 0 ? settings.max_prompt_tokens : model.context;
   const Index prompt = std::min(by_rows ? longest_row : limit, model.context);
   const Index reply =

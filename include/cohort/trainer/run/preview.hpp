@@ -14,10 +14,12 @@ namespace cohort::detail {
 /// The columns of each file, and the first row as the model sees it.
 class Preview {
  public:
+  void want(Index rows) { wanted_ = rows; }
+
   /// For a prompt or a transcript, of which nothing is trained.
   void add(const Row& row, const std::vector<Token>& tokens, Workspace& workspace) {
     add_columns(row);
-    if (!std::exchange(has_row_, true)) {
+    if (wanted_-- > 0) {
       lines_.push_back(row.where() + ", as the model sees it:");
       add_text(shown_tokens(view(tokens), tokenizer_for(row, workspace)));
     }
@@ -26,7 +28,7 @@ class Preview {
   /// For an example, or the two of a pair.
   void add(const Row& row, const std::vector<Experience>& example, Workspace& workspace) {
     add_columns(row);
-    if (!std::exchange(has_row_, true)) {
+    if (wanted_-- > 0) {
       lines_.push_back(row.where() +
                        ", as the model sees it, with what is trained in \u27E6 \u27E7:");
       for (const Experience& one : example) {
@@ -39,7 +41,7 @@ class Preview {
   }
 
   void add_columns(const Row& row) {
-    if (files_.insert(row.file).second) {
+    if (!row.file.empty() && files_.insert(row.file).second) {
       lines_.push_back(concat("columns of ", row.file, ": ", row.columns));
     }
   }
@@ -98,7 +100,7 @@ class Preview {
   }
 
   std::set<std::string> files_;
-  bool has_row_ = false;
+  Index wanted_ = 1;
   std::vector<std::string> lines_;
 };
 

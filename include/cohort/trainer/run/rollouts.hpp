@@ -1,7 +1,6 @@
 // Where a run's episodes come from: the built-in sampler, or an external engine that may run ahead.
 #pragma once
 
-#include <algorithm>
 #include <deque>
 #include <memory>
 #include <set>
@@ -24,8 +23,7 @@ class Rollouts {
  public:
   struct Played {
     std::vector<Episode> episodes;
-    std::vector<std::string> sources;  ///< where each task stands in the data
-    Index retries = 0;                 ///< attempts that the external engine had to repeat
+    Index retries = 0;  ///< attempts that the external engine had to repeat
   };
 
   /// Reaches the external engine, if there is one. The references must outlive this object.
@@ -80,9 +78,7 @@ class Rollouts {
 
   Played play(Sampling sampler, const std::vector<Item>& items, Index batch, Index step,
               const Tasks::Progress& progress) {
-    Played played{tasks_.play(sampler, items, batch, step, progress),
-                  std::vector<std::string>(items.size())};
-    std::ranges::transform(items, played.sources.begin(), &Item::where);
+    Played played{tasks_.play(sampler, items, batch, step, progress)};
     if (greedy_keys_.empty()) {
       return played;
     }
@@ -92,6 +88,7 @@ class Rollouts {
       if (!baseline.reward) {
         episode.experiences.clear();
         episode.reward.reset();
+        episode.parts.clear();
         episode.failure = concat("its greedy baseline has none: ", baseline.failure);
       }
       for (Experience& row : episode.experiences) {

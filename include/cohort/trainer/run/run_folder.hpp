@@ -4,11 +4,14 @@
 #include <sys/file.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <filesystem>
+#include <memory>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "cohort/optim/schedule.hpp"
 #include "cohort/text/model_text.hpp"
 #include "cohort/train/checkpoint_folder.hpp"
 #include "cohort/trainer/run/inputs.hpp"
@@ -22,6 +25,7 @@ struct RunFiles {
   std::filesystem::path steps = folder / "metrics.jsonl";
   std::filesystem::path tests = folder / "tests.jsonl";
   std::filesystem::path earlier_tests = folder / "earlier_tests.jsonl";
+  std::filesystem::path rollouts = folder / "rollouts.jsonl";
   std::filesystem::path report = folder / "report.html";
   std::filesystem::path adapter = folder / "adapter";
   CheckpointFolder checkpoints{folder / "checkpoints"};
@@ -29,6 +33,19 @@ struct RunFiles {
   /// The run's own copy of the adapter that it started from.
   std::filesystem::path start = folder / "checkpoints" / "start";
 };
+
+/// A new folder, which goes with its last owner.
+inline std::shared_ptr<const std::filesystem::path> temporary_folder() {
+  std::string name = (std::filesystem::temp_directory_path() / "cohort-XXXXXX").string();
+  if (mkdtemp(name.data()) == nullptr) {
+    fail_on_path("create", name);
+  }
+  return {new std::filesystem::path(name), [](const std::filesystem::path* folder) {
+            std::error_code ignored;
+            std::filesystem::remove_all(*folder, ignored);
+            delete folder;
+          }};
+}
 
 /// Copies an adapter with its template and tokenizer. An empty `from` has no files. With `exactly`,
 /// the files that `from` lacks are removed.
@@ -60,7 +77,7 @@ class RunFolder : public RunFiles {
     const std::string choose_another = concat("choose another ", settings.option("out"));
     const bool ours =
         std::filesystem::exists(config) && read_file(config).starts_with(kResolvedHeading);
-    for (const std::filesystem::path& file : {config, steps, tests, report}) {
+    for (const std::filesystem::path& file : {config, steps, tests, rollouts, report}) {
       require(ours || !std::filesystem::exists(file), "a run would overwrite ", file.string(), "; ",
               choose_another);
     }
@@ -74,11 +91,12 @@ class RunFolder : public RunFiles {
       read_yaml(earlier, config);
       compare_settings(earlier, settings);
       compare_starts(earlier, settings);
+      compare_schedules(earlier, settings);
     }
     Settings read_later = settings;
     read_later.adapter.clear();  // it is copied
-    for (const std::filesystem::path& file :
-         {config, steps, tests, earlier_tests, report, adapter / "adapter_model.safetensors"}) {
+    for (const std::filesystem::path& file : {config, steps, tests, earlier_tests, rollouts, report,
+                                              adapter / "adapter_model.safetensors"}) {
       refuse_overwriting(read_later, {}, file);
     }
     for (const std::filesystem::path& part : {folder, adapter, start.parent_path()}) {
@@ -130,6 +148,16 @@ class RunFolder : public RunFiles {
         settings.say("note: ", key, " was ", before[i].second, ", and is now ", value);
         changed_keys_.push_back(key);
       }
+    }
+  }
+
+  static void compare_schedules(const RunConfig& earlier, const Settings& settings) {
+    const Schedule before = schedule_by_name(settings.schedule, earlier.steps);
+    const Schedule now = schedule_by_name(settings.schedule, settings.steps);
+    if (before.warmup != now.warmup ||
+        (now.shape != Schedule::Shape::constant && before.steps != now.steps)) {
+      settings.say("note: the schedule spanned ", earlier.steps, " steps, and now spans ",
+                   settings.steps, ", so the learning rate jumps");
     }
   }
 

@@ -25,12 +25,6 @@ class Stopwatch {
   Clock::time_point start_ = Clock::now();
 };
 
-/// Null if there is none.
-template <class T>
-OrderedJson json_or_null(const std::optional<T>& value) {
-  return value ? OrderedJson(*value) : OrderedJson();
-}
-
 /// Without a `model_mode`, training takes the backend's fastest that keeps the results.
 inline RunConfig with_training_mode(RunConfig config) {
   if (config.model_mode.empty()) {
@@ -150,6 +144,8 @@ struct Settings : RunConfig {
     require(engine_max_gap >= 0, "engine.max_gap is ", engine_max_gap,
             "; it must be above 0, or 0 for no limit");
     check_range("memory_mb", memory_mb, 0, 1'000'000'000);
+    check_range("rollouts_mb", rollouts_mb, 0, 1'000'000'000);
+    check_range("epochs", epochs, 0, 1e6);
     require(eval_temperature > 0 || (eval_temperature == 0 && eval_samples == 1),
             "eval_temperature is ", eval_temperature,
             "; it must be above 0, or 0 with one eval_samples");
@@ -165,6 +161,8 @@ struct Settings : RunConfig {
             "teacher_adapter and teacher_revision need a teacher");
     require(teacher.empty() || resample_rounds == 0,
             "resample_rounds goes by rewards, which distillation does not use");
+    require(epochs == 0 || !dataset.streaming,
+            "epochs needs the number of rows, which streaming does not count; set steps");
     require(mode == "rl" || correction.empty(), "correction needs mode rl");
     LoraDropout{lora_dropout}.check();
     require(mode != "rl" || lora_dropout == 0,

@@ -14,7 +14,7 @@ struct Stages {
   explicit Stages(const Settings& settings)
       : estimator(estimators().add(settings.own.estimators).make(settings.advantage)),
         loss(losses().add(settings.own.losses).make(loss_name(settings))),
-        schedule(schedule_by_name(settings.schedule)),
+        schedule(schedule_by_name(settings.schedule, settings.steps)),
         loss_options{.max_length = settings.sampling.max_tokens, .entropy = settings.entropy} {
     const Registry<AnyOperator> known = cohort::operators().add(settings.own.operators);
     for (const std::string& stage : settings.operators) {
@@ -28,13 +28,23 @@ struct Stages {
     }
     if (!settings.kl.empty()) {
       loss_options.kl = kl_by_name(settings.kl);
-      require(loss_options.kl.coefficient > 0, "kl needs a coefficient, as in k3:coefficient=0.01");
+      require(loss_options.kl.coefficient > 0 || settings.kl.starts_with('0'),
+              "kl needs a coefficient, as in 0.01 or k3:coefficient=0.01");
     }
     if (!settings.correction.empty()) {
       loss_options.correction = correction_by_name(settings.correction);
       needs.old_logprobs = true;
     }
     check(settings);
+  }
+
+  /// For when the number of steps is known.
+  void span(const Settings& settings) {
+    schedule = schedule_by_name(settings.schedule, settings.steps);
+    if (settings.steps > 0 && schedule(settings.steps - 1) == 0) {
+      settings.say("note: the schedule ends at step ", schedule.steps,
+                   ", and later steps learn nothing");
+    }
   }
 
   bool uses_reference() const {
@@ -60,17 +70,13 @@ struct Stages {
     require(traits.uses_pairs == (settings.mode == "dpo") &&
                 (settings.mode == "rl" || !traits.uses_advantages),
             "the loss '", settings.loss, "' does not suit mode ", settings.mode);
-    require(settings.kl_target == 0 || (settings.kl_target > 0 && !settings.kl.empty()),
+    require(settings.kl_target == 0 || (settings.kl_target > 0 && loss_options.kl.coefficient > 0),
             "kl_target must be above 0, and needs kl for the first coefficient");
     require(needs.teacher_logprobs != settings.teacher.empty(),
             "a teacher model and a stage that learns from one, such as advantage "
             "on_policy_distill, go together; set both or neither");
     require(!settings.names_reference_folder() || uses_reference(),
             "reference names an adapter, which nothing would use; set kl, or mode to dpo");
-    if (settings.steps > 0 && schedule(settings.steps - 1) == 0) {
-      settings.say("note: the schedule ends at step ", schedule.steps,
-                   ", and later steps learn nothing");
-    }
     if (needs.values) {
       settings.say("note: the trainer has no critic, so ", Spec(settings.advantage).name(),
                    " takes every value as 0");

@@ -21,6 +21,7 @@ struct Item {
   std::optional<Task> task{};         ///< to be played and graded
   std::vector<Experience> example{};  ///< to be learned as it is: one row, or a pair
   std::string where{};
+  Index prompt_tokens = 0;  ///< of the task
 };
 
 class Tasks {
@@ -46,6 +47,7 @@ class Tasks {
   Index step() const { return step_; }
   void set_step(Index step) { step_ = step; }
 
+  void preview_rows(Index count) { preview_.want(count); }
   void show_preview() { preview_.show(settings_); }
   void finish_programs() const { graders_.check_programs(true); }
 
@@ -77,6 +79,7 @@ class Tasks {
     }
     if (!supervised || (test && !answered && row.fields.contains("answer"))) {
       prompt = encoder.prompt(row);
+      item.prompt_tokens = std::ssize(prompt);
       require(!row.fields.contains("tools"), item.where,
               ": the row lists tools, which nothing would run; name the tools in the "
               "configuration, and set columns.tools to -");
@@ -120,6 +123,9 @@ class Tasks {
         run_episodes(sampler, sampler.adapter, workspace_.encoder().tokenizer(),
                      groups_of(items, step), options);
     check_programs(progress);
+    for (Episode& episode : episodes) {
+      episode.source = items[episode.id.task.number()].where;
+    }
     return episodes;
   }
 
@@ -127,7 +133,9 @@ class Tasks {
   Evaluation evaluate(Sampling sampler, const std::vector<Item>& items,
                       const EvaluationOptions& options, const Progress& progress,
                       std::optional<Index> step = {}) {
-    const EpisodeOptions playing = episode_options(sampler, progress);
+    SmoothProgress smooth{sampler, settings_.sampling.max_tokens};
+    const EpisodeOptions playing = episode_options(
+        sampler, [&](Index done, Index total) { progress(smooth(done, total), total); });
     Evaluation result = cohort::evaluate(sampler, sampler.adapter, workspace_.encoder().tokenizer(),
                                          groups_of(items, step ? *step : step_), playing, options);
     check_programs(progress);
@@ -147,6 +155,7 @@ class Tasks {
       if (item.task) {
         Task task = *item.task;
         task.context.step = step;
+        task.context.steps = settings_.steps;  // which epochs set only once the rows are counted
         columns_.fill(task.context);
         groups.emplace_back(std::move(task));
       }

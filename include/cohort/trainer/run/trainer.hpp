@@ -2,30 +2,17 @@
 #pragma once
 
 #include <condition_variable>
-#include <cstdlib>
 #include <filesystem>
 #include <memory>
 #include <mutex>
 #include <string>
 #include <utility>
 
+#include "cohort/trainer/run/dry_run.hpp"
 #include "cohort/trainer/run/run.hpp"
 
 namespace cohort {
 namespace detail {
-
-/// A new folder, which goes with its last owner.
-inline std::shared_ptr<const std::filesystem::path> temporary_folder() {
-  std::string name = (std::filesystem::temp_directory_path() / "cohort-XXXXXX").string();
-  if (mkdtemp(name.data()) == nullptr) {
-    fail_on_path("create", name);
-  }
-  return {new std::filesystem::path(name), [](const std::filesystem::path* folder) {
-            std::error_code ignored;
-            std::filesystem::remove_all(*folder, ignored);
-            delete folder;
-          }};
-}
 
 /// Lets at most `calls` calls of the reward run at once.
 inline AnyReward limited(AnyReward reward, Index calls) {
@@ -115,12 +102,26 @@ COHORT_DEFINITION Steps Trainer::train() {
   return Steps(run_);
 }
 
+COHORT_DEFINITION OrderedJson Trainer::dry_run(Files data, const TrainOptions& options) const {
+  RunConfig config = config_;
+  static_cast<TrainOptions&>(config) = options;
+  config.data = std::move(data);
+  return Trainer(std::move(config)).dry_run();
+}
+
+COHORT_DEFINITION OrderedJson Trainer::dry_run() const {
+  return detail::DryRun(config_).run();
+}
+
 COHORT_DEFINITION void Trainer::save_adapter(const std::filesystem::path& folder) {
   require(run_ ? run_->begun() : !trained_.empty(),
           "save_adapter: nothing has been trained; loop over the steps that train returns, or call "
           "run on them");
   keep_trained();
   detail::copy_adapter_files(trained_, folder, false);
+  if (const auto card = trained_ / kModelCardFile; detail::is_there(card)) {
+    write_model_card(folder, read_file(card));
+  }
 }
 
 COHORT_DEFINITION void Trainer::unload() {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <algorithm>
-#include <numeric>
+#include <optional>
 #include <set>
 #include <string>
 #include <utility>
@@ -11,6 +11,7 @@
 
 #include "cohort/sys/secrets.hpp"
 #include "cohort/text/text_file.hpp"
+#include "cohort/trainer/run/key_hints.hpp"
 #include "cohort/trainer/run/yaml_values.hpp"
 
 namespace cohort {
@@ -34,26 +35,18 @@ inline std::vector<ConfigKey> keys_of(RunConfig& config) {
   return keys;
 }
 
-inline std::size_t edit_distance(std::string_view from, std::string_view to) {
-  std::vector<std::size_t> row(to.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : from) {
-    std::size_t diagonal = row[0]++;
-    for (std::size_t j = 1; j < row.size(); ++j) {
-      const std::size_t replaced = diagonal + (letter == to[j - 1] ? 0 : 1);
-      diagonal = std::exchange(row[j], std::min({replaced, row[j] + 1, row[j - 1] + 1}));
-    }
-  }
-  return row.back();
+inline std::optional<ConfigKey> key_named(RunConfig& config, const std::string& name) {
+  const std::vector<ConfigKey> keys = keys_of(config);
+  const auto found = std::ranges::find(keys, name, &ConfigKey::name);
+  return found == keys.end() ? std::nullopt : std::optional(*found);
 }
 
 inline ConfigKey find_key(RunConfig& config, const std::string& name, const std::string& where) {
-  const std::vector<ConfigKey> keys = keys_of(config);
-  const ConfigKey nearest = *std::ranges::min_element(
-      keys, {}, [&](const ConfigKey& key) { return edit_distance(key.name, name); });
-  require(nearest.name == name, where, "unknown key '", name, "'; the nearest is '", nearest.name,
-          "'");
-  return nearest;
+  const std::optional<ConfigKey> key = key_named(config, name);
+  if (!key) {
+    fail(where, "unknown key '", name, "'; ", hint_for_key(name));
+  }
+  return *key;
 }
 
 // YAML cuts [name:a=1,b=2] at the comma.
@@ -72,7 +65,13 @@ inline void read_key(RunConfig& config, const ConfigKey& key, const YAML::Node& 
     config.dataset.columns.ignore = {node.Scalar()};
     return;
   }
+  if (key.name == "lora.targets" && node.IsScalar()) {  // all-linear, or q_proj,v_proj
+    return read_value(YAML::Load(concat('[', node.Scalar(), ']')), config.lora.targets, what);
+  }
   std::visit([&](auto* value) { read_value(node, *value, what); }, key.value);
+  if (key.name == "steps") {  // it overrules an earlier source's epochs
+    config.epochs = 0;
+  }
   rejoin_options(config.operators);
   rejoin_options(config.rewards);
 }
@@ -93,6 +92,7 @@ inline void read_map(RunConfig& config, const YAML::Node& map, const std::string
     const std::string name = prefix + entry.first.Scalar();
     const std::string where = concat(file, ", line ", entry.first.Mark().line + 1, ": ");
     require(seen.insert(name).second, where, "'", name, "' is set twice");
+    const bool has_epochs = seen.contains("epochs") && config.epochs > 0;
     if (name == "format") {
       int format = 0;
       read_value(entry.second, format, where + name);
@@ -101,11 +101,14 @@ inline void read_map(RunConfig& config, const YAML::Node& map, const std::string
       if (format == 1) {
         keep_format_1(config, seen);
       }
-    } else if (entry.second.IsMap() && prefix.empty()) {
+    } else if (entry.second.IsMap() && (prefix.empty() || !key_named(config, name))) {
+      require(std::ranges::count(name, '.') < 8, where, "unknown key '", name, "'");
       read_map(config, entry.second, name + ".", file, seen);
     } else {
       read_key(config, find_key(config, name, where), entry.second, where + name);
     }
+    require(!seen.contains("steps") || !(has_epochs || config.epochs > 0), where,
+            "both steps and epochs are set; keep one");
   }
 }
 
@@ -174,6 +177,21 @@ COHORT_DEFINITION void read_yaml(RunConfig& config, const std::filesystem::path&
     fail(path.string(), ", line ", error.mark.line + 1, ": not valid YAML: ", error.msg,
          "; write one 'key: value' a line, indented by spaces and not tabs");
   }
+}
+
+COHORT_DEFINITION std::vector<KeyHelp> describe_keys() {
+  std::vector<KeyHelp> keys;
+  for (const auto& [name, value] : detail::settings_of({})) {
+    const auto* found = std::ranges::find_if(
+        detail::kKeyMeanings, [key = name](const auto& known) { return known.first == key; });
+    keys.push_back(
+        {name, value, std::string(found == std::end(detail::kKeyMeanings) ? "" : found->second)});
+  }
+  return keys;
+}
+
+COHORT_DEFINITION std::string key_hint(const std::string& name) {
+  return detail::hint_for_key(name);
 }
 // NOLINTEND(misc-definitions-in-headers)
 
