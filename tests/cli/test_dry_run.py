@@ -1,4 +1,4 @@
-"""`train --dry-run`, and a memory plan that goes by the rows. bench/dry_run.py checks its figures."""
+"""`train --dry-run`, and a plan that goes by the rows. bench/dry_run.py checks the estimates."""
 
 import json
 

@@ -172,7 +172,7 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(tmp_path, train):
         ("loss=pop", "ppo"),
         ("reward=maths", "math"),
         ("steps", "key=value"),
-        ("schedule=cosine", "steps is 0"),
+        ("schedule=cosine:steps=0", "steps is 0"),
         ("loss=dpo", "does not suit mode rl"),
         ("operators=[grpo]", "is an estimator"),
         ("context=10", "line 1: 24 tokens are longer than the model's context of 10"),
