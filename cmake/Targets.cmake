@@ -52,11 +52,16 @@ find_package(PkgConfig QUIET)
 if(PKG_CONFIG_FOUND)
   pkg_check_modules(cohort_pcre2 QUIET IMPORTED_TARGET libpcre2-8)
   pkg_check_modules(cohort_utf8proc QUIET IMPORTED_TARGET libutf8proc)
+  pkg_check_modules(cohort_codecs QUIET IMPORTED_TARGET zlib libzstd)
+endif()
+if(TARGET PkgConfig::cohort_codecs)  # without them, a compressed file of rows is refused
+  target_compile_definitions(PkgConfig::cohort_codecs INTERFACE COHORT_WITH_COMPRESSION)
+  set(cohort_codecs PkgConfig::cohort_codecs)
 endif()
 # The C library has iconv, but a prefix such as conda's brings its own, whose header comes first.
 find_library(cohort_iconv iconv)
 mark_as_advanced(cohort_iconv)
-cohort_component(files ALSO $<$<BOOL:${cohort_iconv}>:${cohort_iconv}>
+cohort_component(files ALSO $<$<BOOL:${cohort_iconv}>:${cohort_iconv}> ${cohort_codecs}
   LINK cohort::core nlohmann_json::nlohmann_json Boost::headers OpenSSL::Crypto
        PkgConfig::cohort_pcre2 PkgConfig::cohort_utf8proc
   NEEDS "nlohmann/json, Boost's headers, OpenSSL, PCRE2, utf8proc and pkg-config")

@@ -8,6 +8,8 @@ target_compile_options(cohort-cli-objects PRIVATE $<$<CONFIG:Release>:-O0>)
 if(TARGET cohort::parquet)
   target_compile_definitions(cohort-cli-objects PRIVATE COHORT_WITH_PARQUET)
   target_link_libraries(cohort-cli-objects PRIVATE cohort::parquet)
+else()
+  message(STATUS "cohort: the trainer will read no Parquet without Apache Arrow; see cmake/setup.sh")
 endif()
 
 add_executable(cohort-cli)
