@@ -67,7 +67,7 @@ def errors_of(sources, compiler, check_syntax):
 @pytest.fixture(scope="module")
 def headers():
     headers = {str(path.relative_to(LIBRARY)) for path in LIBRARY.rglob("*.hpp")}
-    headers.remove("cohort/data/parquet.hpp")  # peers/test_parquet.py has Arrow for it
+    headers.remove("cohort/data/parquet.hpp")  # the trainer has Arrow for it
     headers.remove("cohort/dist/mpi.hpp")  # dist/ compiles it, where MPI is installed
     # gpu/ compiles these, where nvcc is installed.
     for name in ("cuda", "cuda/instructions", "cuda/runtime", "cuda/status", "thrust"):

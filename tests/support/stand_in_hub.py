@@ -8,25 +8,17 @@ from types import SimpleNamespace
 
 
 @contextlib.contextmanager
-def serving_hub(commits):
-    """`commits` maps each commit to a model's folder. Yields the `url`, and `main` to set."""
-    hub = SimpleNamespace(main=next(iter(commits)))
+def serving(hub, answer):
+    """Yields `hub` with a `url`. `answer(request)` gives a status, headers and a body."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            revision, name = self.path.split("/resolve/")[1].split("/", 1)
-            commit = hub.main if revision == "main" else revision
-            file = commits[commit] / name
-            data = file.read_bytes() if file.exists() else b""
-            self.send_response(200 if data else 404)
-            self.send_header("X-Repo-Commit", commit)
-            self.send_header("Content-Length", str(len(data)))
-            if data:
-                self.send_header("ETag", f'"{hashlib.sha256(data).hexdigest()}"')
-            else:
-                self.send_header("X-Error-Code", "EntryNotFound")
+            status, headers, body = answer(self)
+            self.send_response(status)
+            for name, value in (headers | {"Content-Length": len(body)}).items():
+                self.send_header(name, str(value))
             self.end_headers()
-            self.wfile.write(data if self.command == "GET" else b"")
+            self.wfile.write(body if self.command == "GET" else b"")
 
         do_HEAD = do_GET
 
@@ -40,3 +32,19 @@ def serving_hub(commits):
             yield hub
         finally:
             server.shutdown()
+
+
+def serving_hub(commits):
+    """`commits` maps each commit to a model's folder. Yields the `url`, and `main` to set."""
+    hub = SimpleNamespace(main=next(iter(commits)))
+
+    def answer(request):
+        revision, name = request.path.split("/resolve/")[1].split("/", 1)
+        commit = hub.main if revision == "main" else revision
+        file = commits[commit] / name
+        data = file.read_bytes() if file.exists() else b""
+        if not data:
+            return 404, {"X-Repo-Commit": commit, "X-Error-Code": "EntryNotFound"}, b""
+        return 200, {"X-Repo-Commit": commit, "ETag": f'"{hashlib.sha256(data).hexdigest()}"'}, data
+
+    return serving(hub, answer)

@@ -1,17 +1,21 @@
-// From a file to a dataset of canonical rows, in one call.
+// From files to a dataset of canonical rows, in one call.
 #pragma once
 
 #include <filesystem>
 #include <string>
 #include <utility>
+#include <vector>
 
+#include "cohort/data/files.hpp"
 #include "cohort/data/fingerprint.hpp"
+#include "cohort/data/mix.hpp"
 #include "cohort/data/preprocess.hpp"
 #include "cohort/data/read.hpp"
 
 namespace cohort {
 
-inline Dataset<Row> load_dataset(const std::filesystem::path& path, DatasetOptions options = {}) {
+/// The canonical rows of the files, one file after another.
+inline Dataset<Row> load_dataset(const DataFiles& files, DatasetOptions options = {}) {
   const Columns& columns = options.columns;
   for (const std::string& name :
        {columns.prompt, columns.messages, columns.text, columns.tokens, columns.system,
@@ -20,17 +24,25 @@ inline Dataset<Row> load_dataset(const std::filesystem::path& path, DatasetOptio
       options.read.table.text_columns.push_back(name);
     }
   }
+  std::vector<Dataset<Row>> parts;
+  for (const std::filesystem::path& path : files.paths) {
+    parts.push_back(stream_rows(path, options.read));
+  }
   const Dataset<Row> rows =
-      stream_rows(path, options.read)
-          .map([see = options.on_read, keep = options.keep_original,
-                prepare = preprocessor_by_name(options.preprocessor, columns)](Row row) {
-            if (see) {
-              see(row);
-            }
-            row.original = keep ? row.fields : Json();
-            return prepare(std::move(row));
-          });
+      mix(parts).map([see = options.on_read, keep = options.keep_original,
+                      prepare = preprocessor_by_name(options.preprocessor, columns)](Row row) {
+        if (see) {
+          see(row);
+        }
+        row.original = keep ? row.fields : Json();
+        return prepare(std::move(row));
+      });
   return options.streaming ? rows : rows.in_memory();
+}
+
+/// The same for the training rows of a name, as in `find_files`.
+inline Dataset<Row> load_dataset(const std::filesystem::path& path, DatasetOptions options = {}) {
+  return load_dataset(find_files(path.string()), std::move(options));
 }
 
 }  // namespace cohort

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <arrow/array.h>
+#include <arrow/memory_pool.h>
 #include <arrow/record_batch.h>
 #include <arrow/scalar.h>
 #include <parquet/arrow/reader.h>
@@ -24,15 +25,16 @@ class ParquetRows {
  public:
   explicit ParquetRows(const std::filesystem::path& path) : name_(path.string()) {
     guarded([&] {
-      // Small reads, so that a large row group is never in memory as a whole.
-      parquet::ReaderProperties reading;
-      reading.enable_buffered_stream();
+      // Arrow's own allocator would hold on to its memory for the rest of a run.
+      arrow::MemoryPool* const memory = arrow::system_memory_pool();
+      parquet::ReaderProperties reading(memory);
+      reading.enable_buffered_stream();  // so that a large row group is never in memory as a whole
       parquet::ArrowReaderProperties decoding;
       decoding.set_batch_size(256);
       decoding.set_pre_buffer(false);
       parquet::arrow::FileReaderBuilder builder;
       check(builder.OpenFile(name_, false, reading));
-      file_ = checked(builder.properties(decoding)->Build());
+      file_ = checked(builder.memory_pool(memory)->properties(decoding)->Build());
       batches_ = checked(file_->GetRecordBatchReader());
     });
   }

@@ -1,4 +1,4 @@
-// Reads the rows of a file: JSON Lines, JSON, CSV, TSV or Parquet.
+// Reads the rows of a file: JSON Lines, JSON, CSV, TSV or Parquet. The name "-" is standard input.
 #pragma once
 
 #include <atomic>
@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "cohort/data/dataset.hpp"
+#include "cohort/data/files/names.hpp"
 #include "cohort/data/json_rows.hpp"
 #include "cohort/data/table_rows.hpp"
 
@@ -19,17 +20,22 @@ namespace cohort {
 namespace detail {
 
 inline std::string find_format(const std::filesystem::path& path, TextReader& reader) {
-  const std::string_view head = reader.ahead(256).substr(0, 256);
+  const std::string& name = reader.input().name();
+  const std::string_view head = reader.ahead(512).substr(0, 512);
   for (const std::string_view magic : {"PK\x03\x04", "\xD0\xCF\x11\xE0"}) {
-    require(!head.starts_with(magic), path.string(),
+    require(!head.starts_with(magic), name,
             " is a workbook or an archive; save its rows as CSV or JSON Lines");
   }
-  for (const std::string_view magic : {"\x1F\x8B", "\x28\xB5\x2F\xFD"}) {
-    require(!head.starts_with(magic), path.string(), " is compressed; unpack it first");
+  for (const std::string_view magic : {"ARROW1", "\xFF\xFF\xFF\xFF"}) {
+    require(!head.starts_with(magic), name,
+            " is in Arrow's own format, as save_to_disk writes it; save the rows with to_parquet "
+            "or to_json");
   }
-  require(!head.starts_with("version https://git-lfs"), path.string(),
+  require(head.find("ustar", 257) != 257 || head.find('\0') == head.npos, name,
+          " is a tar archive; unpack it, and name its folder");
+  require(!head.starts_with("version https://git-lfs"), name,
           " is a Git LFS pointer; fetch the file with git lfs pull");
-  const std::string extension = column_key(path.extension().string());
+  const std::string extension = column_key(unpacked_name(path).extension().string());
   if (head.starts_with("PAR1") || extension == ".parquet") {
     return "parquet";
   }
@@ -46,23 +52,27 @@ inline std::string find_format(const std::filesystem::path& path, TextReader& re
 }  // namespace detail
 
 /// One pass over a file or a pipe, holding one row at a time. A bad row is an error that gives the
-/// file, the line and the cause. A table's cells are strings, but for JSON lists and objects.
+/// file, the line and the cause. Gzip and Zstandard are unpacked. A table's cells are strings, but
+/// for JSON lists and objects.
 inline Cursor<Row> open_rows(const std::filesystem::path& path, const ReadOptions& options = {}) {
   const auto reader = std::make_shared<detail::TextReader>(path, options.encoding);
+  const std::string& name = reader->input().name();
   const std::string format =
       options.format.empty() ? detail::find_format(path, *reader) : options.format;
   if (format == "json" || (options.format.empty() && format == "jsonl" && !options.field.empty())) {
     return detail::JsonRows(reader, options.field);
   }
-  require(options.field.empty(), "field is '", options.field, "', but ", path.string(),
+  require(options.field.empty(), "field is '", options.field, "', but ", name,
           " is not a JSON document; leave field out");
   if (format == "jsonl") {
     return [reader] { return detail::next_json_line(*reader); };
   }
   if (format == "parquet") {
-    require(options.parquet != nullptr, path.string(),
-            " is Parquet, and this program was built without Apache Arrow; install Arrow "
-            "C++ and build again, or convert the file: pandas.read_parquet(path)"
+    require(reader->input().is_plain_file(), name,
+            " is Parquet, which is read from its end; save it as a file, and do not compress that");
+    require(options.parquet != nullptr, name,
+            " is Parquet, and this program was built without Apache Arrow; run cmake/setup.sh run "
+            "and build again, or convert the file: pandas.read_parquet(path)"
             ".to_json('rows.jsonl', orient='records', lines=True)");
     return options.parquet(path);
   }
@@ -80,7 +90,8 @@ inline Dataset<Row> stream_rows(const std::filesystem::path& path,
                                 const ReadOptions& options = {}) {
   return Dataset<Row>::stream([path, options, opened = std::make_shared<std::atomic<bool>>()] {
     std::error_code missing;
-    require(!opened->exchange(true) || !std::filesystem::is_fifo(path, missing), path.string(),
+    const bool is_pipe = path == kStandardInput || std::filesystem::is_fifo(path, missing);
+    require(!opened->exchange(true) || !is_pipe, detail::input_name(path),
             " is a pipe, and cannot be read twice; save it to a file");
     return open_rows(path, options);
   });

@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "cohort/core/file.hpp"
+#include "cohort/data/files/input.hpp"
 #include "cohort/data/row.hpp"
 #include "cohort/text/text_file.hpp"
 
@@ -17,7 +17,9 @@ class TextReader {
  public:
   /// A byte-order mark overrules `encoding`, which is "utf-8" or "windows-1252".
   explicit TextReader(const std::filesystem::path& path, std::string_view encoding = "utf-8")
-      : file_(path), name_(path.string()), decoder_(start(encoding)) {}
+      : file_(path), name_(file_.name()), decoder_(start(encoding)) {}
+
+  const ByteSource& input() const { return file_; }
 
   /// The line of the next character.
   Index line() const { return line_; }
@@ -127,7 +129,7 @@ class TextReader {
     return raw_.size() > kept;
   }
 
-  File file_;
+  ByteSource file_;
   std::string name_;
   std::string raw_;  // read, and not yet decoded
   TextDecoder decoder_;

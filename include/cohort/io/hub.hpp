@@ -16,13 +16,6 @@
 namespace cohort {
 namespace detail {
 
-/// "name" or "owner/name".
-inline bool is_hub_id(std::string_view id) {
-  const auto slash = id.find('/');
-  return is_plain_name(id.substr(0, slash)) && id.find("--") == std::string_view::npos &&
-         (slash == std::string_view::npos || is_plain_name(id.substr(slash + 1)));
-}
-
 /// What a model's folder may hold besides its config and its weights.
 inline constexpr const char* kCompanionFiles[] = {
     "generation_config.json", "tokenizer.json",
@@ -91,11 +84,7 @@ inline std::string update_cache(const HubCache& cache, const std::string& id,
     if (file.state != RemoteFile::State::present) {
       return false;
     }
-    const File lock = cache.lock(file.etag);
-    if (!cache.has_blob(file.etag)) {
-      hub.download(file, cache.blob(file.etag));
-    }
-    cache.link(commit, name, file.etag);
+    hub.fetch(file, commit, cache);
     return true;
   };
   const std::string missing = first_missing_file(cache.snapshot(commit), options, get);
@@ -125,9 +114,7 @@ inline std::filesystem::path fetch_model(const std::string& id_or_folder,
   require(detail::is_hub_id(id), "the model '", id,
           "' is neither a folder nor a hub id of the form owner/name");
   const std::string& revision = options.revision;
-  require(!revision.empty() && !revision.starts_with('/') && !revision.ends_with('/') &&
-              revision.find("..") == std::string::npos,
-          "the revision '", revision, "' is not a branch, a tag or a commit");
+  detail::check_revision(revision);
 
   const HubOptions settings = detail::with_environment(options);
   const detail::HubCache cache(settings.cache, id);

@@ -1,9 +1,11 @@
-// One model's part of the Hugging Face cache, in the layout that huggingface_hub uses:
+// One repository's part of the Hugging Face cache, in the layout that huggingface_hub uses. A
+// dataset has "datasets" in the place of "models".
 //
 //     models--OWNER--NAME/blobs/ETAG              a file's bytes
 //                         snapshots/COMMIT/FILE   a link to its blob
 //                         refs/REVISION           the commit that a branch or tag last stood for
 //                         .no_exist/COMMIT/FILE   marks a file that the commit lacks
+//                         trees/COMMIT.json       lists the commit's files
 //     .locks/models--OWNER--NAME/ETAG.lock        held while a blob is downloaded
 #pragma once
 
@@ -46,11 +48,12 @@ inline bool matches_etag(const std::filesystem::path& path, const std::string& e
 
 class HubCache {
  public:
-  HubCache(const std::filesystem::path& root, std::string id) {
+  /// `kind` is "model" or "dataset".
+  HubCache(const std::filesystem::path& root, std::string id, std::string_view kind = "model") {
     if (const auto slash = id.find('/'); slash != std::string::npos) {
       id.replace(slash, 1, "--");
     }
-    folder_ = root / ("models--" + id);
+    folder_ = root / concat(kind, "s--", id);
     locks_ = root / ".locks" / folder_.filename();
   }
 
@@ -59,6 +62,10 @@ class HubCache {
   }
 
   std::filesystem::path blob(const std::string& etag) const { return folder_ / "blobs" / etag; }
+
+  std::filesystem::path tree(const std::string& commit) const {
+    return folder_ / "trees" / (commit + ".json");
+  }
 
   /// The commit that a revision last stood for, or nothing.
   std::string commit_of(const std::string& revision) const {
@@ -87,6 +94,13 @@ class HubCache {
   void mark_absent(const std::string& commit, const std::string& file) const {
     if (::access(folder_.c_str(), W_OK) == 0) {
       write_file_atomically(folder_ / ".no_exist" / commit / file, "");
+    }
+  }
+
+  /// The same holds for the list of a commit's files.
+  void keep_tree(const std::string& commit, std::string_view json) const {
+    if (!is_there(folder_) || ::access(folder_.c_str(), W_OK) == 0) {
+      write_file_atomically(tree(commit), json);
     }
   }
 

@@ -1,4 +1,4 @@
-// Asks the hub about one model's files, and downloads them.
+// Asks the hub about the files of one model or dataset, and downloads them.
 #pragma once
 
 #include <filesystem>
@@ -21,6 +21,19 @@ inline bool is_plain_name(std::string_view name) {
          name.find('~') == std::string_view::npos && percent_encoded(name) == name;
 }
 
+/// "name" or "owner/name".
+inline bool is_hub_id(std::string_view id) {
+  const auto slash = id.find('/');
+  return is_plain_name(id.substr(0, slash)) && id.find("--") == std::string_view::npos &&
+         (slash == std::string_view::npos || is_plain_name(id.substr(slash + 1)));
+}
+
+inline void check_revision(const std::string& revision) {
+  require(!revision.empty() && !revision.starts_with('/') && !revision.ends_with('/') &&
+              revision.find("..") == std::string::npos,
+          "the revision '", revision, "' is not a branch, a tag or a commit");
+}
+
 /// The hub's word that a revision, or a file that a model needs, does not exist.
 class NotOnHub : public InputError {
  public:
@@ -39,9 +52,11 @@ struct RemoteFile {
 
 class HubClient {
  public:
-  /// `options` has been through `with_environment`.
-  HubClient(std::string id, HubOptions options)
+  /// `options` has been through `with_environment`. `kind` is "model" or "dataset".
+  HubClient(std::string id, HubOptions options, std::string kind = "model")
       : id_(std::move(id)),
+        kind_(std::move(kind)),
+        local_(kind_ == "model" ? "a folder" : "a local file or folder"),
         options_(std::move(options)),
         endpoint_(options_.endpoint),
         origin_(origin_of(endpoint_)) {
@@ -68,16 +83,10 @@ class HubClient {
       }
       return !file.etag.empty() && file.size >= 0;
     };
-    HttpResponse response;
-    for (int failures = 0;; ++failures) {
+    const HttpResponse response = with_retries(retries, [&] {
       file = {.name = name};
-      response = follow({.url = url(revision, name), .head = true}, note);
-      // A hub that was never reached is a wrong address or no network, which waiting will not mend.
-      if (failures >= retries || !reached_ || !response.may_pass()) {
-        break;
-      }
-      std::this_thread::sleep_for(response.pause(kFirstPause, failures + 1));
-    }
+      return follow({.url = url(revision, name), .head = true}, note);
+    });
     const std::string code = response.header("x-error-code");
     if (response.status == 404 && (code.empty() || code == "EntryNotFound")) {
       file.state = code.empty() ? RemoteFile::State::probably_absent : RemoteFile::State::absent;
@@ -96,6 +105,50 @@ class HubClient {
                   "etag and size for ", name, " of ", id_, "; check HF_ENDPOINT and any proxy");
     }
     return file;
+  }
+
+  /// Puts a file in its commit's snapshot, and downloads it unless the cache has its bytes.
+  void fetch(const RemoteFile& file, const std::string& commit, const HubCache& cache) {
+    const File lock = cache.lock(file.etag);
+    if (!cache.has_blob(file.etag)) {
+      download(file, cache.blob(file.etag));
+    }
+    cache.link(commit, file.name, file.etag);
+  }
+
+  /// The address of a route of the API, such as "tree/main".
+  std::string api_url(const std::string& route) const {
+    return concat(endpoint_, "/api/", kind_, "s/", id_, "/", route);
+  }
+
+  /// The API's answer, which is a success.
+  HttpResponse ask(const std::string& address, int retries) {
+    HttpResponse response = with_retries(
+        retries, [&] { return follow({.url = address}, [](const auto&) { return false; }); });
+    if (!response.ok()) {
+      explain(response, "the files");
+    }
+    return response;
+  }
+
+  [[noreturn]] void fail_unknown() const {
+    fail("unknown ", kind_, " '", id_, "': it is not ", local_, ", and ", options_.endpoint,
+         " has no ", kind_, " of that name; check the spelling, or set HF_TOKEN if it is private");
+  }
+
+ private:
+  static constexpr double kFirstPause = 0.25;
+
+  template <class Send>
+  HttpResponse with_retries(int retries, Send send) {
+    for (int failures = 0;; ++failures) {
+      HttpResponse response = send();
+      // A hub that was never reached is a wrong address or no network, which waiting will not mend.
+      if (failures >= retries || !reached_ || !response.may_pass()) {
+        return response;
+      }
+      std::this_thread::sleep_for(response.pause(kFirstPause, failures + 1));
+    }
   }
 
   /// Downloads to `path`, going on from what an earlier attempt left, and checks the result.
@@ -121,16 +174,10 @@ class HubClient {
     }
   }
 
-  [[noreturn]] void fail_unknown() const {
-    fail("unknown model '", id_, "': it is not a folder, and ", options_.endpoint,
-         " has no model of that name; check the spelling, or set HF_TOKEN if it is private");
-  }
-
- private:
-  static constexpr double kFirstPause = 0.25;
+  std::string page() const { return concat(kind_ == "model" ? "/" : "/datasets/", id_); }
 
   std::string url(const std::string& revision, const std::string& name) const {
-    return concat(endpoint_, "/", id_, "/resolve/", percent_encoded(revision), "/",
+    return concat(endpoint_, page(), "/resolve/", percent_encoded(revision), "/",
                   percent_encoded(name, "/"));
   }
 
@@ -217,13 +264,13 @@ class HubClient {
     const std::string code = response.header("x-error-code");
     const std::string message = response.header("x-error-message").substr(0, 200);
     if (response.status < 400) {
-      fail<Error>("cannot reach ", hub, " (", response.failure, "), and '", id_,
-                  "' is neither a folder nor wholly in the cache; check the network");
+      fail<Error>("cannot reach ", hub, " (", response.failure, "), and '", id_, "' is neither ",
+                  local_, " nor wholly in the cache; check the network");
     }
-    require(code != "GatedRepo", "the model '", id_, "' is gated: accept its terms at ", hub, "/",
-            id_, ", and set HF_TOKEN to a token of that account");
+    require(code != "GatedRepo", "the ", kind_, " '", id_, "' is gated: accept its terms at ", hub,
+            page(), ", and set HF_TOKEN to a token of that account");
     if (code == "RevisionNotFound") {
-      fail<NotOnHub>("the model '", id_, "' has no revision '", options_.revision, "'");
+      fail<NotOnHub>("the ", kind_, " '", id_, "' has no revision '", options_.revision, "'");
     }
     require(!message.starts_with("Invalid credentials"), hub,
             " refused the token; check HF_TOKEN, or log in again");
@@ -232,8 +279,8 @@ class HubClient {
       fail_unknown();
     }
     const std::string reason = message.empty() ? "" : " (" + message + ")";
-    require(response.status != 403, "'", id_, "' is not a folder, and ", hub, " denies access to ",
-            name, " of a model of that name with HTTP 403", reason,
+    require(response.status != 403, "'", id_, "' is not ", local_, ", and ", hub,
+            " denies access to ", name, " of a ", kind_, " of that name with HTTP 403", reason,
             "; check the spelling and HF_TOKEN");
     const Index wait = response.asked_wait;
     fail<Error>(hub, " answered HTTP ", response.status, " for ", name, " of ", id_,
@@ -242,6 +289,8 @@ class HubClient {
   }
 
   std::string id_;
+  std::string kind_;
+  std::string local_;     // what else the id might have named
   HubOptions options_;    // its endpoint is the one for messages, without secrets
   std::string endpoint_;  // the one for requests
   std::string origin_;

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "cohort/data/fingerprint.hpp"
+#include "cohort/data/files.hpp"
 #include "cohort/io/digest.hpp"
 #include "cohort/trainer/run/settings.hpp"
 
@@ -18,6 +18,9 @@ inline std::vector<std::filesystem::path> input_files(const Settings& settings,
                                                       const std::filesystem::path& model_folder) {
   std::vector<std::filesystem::path> files(settings.data.names.begin(), settings.data.names.end());
   files.insert(files.end(), settings.test_data.names.begin(), settings.test_data.names.end());
+  for (const DataFiles& found : *settings.found_data) {
+    files.insert(files.end(), found.paths.begin(), found.paths.end());
+  }
   if (settings.names_template_file()) {
     files.emplace_back(settings.renderer);
   }
@@ -51,6 +54,7 @@ inline std::vector<std::filesystem::path> input_files(const Settings& settings,
 
 /// Refuses an `output` that is, under any name, one of the data files, a reward's Python file, a
 /// file that an `exec:` command names, or a file of an adapter or of the model in `model_folder`.
+/// So it does one that a folder or a pattern of data would take in the next time.
 inline void refuse_overwriting(const Settings& settings, const std::filesystem::path& model_folder,
                                const std::filesystem::path& output) {
   for (const std::filesystem::path& input : input_files(settings, model_folder)) {
@@ -58,26 +62,15 @@ inline void refuse_overwriting(const Settings& settings, const std::filesystem::
     require(!std::filesystem::equivalent(input, output, ignored), "writing ", output.string(),
             " would overwrite the input ", input.string(), "; name another place for either");
   }
+  for (const DataFiles& found : *settings.found_data) {
+    require(!found.would_take(output), "writing ", output.string(), " would add to the data in ",
+            found.name, "; name another place for either");
+  }
 }
 
 /// The hash of an adapter's weights. It is empty for no folder.
 inline std::string adapter_checksum(const std::filesystem::path& folder) {
   return folder.empty() ? "" : file_checksum(folder / "adapter_model.safetensors");
-}
-
-/// The hash of the rows that `read` has seen, or of the files' bytes if they are streamed.
-inline std::string rows_checksum(const Settings& settings, const Files& files,
-                                 const RowsFingerprint& read) {
-  if (!settings.dataset.streaming) {
-    return read.text();
-  }
-  std::string checksum;
-  for (const std::string& name : files.names) {
-    if (is_regular_file(status_of(name))) {  // not a pipe
-      checksum += file_checksum(name);
-    }
-  }
-  return checksum;
 }
 
 /// Hashes of what a run learns from and is tested on. One is empty where the run has no such input.
@@ -118,11 +111,17 @@ inline InputChanges compare_inputs(const Json& saved, const RunInputs& now,
   const bool read_otherwise = was_set("read.") || was_set("streaming");
   for (const auto& [key, files] :
        {std::pair{"data", &settings.data}, {"test_data", &settings.test_data}}) {
+    const bool piped = std::ranges::count(files->names, kStandardInput) > 0;
     require(!differs(key) || was_set(key) || read_otherwise || settings.allow_new_data, key,
-            ": the rows of ", join_names(files->names),
-            " are not those that the run was saved with, or not in that order; put the file back, "
-            "or pass ",
+            ": the rows of ", piped ? input_name(kStandardInput) : join_names(files->names),
+            " are not those that the run was saved with, or not in that order; ",
+            piped ? "pipe the same rows in" : "put the file back", ", or pass ",
             settings.option("allow_new_data"), " if the change is meant");
+    if (piped && settings.dataset.streaming) {
+      settings.warn(key,
+                    ": streamed rows from standard input cannot be compared with those that the "
+                    "run was saved with");
+    }
   }
   require(!differs("reference") || was_set("reference"),
           "the reference is not the adapter that the run was saved with; put it back, or set "

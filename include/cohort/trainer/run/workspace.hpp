@@ -8,13 +8,12 @@
 #include <utility>
 #include <vector>
 
-#include "cohort/data/load.hpp"
-#include "cohort/data/mix.hpp"
 #include "cohort/data/prompts.hpp"
 #include "cohort/io/hub.hpp"
 #include "cohort/io/model_config.hpp"
 #include "cohort/io/peft.hpp"
 #include "cohort/train/memory.hpp"
+#include "cohort/trainer/run/data.hpp"
 #include "cohort/trainer/run/sampling.hpp"
 #include "cohort/trainer/run/settings.hpp"
 
@@ -22,27 +21,6 @@ namespace cohort::detail {
 
 inline constexpr AdapterId kPolicy = 1;
 inline constexpr AdapterId kReference = 2;
-
-/// The canonical rows of the files, one after another. `fingerprint` is given every row as its file
-/// has it, unless they are streamed.
-inline Dataset<Row> open_files(const Settings& settings, const Files& files,
-                               RowsFingerprint* fingerprint = nullptr) {
-  require(!files.names.empty(), "no data was given; pass ", settings.option("data"),
-          " a file of rows");
-  DatasetOptions options = settings.dataset;
-  if (fingerprint != nullptr && !options.streaming) {
-    options.on_read = [fingerprint, see = options.on_read](const Row& row) {
-      fingerprint->add(row);
-      if (see) {
-        see(row);
-      }
-    };
-  }
-  std::vector<Dataset<Row>> parts(files.names.size());
-  std::ranges::transform(files.names, parts.begin(),
-                         [&](const std::string& name) { return load_dataset(name, options); });
-  return mix(parts);
-}
 
 /// The system message, for `with_prefix`.
 inline Json prefix_of(const Settings& settings) {
@@ -155,10 +133,8 @@ class Workspace {
   std::filesystem::path fetch() const {
     require(!settings_.model.empty(), "no model was given; pass ", settings_.option("model"),
             " a hub id or a folder");
-    HubOptions options{.revision = revision_to_fetch()};
-    options.progress = [&](const std::string& file, Index done, Index total) {
-      settings_.show_progress(concat("downloading ", file, " (", total >> 20, " MB)"), done, total);
-    };
+    HubOptions options = hub_options(settings_);
+    options.revision = revision_to_fetch();
     options.renderer = settings_.renderer;
     return fetch_model(settings_.model, options);
   }
