@@ -38,8 +38,10 @@ const std::map<std::string, std::string> kKeyFlags{
     {"threads", "The default is every core"},
     {"tensor-parallel", "Under mpirun or srun: how many ranks share one copy of the model"},
     {"seed", "The default is 0"},
-    {"data", "JSON Lines, JSON, CSV, TSV or Parquet; several files are joined"},
-    {"test-data", "Problems to evaluate before and after"},
+    {"data",
+     "A file (JSON Lines, JSON, CSV, TSV or Parquet, also .gz or .zst), a folder, a pattern, - for "
+     "standard input, or the hub's OWNER/NAME:CONFIGURATION:SPLIT; several are joined"},
+    {"test-data", "Problems to evaluate before and after; of a dataset, its test split"},
     {"reward",
      "math (the default), exact, regex:PATTERN, FILE.py:FUNCTION (of TRL's or verl's shape), "
      "exec:COMMAND, http://... and others; several are summed"},
@@ -326,6 +328,22 @@ void add_commands(CLI::App& app, Arguments& given) {
   command->callback([&] { export_gguf(given.with_engine(false), given.out); });
 }
 
+/// A shell turns `--data *.jsonl` into one flag and many files. Each gets a flag of its own here,
+/// or the second would be taken for the configuration. CLI11 wants the words in reverse.
+std::vector<std::string> words_of(int argc, char** argv) {
+  std::vector<std::string> words;
+  for (int i = 1; i < argc; ++i) {
+    const std::filesystem::path extension = std::filesystem::path(argv[i]).extension();
+    const std::string flag = words.size() >= 2 ? words[words.size() - 2] : "";
+    if ((flag == "--data" || flag == "--test-data") && argv[i][0] != '-' && !extension.empty() &&
+        extension == std::filesystem::path(words.back()).extension()) {
+      words.push_back(flag);
+    }
+    words.emplace_back(argv[i]);
+  }
+  return {words.rbegin(), words.rend()};
+}
+
 int run_program(int argc, char** argv) {
   CLI::App app("Reinforcement-learning post-training of language models", "cohort");
   app.set_version_flag("--version", COHORT_VERSION);
@@ -333,7 +351,7 @@ int run_program(int argc, char** argv) {
   Arguments given;
   add_commands(app, given);
   try {
-    app.parse(argc, argv);
+    app.parse(words_of(argc, argv));
   } catch (const CLI::ParseError& error) {
     require(error.get_exit_code() == 0, error.what(), hint_for_flags(app), "; see --help");
     return app.exit(error);

@@ -68,6 +68,12 @@ struct Config {
   RunConfig run;
   std::shared_ptr<Interruption> interruption = std::make_shared<Interruption>();
 
+  Config() {
+    run.dataset.read.parquet = [](const std::filesystem::path& path) -> Cursor<Row> {
+      fail(path.string(), " is Parquet; read it with datasets.load_dataset, and pass those rows");
+    };
+  }
+
   /// With the engines of the backend that it names.
   RunConfig complete() const;
 };

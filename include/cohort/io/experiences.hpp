@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "cohort/core/file.hpp"
+#include "cohort/data/files/input.hpp"
 #include "cohort/io/experience_binary.hpp"
 #include "cohort/io/experience_json.hpp"
 #include "cohort/text/text_file.hpp"
@@ -35,12 +36,14 @@ inline void write_experiences(const std::filesystem::path& path,
 
 /// Reads a file or a pipe in either format, whatever its name, and checks every row. Text may have
 /// a byte-order mark, blank lines and any line ends. Errors name the line, the row and the field.
+/// Gzip and Zstandard are unpacked, and "-" is standard input.
 inline std::vector<Experience> read_experiences(const std::filesystem::path& path) {
-  std::string bytes = read_file(path);
+  detail::ByteSource input(path);
+  std::string bytes = input.read_all();
   if (bytes.starts_with(detail::kExperienceMagic)) {
-    return detail::read_binary_experiences(bytes, path.string());
+    return detail::read_binary_experiences(bytes, input.name());
   }
-  const std::string decoded = detail::decode_text(std::move(bytes), path.string());
+  const std::string decoded = detail::decode_text(std::move(bytes), input.name());
   const std::string_view text = decoded;
   std::vector<Experience> rows;
   Index number = 1;
@@ -49,7 +52,7 @@ inline std::vector<Experience> read_experiences(const std::filesystem::path& pat
     const std::string_view line = text.substr(at, end - at);
     if (line.find_first_not_of(" \t") != std::string_view::npos) {
       rows.push_back(
-          from_json_line(line, concat(path.string(), ", line ", number), std::ssize(rows)));
+          from_json_line(line, concat(input.name(), ", line ", number), std::ssize(rows)));
     }
     at = end + 1;
   }

@@ -29,7 +29,7 @@ inline std::vector<Row> all_rows(const Settings& settings) {
   std::vector<Row> rows =
       open_files(settings, settings.data).slice(0, limit).map(prefixed).to_vector();
   if (rows.empty()) {
-    settings.warn(join_names(settings.data.names), " has no rows");
+    settings.warn(input_name(join_names(settings.data.names)), " has no rows");
   }
   return rows;
 }
@@ -210,7 +210,9 @@ COHORT_DEFINITION Metrics process_rows(const RunConfig& config,
       pipeline_by_name(host, config.operators, operators().add(config.own.operators),
                        estimators().add(config.own.estimators));
   std::vector<Experience> rows;
-  for (const std::string& file : config.data.names) {
+  const detail::Settings settings(config);
+  const DataFiles files = detail::joined(detail::find_data(settings, settings.data, DataUse::any));
+  for (const std::filesystem::path& file : files.paths) {
     std::ranges::move(read_experiences(file), std::back_inserter(rows));
   }
   Metrics counts = pipeline(rows);

@@ -82,6 +82,8 @@ class Preparation {
         config.resume && files.checkpoints.latest() && is_there(files.config)) {
       RunConfig earlier;
       read_yaml(earlier, files.config);
+      keep_commits(config.data, earlier.data);
+      keep_commits(config.test_data, earlier.test_data);
       config.date = config.date == "today" ? earlier.date : config.date;
       config.thinking =
           !config.thinking && earlier.thinking == true ? earlier.thinking : config.thinking;
@@ -113,19 +115,13 @@ class Preparation {
         .test_fraction = settings.test_fraction,
         .prefix = prefix_of(settings),
         .split = settings.split == "prompt" ? SplitBy::prompt : SplitBy::position};
-    const auto open = [&](const Files& files, std::string& checksum) {
-      RowsFingerprint read;
-      Dataset<Row> rows = open_files(settings, files, &read);
-      checksum = rows_checksum(settings, files, read);
-      return rows;
-    };
     if (!settings.test_data.names.empty()) {
-      options.test_rows = open(settings.test_data, inputs.test_data);
+      options.test_rows = open_for_run(settings, stored.test_data, DataUse::test, inputs.test_data);
     }
     require(settings.eval_every == 0 || options.test_rows || settings.test_fraction > 0,
             "eval_every needs test_data or test_fraction");
     return make_rl_datasets<Item>(
-        open(settings.data, inputs.data),
+        open_for_run(settings, stored.data, DataUse::train, inputs.data),
         [this](const Row& row, const GroupRequest& wanted) {
           return tasks.convert(row, wanted.test);
         },

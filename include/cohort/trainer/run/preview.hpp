@@ -41,7 +41,9 @@ class Preview {
   }
 
   void add_columns(const Row& row) {
-    if (!row.file.empty() && files_.insert(row.file).second) {
+    constexpr std::size_t kMostAlike = 4;  // of a dataset's many shards
+    if (!row.file.empty() && files_.insert(row.file).second &&
+        (columns_.insert(row.columns).second || files_.size() <= kMostAlike)) {
       lines_.push_back(concat("columns of ", row.file, ": ", row.columns));
     }
   }
@@ -100,6 +102,7 @@ class Preview {
   }
 
   std::set<std::string> files_;
+  std::set<std::string> columns_;
   Index wanted_ = 1;
   std::vector<std::string> lines_;
 };

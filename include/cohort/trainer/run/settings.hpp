@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "cohort/data/files.hpp"
 #include "cohort/text/chat/named_templates.hpp"
 #include "cohort/text/jinja/date.hpp"
 #include "cohort/trainer/options.hpp"
@@ -110,6 +111,9 @@ struct Settings : RunConfig {
 
   /// Those that no step has carried yet. Copies share them.
   std::shared_ptr<std::vector<std::string>> warnings = std::make_shared<std::vector<std::string>>();
+
+  /// What the names of data have stood for so far. Copies share it.
+  std::shared_ptr<std::vector<DataFiles>> found_data = std::make_shared<std::vector<DataFiles>>();
 
  private:
   static std::filesystem::path resolved(const std::filesystem::path& path) {
