@@ -44,6 +44,15 @@ def test_only_the_split_is_downloaded_and_only_once(hub, sums):
     assert responses(f"lab/sums:main@{sums}") == TRAIN and len(hub.requests) == 1
 
 
+def test_main_is_the_default_and_no_other_configuration_is(hub, sums):
+    assert (responses("lab/sums"), responses("lab/sums:test")) == (TRAIN, TEST)
+    names, card, _ = LAYOUTS["configurations"]
+    hub.publish("lab/two", files(names, card.replace("name: main", "name: plain")))
+    assert "several configurations; name one, as in lab/two:plain, from plain, so" in unread(
+        "lab/two"
+    )
+
+
 def test_names(hub, sums):
     hub.publish("lab/sums", files("train.csv test.csv pass@1/a.csv"), "refs/pr/1")
     hub.publish("lab/exam", files("test.jsonl"))
@@ -64,8 +73,7 @@ def test_names(hub, sums):
 @pytest.mark.parametrize(
     ("name", "message"),
     [
-        ("lab/sums", "several configurations; name one, as in lab/sums:main, from main, socratic"),
-        ("lab/sums:test", "no configuration 'test'; name one, as in lab/sums:main, from main, soc"),
+        ("lab/sums:x:test", "no configuration 'x'; name one, as in lab/sums:main, from main, soc"),
         (
             "lab/sums:main:dev",
             "no split 'dev'; name one, as in lab/sums:main:test, from test, train",

@@ -196,6 +196,10 @@ class SplitChooser {
         defaults.push_back(&one);
       }
     }
+    if (const auto main = std::ranges::find(card, "main", &Configuration::name);
+        defaults.empty() && main != card.end()) {  // as GSM8K has it
+      defaults.push_back(&*main);
+    }
     if (defaults.size() != 1 || words.size() == 2) {
       fail(request_.name,
            words.empty() ? " has several configurations"
