@@ -219,4 +219,36 @@ TEST_CASE("an endpoint's options are checked before anything is sent") {
   CHECK_THAT(error_with({.headers = {"no colon"}}), contains("Name: value"));
 }
 
+TEST_CASE("the address of a judge or an MCP server is stored without its secrets") {
+  CHECK(without_secrets("0.5 * judge:https://me:p,w@a/v1?k=x,model=m,rubric=Why? a@b") ==
+        "0.5 * judge:https://[hidden]:[hidden]@a/v1?k=[hidden],model=m,rubric=Why? a@b");
+  CHECK(without_secrets("mcp:http://a/mcp?k=x,only=b") == "mcp:http://a/mcp?k=[hidden],only=b");
+  for (const char* plain : {"mcp", "judge", "judge:${URL},model=m", "mcp:${PYTHON} a.py ?x=1"}) {
+    CHECK(without_secrets(plain) == plain);
+  }
+}
+
+TEST_CASE("server-sent events are the same wherever their pieces are cut") {
+  const std::string body =
+      ": hi\r\nid: 1\r\ndata:\r\n\r\ndata: a\r\ndata:b\r\n\r\ndata: c\r\rdata: d\n";
+  for (std::size_t cut = 0; cut <= body.size(); ++cut) {
+    detail::EventStream stream;
+    std::vector<std::string> events = stream.take(body.substr(0, cut));
+    std::ranges::move(stream.take(body.substr(cut)), std::back_inserter(events));
+    CHECK(events == std::vector<std::string>{"a\nb", "c"});
+  }
+}
+
+TEST_CASE("a judge is not asked without the prompt") {
+  std::atomic<int> requests = 0;
+  const LoopbackServer server([&](const httplib::Request&, httplib::Response& response) {
+    ++requests;
+    response.set_content(R"({"choices": [{"message": {"content": null}}]})", "application/json");
+  });
+  const JudgeReward judge({.url = server.url(), .rubric = "Is it polite?"});
+  CHECK_THAT(judge({{"answer", 1}}, "Hi").failure, contains("no 'prompt'"));
+  CHECK(requests == 1);
+  CHECK_THAT(judge({{"prompt", "Q"}}, "\xFF").failure, contains("has no line"));
+}
+
 }  // namespace cohort::test

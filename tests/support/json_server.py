@@ -15,12 +15,12 @@ class Server(ThreadingHTTPServer):
 
 
 @contextlib.contextmanager
-def serving(answer):
+def serving(answer, at_once=False):
     """Yields the URL. `answer(path, body, headers)` gives a status and a value, one call at a time.
 
-    If it raises, so does the end of the block.
+    With `at_once` the calls may overlap. If it raises, so does the end of the block.
     """
-    lock, errors = threading.Lock(), []
+    lock, errors = contextlib.nullcontext() if at_once else threading.Lock(), []
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):

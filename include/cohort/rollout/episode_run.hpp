@@ -13,6 +13,7 @@
 #include "cohort/rollout/environment.hpp"
 #include "cohort/rollout/episode.hpp"
 #include "cohort/rollout/tools/tool_answer.hpp"
+#include "cohort/rollout/tools/tool_sessions.hpp"
 #include "cohort/rollout/trajectory.hpp"
 #include "cohort/sys/job_pool.hpp"
 
@@ -38,6 +39,9 @@ class EpisodeRun {
       require(world.opening.messages.empty() != world.opening.tokens.empty(),
               "it must open with either messages or tokens");
       check_tools(world.opening.tools);
+      if (open_sessions(world.opening.tools)) {  // their state must not depend on timing
+        world.opening.parallel_calls = false;
+      }
     });
   }
   EpisodeRun(const EpisodeRun&) = delete;
@@ -288,6 +292,7 @@ class EpisodeRun {
     episode_.stop = reason;
     stopped_ = true;
     ask("the reward", &EpisodeRun::graded, [fixed = has_fixed_grade()](World& world) {
+      close_sessions(world.opening.tools);
       world.batched = world.environment->join_batch(world.history);
       if (!world.batched && !fixed) {
         world.grade = world.environment->grade(world.history);

@@ -12,6 +12,8 @@
 #include "cohort/rollout/math_reward.hpp"
 #include "cohort/rollout/reward.hpp"
 #include "cohort/rollout/rewards/countdown_reward.hpp"
+#include "cohort/rollout/rewards/json_reward.hpp"
+#include "cohort/rollout/rewards/judge_reward.hpp"
 #include "cohort/rollout/rewards/python_reward.hpp"
 #include "cohort/rollout/rewards/regex_reward.hpp"
 #include "cohort/rollout/rewards/service_reward.hpp"
@@ -41,6 +43,10 @@ inline Registry<AnyReward> rewards(const ExecOptions& exec = {}, const HttpOptio
       .add("length", LengthReward{})
       .add("repetition", RepetitionReward{})
       .add("countdown", CountdownReward{})
+      .add("json", [](Spec& spec) { return JsonReward(spec.fill(JsonRewardOptions{})); })
+      .add(
+          "judge:ADDRESS",
+          [http](Spec& spec) { return JudgeReward(detail::judge_options(spec.take_rest()), http); })
       .add("regex:PATTERN", [](Spec& spec) { return RegexReward(spec.take_rest()); })
       .add("*.py:FUNCTION", in_python)
       .add("exec:COMMAND", [exec](Spec& spec) { return ExecReward(spec.take_rest(), exec); })

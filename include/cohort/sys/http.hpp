@@ -89,6 +89,10 @@ struct HttpRequest {
 
   /// Takes each piece of a body whose status is 2xx, in the place of `body`. It may throw.
   std::function<void(const HttpResponse&, std::string_view)> sink{};
+  /// Is asked after each piece that `sink` took. If true, the body ends there, and is not a
+  /// failure.
+  std::function<bool()> has_enough{};
+  const char* method = nullptr;  // in the place of GET or POST
 };
 
 inline bool is_valid_url(const std::string& url) {
@@ -160,6 +164,7 @@ class HttpClient {
     HttpRequest request{};
     HttpResponse response{};
     std::exception_ptr thrown{};
+    bool had_enough = false;
     std::unique_ptr<curl_slist, void (*)(curl_slist*)> lines{nullptr, curl_slist_free_all};
     std::unique_ptr<CURL, Detach> curl{nullptr, Detach{nullptr}};
 
@@ -176,6 +181,7 @@ class HttpClient {
         lines.reset(curl_slist_append(lines.release(), line.c_str()));
       }
       set(CURLOPT_URL, request.url.c_str());
+      set(CURLOPT_CUSTOMREQUEST, request.method);
       set(CURLOPT_HTTPHEADER, lines.get());
       set(CURLOPT_USERAGENT, "cohort");
       set(CURLOPT_NOSIGNAL, 1L);
@@ -222,7 +228,8 @@ class HttpClient {
     bool take_body(std::string_view bytes) {
       if (request.sink && response.status / 100 == 2) {
         request.sink(response, bytes);
-        return true;
+        had_enough = request.has_enough && request.has_enough();
+        return !had_enough;
       }
       return std::ssize(response.body.append(bytes)) <= request.most_bytes;
     }
@@ -231,6 +238,7 @@ class HttpClient {
       if (thrown) {
         std::rethrow_exception(thrown);
       }
+      code = had_enough ? CURLE_OK : code;
       const char* redirect = nullptr;
       long sent_bytes = 0;
       curl_easy_getinfo(curl.get(), CURLINFO_REDIRECT_URL, &redirect);

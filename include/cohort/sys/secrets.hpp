@@ -16,6 +16,10 @@ inline constexpr std::string_view kHiddenSecret = "[hidden]";
 
 namespace detail {
 
+inline bool is_http_address(std::string_view text) {
+  return text.starts_with("http://") || text.starts_with("https://");
+}
+
 /// The size of the `${NAME}` that `text` starts with, or 0.
 inline std::size_t variable_size(std::string_view text) {
   constexpr std::string_view kLetters =
@@ -113,13 +117,33 @@ inline std::string hidden_url(std::string_view url) {
   return shown.append(done, url.data() + url.size());
 }
 
+/// The URL of "URL,key=value,…", which may hold commas itself.
+inline std::string_view url_before_options(std::string_view text) {
+  for (std::size_t at = 0; (at = text.find(',', at)) != std::string_view::npos; ++at) {
+    const std::size_t end = text.find_first_not_of(" abcdefghijklmnopqrstuvwxyz_.", at + 1);
+    if (end != std::string_view::npos && end > at + 1 && text[end] == '=') {
+      return text.substr(0, at);
+    }
+  }
+  return text;
+}
+
 }  // namespace detail
 
-/// A setting such as "http://…" or "0.5 * https://…", with `kHiddenSecret` for the URL's user,
-/// password, query values and fragment. `${NAME}` stays, as does the user before a password that
-/// is one. Other settings are returned as they are, even "exec:…" or "regex:…" with a URL inside.
+/// A setting such as "http://…", "0.5 * judge:https://…,model=…" or "mcp:https://…", with
+/// `kHiddenSecret` for the URL's user, password, query values and fragment. `${NAME}` stays, as
+/// does the user before a password that is one. Other settings are returned as they are, even
+/// "exec:…" or "regex:…" with a URL inside.
 inline std::string without_secrets(std::string_view text) {
   const std::string kind = detail::lower_ascii(text.substr(0, text.find(':')));
+  const std::string_view rest = text.substr(std::min(kind.size() + 1, text.size()));
+  const std::string_view url = detail::url_before_options(rest);
+  const bool is_address = detail::is_http_address(detail::trim_blanks(url));
+  const std::string_view name = detail::trim_blanks(kind);
+  if ((name.ends_with("mcp") && is_address) ||
+      (name.ends_with("judge") && (is_address || detail::variable_size(url) > 0))) {
+    return std::string(text).replace(kind.size() + 1, url.size(), detail::hidden_url(url));
+  }
   const bool is_url =
       kind.ends_with("http") || kind.ends_with("https") || detail::variable_size(text) > 0;
   return is_url ? detail::hidden_url(text) : std::string(text);

@@ -17,10 +17,6 @@
 
 namespace cohort::detail {
 
-inline bool is_http_address(std::string_view text) {
-  return text.starts_with("http://") || text.starts_with("https://");
-}
-
 /// An address's scheme, host and port, in one spelling.
 inline std::string origin_of(const std::string& url) {
   std::string origin = lower_ascii(url.substr(0, url.find_first_of("/?#", url.find("//") + 2)));
@@ -112,13 +108,21 @@ class ResolvedUrl {
   /// With `path` after its own. Its query goes after any that `path` has.
   std::string with_secrets(std::string_view path) const {
     const UrlParts parts = UrlParts::of(url_);
-    const std::string_view folder = parts.path.substr(0, parts.path.find_last_not_of('/') + 1);
-    std::string address = concat(parts.scheme, parts.userinfo, parts.host, folder, path);
+    std::string address = concat(parts.scheme, parts.userinfo, parts.host, this->path(), path);
     if (!parts.query.empty()) {
       address += concat(path.find('?') == std::string::npos ? '?' : '&', parts.query.substr(1));
     }
     return address;
   }
+
+  /// Its path, without a last slash.
+  std::string_view path() const {
+    const std::string_view path = UrlParts::of(url_).path;
+    return path.substr(0, path.find_last_not_of('/') + 1);
+  }
+
+  /// From now on it has `path` after its own. It is shown as it was given.
+  void extend(std::string_view path) { url_ = with_secrets(path); }
 
   /// Whether it names this machine, which no proxy could reach.
   bool is_loopback() const {

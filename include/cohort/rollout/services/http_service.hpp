@@ -14,6 +14,7 @@
 #include "cohort/core/error.hpp"
 #include "cohort/rollout/services/service.hpp"
 #include "cohort/sys/http.hpp"
+#include "cohort/text/unicode.hpp"
 
 namespace cohort {
 
@@ -28,12 +29,70 @@ struct HttpOptions {
 
 namespace detail {
 
+/// The key in an environment variable. A key that was given in the name's place is not repeated.
+inline std::string key_from(const std::string& variable, const std::string& who) {
+  std::string key(trim_blanks(environment({variable.c_str()})));
+  const bool is_name =
+      variable.find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_") == variable.npos &&
+      (variable.find('_') != variable.npos || variable.size() < 16);
+  require(!key.empty() || is_name, who,
+          ": key_env must be the name of an environment variable that holds the key");
+  require(!key.empty(), who, " needs the environment variable ", variable,
+          ", which is not set or is empty");
+  return key;
+}
+
+inline constexpr const char* kKeyRemedy = "; name the environment variable with its key as key_env";
+
+/// A request failed, with this status or with none.
+class HttpError : public Error {
+ public:
+  HttpError(const std::string& message, long code) : Error(printable(message)), status(code) {}
+
+  long status;
+};
+
 /// What the connections to one endpoint share.
 struct HttpEndpoint {
-  HttpEndpoint(ResolvedUrl address, bool may_repeat)
-      : url(std::move(address)), repeatable(may_repeat) {}
+  /// `what` is such as "the reward endpoint". The environment variable `key_env`, if one is named,
+  /// holds a bearer token.
+  HttpEndpoint(const std::string& what, const std::string& address, HttpOptions given,
+               bool may_repeat, const std::string& key_env = "")
+      : url(address, what),
+        name(concat(what, ' ', url.shown())),
+        options(std::move(given)),
+        secrets(url.secrets()),
+        repeatable(may_repeat) {
+    require(is_valid_url(url.with_secrets()),
+            "an endpoint's address must have the form http://HOST[:PORT]/PATH, or https://");
+    check_timeout(options.timeout_seconds);
+    check_at_least("connections", options.connections, 1);
+    if (!key_env.empty()) {
+      require(UrlParts::of(url.with_secrets()).userinfo.empty(), name,
+              " has a password and a key_env, but only one can be sent; remove one");
+      const std::string key = key_from(key_env, name);
+      options.headers.push_back("Authorization: Bearer " + key);
+      secrets.add(key);
+    }
+    for (const std::string& header : options.headers) {
+      require(header.find(':') != header.npos && header.find_first_of("\r\n") == header.npos,
+              "each of headers must be one line of the form 'Name: value'");
+    }
+  }
+
+  /// A request with the address and the headers, and these further ones.
+  HttpRequest request(std::string json, std::vector<std::string> headers = {}) const {
+    headers.insert(headers.end(), options.headers.begin(), options.headers.end());
+    return {.url = url.with_secrets(),
+            .headers = std::move(headers),
+            .json = std::move(json),
+            .direct = url.is_loopback()};
+  }
 
   ResolvedUrl url;
+  std::string name;
+  HttpOptions options;
+  Secrets secrets;
   /// Whether a request that may have been carried out can be sent again.
   bool repeatable;
   /// It has answered, and not been given up since. Only then is a lost connection waited out, as
@@ -45,28 +104,28 @@ struct HttpEndpoint {
 /// host but this one.
 class HttpConnection : public Connection {
  public:
-  HttpConnection(std::shared_ptr<HttpEndpoint> endpoint, HttpOptions options)
-      : endpoint_(std::move(endpoint)), options_(std::move(options)) {}
+  explicit HttpConnection(std::shared_ptr<HttpEndpoint> endpoint)
+      : endpoint_(std::move(endpoint)) {}
 
-  std::string ask(const std::string& line) override {
+  std::string ask(const std::string& line) override { return send(endpoint_->request(line)).body; }
+
+  /// Tries until the status is 2xx or the time is up. Throws an HttpError.
+  HttpResponse send(HttpRequest request) {
     constexpr double kFirstPause = 0.1;
     const auto start = std::chrono::steady_clock::now();
     const auto seconds_left = [&] {
       const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start;
-      return std::max(options_.timeout_seconds - spent.count(), 1e-3);
+      return std::max(endpoint_->options.timeout_seconds - spent.count(), 1e-3);
     };
     std::string earlier;
     for (Index tries = 1;; ++tries) {
-      HttpResponse response = http_.send({.url = endpoint_->url.with_secrets(),
-                                          .headers = options_.headers,
-                                          .json = line,
-                                          .timeout_seconds = seconds_left(),
-                                          .direct = endpoint_->url.is_loopback()});
+      request.timeout_seconds = seconds_left();
+      HttpResponse response = http_.send(request);
       if (response.status != 0) {
         endpoint_->reached = true;
       }
       if (response.ok()) {
-        return std::move(response.body);
+        return response;
       }
       const double left = seconds_left();
       const bool may_pass =
@@ -83,47 +142,53 @@ class HttpConnection : public Connection {
       if (response.lost && may_pass) {
         endpoint_->reached = false;
       }
-      fail<Error>(cause_of(response), response.timed_out ? earlier : "", " (", tries,
-                  tries == 1 ? " try)" : " tries)");
+      throw HttpError(concat(cause_of(response), response.timed_out ? earlier : "", " (", tries,
+                             tries == 1 ? " try)" : " tries)"),
+                      response.status);
     }
   }
 
  private:
   std::string cause_of(const HttpResponse& response) const {
     if (response.timed_out) {
-      return concat("gave no answer within ", options_.timeout_seconds, " s");
+      return concat("gave no answer within ", endpoint_->options.timeout_seconds, " s");
     }
     if (!response.failure.empty()) {
       return concat("gave no answer: ", response.failure);
     }
-    const std::string body = endpoint_->url.secrets().hidden_in(response.body);
     return concat(
-        "answered with status ", response.status, " and ", excerpt(body.substr(0, 100)),
+        "answered with status ", response.status, " and ", quoted(response.body),
         response.asked_wait > 0 ? concat(", asking to wait ", response.asked_wait, " s") : "");
   }
 
+  // OpenAI's errors and JSON-RPC's say what is wrong in {"error": {"message": …}}.
+  std::string quoted(const std::string& body) const {
+    constexpr std::size_t kLongestMessage = 300;
+    try {
+      const Json error = field<Json>(parse_json(body, ""), "error", "");
+      const std::string message =
+          endpoint_->secrets.hidden_in(field<std::string>(error, "message", ""));
+      return concat('"', repair_utf8(message.substr(0, kLongestMessage)), '"');
+    } catch (const InputError&) {
+      return excerpt(endpoint_->secrets.hidden_in(body).substr(0, 100));
+    }
+  }
+
   std::shared_ptr<HttpEndpoint> endpoint_;
-  HttpOptions options_;
   HttpClient http_;
 };
+
+inline Service http_service(const std::shared_ptr<HttpEndpoint>& endpoint) {
+  return {endpoint->name, endpoint->options.connections,
+          [=] { return std::make_unique<HttpConnection>(endpoint); }, endpoint->secrets};
+}
 
 /// `role` is "reward" or "tool". A tool may change something, so a call that was cut is not sent
 /// again.
 inline Service http_service(std::string_view role, const std::string& url,
                             const HttpOptions& options) {
-  const std::string what = concat("the ", role, " endpoint");
-  const ResolvedUrl address(url, what);
-  require(is_valid_url(address.with_secrets()),
-          "an endpoint's address must have the form http://HOST[:PORT]/PATH, or https://");
-  check_timeout(options.timeout_seconds);
-  check_at_least("connections", options.connections, 1);
-  for (const std::string& header : options.headers) {
-    require(header.find(':') != header.npos && header.find_first_of("\r\n") == header.npos,
-            "each of headers must be one line of the form 'Name: value'");
-  }
-  const auto endpoint = std::make_shared<HttpEndpoint>(address, role == "reward");
-  return {concat(what, ' ', address.shown()), options.connections,
-          [=] { return std::make_unique<HttpConnection>(endpoint, options); }, address.secrets()};
+  return http_service(std::make_shared<HttpEndpoint>(concat("the ", role, " endpoint"), url,
+                                                     options, role == "reward"));
 }
 
 }  // namespace detail

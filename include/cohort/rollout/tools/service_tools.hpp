@@ -39,24 +39,29 @@ inline std::vector<ToolSpec> read_tool_list(const std::string& text, const std::
   return specs;
 }
 
+struct ToolReply {
+  bool refused = false;  ///< The arguments were bad, and the text says why.
+  std::string text{};
+};
+
+/// What `Tool::call` returns or throws for it.
+inline std::string tool_text(ToolReply reply, const Service& service) {
+  if (reply.refused) {
+    fail(service.secrets().hidden_in(reply.text));
+  }
+  return std::move(reply.text);
+}
+
 inline std::string call_service_tool(const Service& service, const std::string& name,
                                      const Json& arguments) {
-  struct Reply {
-    bool refused = false;
-    std::string text{};
-  };
   const auto read = [](const std::string& text, const std::string& what) {
     const auto answer = parse_json<OrderedJson>(text, what);
     const bool refused = answer.contains("error") && !answer.at("error").is_null();
     require(refused || answer.contains("result"), what, ": expected 'result' or 'error'");
     const OrderedJson& value = answer.at(refused ? "error" : "result");
-    return Reply{refused, plain_text(value)};
+    return ToolReply{refused, plain_text(value)};
   };
-  Reply reply = service.ask({{"name", name}, {"arguments", arguments}}, read);
-  if (reply.refused) {
-    fail(service.secrets().hidden_in(reply.text));
-  }
-  return std::move(reply.text);
+  return tool_text(service.ask({{"name", name}, {"arguments", arguments}}, read), service);
 }
 
 inline std::vector<Tool> service_tools(const Service& service) {

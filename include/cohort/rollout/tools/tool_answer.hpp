@@ -21,7 +21,8 @@ struct ToolAnswer {
 inline void check_tools(const std::vector<Tool>& tools) {
   for (auto tool = tools.begin(); tool != tools.end(); ++tool) {
     const std::string& name = tool->spec.name;
-    require(!name.empty() && tool->call, "the tool '", name, "' needs a name and a function");
+    require(!name.empty() && (tool->call || tool->sessions), "the tool '", name,
+            "' needs a name and a function");
     require(std::none_of(tools.begin(), tool,
                          [&](const Tool& other) { return other.spec.name == name; }),
             "two tools are called '", name, "'");
