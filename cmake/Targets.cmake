@@ -67,7 +67,9 @@ cohort_component(files ALSO $<$<BOOL:${cohort_iconv}>:${cohort_iconv}> ${cohort_
   NEEDS "nlohmann/json, Boost's headers, OpenSSL, PCRE2, utf8proc and pkg-config")
 
 cohort_find(CURL::libcurl CURL)
-cohort_component(io LINK cohort::files CURL::libcurl NEEDS "${cohort_files_NEEDS}, and libcurl")
+cohort_find(valijson valijson)
+cohort_component(io LINK cohort::files CURL::libcurl valijson
+  NEEDS "${cohort_files_NEEDS}, libcurl and valijson")
 
 file(GLOB cohort_scripts "${CMAKE_CURRENT_LIST_DIR}/components/*.cmake")
 foreach(cohort_script IN LISTS cohort_scripts)

@@ -10,6 +10,7 @@ foreach(package IN ITEMS
     "PKG_CONFIG_FOUND pkg-config pkgconf"
     "nlohmann_json::nlohmann_json nlohmann-json3-dev json-devel"
     "Boost::headers libboost-dev boost-devel"
+    "valijson libvalijson-dev valijson-devel"
     "OpenSSL::Crypto libssl-dev openssl-devel"
     "PkgConfig::cohort_pcre2 libpcre2-dev pcre2-devel"
     "PkgConfig::cohort_utf8proc libutf8proc-dev utf8proc-devel"

@@ -43,8 +43,9 @@ const std::map<std::string, std::string> kKeyFlags{
      "standard input, or the hub's OWNER/NAME:CONFIGURATION:SPLIT; several are joined"},
     {"test-data", "Problems to evaluate before and after; of a dataset, its test split"},
     {"reward",
-     "math (the default), exact, regex:PATTERN, FILE.py:FUNCTION (of TRL's or verl's shape), "
-     "exec:COMMAND, http://... and others; several are summed"},
+     "math (the default), exact, regex:PATTERN, json:schema=FILE, judge:URL,rubric_file=FILE, "
+     "FILE.py:FUNCTION (of TRL's or verl's shape), exec:COMMAND, http://... and others; several "
+     "are summed"},
     {"truncated-reward", "The reward of a reply that does not end; by default it is graded"},
     {"max-tokens", "The longest reply; the default is 256"},
     {"temperature", "The default is 1; 0 is greedy"},

@@ -21,7 +21,7 @@ inline RunConfig for_publishing(RunConfig config) {
   };
   const auto keep_kind = [](std::string& stage) {
     const std::size_t start = name_start(stage);
-    const std::string kind = Spec(stage.substr(start)).name();
+    const std::string kind = kind_of(stage);
     if (const auto python = python_name(stage.substr(start)); python && kind != "exec") {
       stage.replace(start, python->file.size(), std::filesystem::path(python->file).filename());
     } else if (kind == "exec" || kind == "mcp" || stage.find('/') != std::string::npos) {

@@ -56,11 +56,12 @@ inline void score_responses(const Settings& settings, const AnyReward& reward,
   RewardBatch batch;
   for (const Row& row : rows) {
     const auto response = field<std::string>(row.fields, "response", row.where());
-    if (!reward.batched()) {
+    if (!reward.batched() && settings.concurrency == 1) {
       sink(reward(row.fields, response));
       continue;
     }
-    batch.push_back({row.fields, response, reward_context(settings, row)});
+    batch.push_back(
+        {row.fields, response, reward.batched() ? reward_context(settings, row) : RewardContext()});
     columns.fill(batch.back().context);
     if (std::ssize(batch) == kRewardBatchSize || &row == &rows.back()) {
       std::ranges::for_each(reward.score_batch(batch, {.workers = settings.concurrency}), sink);
@@ -174,7 +175,9 @@ COHORT_DEFINITION void grade_rows(const RunConfig& config, const ResultSink& sin
   detail::Settings settings(config);
   const detail::Graders graders(settings);
   const AnyReward reward = graders.reward();
-  settings.dataset.columns.needs_prompt = false;
+  const auto judges = [](const std::string& name) { return detail::kind_of(name) == "judge"; };
+  settings.dataset.columns.needs_prompt =
+      judges(settings.reward) || std::ranges::any_of(settings.rewards, judges);
   Index missing = 0;
   Moments all;
   std::map<std::string, Moments> parts;

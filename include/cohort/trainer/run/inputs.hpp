@@ -30,7 +30,9 @@ inline std::vector<std::filesystem::path> input_files(const Settings& settings,
   commands.insert(commands.end(), {settings.reward, settings.turn_reward});
   for (const std::string& command : commands) {
     files.emplace_back(python_file_of(command));
-    if (const std::size_t start = command.find("exec:"); start != std::string::npos) {
+    files.emplace_back(reward_file_of(command));
+    if (const std::size_t start = std::min(command.find("exec:"), command.find("mcp:"));
+        start != std::string::npos) {
       std::istringstream words(command.substr(command.find(':', start) + 1));
       for (std::string word; words >> std::quoted(word);) {
         files.emplace_back(word);

@@ -1,4 +1,4 @@
-// Reads the names of rewards in the settings: their weights, and the Python files among them.
+// Reads the names of rewards in the settings: their weights, and the files among them.
 #pragma once
 
 #include <charconv>
@@ -6,7 +6,10 @@
 #include <string>
 
 #include "cohort/core/file.hpp"
+#include "cohort/core/spec.hpp"
 #include "cohort/rollout/rewards/python_reward.hpp"
+#include "cohort/text/pattern.hpp"
+#include "cohort/text/unicode.hpp"
 
 namespace cohort::detail {
 
@@ -24,6 +27,23 @@ inline std::size_t name_start(const std::string& text) {
 inline std::string python_file_of(const std::string& text) {
   const auto named = python_name(text.substr(name_start(text)));
   return named && is_there(named->file) ? named->file : "";
+}
+
+/// The kind of a reward, such as "judge", with or without a weight.
+inline std::string kind_of(const std::string& text) {
+  return Spec(text.substr(name_start(text))).name();
+}
+
+/// The file of a json reward's schema or of a judge's rubric, as a view of `text`. It may be empty.
+inline std::string_view reward_file_of(const std::string& text) {
+  const std::string kind = kind_of(text);
+  const Pattern option(
+      concat("[:,] *", kind == "json" ? "schema" : "rubric_file", " *= *([^,]*[^, ])"),
+      "a file's option");
+  Pattern::Search search(option);
+  const bool found =
+      (kind == "json" || kind == "judge") && repair_utf8(text) == text && search.find(text);
+  return found ? *search.captured(1) : std::string_view();
 }
 
 }  // namespace cohort::detail

@@ -58,9 +58,10 @@ struct Settings : RunConfig {
     }
     engine.folder = resolved(engine.folder);
     dataset.keep_original |= !own.rewards.names().empty();  // which may score in batches
-    resolve_python_file(reward);
+    resolve_reward_file(reward);
+    resolve_reward_file(turn_reward);
     for (std::string& term : rewards) {
-      resolve_python_file(term);
+      resolve_reward_file(term);
     }
     if (date == "today") {
       const auto day = std::chrono::floor<std::chrono::days>(std::chrono::system_clock::now());
@@ -121,10 +122,15 @@ struct Settings : RunConfig {
   }
 
   // A Python function reads the columns under their own names.
-  void resolve_python_file(std::string& term) {
+  void resolve_reward_file(std::string& term) {
     if (const std::string file = python_file_of(term); !file.empty()) {
       term.replace(name_start(term), file.size(), resolved(file).string());
       dataset.keep_original = true;
+    } else if (const std::string_view named = reward_file_of(term); !named.empty()) {
+      const std::string path = resolved(std::string(named)).string();
+      if (path.find(',') == std::string::npos) {  // which would end the option
+        term.replace(named.data() - term.data(), named.size(), path);
+      }
     }
   }
 

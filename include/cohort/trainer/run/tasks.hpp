@@ -200,6 +200,7 @@ class Tasks {
     encoder.tokenizer();  // under the lock, so that later calls only read
     options.sampling.seed = settings_.seed;
     options.max_active *= sampler.engine != nullptr ? sampler.engine->replicas() : 1;
+    options.max_active = episodes_at_once(tools_, options.max_active);
     // Processes and endpoints keep their own time. This limit must outlast the wait for one.
     options.timeout_seconds = settings_.timeout_seconds * static_cast<double>(options.workers + 1) *
                               static_cast<double>(settings_.rewards.size() + 1);

@@ -74,6 +74,7 @@ inline void read_key(RunConfig& config, const ConfigKey& key, const YAML::Node& 
   }
   rejoin_options(config.operators);
   rejoin_options(config.rewards);
+  rejoin_options(config.tools);
 }
 
 // What format 1 had no key for. A run that it describes goes on as it began.
