@@ -121,6 +121,15 @@ ServedModel read_model(Section& keys) {
   return model;
 }
 
+ServedAdapter read_adapter(Section& keys) {
+  ServedAdapter adapter;
+  require(keys.read("name", adapter.name), keys.prefix(), "name is missing");
+  keys.read("path", adapter.path);
+  keys.read("model", adapter.model);
+  require(!adapter.path.empty(), keys.prefix(), "path is missing");
+  return adapter;
+}
+
 void read_top(Section& top, Config& config) {
   top.read("host", config.host);
   top.read_number("port", config.port, 0, 65535);
@@ -138,6 +147,7 @@ void read_top(Section& top, Config& config) {
   top.read("log_requests", config.log_requests, "true or false");
   read_limits(top, config.limits);
   top.list("models", [&](Section& keys) { config.models.push_back(read_model(keys)); });
+  top.list("adapters", [&](Section& keys) { config.adapters.push_back(read_adapter(keys)); });
   top.list("tenants",
            [&](Section& keys) { config.tenants.push_back(read_tenant(keys, config.limits)); });
   top.section("timeouts", [&](Section& keys) {
@@ -168,6 +178,22 @@ Config read_config(const std::filesystem::path& file) {
     fail(file.string(), ": line ", error.mark.line + 1, ": ", error.msg);
   }
   return config;
+}
+
+void add_adapters(Config& config, const std::vector<std::string>& flags) {
+  std::set<std::string> named;
+  for (const std::string& flag : flags) {
+    const std::size_t sign = flag.find('=');
+    require(sign != std::string::npos && sign + 1 < flag.size(), "--adapter ", flag,
+            " is not of the form NAME=PATH, such as tuned=run/adapter");
+    const std::string name = flag.substr(0, sign);
+    require(named.insert(name).second, "--adapter names '", name, "' twice");
+    const auto listed = std::ranges::find(config.adapters, name, &ServedAdapter::name);
+    ServedAdapter& adapter =
+        listed != config.adapters.end() ? *listed : config.adapters.emplace_back();
+    adapter.name = name;
+    adapter.path = flag.substr(sign + 1);
+  }
 }
 
 void add_keys(Config& config, const std::string& keys) {

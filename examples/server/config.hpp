@@ -41,6 +41,13 @@ struct ServedModel {
   std::string model_mode = "fp32";
 };
 
+/// A PEFT folder that every tenant may sample from.
+struct ServedAdapter {
+  std::string name{};
+  std::string path{};
+  std::string model{};  ///< a served model's name, if the folder does not tell which
+};
+
 /// In seconds.
 struct Timeouts {
   double session = 600;
@@ -74,6 +81,7 @@ struct Config {
   Index body_mb = 32;
   bool log_requests = true;
   std::vector<ServedModel> models{};
+  std::vector<ServedAdapter> adapters{};
   std::vector<TenantConfig> tenants{};
   Limits limits{};
   Timeouts timeouts{};
@@ -82,6 +90,9 @@ struct Config {
 
 /// An unknown key, or a value out of range, is an error that names it.
 Config read_config(const std::filesystem::path& file);
+
+/// Adds an adapter for each NAME=PATH. It takes the place of the file's path for that name.
+void add_adapters(Config& config, const std::vector<std::string>& flags);
 
 /// Adds a tenant for each key of a list separated by commas.
 void add_keys(Config& config, const std::string& keys);

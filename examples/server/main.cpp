@@ -47,6 +47,15 @@ void serve(const Config& config) {
                                     name_of(base.mode), ", with a context of ", base.context);
     std::fprintf(stderr, "cohort-server: %s\n", printable(line).c_str());
   }
+  for (const auto& [name, adapter] : service.adapters()) {
+    const auto& [given, base] = adapter.plan;
+    const std::string doubt = concat("; it records no weights, so its base ",
+                                     base.name.empty() ? "" : base.name + ' ', "is not checked");
+    const std::string line =
+        concat(name, " is the adapter in ", given.path, ", on ", adapter.policy.model->names()[0],
+               base.fingerprint.empty() ? doubt : "");
+    std::fprintf(stderr, "cohort-server: %s\n", printable(line).c_str());
+  }
   if (!config.backend_chosen) {
     examples::mention_gpu();
   }
@@ -86,11 +95,17 @@ int run_program(int argc, char** argv) {
   std::string model;
   std::string revision;
   std::string model_mode;
+  std::vector<std::string> adapters;
   Config flags;
   app.add_option("config", file, "A YAML file; see examples/server/server.yaml");
   app.add_option("--model", model, "A hub id or a folder, in place of the file's models");
-  app.add_option("--revision", revision,
-                 "A hub's branch, tag or commit; the default is the one last served, or main");
+  app.add_option("--adapter", adapters,
+                 "NAME=PATH serves a PEFT folder beside its base; give it once for each")
+      ->allow_extra_args(false)
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+  app.add_option(
+      "--revision", revision,
+      "A hub's branch, tag or commit; by default the last served, an adapter's, or main");
   app.add_option("--model-mode", model_mode,
                  "For every model: fp32 (the default), bf16, int16, int8 or int4");
   app.add_option("--host", flags.host, "The default is 127.0.0.1");
@@ -137,6 +152,7 @@ int run_program(int argc, char** argv) {
     served.revision = app.count("--revision") > 0 ? revision : served.revision;
     served.model_mode = app.count("--model-mode") > 0 ? model_mode : served.model_mode;
   }
+  add_adapters(config, adapters);
   if (const char* keys = std::getenv("COHORT_API_KEYS")) {
     add_keys(config, keys);
   }

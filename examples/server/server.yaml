@@ -17,12 +17,18 @@ log_requests: true
 
 models:
   - model: HuggingFaceTB/SmolLM2-135M-Instruct # a hub id or a folder
-    revision: "" # a hub's branch, tag or commit; by default the commit that `state` last served, or main
+    revision: "" # a hub's branch, tag or commit; by default the commit that `state` last served, an adapter's, or main
     name: "" # what clients ask for, if not `model`; it must not contradict the model
     aliases: [] # other names, which may
     context: 0 # the longest sequence; 0 is the model's own, or what the memory budget allows
     renderer: "" # in the place of the model's own chat template: a Jinja file, or a name such as chatml
     model_mode: fp32 # or bf16, int16, int8 or int4, which are faster
+
+# PEFT folders that every tenant may sample from, as with --adapter NAME=PATH.
+adapters: []
+#  - name: tuned # what clients ask for
+#    path: runs/mine/adapter
+#    model: "" # a served model's name; by default the one whose weights trained it
 
 # Each key is one tenant, as is each key in COHORT_API_KEYS. A tenant with a name keeps its
 # checkpoints when its key changes. The Tinker SDK sends only keys that start with tml-.

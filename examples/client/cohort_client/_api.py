@@ -773,7 +773,7 @@ class Sampler(Handle):
         sampling_params: SamplingParams | None = None,
     ) -> list[Sample]:
         """Samples from a checkpoint (`adapter_uri`), else a live adapter (`adapter_name`),
-        else the base model.
+        else the base model. Either may name a served adapter.
 
         Defaults: num_samples=1.
         """

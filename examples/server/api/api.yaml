@@ -95,7 +95,7 @@ x-anchors:
         top_p: {<<: *opt_fraction, default: 1.0}, seed: *opt_integer, repetition_penalty: *only_1}
     - &openai_sampling
       <<: *sampling
-      model: {<<: *string, description: "A served model, or a twinkle:// or tinker:// path."}
+      model: {<<: *string, description: "A served model or adapter, or a twinkle:// or tinker:// path."}
       "n": &one {<<: *opt_positive, default: 1}
       min_p: {<<: *opt_fraction, default: 0.0}
       stop: {anyOf: [*string, *strings, *nothing]}
@@ -471,7 +471,7 @@ paths:
       requestBody: {<<: *body, content: {application/json: {schema: {<<: *closed, required: [adapter_name, config], properties: *lora}}}}}
   /api/v1/sampler/{model}/twinkle/sample:
     post: {<<: *on_model, operationId: sample, x-client: Sampler.sample,
-      summary: "Samples from a checkpoint (`adapter_uri`), else a live adapter (`adapter_name`), else the base model.",
+      summary: "Samples from a checkpoint (`adapter_uri`), else a live adapter (`adapter_name`), else the base model. Either may name a served adapter.",
       requestBody: {<<: *body, content: {application/json: {schema: {<<: *closed, required: [inputs], properties: {
         inputs: *rows, sampling_params: {anyOf: [{$ref: "#/components/schemas/SamplingParams"}, *nothing], default: {}},
         adapter_name: {<<: *opt_string, default: ""}, adapter_uri: *opt_string, num_samples: *one}}}}},
@@ -584,7 +584,7 @@ paths:
 
   # OpenAI
   /v1/models:
-    get: &models {operationId: openai_models, summary: "The served models, and the key's checkpoints.",
+    get: &models {operationId: openai_models, summary: "The served models and adapters, and the key's checkpoints.",
       responses: {<<: *openai_errors, "200": {<<: *described, content: {application/json: {schema: {<<: *closed,
         required: [object, data], properties: {object: {const: list}, data: {type: array, items: {<<: *closed,
           required: [id, object, created, owned_by],

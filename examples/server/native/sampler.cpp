@@ -30,18 +30,26 @@ std::shared_ptr<SamplerState> sampler_of(const Call& call) {
 }
 
 Policy choose_policy(const Call& call, SamplerState& state) {
-  if (const std::string path = call.body.value("adapter_uri", ""); !path.empty()) {
-    const Policy policy = call.service.open(call.tenant(), parse_checkpoint_path(path));
+  const auto open = [&](const std::string& path) {
+    const Policy policy = call.service.adapters().contains(path)
+                              ? call.service.policy(path)
+                              : call.service.open(call.tenant(), parse_checkpoint_path(path));
     require(policy.model == &call.model(), quote(path), " is an adapter of ",
             policy.model->names()[0], ", not of ", call.model().names()[0]);
     return state.opened = policy;
+  };
+  if (const std::string path = call.body.value("adapter_uri", ""); !path.empty()) {
+    return open(path);
   }
   const std::string name = call.body["adapter_name"];
   if (const std::shared_ptr<Learner> learner = find_learner(call, name)) {
     return learner->live();
   }
   if (!name.empty() && !state.untrained.contains(name)) {
-    refuse_adapter(name);
+    if (!call.service.adapters().contains(name)) {
+      refuse_adapter(name);
+    }
+    return open(name);
   }
   return {&call.model()};
 }
@@ -103,8 +111,8 @@ Prompt read_prompt(Row row, const Template& encoder, const Policy& policy) {
     messages.erase(messages.size() - 1);
   }
   const std::optional<ChatRenderer>& chat = policy.text().renderer_in_use();
-  ReplyReader reader(chat && is_chat ? chat->reply_syntax() : ReplySyntax(),
-                     policy.model->tokenizer(), view(encoded.ids), std::move(options));
+  ReplyReader reader(chat && is_chat ? chat->reply_syntax() : ReplySyntax(), policy.tokenizer(),
+                     view(encoded.ids), std::move(options));
   return {std::move(row), std::move(encoded),
           is_chat ? std::optional(std::move(messages)) : std::nullopt, std::move(reader)};
 }

@@ -119,7 +119,7 @@ HttpResponse answer(const Call& call, const Policy& policy, Prompts prompts, Req
                     ChoiceStyle style) {
   request.samples = call.body["n"];
   request.options.top_logprobs = style.top;
-  style.tokenizer = &policy.model->tokenizer();
+  style.tokenizer = &policy.tokenizer();
   style.stops = request.options.stop_strings;
   style.streamed = call.body["stream"];
   const auto reply = std::make_shared<Answer>(call, policy, std::move(prompts), request, style);
@@ -143,6 +143,9 @@ Json list_models(const Call& call) {
     for (const std::string& name : model->names()) {
       add(name, 0, "cohort");
     }
+  }
+  for (const auto& [name, adapter] : call.service.adapters()) {
+    add(name, 0, "cohort");
   }
   for (const Saved& saved : call.service.checkpoints.list(call.tenant(), std::nullopt)) {
     add(twinkle_path(saved.id), saved.created, saved.run.tenant);
@@ -197,6 +200,9 @@ void OpenAi::sweep() {
 
 Policy OpenAi::find_policy(const Call& call) {
   const std::string name = call.body["model"];
+  if (call.service.adapters().contains(name)) {
+    return call.service.policy(name);
+  }
   if (!name.starts_with("twinkle://") && !name.starts_with("tinker://")) {
     return {&model_named(call.service, name)};
   }
@@ -214,7 +220,7 @@ HttpResponse OpenAi::complete(const Call& call) {
   for (const Json& prompt : several ? given : Json::array({given})) {
     prompts.push_back(
         prompt.is_string()
-            ? policy.model->tokenizer().encode(prompt.get<std::string>(), {.begin_once = true})
+            ? policy.tokenizer().encode(prompt.get<std::string>(), {.begin_once = true})
             : convert_json<std::vector<Token>>(prompt, [] { return "prompt"; }));
   }
   const ChoiceStyle style{.logprobs = call.body.contains("logprobs"),
@@ -239,8 +245,8 @@ HttpResponse OpenAi::chat(const Call& call) {
       options.tools, messages.back().prefix ? std::optional(messages.back()) : std::nullopt};
   const ChoiceStyle style{.logprobs = call.body["logprobs"],
                           .top = call.body["top_logprobs"],
-                          .chat = ReplyReader(renderer.reply_syntax(options),
-                                              policy.model->tokenizer(), view(prompt), reading),
+                          .chat = ReplyReader(renderer.reply_syntax(options), policy.tokenizer(),
+                                              view(prompt), reading),
                           .one_function = call.body.contains("functions")};
   require(style.logprobs || style.top == 0, "top_logprobs needs logprobs to be true");
   Request<> request{.options = read_sampling(call.body, policy)};

@@ -22,7 +22,8 @@ struct Weights {
   bool spilled = false;       ///< the pool wrote that copy
   Index users = 0;
 
-  std::optional<ModelText> text{};  ///< a checkpoint's, set before anyone shares it
+  std::optional<ModelText> text{};       ///< a checkpoint's, set before anyone shares it
+  std::optional<Tokenizer> tokenizer{};  ///< that of a shared adapter's text
 };
 
 class AdapterPool {

@@ -1,6 +1,7 @@
 #include "service/base_model.hpp"
 
 #include "backends/backends.hpp"
+#include "cohort/io/peft.hpp"
 #include "cohort/sample/check.hpp"
 
 namespace cohort::server {
@@ -8,10 +9,16 @@ namespace {
 
 constexpr Index kMostAlternatives = 256;
 
-ModelText load_text(const ModelPlan& plan, EndOfTurn end_of_turn) {
+// An adapter's own template wins over the configuration's.
+ModelText load_text(const ModelPlan& plan, EndOfTurn end_of_turn,
+                    const std::filesystem::path& adapter = {}) {
+  if (ModelText own(plan.folder, {.adapter = adapter}); own.adapter_has_template()) {
+    own.renderer();
+    return own;
+  }
   require(plan.renderer.empty() || ModelText(plan.folder).has_tokenizer(), plan.names[0],
           " has a renderer, but no tokenizer.json");
-  ModelText text(plan.folder, {.renderer = plan.renderer, .end_of_turn = end_of_turn});
+  ModelText text(plan.folder, {plan.renderer, adapter, end_of_turn});
   if (text.has_tokenizer()) {
     text.tokenizer();
     try {
@@ -171,6 +178,22 @@ std::shared_ptr<Weights> BaseModel::make_weights(const Tenant& tenant, const Lor
   };
   return {new Weights{.tenant = tenant, .lora = lora, .trains = trains, .files = std::move(files)},
           give_back};
+}
+
+std::shared_ptr<Weights> BaseModel::load_weights(const Tenant& tenant,
+                                                 const std::filesystem::path& folder) {
+  std::shared_ptr<Weights> weights =
+      make_weights(tenant, read_adapter_config(plan_.config, folder), false);
+  ModelText& text = weights->text.emplace(load_text(plan_, EndOfTurn::as_template, folder));
+  if (text.has_tokenizer()) {
+    weights->tokenizer = text.tokenizer();
+  }
+  const auto load = std::make_shared<std::packaged_task<void()>>(
+      [&] { pool_.add(*weights, [&](AdapterId id) { engine_->load_adapter(id, folder, {}); }); });
+  std::future<void> loaded = load->get_future();
+  post([load] { (*load)(); });
+  loaded.get();
+  return weights;
 }
 
 void BaseModel::train(TrainingJob job) {

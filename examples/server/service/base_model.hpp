@@ -12,7 +12,8 @@
 
 namespace cohort::server {
 
-/// Any thread may call it, and no call waits for the model. Bad input is refused at once.
+/// Any thread may call it, and only `load_weights` waits for the model. Bad input is refused at
+/// once.
 class BaseModel {
  public:
   BaseModel(ModelPlan, const Config&, const State&, Metrics&);
@@ -47,6 +48,10 @@ class BaseModel {
   /// used.
   std::shared_ptr<Weights> make_weights(const Tenant&, const LoraConfig&, bool trains,
                                         Scratch files = {});
+
+  /// Reads a PEFT folder with its tokenizer and template, and waits for that. The folder is not
+  /// needed again.
+  std::shared_ptr<Weights> load_weights(const Tenant&, const std::filesystem::path& folder);
 
   /// Jobs on the same weights run in the order of these calls.
   void train(TrainingJob);

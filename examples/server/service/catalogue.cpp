@@ -47,6 +47,10 @@ bool has_unrecorded_runs(const ServedModel& served, Database& state) {
       [&](const Json& row) { return std::ranges::count(names, row["base_model"]) > 0; });
 }
 
+std::vector<Json> pins_of(const ServedModel& served, Database& state) {
+  return state.query("SELECT base_commit FROM bases WHERE model = ?", {served.model});
+}
+
 std::filesystem::path fetch_base(const ServedModel& served, Database& state) {
   if (std::filesystem::is_directory(served.model)) {
     require(served.revision.empty(), served.model, " is a folder, so it has no revision ",
@@ -56,11 +60,10 @@ std::filesystem::path fetch_base(const ServedModel& served, Database& state) {
   if (!served.revision.empty()) {
     return fetch_model(served.model, {.revision = served.revision, .renderer = served.renderer});
   }
-  const std::vector<Json> pinned =
-      state.query("SELECT base_commit FROM bases WHERE model = ?", {served.model});
-  if (pinned.empty() && !has_unrecorded_runs(served, state)) {
+  if (is_unpinned(served, state)) {
     return fetch_model(served.model, {.renderer = served.renderer});
   }
+  const std::vector<Json> pinned = pins_of(served, state);
   // Format 1 has no commit, but the cache knows what `main` was when it was last fetched.
   const std::string revision =
       pinned.empty() ? "main" : pinned[0]["base_commit"].get<std::string>();
@@ -142,6 +145,11 @@ Index size_gpu_batches(ModelPlan& plan, const Config& config, Index room) {
 }
 
 }  // namespace
+
+bool is_unpinned(const ServedModel& served, Database& state) {
+  return !std::filesystem::is_directory(served.model) && pins_of(served, state).empty() &&
+         !has_unrecorded_runs(served, state);
+}
 
 // What the weights leave is shared equally among the models. Of a share, the KV cache and the
 // activations each take up to a quarter, as do a GPU's passes, and adapters the rest. Sizes are

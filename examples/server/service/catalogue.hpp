@@ -29,6 +29,9 @@ struct ModelPlan {
 /// A hub's model without a `revision` is at the commit that the state last served.
 std::vector<ModelPlan> plan_models(const Config&, Database& state);
 
+/// Whether it is a hub's model for which the state has no commit, and no runs.
+bool is_unpinned(const ServedModel&, Database& state);
+
 /// Notes in the state which weights are served. Runs that record none are taken to be of these.
 void record_base(const ModelPlan&, const Config&, Database& state);
 

@@ -6,19 +6,33 @@
 
 namespace cohort::server {
 
+constexpr Index kNoLimit = Index{1} << 40;
+
 Service::Service(Config given)
     : config(std::move(given)),
       tenants(config),
       state(config.state),
       runs(state.database()),
       checkpoints(state),
+      owner_("", {.rank = kNoLimit, .snapshots_in_memory = kNoLimit, .snapshot_disk_mb = kNoLimit}),
       sessions(state.database(), config.timeouts.session) {
-  const std::vector<ModelPlan> plans = plan_models(config, state.database());
+  const std::vector<AdapterPlan> adapters = plan_adapters(config);
+  Config pinned = config;
+  pinned.models = models_for(adapters, config, state.database());
+  const std::vector<ModelPlan> plans = plan_models(pinned, state.database());
+  std::vector<std::size_t> bases(adapters.size());
+  std::ranges::transform(adapters, bases.begin(),
+                         [&](const AdapterPlan& adapter) { return choose_base(adapter, plans); });
   for (const ModelPlan& plan : plans) {
     models_.push_back(std::make_unique<BaseModel>(plan, config, state, metrics));
   }
+  for (std::size_t i = 0; i < adapters.size(); ++i) {
+    BaseModel& base = *models_[bases[i]];
+    const ServedAdapter& adapter = adapters[i].given;
+    adapters_[adapter.name] = {adapters[i], {&base, base.load_weights(owner_, adapter.path)}};
+  }
   for (const ModelPlan& plan : plans) {  // only once all have loaded
-    record_base(plan, config, state.database());
+    record_base(plan, pinned, state.database());
   }
   checkpoints.sweep();
 }
@@ -31,8 +45,18 @@ BaseModel& Service::model(const std::string& name) {
     }
     served.insert(served.end(), model->names().begin(), model->names().end());
   }
+  for (const auto& [own, adapter] : adapters_) {
+    require(own != name, quote(name), " is an adapter, which can only be sampled; its model is ",
+            adapter.policy.model->names()[0]);
+    served.push_back(own);
+  }
   refuse(Cause::not_found, "the model ", quote(name), " is not served; this server has ",
          join_names(served));
+}
+
+Policy Service::policy(const std::string& name) {
+  const auto found = adapters_.find(name);
+  return found != adapters_.end() ? found->second.policy : Policy{&model(name)};
 }
 
 void Service::create_trainee(const std::shared_ptr<Session>& session, const NewTrainee& wanted,

@@ -1,6 +1,7 @@
 // All that the server does, in no protocol's terms.
 #pragma once
 
+#include "service/served_adapters.hpp"
 #include "service/trainee.hpp"
 
 namespace cohort::server {
@@ -14,6 +15,12 @@ struct NewTrainee {
   bool optimizer = false;  ///< also takes the checkpoint's optimiser state
 };
 
+/// An adapter of the configuration. Every tenant may sample from it, and none can change it.
+struct SharedAdapter {
+  AdapterPlan plan;
+  Policy policy;
+};
+
 /// It outlives the protocols, and everything that it hands out.
 class Service {
  public:
@@ -22,6 +29,11 @@ class Service {
   /// Refuses a name that is not served, with those that are.
   BaseModel& model(const std::string& name);
   const std::vector<std::unique_ptr<BaseModel>>& models() const { return models_; }
+
+  const std::map<std::string, SharedAdapter>& adapters() const { return adapters_; }
+
+  /// The shared adapter of this name, or else the model.
+  Policy policy(const std::string& name);
 
   void create_trainee(const std::shared_ptr<Session>&, const NewTrainee&,
                       Callback<std::shared_ptr<Trainee>>);
@@ -55,7 +67,9 @@ class Service {
  private:
   std::atomic<bool> stopping_ = false;
   std::atomic<bool> stopped_ = false;
+  const Tenant owner_;  // of the shared adapters
   std::vector<std::unique_ptr<BaseModel>> models_;
+  std::map<std::string, SharedAdapter> adapters_;
   std::mutex mutex_;
   std::map<std::pair<const Tenant*, std::string>, std::weak_ptr<Weights>> opened_;  // by folder
 

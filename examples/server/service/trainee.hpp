@@ -20,6 +20,11 @@ struct Policy {
     }
     return weights && weights->trains ? model->tuned_text() : model->text();
   }
+
+  /// It lives as long as the service.
+  const Tokenizer& tokenizer() const {
+    return weights && weights->tokenizer ? *weights->tokenizer : model->tokenizer();
+  }
 };
 
 /// Calls apply in the order they are made. Each throws at once for bad input, and otherwise

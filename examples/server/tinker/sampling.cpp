@@ -43,7 +43,7 @@ Policy Tinker::find_policy(const Tenant& tenant, const Json& body) {
   const auto path = argument<std::string>(body, "model_path", "");
   require(!base.empty() || !path.empty(), "a sampler needs base_model or model_path");
   if (path.empty()) {
-    return {&service_.model(base)};
+    return service_.policy(base);
   }
   Policy policy = service_.open(tenant, parse_tinker_path(path));
   require(base.empty() || &service_.model(base) == policy.model, path, " is of ",

@@ -44,6 +44,21 @@ class ModelText {
     }
   }
 
+  /// The adapter's if that has a tokenizer, and otherwise the model's.
+  const std::filesystem::path& tokenizer_folder() const {
+    const bool own =
+        !options_.adapter.empty() && detail::is_there(options_.adapter / "tokenizer.json");
+    return own ? options_.adapter : folder_;
+  }
+
+  /// A copy of the model's tokenizer_config.json does not say that its template was used.
+  bool adapter_has_template() const {
+    return !options_.adapter.empty() && has_chat_template(options_.adapter) &&
+           (detail::is_there(options_.adapter / kTemplateFile) ||
+            detail::read_chat_template(options_.adapter).text !=
+                detail::read_chat_template(folder_).text);
+  }
+
   bool has_tokenizer() const { return detail::is_there(tokenizer_folder() / "tokenizer.json"); }
 
   const Tokenizer& tokenizer() {
@@ -92,17 +107,23 @@ class ModelText {
     write_templates(folder, templates_in_use());
   }
 
+  /// Those of a merged model: the ones in use, with their end tokens, or else the model's own.
+  ChatTemplate merged_templates() {
+    const ChatTemplate used = templates_in_use();
+    return !used.text.empty() ? used
+                              : ChatTemplate{detail::read_chat_template(folder_).text,
+                                             detail::read_chat_template(folder_, "tool_use").text};
+  }
+
   /// Writes the tokenizer and the templates into the folder of a merged model.
   void save_with_model(const std::filesystem::path& folder) {
     copy_files(tokenizer_folder(), folder);
-    const ChatTemplate own{detail::read_chat_template(folder_).text,
-                           detail::read_chat_template(folder_, "tool_use").text};
-    const ChatTemplate used = templates_in_use();
-    write_templates(folder, used.text.empty() ? own : used);
+    const ChatTemplate used = merged_templates();
+    write_templates(folder, used);
     const std::optional<ChatRenderer> chat = renderer_ ? renderer_ : adapters_renderer();
     Json config = detail::read_tokenizer_config(folder);
     const Json before = config;
-    if (!used.text.empty() && used.text != own.text && config.contains("chat_template")) {
+    if (used.text != detail::read_chat_template(folder_).text && config.contains("chat_template")) {
       config["chat_template"] = used.text;
     }
     if (chat && !chat->end_tokens().empty() &&
@@ -133,20 +154,6 @@ class ModelText {
     } else {
       write_file_atomically(folder / kToolTemplateFile, templates.tool_use);
     }
-  }
-
-  const std::filesystem::path& tokenizer_folder() const {
-    const bool own =
-        !options_.adapter.empty() && detail::is_there(options_.adapter / "tokenizer.json");
-    return own ? options_.adapter : folder_;
-  }
-
-  // A copy of the model's tokenizer_config.json does not say that its template was used.
-  bool adapter_has_template() const {
-    return !options_.adapter.empty() && has_chat_template(options_.adapter) &&
-           (detail::is_there(options_.adapter / kTemplateFile) ||
-            detail::read_chat_template(options_.adapter).text !=
-                detail::read_chat_template(folder_).text);
   }
 
   ChatRenderer load(const std::string& name) {
@@ -187,7 +194,10 @@ class ModelText {
 
   ChatTemplate templates_in_use() {
     const std::optional<ChatRenderer> chat = renderer_ ? renderer_ : adapters_renderer();
-    return chat ? ChatTemplate{chat->chat_template(), chat->tool_use_template()} : ChatTemplate();
+    return chat ? ChatTemplate{.text = chat->chat_template(),
+                               .tool_use = chat->tool_use_template(),
+                               .end_tokens = chat->end_tokens()}
+                : ChatTemplate();
   }
 
   std::filesystem::path folder_;
