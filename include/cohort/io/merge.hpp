@@ -32,6 +32,18 @@ SafetensorsEntry entry_as(const TensorSource& source, const std::string& name,
   });
 }
 
+inline void check_merged_type(DType dtype) {
+  require(dtype == DType::bf16 || dtype == DType::f16 || dtype == DType::f32,
+          "merge: the type must be bf16, f16 or f32");
+}
+
+/// Reads whole tensors. The arguments must outlive it.
+inline TensorSource stored_tensors(const Safetensors& file, const ModelConfig& config) {
+  return [parts = stored_parts(file, config)](const auto& name, const auto& shape) {
+    return parts(name, shape, whole_tensor(shape));
+  };
+}
+
 }  // namespace detail
 
 /// `save_merged` for an adapter on any backend, whose `merged_tensors` is `merge`.
@@ -40,8 +52,7 @@ void write_merged(const std::filesystem::path& base, const Adapter<T>& adapter,
                   const std::function<TensorSource(TensorSource)>& merge,
                   const std::filesystem::path& out, DType dtype,
                   const ModelTextOptions& text_options) {
-  require(dtype == DType::bf16 || dtype == DType::f16 || dtype == DType::f32,
-          "merge: the type must be bf16, f16 or f32");
+  detail::check_merged_type(dtype);
   require(!detail::is_there(out / "config.json"), out.string(),
           " already holds a model; merge into another folder");
   require(!detail::is_there(out / "adapter_config.json"), out.string(),
@@ -50,10 +61,7 @@ void write_merged(const std::filesystem::path& base, const Adapter<T>& adapter,
   const ModelConfig config = read_model_config(base);
   const ModelConfig merged = merged_config(config, adapter);
   const Safetensors file = detail::open_weights(base, config);
-  const detail::PartSource parts = detail::stored_parts(file, config);
-  const TensorSource source = merge([&](const auto& name, const auto& shape) {
-    return parts(name, shape, detail::whole_tensor(shape));
-  });
+  const TensorSource source = merge(detail::stored_tensors(file, config));
   std::set<std::string> transposed;
   for (const detail::Site& site : detail::sites_of(config)) {
     if (site.transposed) {

@@ -157,14 +157,18 @@ struct ChatFolders {
   }
 };
 
+inline Json read_tokenizer_file(const std::filesystem::path& folder) {
+  Json file = read_json(folder / "tokenizer.json");
+  ConfiguredTokens::apply(folder, file);
+  return file;
+}
+
 }  // namespace detail
 
 /// Reads tokenizer.json, with the added and special tokens that the files beside it declare.
 inline Tokenizer load_tokenizer(const std::filesystem::path& folder) {
-  const std::filesystem::path path = folder / "tokenizer.json";
-  Json file = read_json(path);
-  detail::ConfiguredTokens::apply(folder, file);
-  return Tokenizer::from_json(file, path.string());
+  return Tokenizer::from_json(detail::read_tokenizer_file(folder),
+                              (folder / "tokenizer.json").string());
 }
 
 inline bool has_chat_template(const std::filesystem::path& folder) {

@@ -10,7 +10,7 @@
 #include <thread>
 #include <vector>
 
-#include "cohort/io/gguf.hpp"
+#include "cohort/io/gguf/adapter.hpp"
 #include "cohort/io/remote/protocol.hpp"
 
 namespace cohort::detail {

@@ -12,13 +12,13 @@ namespace cohort::detail {
 // Other programs run these too, so they also take bare tools and calls, and a content of none.
 
 inline constexpr std::string_view kChatMlTurn = R"jinja(
-{%- macro turn(role, text) %}
+{%- macro turn(role, text=none) %}
   {{- "<|im_start|>" + role + "\n" + (text + "<|im_end|>\n" if text is string else "") }}
 {%- endmacro %}
 {%- macro text_of(message) %}{{ message.content or "" }}{% endmacro %})jinja";
 
 inline constexpr std::string_view kLlamaTurn = R"jinja(
-{%- macro turn(role, text) %}
+{%- macro turn(role, text=none) %}
   {{- "<|start_header_id|>" + role + "<|end_header_id|>\n\n" }}
   {{- text + "<|eot_id|>" if text is string else "" }}
 {%- endmacro %}
@@ -27,8 +27,8 @@ inline constexpr std::string_view kLlamaTurn = R"jinja(
 
 inline constexpr std::string_view kBriefTools = R"jinja(
 {%- macro brief(schema) %}
-  {%- if [schema.type is string, schema.properties is mapping, schema.required is defined]
-         | select | list | length != schema | length %}
+  {%- if (1 if schema.type is string else 0) + (1 if schema.properties is mapping else 0)
+         + (1 if schema.required is defined else 0) != schema | length %}
     {{- schema | tojson }}
   {%- else %}
     {%- for key, own in (schema.properties or {}).items() %}

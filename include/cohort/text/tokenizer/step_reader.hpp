@@ -70,10 +70,10 @@ class StepReader {
     return byte_level_;
   }
 
- private:
   static constexpr std::string_view kGpt2Pattern =
       R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 
+ private:
   static TextMatcher matcher_of(const Json& step, std::string_view owner) {
     const Json& pattern = step.at("pattern");
     return with_place(
