@@ -61,6 +61,9 @@ def test_the_file_has_the_merged_folders_weights_and_template(tmp_path, flags):
     metadata, tensors = read_gguf(tmp_path / "one.gguf")
     template = (tmp_path / "merged" / "chat_template.jinja").read_text()
     assert metadata["tokenizer.chat_template"] == template
+    modelfile = (tmp_path / "one.gguf.Modelfile").read_text()
+    assert modelfile.startswith('FROM """./one.gguf"""\nTEMPLATE')
+    assert r'{{ "<|im_end|>\n<|im_start|>assistant\n" }}' in modelfile
     assert metadata["tokenizer.ggml.eos_token_id"] == 2
     assert metadata["tokenizer.ggml.tokens"][2::297] == ["<|im_end|>", "[PAD299]"]
 
@@ -80,6 +83,16 @@ def test_what_differs_only_on_some_texts_is_said(tmp_path, flags):
     assert done.returncode == 0
     for text in ("form NFC", "may not stop at A", "no chat template"):
         assert text in done.stderr
+
+
+def test_a_template_that_a_modelfile_cannot_say(tmp_path, flags):
+    (tmp_path / "adapter" / "chat_template.jinja").write_text(
+        "{% for m in messages %}{{ loop.index }} {{ m.role }}: {{ m.content }}<|im_end|>"
+        "{% endfor %}{% if add_generation_prompt %}{{ messages | length + 1 }} assistant: {% endif %}"
+    )
+    done = run(*flags, tmp_path / "one.gguf")
+    assert done.returncode == 0 and "one.gguf.Modelfile is not written" in done.stderr
+    assert not (tmp_path / "one.gguf.Modelfile").exists()
 
 
 @pytest.mark.parametrize(

@@ -9,13 +9,11 @@ import subprocess
 from pathlib import Path
 
 import llama_cpp_peer
-import program
 import pytest
 import tiny_families
 import tiny_models
 from conftest import CACHE
-from merged_gguf import CHATS, merged
-from program import results
+from merged_gguf import CHATS, merged, train
 
 PROMPTS = [tiny_models.TOKENS[i : i + 9 + 5 * i] for i in range(3)]
 YARN = tiny_families.YARN
@@ -123,16 +121,6 @@ def test_the_end_tokens(tmp_path):
     with merged(tmp_path, model, adapter) as both:
         both.assert_same_prompts(CHATS)
         assert [token for token in (1, 39, 40, 41, 42) if both.stops_at(token)] == [1, 40, 41]
-
-
-def train(folder, model, *settings):
-    """An adapter that answers with the question's word, in capitals."""
-    rows = [{"prompt": f"Say {word}.", "response": word.upper()} for word in ("red", "sea", "owl")]
-    settings = ("mode=sft", "learning_rate=0.002", "prompts_per_step=3", *settings)
-    data = program.write_rows(folder / "train.jsonl", rows)
-    flags = ["--model", model, "--data", data, "--steps", 4, "--threads", 1]
-    results("train", *flags, "--out", folder / "run", *(f"--set={one}" for one in settings))
-    return folder / "run" / "adapter"
 
 
 TOOLS = [

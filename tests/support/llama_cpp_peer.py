@@ -18,14 +18,19 @@ VOCABULARIES = "0.3.38"
 
 
 def find_server(cache: Path) -> str | None:
-    """$LLAMA_SERVER, the one on the PATH, or conda-forge's if there is micromamba to install it."""
-    prefix = cache / f"llama.cpp-{BUILD}"
-    own = prefix / "bin" / "llama-server"
-    if found := os.environ.get("LLAMA_SERVER") or shutil.which("llama-server"):
+    """$LLAMA_SERVER, or as `find_program`."""
+    return os.environ.get("LLAMA_SERVER") or find_program(cache, "llama-server", "llama.cpp", BUILD)
+
+
+def find_program(cache: Path, name: str, package: str, version: str) -> str | None:
+    """The one on the PATH, or conda-forge's if there is micromamba to install it."""
+    prefix = cache / f"{package}-{version}"
+    own = prefix / "bin" / name
+    if found := shutil.which(name):
         return found
     if not own.exists() and shutil.which("micromamba"):
         create = ["micromamba", "create", "-qy", "-p", str(prefix), "-c", "conda-forge"]
-        subprocess.run([*create, f"llama.cpp={BUILD}=cpu*"], check=True)
+        subprocess.run([*create, f"{package}={version}=cpu*"], check=True)
     return str(own) if own.exists() else None
 
 
@@ -63,18 +68,29 @@ def vocabularies(cache: Path) -> Path:
 @contextlib.contextmanager
 def running(server: str, log: Path, *flags: object, port: int = 0) -> Iterator[str]:
     """Yields the URL once the server listens."""
-    if port == 0:
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = free.getsockname()[1]
+    port = port or free_port()
     command = [server, "--host", "127.0.0.1", "--port", str(port), *map(str, flags)]
     # A router would also list the models in the user's caches.
     environment = os.environ | {"LLAMA_CACHE": str(log.parent / "no-models")}
+    with listening(command, environment, log, port) as url:
+        yield url
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return int(free.getsockname()[1])
+
+
+@contextlib.contextmanager
+def listening(
+    command: list[str], environment: dict[str, str], log: Path, port: int
+) -> Iterator[str]:
     with log.open("a") as output:
         process = subprocess.Popen(command, stdout=output, stderr=output, env=environment)
     try:
         while True:
             if process.poll() is not None:
-                raise RuntimeError(f"llama-server ended: {log.read_text()[-2000:]}")
+                raise RuntimeError(f"{command[0]} ended: {log.read_text()[-2000:]}")
             with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)):
                 break
             time.sleep(0.05)

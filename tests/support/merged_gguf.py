@@ -24,6 +24,16 @@ CHATS = [
 ]
 
 
+def train(folder: Path, model: object, *settings: str) -> Path:
+    """An adapter that answers with the question's word, in capitals."""
+    rows = [{"prompt": f"Say {word}.", "response": word.upper()} for word in ("red", "sea", "owl")]
+    settings = ("mode=sft", "learning_rate=0.002", "prompts_per_step=3", *settings)
+    data = program.write_rows(folder / "train.jsonl", rows)
+    flags = ["--model", model, "--data", data, "--steps", 4, "--threads", 1]
+    program.results("train", *flags, "--out", folder / "run", *(f"--set={one}" for one in settings))
+    return folder / "run" / "adapter"
+
+
 class Merged:
     """A model and its adapter, with the server of their merged file."""
 

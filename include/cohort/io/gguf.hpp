@@ -9,6 +9,7 @@
 
 #include "cohort/io/gguf/adapter.hpp"
 #include "cohort/io/gguf/description.hpp"
+#include "cohort/io/gguf/modelfile.hpp"
 #include "cohort/io/gguf/vocabulary.hpp"
 #include "cohort/io/gguf/weights.hpp"
 #include "cohort/io/merge.hpp"
@@ -37,15 +38,18 @@ std::vector<std::string> write_merged_gguf(const std::filesystem::path& base,
   const DType dtype = options.dtype;
   plan.metadata.add("general.type", "model");
   plan.metadata.add("general.file_type", dtype == DType::f32 ? 0 : dtype == DType::f16 ? 1 : 32);
-  detail::GgufVocabulary::describe(ModelText(base, options.text), config.vocabulary, plan);
+  ModelText text(base, options.text);
+  detail::GgufVocabulary::describe(text, config.vocabulary, plan);
   const Safetensors weights = detail::open_weights(base, config);
   detail::GgufWeights::list(merged, merge(detail::stored_tensors(weights, config)), dtype, plan);
   detail::write_gguf(file, plan.metadata, plan.tensors);
+  detail::write_modelfile(text, file, plan.warnings);
   return plan.warnings;
 }
 
 /// Merges `adapter` into the model in the folder `base`, and replaces `file` atomically with the
 /// weights, the tokenizer, the chat template and the end tokens. It holds one tensor at a time.
+/// Beside it goes FILE.Modelfile, with the template as Ollama needs it.
 /// A model or a tokenizer that llama.cpp would compute otherwise is refused. Where llama.cpp
 /// differs only on some texts, the result has a line for the user that says on which.
 template <Backend B, class T>

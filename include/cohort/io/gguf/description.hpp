@@ -195,6 +195,11 @@ class GgufDescriber {
     if (rope.query_growth > 0) {
       add("attention.temperature_scale", rope.query_growth);
     }
+    if (kind_.name == "mistral3") {  // Ollama's keys for the same
+      add("rope.scaling_beta", rope.query_growth);
+      add("rope.scaling.mscale", rope.amplitude == 1 ? 1.0 : 0.0);
+      add("rope.scaling.mscale_all_dim", 1.0);
+    }
   }
 
   /// LongRoPE's two tensors are the same, so that the server's context does not choose for us.

@@ -2,12 +2,10 @@
 #pragma once
 
 #include <algorithm>
-#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <unordered_map>
-#include <utility>
 #include <vector>
 
 #include "cohort/io/gguf/file.hpp"
@@ -20,9 +18,9 @@ namespace cohort::detail {
 class GgufVocabulary {
  public:
   /// For a model with `size` ids. The templates and the end tokens are those of a merged folder.
-  static void describe(ModelText text, Index size, GgufPlan& plan) {
+  static void describe(ModelText& text, Index size, GgufPlan& plan) {
     require(text.has_tokenizer(), "GGUF: the model has no tokenizer.json, which llama.cpp needs");
-    GgufVocabulary vocabulary(std::move(text), size, plan);
+    GgufVocabulary vocabulary(text, size, plan);
     vocabulary.read_tokens();
     vocabulary.add_merges();
     vocabulary.add_stripping();
@@ -42,8 +40,8 @@ class GgufVocabulary {
   static constexpr int kUnused = 5;
   static constexpr int kByte = 6;
 
-  GgufVocabulary(ModelText text, Index size, GgufPlan& plan)
-      : text_(std::move(text)),
+  GgufVocabulary(ModelText& text, Index size, GgufPlan& plan)
+      : text_(text),
         tokenizer_(text_.tokenizer()),
         file_(read_tokenizer_file(text_.tokenizer_folder())),
         splitting_(gguf_splitting(file_, plan.warnings)),
@@ -125,13 +123,12 @@ class GgufVocabulary {
     }
     add("model", byte_level() ? "gpt2" : "llama");
     add("pre", byte_level() ? splitting_.name : "default");
-    if (byte_level()) {
-      add("merges", merges);
-      return;
+    add("merges", merges);  // Ollama reads these for Gemma 4, and llama.cpp the scores
+    if (!byte_level()) {
+      check_joins(std::move(merges));
+      add("scores", scores);
+      add("add_space_prefix", splitting_.adds_space);
     }
-    check_joins(std::move(merges));
-    add("scores", scores);
-    add("add_space_prefix", splitting_.adds_space);
   }
 
   /// SentencePiece joins any two tokens that spell a third, so each such pair must be a merge.
@@ -245,7 +242,7 @@ class GgufVocabulary {
     add("add_eos_token", false);
   }
 
-  ModelText text_;
+  ModelText& text_;
   const Tokenizer tokenizer_;
   const Json file_;
   const GgufSplitting splitting_;
