@@ -34,6 +34,7 @@ const std::map<std::string, std::string> kKeyFlags{
     {"adapter", "A PEFT LoRA folder"},
     {"renderer",
      "A chat template in the place of the model's: a Jinja file, or a name such as chatml"},
+    {"context", "A .gguf file's context; the default is the model's"},
     {"backend", "cpu (the default), cuda, serial or eigen"},
     {"threads", "The default is every core"},
     {"tensor-parallel", "Under mpirun or srun: how many ranks share one copy of the model"},
@@ -313,8 +314,10 @@ void add_commands(CLI::App& app, Arguments& given) {
     say("wrote {}", given.out);
   });
 
-  command = add("merge", "Fold an adapter into its model", {"model", "adapter"}, {"renderer"});
-  command->add_option("--out", given.out, "The new model's folder")->required();
+  command =
+      add("merge", "Fold an adapter into its model", {"model", "adapter"}, {"renderer", "context"});
+  command->add_option("--out", given.out, "The new model's folder, or a .gguf file for llama.cpp")
+      ->required();
   command->add_option("--dtype", given.dtype, "The type of the weights; the default is f32")
       ->check(CLI::IsMember({"f32", "bf16", "f16"}));
   command->callback([&] {

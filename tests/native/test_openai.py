@@ -176,9 +176,22 @@ def test_a_stream_comes_early_and_hanging_up_cancels_it(server, api):
     assert server.metric("cohort_sampling_tokens_total") - before < 100_000
 
 
+def test_penalties(api):
+    def tokens(**more):
+        reply = api.completions.create(
+            model=MODEL, prompt="a", temperature=0, max_tokens=60, logprobs=0, **more
+        )
+        return reply.choices[0].logprobs.token_logprobs
+
+    plain = tokens(presence_penalty=None, frequency_penalty=0)
+    assert plain == tokens()
+    for penalty in ("presence_penalty", "frequency_penalty", "repetition_penalty"):
+        assert tokens(extra_body={penalty: 2}) != plain
+
+
 def test_errors_have_openais_form(server, api, adapter):
     with raises(openai.BadRequestError) as error:
-        api.chat.completions.create(model=MODEL, presence_penalty=1, **chat("a"))
+        api.chat.completions.create(model=MODEL, presence_penalty=3, **chat("a"))
     assert error.value.type == "invalid_request_error" and "presence_penalty" in error.value.message
     with raises(openai.BadRequestError, match="tool_choice"):
         api.chat.completions.create(model=MODEL, tool_choice="required", **chat("a"))

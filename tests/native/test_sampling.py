@@ -66,7 +66,7 @@ def test_stops_and_alternatives(sampler, new_model):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"sampling_params": {"repetition_penalty": 1.1}}, "repetition_penalty is 1.1"),
+        ({"sampling_params": {"repetition_penalty": 0}}, "repetition_penalty"),
         ({"sampling_params": {"beams": 2}}, "beams.*the options are.*top_p"),
         ({"sampling_params": {"num_samples": 2}, "num_samples": 3}, "num_samples is 3"),
         ({"num_samples": 5000}, "1 to 1024"),

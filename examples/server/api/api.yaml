@@ -92,7 +92,8 @@ x-anchors:
     - &processor {<<: *placement, padding_free: *disabled, framework: *inert_string,
         padding_side: {<<: *inert, enum: [right, null]}}
     - &sampling {temperature: *temperature, top_k: {<<: *opt_integer, minimum: -1, default: -1},
-        top_p: {<<: *opt_fraction, default: 1.0}, seed: *opt_integer, repetition_penalty: *only_1}
+        top_p: {<<: *opt_fraction, default: 1.0}, seed: *opt_integer,
+        repetition_penalty: {<<: *opt_number, minimum: 0.01, maximum: 100, default: 1.0}}
     - &openai_sampling
       <<: *sampling
       model: {<<: *string, description: "A served model or adapter, or a twinkle:// or tinker:// path."}
@@ -101,8 +102,8 @@ x-anchors:
       stop: {anyOf: [*string, *strings, *nothing]}
       stream: *disabled
       stream_options: {<<: *options, properties: {include_usage: *disabled, include_obfuscation: *inert_boolean}}
-      frequency_penalty: *only_0
-      presence_penalty: *only_0
+      frequency_penalty: &penalty {<<: *opt_number, minimum: -2, maximum: 2, default: 0.0}
+      presence_penalty: *penalty
       logit_bias: {<<: *inert, enum: [{}, null]}
       user: *inert_string
     - &openai_reply {id: *string, created: *integer, model: *string, usage: {$ref: "#/components/schemas/Usage"}}

@@ -8,7 +8,10 @@ SamplingOptions read_sampling(const Json& fields, const Policy& policy) {
                           .top_k = std::max<Index>(fields.at("top_k").get<Index>(), 0),
                           .top_p = fields.at("top_p"),
                           .min_p = fields.value("min_p", 0.0),
-                          .seed = fields.value("seed", random_seed())};
+                          .seed = fields.value("seed", random_seed()),
+                          .repetition_penalty = fields.at("repetition_penalty"),
+                          .presence_penalty = fields.value("presence_penalty", 0.0),
+                          .frequency_penalty = fields.value("frequency_penalty", 0.0)};
   if (const std::optional<ChatRenderer>& chat = policy.text().renderer_in_use()) {
     options.stop_tokens = chat->end_tokens();
   }

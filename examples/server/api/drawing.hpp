@@ -7,8 +7,8 @@
 
 namespace cohort::server {
 
-/// Reads `temperature`, `top_p`, `top_k`, `min_p`, `seed` and `stop`. A reply may fill the context,
-/// and ends at an end of turn of the policy's template.
+/// Reads `temperature`, `top_p`, `top_k`, `min_p`, the penalties, `seed` and `stop`. A reply may
+/// fill the context, and ends at an end of turn of the policy's template.
 SamplingOptions read_sampling(const Json& fields, const Policy&);
 
 /// Reads `enable_thinking` and `chat_template_kwargs`. The date is the server's.

@@ -45,6 +45,9 @@ class RemoteSampler {
   /// Throws what `submit` would for these options.
   void check(const SamplingOptions& options) const {
     require(options.top_logprobs == 0, "sample: an external engine gives no top_logprobs");
+    require(!options.has_penalties(),
+            "sample: external engines differ in which tokens they penalise, and whether that "
+            "changes the log-probs; unset the penalties, or use the built-in sampler");
     require(options.stop_strings.empty() || server_->options().token_bytes != nullptr,
             "sample: stop strings need RemoteOptions::token_bytes");
     server_->check(options);

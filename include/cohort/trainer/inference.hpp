@@ -32,8 +32,9 @@ OrderedJson evaluate_rows(const RunConfig& config, const std::filesystem::path& 
 void report_runs(const std::vector<std::filesystem::path>& folders,
                  const std::filesystem::path& file);
 
-/// Writes the model with its adapter folded in, as a folder that transformers loads.
-void export_merged(const RunConfig& config, const std::filesystem::path& folder, DType dtype);
+/// Writes the model with its adapter folded in, as a folder that transformers loads. If `out` ends
+/// in .gguf, it is one file for llama.cpp and Ollama.
+void export_merged(const RunConfig& config, const std::filesystem::path& out, DType dtype);
 
 /// Writes the adapter for llama.cpp.
 void export_gguf(const RunConfig& config, const std::filesystem::path& file);

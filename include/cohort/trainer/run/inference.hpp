@@ -275,19 +275,28 @@ COHORT_DEFINITION OrderedJson evaluate_rows(const RunConfig& config,
   return detail::figures_of(result);
 }
 
-COHORT_DEFINITION void export_merged(const RunConfig& config, const std::filesystem::path& folder,
+COHORT_DEFINITION void export_merged(const RunConfig& config, const std::filesystem::path& out,
                                      DType dtype) {
   const detail::Settings settings(config);
   detail::Workspace workspace = detail::workspace_with_adapter(settings);
+  refuse_overwriting(settings, workspace.folder(), out);
   const std::unique_ptr<Engine> engine = workspace.load_engine();
-  write_merged(workspace.folder(), *engine->adapter(detail::kPolicy),
-               std::bind_front(&Engine::merged_tensors, engine.get(), detail::kPolicy), folder,
-               dtype, workspace.text_options());
-  settings.say("wrote ", folder.string(),
-               has_chat_template(folder)
-                   ? ""
-                   : concat(", without a chat template; ", settings.option("renderer"),
-                            " would give it one"));
+  const Adapter<>& adapter = *engine->adapter(detail::kPolicy);
+  const auto merge = std::bind_front(&Engine::merged_tensors, engine.get(), detail::kPolicy);
+  if (out.extension() == ".gguf" || out.extension() == ".GGUF") {
+    const GgufOptions options{dtype, workspace.text_options(), settings.context};
+    for (const std::string& line :
+         write_merged_gguf(workspace.folder(), adapter, merge, out, options)) {
+      settings.warn(line);
+    }
+    settings.say("wrote ", out.string());
+    return;
+  }
+  write_merged(workspace.folder(), adapter, merge, out, dtype, workspace.text_options());
+  settings.say("wrote ", out.string(),
+               has_chat_template(out) ? ""
+                                      : concat(", without a chat template; ",
+                                               settings.option("renderer"), " would give it one"));
 }
 
 COHORT_DEFINITION void export_gguf(const RunConfig& config, const std::filesystem::path& file) {
