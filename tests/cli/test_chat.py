@@ -56,8 +56,8 @@ def test_a_pipe_has_a_message_a_line(tmp_path, flags, encoding):
 
 
 def test_a_pipe_names_the_line_that_fails(flags):
-    for data, cause in ((b"a\n" + b"b" * 200, b"context"), (b"a\n\xff", b"UTF-8")):
-        done = chat(flags, data)
+    for line, cause in ((b"b" * 200, b"context"), (b"\xff", b"UTF-8"), (b"b" * 2**24, b"16 MB")):
+        done = chat(flags, b"a\n" + line)
         assert done.returncode == 2 and done.stdout
         assert b"standard input, line 2: " in done.stderr and cause in done.stderr
 
