@@ -120,6 +120,14 @@ def test_a_model_that_llama_cpp_would_compute_otherwise(tmp_path, family, change
     assert not (model / "a.gguf").exists()
 
 
+def test_gemma_2_cannot_have_a_head_of_its_own(tmp_path, flags):
+    tiny_families.write_model(tmp_path / "model", "gemma2")
+    edit(tmp_path / "adapter" / "adapter_config.json", target_modules=["lm_head"])
+    head = tiny_models.adapter_tensors("llama", ["lm_head"])
+    tiny_models.write_tensors(tmp_path / "adapter" / "adapter_model.safetensors", head)
+    assert "an lm_head that is adapted" in error(*flags, tmp_path / "one.gguf")
+
+
 BYTES = {"type": "ByteLevel", "add_prefix_space": False}
 SPLIT = {"type": "Split", "pattern": {"Regex": "[a-z]+"}, "behavior": "Isolated"}
 

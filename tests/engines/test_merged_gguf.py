@@ -54,6 +54,7 @@ FAMILIES = [
     ("phi3", {"sliding_window": None}),
     ("phi4-mini", {}),
     ("olmo3", {"rope_scaling": YARN | {"attention_factor": 1.5}}),
+    ("olmo3", {"rope_scaling": None, "tie_word_embeddings": True}),
     ("gemma2", {"query_pre_attn_scalar": 16}),
     ("gemma3", {"query_pre_attn_scalar": 16}),
     ("gemma3-multimodal", {"query_pre_attn_scalar": 16}),
@@ -74,7 +75,8 @@ FAMILIES = [
 @pytest.mark.parametrize(("family", "changes"), FAMILIES)
 def test_each_family(tmp_path, family, changes):
     shapes = tiny_families.recorded()[family]["model"]
-    shapes = {name: shape for name, shape in shapes.items() if not re.search("conv.*bias", name)}
+    gone = "lm_head" if "tie_word_embeddings" in changes else "conv.*bias"
+    shapes = {name: shape for name, shape in shapes.items() if not re.search(gone, name)}
     model = edit_config(tiny_families.write_model(tmp_path / "model", family, shapes), changes)
     with merged(tmp_path, model, tiny_families.write_adapter(tmp_path / "adapter", family)) as both:
         # Its GELU is a table of halves.

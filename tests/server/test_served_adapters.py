@@ -193,7 +193,7 @@ def test_errors_at_the_start_name_their_cause(tmp_path, base, adapter):
 
     assert "is not of the form NAME=PATH" in error(adapter)
     assert "is not of the form NAME=PATH" in error("a=")
-    for name in ("", "a b", "tinker://a"):
+    for name in ("", "a\nb", "a\udcff", "a" * 201, "tinker://a"):
         assert "is not allowed" in error(f"{name}={adapter}")
     assert "names 'a' twice" in error(f"a={adapter}", f"a={adapter}")
     assert "'a' is served twice" in error(adapters=[{"name": "a", "path": str(adapter)}] * 2)

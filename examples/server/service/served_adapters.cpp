@@ -12,11 +12,12 @@ std::vector<AdapterPlan> plan_adapters(const Config& config) {
   std::set<std::string> names;
   for (const ServedAdapter& given : config.adapters) {
     const std::string& name = given.name;
-    require(
-        !name.empty() && name.size() <= 200 && name.find("://") == std::string::npos &&
-            std::ranges::all_of(name, [](char letter) { return letter > ' ' && letter <= '~'; }),
-        "the adapter name ", quote(name),
-        " is not allowed: use 1 to 200 characters of ASCII, without spaces or ://");
+    const std::string in_utf8 =
+        Json::parse(Json(name).dump(-1, ' ', false, Json::error_handler_t::replace));
+    require(!name.empty() && name.size() <= 200 && name.find("://") == std::string::npos &&
+                printable(in_utf8) == name,
+            "the adapter name ", quote(in_utf8),
+            " is not allowed: use 1 to 200 bytes of printable text, without ://");
     require(names.insert(name).second, "the name ", quote(name), " is served twice");
     const std::filesystem::path folder = given.path;
     std::error_code ignored;
