@@ -88,7 +88,8 @@ def test_what_differs_only_on_some_texts_is_said(tmp_path, flags):
 def test_a_template_that_a_modelfile_cannot_say(tmp_path, flags):
     (tmp_path / "adapter" / "chat_template.jinja").write_text(
         "{% for m in messages %}{{ loop.index }} {{ m.role }}: {{ m.content }}<|im_end|>"
-        "{% endfor %}{% if add_generation_prompt %}{{ messages | length + 1 }} assistant: {% endif %}"
+        "{% endfor %}{% if add_generation_prompt %}"
+        "{{ messages | length + 1 }} assistant: {% endif %}"
     )
     done = run(*flags, tmp_path / "one.gguf")
     assert done.returncode == 0 and "one.gguf.Modelfile is not written" in done.stderr
