@@ -118,6 +118,7 @@ SamplingParams = TypedDict('SamplingParams', {
     'max_tokens': 'int',
     'num_samples': 'int',
     'prompt_logprobs': 'int',
+    'repetition_penalty': 'float',
     'seed': 'int',
     'stop': 'str | Sequence[str] | Sequence[int]',
     'temperature': 'float',
