@@ -265,6 +265,7 @@ TEST_CASE("what an engine does not serve is refused by name") {
     return error_of([&] { RemoteSampler(remote_model(), options).submit(request); });
   };
   CHECK_THAT(refusal({{9}, 1, {.top_logprobs = 2}}), contains("top_logprobs"));
+  CHECK_THAT(refusal({{9}, 1, {.presence_penalty = 1}}), contains("unset the penalties"));
   CHECK_THAT(refusal({.prompt = {9, 9}, .prompt_scoring = PromptScoring()}),
              contains("prompt_scoring"));
   CHECK_THAT(refusal({{9}, 1, {.stop_strings = {"a"}}}), contains("token_bytes"));

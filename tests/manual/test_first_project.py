@@ -50,7 +50,7 @@ def run_page(folder):
 def test_from_parquet_to_serving(tmp_path):
     plan, sft, grpo, chatted, _, served = run_page(tmp_path)
     plan, sft, grpo = map(json.loads, (plan, sft, grpo))
-    assert plan["steps"] == sft["steps"] == 8
+    assert plan["steps"] == sft["steps"] == 4
     assert sft["after"]["test_nll"] < sft["before"]["test_nll"] / 4
     before, after = (grpo[when]["test_rewards/json/mean"] for when in ("before", "after"))
     assert before < after > 0.85

@@ -116,9 +116,9 @@ inline std::string comparison_html(const std::vector<Report>& runs) {
   };
   return detail::page_html(
       "Runs compared",
-      figures.html(false) + charts("", detail::main_charts()) +
-          charts("<h2>Rewards by name</h2>\n", detail::part_charts(detail::Curves(all))) +
-          "<h2>Settings that differ</h2>\n" + detail::settings_table(runs).html(true),
+      figures.html(false) + "<h2>Settings that differ</h2>\n" +
+          detail::settings_table(runs).html(true) + charts("", detail::main_charts()) +
+          charts("<h2>Rewards by name</h2>\n", detail::part_charts(detail::Curves(all))),
       false);
 }
 

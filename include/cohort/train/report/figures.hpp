@@ -47,6 +47,8 @@ inline std::vector<Chart> part_charts(const Curves& curves) {
                         .lines = {{key, "mean"}, {"test_" + key, "test"}, {stem + "/std", "std"}}});
     }
   }
+  std::sort(charts.begin(), charts.end(),
+            [](const Chart& a, const Chart& b) { return a.title < b.title; });
   return charts;
 }
 

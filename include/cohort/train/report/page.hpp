@@ -25,7 +25,8 @@ summary{cursor:pointer}summary .dim{margin-right:10px}summary b{float:right;marg
 .text{font:13px/1.6 ui-monospace,monospace;white-space:pre-wrap;overflow:hidden;margin:4px 0}
 .replies{display:grid;gap:10px;grid-template-columns:repeat(auto-fill,minmax(min(260px,100%),1fr))}
 .reply{border:1px solid var(--rule);border-top:4px solid var(--rule);border-radius:6px;padding:6px 10px}
-.reply p{margin:0}.up{border-top-color:var(--c2)}.down{border-top-color:var(--c1)}
+.reply p{margin:0}.reply .dim{font-size:12px}
+.up{border-top-color:var(--c2)}.down{border-top-color:var(--c1)}
 .reply .text,.prompt{max-height:22em;overflow-y:auto}.prompt{margin:8px 0 12px}
 table{border-collapse:collapse;width:100%}tr+tr{border-top:1px solid var(--rule)}
 th,td{text-align:left;vertical-align:top;padding:4px 16px 4px 0}

@@ -20,11 +20,16 @@ inline RunConfig for_publishing(RunConfig config) {
     name = path.is_absolute() ? (path / "").parent_path().filename().string() : name;
   };
   const auto keep_kind = [](std::string& stage) {
+    if (const std::string_view file = reward_file_of(stage); !file.empty()) {
+      stage.replace(file.data() - stage.data(), file.size(),
+                    std::filesystem::path(file).filename());
+    }
     const std::size_t start = name_start(stage);
     const std::string kind = kind_of(stage);
     if (const auto python = python_name(stage.substr(start)); python && kind != "exec") {
       stage.replace(start, python->file.size(), std::filesystem::path(python->file).filename());
-    } else if (kind == "exec" || kind == "mcp" || stage.find('/') != std::string::npos) {
+    } else if (kind == "exec" || kind == "mcp" || kind == "judge" ||
+               stage.find('/') != std::string::npos) {
       stage = concat(stage.substr(0, start), kind, ":...");
     }
   };

@@ -53,7 +53,7 @@ class DryRun {
     if (size) {
       const double passes = ratio(settings_.steps * settings_.prompts_per_step, *size);
       found_["epochs"] = passes;
-      epochs = concat(", or ", std::round(100 * passes) / 100, " epochs");
+      epochs = concat(", which is epochs = ", std::round(100 * passes) / 100);
     }
     settings_.say(size ? concat(*size) : "streamed", " rows to train on, and ",
                   run_.data.test.size(), " to test on; ", settings_.steps, " steps of ",
