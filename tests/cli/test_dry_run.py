@@ -1,6 +1,7 @@
 """`train --dry-run`, and a plan that goes by the rows. bench/dry_run.py checks the estimates."""
 
 import json
+import re
 
 import program
 import tiny_models
@@ -57,4 +58,9 @@ def test_a_budget_goes_by_the_rows_and_not_by_the_context(tmp_path, model, train
     (model / "config.json").write_text(json.dumps(long))
     flags = ["--steps", 1, "--memory-mb", 100]
     program.results(*train, tmp_path / "run", *flags)
-    assert "this job needs" in program.error(*train, tmp_path / "b", *flags, "--set=streaming=true")
+    for unknown in ("--set=streaming=true", "--set=tools=[calculator]"):
+        said = program.error(*train, tmp_path / "other", *flags, unknown)
+        context = int(re.search(r"set context to (\d+) or less", said)[1])
+        more = [*flags, unknown, "--dry-run"]
+        program.results(*train[:-1], *more, f"--set=context={context}")
+        assert "this job needs" in program.error(*train[:-1], *more, f"--set=context={context + 1}")

@@ -190,7 +190,8 @@ def test_each_recipe_takes_a_step_on_its_own_data(tmp_path, model, recipe_data, 
         tmp_path / "gsm8k.jsonl", [{"question": "1 + 1?", "answer": "So 2.\n#### 2"}]
     )
     files = dict(re.findall(r"^(\w*data): build/recipes/(.*)", recipe.read_text(), re.MULTILINE))
-    settings = [f"{key}={recipe_data / name}" for key, name in files.items()] or [f"data={gsm8k}"]
+    settings = [f"{key}={recipe_data / name}" for key, name in files.items()]
+    settings = settings or [f"data={gsm8k}", f"test_data={gsm8k}"]  # in the place of the hub's
     settings += ["renderer=chatml", "max_rows=8", "max_test_rows=2", "max_tokens=4"]
     (step,) = trained(
         ["train", recipe, "--model", model, "--out"], tmp_path / "run", *settings, steps=1

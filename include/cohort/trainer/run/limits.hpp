@@ -78,6 +78,26 @@ inline MemoryJob job_of(const Settings& settings, const Workspace& workspace, In
   return job;
 }
 
+/// No row says how long a tool's answers or a stream's later rows are, so those may fill the
+/// context. It names the longest context that the budget allows, if there is one.
+inline std::string advice_on_budget(const Settings& settings, const ModelConfig& model,
+                                    MemoryJob job) {
+  const Index longest = largest_that(0, job.sequence_tokens, [&](Index tokens) {
+    job.sequence_tokens = tokens;
+    try {
+      plan_memory(settings.memory_mb * kMegabyte, model, job);
+      return true;
+    } catch (const InputError&) {
+      return false;
+    }
+  });
+  return longest > 0 && (settings.has_tools() || settings.dataset.streaming)
+             ? concat(
+                   "with tools or streaming, a sequence may fill the context, so set context to ",
+                   longest, " or less")
+             : "see memory_mb, max_prompt_tokens, max_tokens and context";
+}
+
 /// It refuses a budget that is too small, before any weight is loaded. A size of micro-batches that
 /// the settings have is kept.
 inline MemoryPlan plan_limits(const Settings& settings, const Workspace& workspace,
@@ -88,7 +108,7 @@ inline MemoryPlan plan_limits(const Settings& settings, const Workspace& workspa
     try {
       plan = plan_memory(settings.memory_mb * kMegabyte, workspace.model(), job);
     } catch (const InputError& error) {
-      fail(error.what(), "; see memory_mb, max_prompt_tokens, max_tokens and context");
+      fail(error.what(), "; ", advice_on_budget(settings, workspace.model(), job));
     }
   } else {
     job.other_bytes += teacher_bytes(settings);

@@ -115,7 +115,7 @@ class RunFolder : public RunFiles {
                            "model_mode", "renderer",     "thinking",          "end_of_turn",
                            "system",     "tools",        "preprocessor",      "columns.",
                            "stop_",      "date"};
-      return key.find("test") != std::string::npos ||
+      return key.find("test") != std::string::npos || key.ends_with("_penalty") ||
              std::ranges::any_of(starts, [&](const char* one) { return key.starts_with(one); });
     });
   }
