@@ -9,6 +9,7 @@
 #include "cohort/trainer/run/limits.hpp"
 #include "cohort/trainer/run/run_folder.hpp"
 #include "cohort/trainer/run/stages.hpp"
+#include "cohort/trainer/run/tasks.hpp"
 
 namespace cohort::detail {
 
