@@ -290,3 +290,18 @@ def test_the_manuals_examples_run():
     assert len(blocks) > 2
     subprocess.run([sys.executable, "-c", "\n".join(blocks)], check=True)
     assert Path("short/adapter_model.safetensors").is_file()
+
+
+def test_a_repetition_penalty_reaches_the_sampler(model):
+    def replies(**settings):
+        seen = []
+
+        def note(completion_ids, **_):
+            seen.extend(completion_ids)
+            return [0] * len(completion_ids)
+
+        make("GRPO", model, settings={"max_steps": 1} | settings, reward_funcs=note).train()
+        return seen
+
+    penalised = replies(repetition_penalty=0.1)
+    assert replies() != penalised == replies(generation_kwargs={"repetition_penalty": 0.1})
