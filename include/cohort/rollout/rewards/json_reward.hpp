@@ -139,8 +139,9 @@ class JsonReward {
     require(row.contains(key) && !row.at(key).is_null(), "the row has no '", key,
             "' with the expected JSON; to compare none, give the json reward field=-");
     const Json& given = row.at(key);
-    std::optional<Json> expected =
-        given.is_string() ? detail::json_within(given.get_ref<const std::string&>()) : given;
+    std::optional<Json> expected = given.is_string()
+                                       ? detail::json_within(given.get_ref<const std::string&>())
+                                       : std::optional<Json>(std::in_place, given);
     require(expected && expected->is_structured(), "the row's '", key,
             "' must be a JSON object or list, not ", excerpt(given));
     return expected;
