@@ -1,4 +1,4 @@
-# GRPO on GSM8K (Cobbe et al., 2021), sized for an hour on 2 cores. docs/results.md has its figures.
+# GRPO on GSM8K (Cobbe et al., 2021), within an hour on 2 cores. docs/results.md has its figures.
 # It takes the hub's dataset, or your own copy: --data train.jsonl --test-data test.jsonl
 model: ibm-granite/granite-4.0-350m
 model_mode: int8
