@@ -1,5 +1,7 @@
 """Tools from an MCP server, on a stand-in. tests/tools has the official package's server."""
 
+import re
+import signal
 import sys
 from pathlib import Path
 
@@ -14,10 +16,13 @@ COMMAND = f"{sys.executable} {mcp_server.__file__}"
 
 
 def is_running(process):
+    """One that has been killed does not count, though it ends only when it next gets a core."""
     try:
-        return ") Z" not in Path(f"/proc/{process}/stat").read_text()
+        status = Path(f"/proc/{process}/status").read_text()
     except OSError:
         return False
+    pending = int(re.search(r"ShdPnd:\s*(\w+)", status)[1], 16)
+    return "\tZ " not in status and not pending >> (signal.SIGKILL - 1) & 1
 
 
 @pytest.fixture(params=["stdio", "http"])
