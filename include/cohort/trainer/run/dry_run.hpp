@@ -41,6 +41,11 @@ class DryRun {
   static double ratio(Index a, Index b) { return static_cast<double>(a) / static_cast<double>(b); }
   bool is_rl() const { return settings_.mode == "rl"; }
 
+  bool plays_tests() const {
+    return std::ranges::any_of(run_.data.test,
+                               [](const Item& item) { return item.task.has_value(); });
+  }
+
   void show_rows() {
     run_.tasks.show_preview();
     const std::optional<Index> size = run_.data.train_size;
@@ -81,9 +86,7 @@ class DryRun {
     const ModelConfig& model = run_.tasks.workspace().model();
     const MemoryJob job = job_of(settings_, run_.tasks.workspace(), run_.tasks.longest_row());
     const MemoryPlan& limits = run_.limits;
-    const bool samples = is_rl() || std::ranges::any_of(run_.data.test, [](const Item& item) {
-                           return item.task.has_value();
-                         });
+    const bool samples = is_rl() || plays_tests();
     const Index weights = weight_bytes(model, job.stored_bytes, job.tensor_parallel, job.gpu);
     const Index adapter = 4 * parameter_count(model, job.lora) * Index{sizeof(float)};
     const Index cache = samples ? cache_bytes(limits.sampler.cache_tokens) : 0;
@@ -169,8 +172,7 @@ class DryRun {
     if (all.empty()) {
       return;
     }
-    const bool plays =
-        std::ranges::any_of(all, [](const Item& item) { return item.task.has_value(); });
+    const bool plays = plays_tests();
     const Index enough = plays
                              ? divide_up(run_.limits.sampler.max_sequences, settings_.eval_samples)
                              : rows_per_step();

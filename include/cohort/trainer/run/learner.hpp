@@ -89,7 +89,6 @@ class Learner {
     sources_.clear();
     std::vector<Experience> rows =
         settings_.mode == "rl" ? rewarded_rollout(progress, result) : examples();
-    tasks_.show_preview();  // of a stream, whose rows are read only now
 
     const Stopwatch updating;
     add_what_stages_need(rows);
@@ -138,6 +137,7 @@ class Learner {
       }
       sources_[{id.batch, id.task}] = item.where;
     }
+    tasks_.show_preview();  // of a stream, whose rows are read only now
     return rows;
   }
 

@@ -82,7 +82,8 @@ inline MemoryJob job_of(const Settings& settings, const Workspace& workspace, In
 /// context. It names the longest context that the budget allows, if there is one.
 inline std::string advice_on_budget(const Settings& settings, const ModelConfig& model,
                                     MemoryJob job) {
-  const Index longest = largest_that(0, job.sequence_tokens, [&](Index tokens) {
+  const bool may_fill = settings.has_tools() || settings.dataset.streaming;
+  const Index longest = largest_that(0, may_fill ? job.sequence_tokens : 0, [&](Index tokens) {
     job.sequence_tokens = tokens;
     try {
       plan_memory(settings.memory_mb * kMegabyte, model, job);
@@ -91,7 +92,7 @@ inline std::string advice_on_budget(const Settings& settings, const ModelConfig&
       return false;
     }
   });
-  return longest > 0 && (settings.has_tools() || settings.dataset.streaming)
+  return longest > 0
              ? concat(
                    "with tools or streaming, a sequence may fill the context, so set context to ",
                    longest, " or less")

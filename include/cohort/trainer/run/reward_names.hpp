@@ -37,13 +37,14 @@ inline std::string kind_of(const std::string& text) {
 /// The file of a json reward's schema or of a judge's rubric, as a view of `text`. It may be empty.
 inline std::string_view reward_file_of(const std::string& text) {
   const std::string kind = kind_of(text);
+  if ((kind != "json" && kind != "judge") || repair_utf8(text) != text) {
+    return {};
+  }
   const Pattern option(
       concat("[:,] *", kind == "json" ? "schema" : "rubric_file", " *= *([^,]*[^, ])"),
       "a file's option");
   Pattern::Search search(option);
-  const bool found =
-      (kind == "json" || kind == "judge") && repair_utf8(text) == text && search.find(text);
-  return found ? *search.captured(1) : std::string_view();
+  return search.find(text) ? *search.captured(1) : std::string_view();
 }
 
 }  // namespace cohort::detail
