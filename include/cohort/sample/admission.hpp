@@ -100,16 +100,12 @@ class Admission {
     const Generation<T>* oldest = nullptr;
   };
 
-  static auto age(const Generation<T>& one) {
-    return std::pair(one.completion.ticket, one.completion.sample);
-  }
-
   std::map<std::uint64_t, Holding> holdings() const {
     std::map<std::uint64_t, Holding> all;
     for (const Generation<T>& one : running) {
       Holding& own = all[one.request->client];
       own.tokens += std::ssize(one.tokens);
-      if (own.sequences++ == 0 || age(one) < age(*own.oldest)) {
+      if (own.sequences++ == 0 || one.arrival() < own.oldest->arrival()) {
         own.oldest = &one;
       }
     }
@@ -121,7 +117,7 @@ class Admission {
     const auto held = holdings();
     const auto chosen = std::ranges::max_element(running, {}, [&](const Generation<T>& one) {
       const Holding& own = held.at(one.request->client);
-      return std::tuple(own.sequences > 1, own.tokens, age(one));
+      return std::tuple(own.sequences > 1, own.tokens, one.arrival());
     });
     index.release(chosen->path);
     paused_.push_front(std::move(*chosen));

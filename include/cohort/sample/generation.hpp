@@ -7,6 +7,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "cohort/cache/cache_index.hpp"
@@ -40,6 +41,9 @@ class Generation {
   }
 
   Index drawn() const { return std::ssize(completion.tokens); }
+
+  /// Orders sequences from the oldest to the youngest.
+  std::pair<Index, Index> arrival() const { return {completion.ticket, completion.sample}; }
 
   Index uncomputed() const { return std::ssize(tokens) - path.size(); }
 

@@ -25,9 +25,7 @@ class PrefillShares {
     const auto left = [&](std::size_t i) {
       return running[i].uncomputed() + running[i].unscored();
     };
-    const auto age = [&](std::size_t i) {
-      return std::pair(running[i].completion.ticket, running[i].completion.sample);
-    };
+    const auto arrival = [&](std::size_t i) { return running[i].arrival(); };
     std::vector<std::size_t> prompts(running.size());
     std::iota(prompts.begin(), prompts.end(), 0);
     const Index decoding = std::ranges::count_if(prompts, [&](auto i) { return left(i) <= mixed; });
@@ -41,9 +39,9 @@ class PrefillShares {
       spare_ -= given;
     };
     if (!prompts.empty()) {
-      give(std::ranges::min(prompts, {}, age), spare_ / 2);
+      give(std::ranges::min(prompts, {}, arrival), spare_ / 2);
     }
-    std::ranges::sort(prompts, {}, [&](auto i) { return std::pair(left(i), age(i)); });
+    std::ranges::sort(prompts, {}, [&](auto i) { return std::pair(left(i), arrival(i)); });
     for (const std::size_t i : prompts) {
       give(i, spare_);
     }

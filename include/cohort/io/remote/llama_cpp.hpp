@@ -68,7 +68,7 @@ class LlamaCppProtocol final : public RemoteProtocol {
 
   // The slots divide the context between them, in multiples of 256 tokens.
   std::string flags_for(Index tokens) const override {
-    return concat("--parallel ", slots_, " --ctx-size ", slots_ * ((tokens + 255) / 256 * 256));
+    return concat("--parallel ", slots_, " --ctx-size ", slots_ * round_up(tokens, 256));
   }
 
   // Its log-probs come either before both the temperature and the filters, or after both.
