@@ -67,6 +67,32 @@ TEST_CASE("steps stay within their budget, whether or not they can reuse activat
   CHECK(cpu.use->peak > budget / 2);
 }
 
+// A cache that moves leaves gaps in Cpu's pool, which are resident but not counted here.
+TEST_CASE("a planned KV cache takes its memory once, and gives the tokens of one that grows") {
+  const ModelConfig config = deep_config();
+  MemoryPlan plan = plan_memory(40 * kMegabyte, config, deep_job());
+  plan.sampler.kept_bytes = 0;
+  const auto growth_and_tokens = [&] {
+    Counting cpu;
+    const Model<> model = random_model(cpu, config);
+    BatchingSampler sampler(cpu, model, plan.sampler);
+    const auto draw = [&](Index samples) {
+      const Request<> request{random_tokens(RandomStream(1), 8), samples, {.max_tokens = 64}};
+      return sample(sampler, std::vector{request}).back().tokens;
+    };
+    draw(1);
+    const Index before = cpu.use->now;
+    const std::vector<Token> tokens = draw(16);
+    return std::pair(cpu.use->now - before, tokens);
+  };
+  const auto [planned, tokens] = growth_and_tokens();
+  plan.sampler.preallocate_cache = false;
+  const auto [grown, same] = growth_and_tokens();
+  CHECK(planned == 0);
+  CHECK(grown > kMegabyte);
+  CHECK(tokens == same);
+}
+
 TEST_CASE("a budget that is too small names the least that will do") {
   MemoryJob job = deep_job();
   const auto refusal = [&](Index megabytes) {

@@ -27,14 +27,16 @@ class KvCache {
   T* carried(Index row) { return row < 0 ? nullptr : carried_[row].data(); }
 
   /// Makes room for what the index lists, and says whether that moved anything. `coming` is how
-  /// many more tokens are likely.
+  /// many more tokens are likely. With `whole`, it makes room for all of the index's budget.
   template <Backend B>
-  bool reserve(B& backend, const Model<T>& model, const CacheIndex& index, Index coming) {
+  bool reserve(B& backend, const Model<T>& model, const CacheIndex& index, Index coming,
+               bool whole) {
     bool moved = false;
     const auto grow = [&]<class U>(Matrix<U>& matrix, Index columns, Index window, Index layer) {
       const CacheIndex::Extent extent = index.extent(window);
       if (matrix.rows() < extent.rows) {
-        Matrix<U> larger(backend, rows_for<B>(extent, coming, layer), columns);
+        const Index rows = std::max(rows_for<B>(extent, coming, layer), whole ? extent.budget : 0);
+        Matrix<U> larger(backend, rows, columns);
         cohort::copy(backend, larger.flat().slice(0, matrix.flat().size()), matrix.flat(),
                      Direction::within_backend);
         matrix = std::move(larger);

@@ -163,7 +163,8 @@ class BatchingSampler {
       prefill.take(to_score.emplace_back(std::min(scorable, prefill.available())));
     }
     if (store_->cache.reserve(*backend_, model(), store_->index,
-                              admission_.tokens_to_come(kLikelyReply))) {
+                              admission_.tokens_to_come(kLikelyReply),
+                              options_.preallocate_cache)) {
       runner_.forget_recordings();
     }
     for (std::size_t i = 0; i < carries.size(); ++i) {

@@ -151,6 +151,10 @@ struct SamplerOptions {
   /// decode then has only so many prompt tokens, or one for each of those sequences if that is
   /// more, and short prompts overtake long ones.
   Index mixed_prefill_tokens = 0;
+
+  /// Allocates the whole KV cache at the first step. One that grows leaves gaps in the backend's
+  /// memory, which a budget cannot foresee.
+  bool preallocate_cache = false;
 };
 
 /// One request failed and was cancelled. The sampler goes on with the others.

@@ -287,7 +287,8 @@ MemoryPlan plan_memory(Index bytes, const ModelConfig& config, const MemoryJob& 
   });
   SamplerOptions sampler{.max_sequences = std::max<Index>(sequences, 1),
                          .cache_tokens = samples ? std::max(job.rollout_tokens, use.longest) : 1,
-                         .prefill_tokens = use.prefill(micro_batch)};
+                         .prefill_tokens = use.prefill(micro_batch),
+                         .preallocate_cache = !job.gpu};
   sampler = use.cache.fit(limit - use.working(micro_batch, sequences), sampler, use.longest,
                           std::min(job.reply_tokens, use.longest));
   const Index left =

@@ -80,7 +80,8 @@ inline auto members(ModelConfig& it) {
 /// `token_bytes` goes beside it, as a table.
 inline auto members(SamplerOptions& it) {
   return listed<1>(it, it.max_sequences, it.cache_tokens, it.prefill_tokens, it.kept_bytes,
-                   it.window_sequences, it.state_interval, it.mixed_prefill_tokens);
+                   it.window_sequences, it.state_interval, it.mixed_prefill_tokens,
+                   it.preallocate_cache);
 }
 
 /// Each rank makes its own `grid`, and the functions stay at home.
