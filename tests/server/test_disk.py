@@ -142,7 +142,7 @@ def test_a_served_adapter_that_cannot_move_to_the_disk_is_not_lost(on_disk, disk
     expected = maker.sample(maker.sampler(model_path=model.save("a")))
     maker.server.stop()
     [folder] = maker.server.state.glob("checkpoints/*")
-    with on_disk(memory_mb=3, adapters=[{"name": "a", "path": str(folder)}]) as server:
+    with on_disk(memory_mb=6, adapters=[{"name": "a", "path": str(folder)}]) as server:
         client = Client(server)
         disk.fill()
         client.model(rank=16).step()

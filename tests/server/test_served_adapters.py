@@ -160,7 +160,7 @@ def test_adapters_beyond_the_memory_budget_come_back_from_the_disk(tmp_path, bas
         tensors = tiny_models.adapter_tensors("llama", config["target_modules"], rank)
         tiny_models.write_tensors(paths[-1] / "adapter_model.safetensors", tensors)
     listed = [{"name": path.name, "path": str(path)} for path in paths]
-    with Server(tmp_path, base, threads=1, memory_mb=3, adapters=listed) as server:
+    with Server(tmp_path, base, threads=1, memory_mb=6, adapters=listed) as server:
         for path in paths:
             assert scores(server, path.name) == scored(tmp_path, "--model", base, "--adapter", path)
         assert server.metric("cohort_adapters") < 3

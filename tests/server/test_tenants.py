@@ -190,7 +190,7 @@ def test_rate_limits_hold_back_one_tenant(serve):
 
 
 def test_the_memory_budget_refuses_with_the_figure(serve):
-    client = Client(serve(memory_mb=16))
+    client = Client(serve(memory_mb=28))
     first = client.model(rank=256)
     with fails(r"rank 256 needs \d+ MB, but the server's memory budget has \d+ MB left"):
         client.model(rank=256)

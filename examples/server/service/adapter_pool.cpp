@@ -46,7 +46,7 @@ bool AdapterPool::has_room(const Weights& weights) const {
     held += is_evictable(*one) ? 0 : held_bytes(*one);
     others |= !one->trains && one->users > 0;
   }
-  return !others || held + bytes_of(weights) <= budget_;
+  return !others || held + bytes_of(weights) <= budget_ - lent_;
 }
 
 AdapterId AdapterPool::acquire(Weights& weights) {
@@ -65,6 +65,26 @@ AdapterId AdapterPool::acquire(Weights& weights) {
   return weights.id;
 }
 
+Index AdapterPool::lendable() const {
+  Index left = budget_;
+  for (const Weights* one : by_use_) {
+    left -= one->trains ? held_bytes(*one) : 0;
+  }
+  return left;
+}
+
+void AdapterPool::lend(Index total) {
+  if (total == std::exchange(lent_, total)) {
+    return;
+  }
+  Index excess = bytes() + lent_ - budget_;
+  for (Weights* one : by_use_) {
+    if (excess > 0 && is_evictable(*one) && evict(*one)) {
+      excess -= one->bytes;
+    }
+  }
+}
+
 Index AdapterPool::bytes() const {
   Index sum = 0;
   for (const Weights* one : by_use_) {
@@ -78,18 +98,19 @@ Index AdapterPool::count() const {
 }
 
 void AdapterPool::check_limits(const Weights& weights) const {
-  Index reserved = 0;
   Index owned = 0;
   for (const Weights* one : by_use_) {
-    reserved += one->trains && weights.trains ? held_bytes(*one) : 0;
     owned += one->trains && &one->tenant == &weights.tenant ? 1 : 0;
   }
   require(!weights.trains || owned < weights.tenant.limits.adapters, "this key has its limit of ",
           owned, " adapters in training; finish a session, or let one expire");
   const Index needed = weights.bytes * (weights.trains ? kTrainingCopies : 1);
-  require(reserved + needed <= budget_, "an adapter of rank ", weights.lora.rank, " needs ",
+  const Index left = weights.trains ? lendable() - lent_ : budget_;
+  require(needed <= left, "an adapter of rank ", weights.lora.rank, " needs ",
           divide_up(needed, kMegabyte), " MB, but the server's memory budget has ",
-          (budget_ - reserved) / kMegabyte, " MB left; lower the rank, or finish a session");
+          left / kMegabyte, " MB left; lower the rank, or ",
+          weights.trains && lent_ > 0 ? "try again after the long pass that is under way"
+                                      : "finish a session");
 }
 
 void AdapterPool::make_room(const Weights& newcomer) {
@@ -98,7 +119,8 @@ void AdapterPool::make_room(const Weights& newcomer) {
   Index own = std::ranges::count_if(by_use_, [&](const Weights* one) {
     return is_own(one) && !one->trains && one->id != kNoAdapter;
   });
-  Index excess = bytes() + newcomer.bytes * (newcomer.trains ? kTrainingCopies : 1) - budget_;
+  Index excess =
+      bytes() + newcomer.bytes * (newcomer.trains ? kTrainingCopies : 1) + lent_ - budget_;
   for (Weights* one : by_use_) {
     const bool crowded = !newcomer.trains && is_own(one) && own >= limits.snapshots_in_memory;
     if (is_evictable(*one) && (crowded || excess > 0) && evict(*one)) {

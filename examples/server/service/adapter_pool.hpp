@@ -42,6 +42,14 @@ class AdapterPool {
   AdapterId acquire(Weights&);
   void release(Weights& weights) { --weights.users; }
 
+  /// What the adapters in training leave of the budget.
+  Index lendable() const;
+
+  /// These raise and lower the part of the budget that passes use, to `total`. Idle snapshots make
+  /// room for it.
+  void lend(Index total);
+  void take_back(Index total) { lent_ = total; }
+
   Index bytes() const;
   Index count() const;
 
@@ -56,6 +64,7 @@ class AdapterPool {
   const ModelConfig& model_;
   const State& state_;
   const Index budget_;
+  Index lent_ = 0;
   std::list<Weights*> by_use_;  // the last used is last
   AdapterId last_id_ = kNoAdapter;
 };

@@ -125,7 +125,7 @@ BaseModel::BaseModel(ModelPlan plan, const Config& config, const State& state, M
           engine_options(plan_, config, tokenizer_, [this] { between_blocks(); }))),
       description_(engine_->description()),
       pool_(*engine_, plan_.config, state, plan_.adapter_bytes),
-      training_(*engine_, plan_.batching),
+      training_(*engine_, pool_, plan_.batching, plan_.passes),
       sampling_(*engine_, pool_, plan_.batching),
       thread_([this] { work(); }) {}
 

@@ -132,27 +132,48 @@ Index cpu_prefill_tokens(const Config& config) {
                            SamplerOptions().prefill_tokens);
 }
 
-/// Gives a model on a GPU the largest batches that run in `room`, and returns how much of it they
-/// take. Micro-batches set the last bits of gradients, so their size does not depend on the room.
-Index size_gpu_batches(ModelPlan& plan, const Config& config, Index room) {
-  constexpr Index kMicroBatch = 2048;
+/// What a pass over `tokens`, or a step that also decodes `sequences`, takes while it runs.
+Index working_bytes(const ModelConfig& model, Index tensor_parallel, bool gpu, Index tokens,
+                    Index sequences = 0) {
   constexpr Index kMostTokens = Index{1} << 30;
+  return pass_bytes(model, {.sequence_tokens = 1,
+                            .sequences = sequences,
+                            .micro_batch_tokens = std::min(tokens, kMostTokens),
+                            .tensor_parallel = tensor_parallel,
+                            .gpu = gpu});
+}
+
+/// Gives a model on a GPU the largest batches that run in `room`. Micro-batches set the last bits
+/// of gradients, so their size does not depend on the room.
+void size_gpu_batches(ModelPlan& plan, const Config& config, Index room) {
+  constexpr Index kMicroBatch = 2048;
   for (Index divisor = 1;; divisor *= 2) {
     const Batching usual{kMicroBatch, kGpuMicroBatchTokens / divisor, kGpuSequences / divisor,
                          kGpuCacheTokens};
     plan.batching = or_else(config.batching, usual);
     plan.sampler.prefill_tokens = kGpuPrefillTokens / divisor;
     const Index tokens = std::max(plan.batching.pass_tokens, plan.batching.micro_batch_tokens);
-    const Index bytes =
-        pass_bytes(plan.config, {.sequence_tokens = 1,
-                                 .sequences = 2 * plan.batching.sequences,
-                                 .micro_batch_tokens = std::min(tokens, kMostTokens),
-                                 .tensor_parallel = config.tensor_parallel,
-                                 .gpu = true});
+    const Index bytes = working_bytes(plan.config, config.tensor_parallel, true, tokens,
+                                      2 * plan.batching.sequences);
     if (bytes <= room || usual.pass_tokens == kMicroBatch) {
-      return std::min(bytes, room);
+      return;
     }
   }
+}
+
+/// Sets aside up to `room` for a sampling step and a training pass, which may be under way at once.
+/// Returns how much.
+Index reserve_passes(ModelPlan& plan, const Config& config, bool gpu, Index room) {
+  const Index ranks = config.tensor_parallel;
+  plan.passes.bytes_of = [model = plan.config, ranks, gpu](Index tokens) {
+    return working_bytes(model, ranks, gpu, tokens);
+  };
+  const Index step =
+      std::min(room, working_bytes(plan.config, ranks, gpu, plan.sampler.prefill_tokens,
+                                   2 * plan.batching.sequences));
+  const Index tokens = std::max(plan.batching.pass_tokens, plan.batching.micro_batch_tokens);
+  plan.passes.reserved = std::min(room - step, plan.passes.bytes_of(tokens));
+  return step + plan.passes.reserved;
 }
 
 }  // namespace
@@ -162,9 +183,9 @@ bool is_unpinned(const ServedModel& served, Database& state) {
          !has_unrecorded_runs(served, state);
 }
 
-// What the weights leave is shared equally among the models. Of a share, the KV cache and the
-// activations each take up to a quarter, as do a GPU's passes, and adapters the rest. Sizes are
-// those on one rank.
+// What the weights leave is shared equally among the models. Of a share, the KV cache, the kept
+// activations and the passes each take up to a quarter, and adapters the rest. Sizes are those on
+// one rank.
 std::vector<ModelPlan> plan_models(const Config& config, Database& state) {
   require(!config.models.empty(), "no model was given; pass --model a hub id or a folder");
   const std::string date = choose_date(config.date, state);
@@ -200,7 +221,10 @@ std::vector<ModelPlan> plan_models(const Config& config, Database& state) {
     ModelPlan& plan = plans[i];
     plan.batching = or_else(config.batching, kCpuBatching);
     plan.sampler.prefill_tokens = cpu_prefill_tokens(config);
-    const Index passes = gpu ? size_gpu_batches(plan, config, share / 4) : 0;
+    if (gpu) {
+      size_gpu_batches(plan, config, share / 4);
+    }
+    const Index passes = reserve_passes(plan, config, gpu, share / 4);
     const CacheSize cache(plan.config, config.tensor_parallel);
     const Index room = cache.longest(
         share / 4, {.max_sequences = std::min(plan.batching.sequences, kLeastWindowSequences)});
@@ -212,6 +236,7 @@ std::vector<ModelPlan> plan_models(const Config& config, Database& state) {
     plan.sampler.max_sequences = 2 * plan.batching.sequences;
     plan.sampler.mixed_prefill_tokens = plan.sampler.prefill_tokens / 4;
     plan.sampler.cache_tokens = plan.batching.cache_tokens;
+    plan.sampler.preallocate_cache = !gpu;
     plan.sampler = cache.fit(share / 4, plan.sampler, room);
     plan.activation_bytes = gpu ? share / 4 : std::min(kMostCpuActivations, share / 4);
     plan.adapter_bytes = share - passes - plan.activation_bytes - cache.bytes(plan.sampler, room);

@@ -7,6 +7,7 @@
 #include "cohort/sample/sampler.hpp"
 #include "config.hpp"
 #include "service/checkpoints.hpp"
+#include "service/training_queue.hpp"
 
 namespace cohort::server {
 
@@ -22,6 +23,7 @@ struct ModelPlan {
   Batching batching{};
   SamplerOptions sampler{};
   Index activation_bytes = 0;
+  PassRoom passes{};
   Index adapter_bytes = 0;
 };
 

@@ -99,7 +99,9 @@ TrainingQueue::Done TrainingQueue::run_pass() {
     part.queue->in_pass = true;
   }
   const Index outer = std::exchange(most_tokens_, done.tokens / 4);
+  const Index outer_bytes = working_bytes_;
   try {
+    take_memory(done.tokens);
     compute(parts);
   } catch (...) {
     for (Part& part : parts) {
@@ -107,6 +109,8 @@ TrainingQueue::Done TrainingQueue::run_pass() {
     }
   }
   most_tokens_ = outer;
+  working_bytes_ = outer_bytes;
+  pool_.take_back(std::max<Index>(0, working_bytes_ - room_.reserved));
   for (const Part& part : parts) {
     part.queue->in_pass = false;
     conclude(part);
@@ -155,7 +159,10 @@ std::vector<TrainingQueue::Part> TrainingQueue::choose_parts() {
     const bool joins =
         parts.empty() || (job.pass.backward == parts[0].queue->jobs.front().pass.backward &&
                           tokens + part.tokens <= batching_.pass_tokens);
-    if (joins && tokens + part.tokens <= most_tokens_) {
+    // A part that has all the memory to itself cannot gain by waiting.
+    const bool alone = parts.empty() && working_bytes_ == 0;
+    if (joins && tokens + part.tokens <= most_tokens_ &&
+        (alone || room_.bytes_of(tokens + part.tokens) <= free_bytes())) {
       parts.push_back(part);
       tokens += part.tokens;
       job.session->tenant.tokens.spend(static_cast<double>(part.tokens));
@@ -163,6 +170,20 @@ std::vector<TrainingQueue::Part> TrainingQueue::choose_parts() {
     }
   }
   return parts;
+}
+
+Index TrainingQueue::free_bytes() const {
+  return room_.reserved + pool_.lendable() - working_bytes_;
+}
+
+void TrainingQueue::take_memory(Index tokens) {
+  const Index needed = room_.bytes_of(tokens);
+  require(needed <= free_bytes(), "a pass over ", tokens, " tokens needs ",
+          divide_up(needed, kMegabyte), " MB, but the server's memory budget has ",
+          free_bytes() / kMegabyte,
+          " MB left; shorten the longest rows, finish a session, or raise memory_mb");
+  working_bytes_ += needed;
+  pool_.lend(std::max<Index>(0, working_bytes_ - room_.reserved));
 }
 
 void TrainingQueue::compute(std::vector<Part>& parts) {

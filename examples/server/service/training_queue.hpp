@@ -38,6 +38,12 @@ struct TrainingJob {
   Callback<PassResult> callback{};
 };
 
+/// The memory in which passes work. What they need beyond it, they borrow from the adapters'.
+struct PassRoom {
+  Index reserved = 0;
+  std::function<Index(Index tokens)> bytes_of{};
+};
+
 /// A job is cut into micro-batches by its own data alone. A pass through the model takes whole
 /// ones, at most one of each adapter, so sharing it changes no bit of a result.
 ///
@@ -50,7 +56,8 @@ class TrainingQueue {
     Index jobs = 0;  ///< that had a part in the pass
   };
 
-  TrainingQueue(Engine& engine, const Batching& batching) : engine_(engine), batching_(batching) {}
+  TrainingQueue(Engine& engine, AdapterPool& pool, const Batching& batching, PassRoom room)
+      : engine_(engine), pool_(pool), batching_(batching), room_(std::move(room)) {}
 
   void push(TrainingJob);
   Index size() const;
@@ -84,12 +91,17 @@ class TrainingQueue {
   bool has_aside(const Tenant&) const;
   Part next_part(Queue&) const;
   std::vector<Part> choose_parts();
+  Index free_bytes() const;
+  void take_memory(Index tokens);
   void compute(std::vector<Part>&);
   void conclude(const Part&);
   void finish(Queue&, const std::function<void(TrainingJob&)>& deliver);
 
   Engine& engine_;
+  AdapterPool& pool_;
   const Batching batching_;
+  const PassRoom room_;
+  Index working_bytes_ = 0;  // of the passes under way
   std::list<Queue> queues_;
   std::map<const Tenant*, Index> turns_;
   Index turn_ = 0;
