@@ -125,6 +125,26 @@ TEST_CASE("as the budget shrinks, blocks keep only their input, and then tokens 
   CHECK_THAT(error_of([] { Keeper<Cpu>({.kept_bytes = -1}); }), contains("kept_bytes is -1"));
 }
 
+TEST_CASE("the rollouts of updates that move nothing do not pile up") {
+  Keeper<Cpu> run;
+  AdamW<> optimizer;
+  run.options.activations = run.sampler.activations();
+  for (std::uint64_t seed = 0; seed < 4; ++seed) {
+    std::vector<Experience> rows = run.collect(seed);
+    Keeper<Cpu> fresh;
+    fresh.collect(seed);
+    CHECK(run.sampler.activations()->bytes() == fresh.sampler.activations()->bytes());
+    CHECK(run.compare(rows).computed_tokens == 0);
+    run.adapter.clear_gradient();
+    for (Experience& row : rows) {
+      std::ranges::fill(row.advantages, 0);
+    }
+    CHECK_FALSE(
+        update(run.backend, run.model, run.adapter, optimizer, ClippedPolicy{}, rows, run.options)
+            .optimizer.applied);
+  }
+}
+
 TEST_CASE("an update notices activations that are not its own") {
   Keeper<Cpu> run;
   std::vector<Experience> rows = run.collect(5);

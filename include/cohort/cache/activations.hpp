@@ -70,6 +70,14 @@ class TokenStore final : public Activations {
     }
   }
 
+  /// Makes what is kept of the adapter's rollouts stale, as a change of its parameters would.
+  void retire(const Adapter<T>& adapter) {
+    if (auto entry = keeping_roots_.extract(stamp_of(adapter))) {
+      entry.key() = std::make_shared<char>();  // expired at once
+      keeping_roots_.insert(std::move(entry));
+    }
+  }
+
   /// Makes room for an update that can use none of the activations.
   void release_if_stale() {
     if (std::ranges::all_of(keeping_roots_,

@@ -189,6 +189,10 @@ UpdateStats update_with(B& backend, const Model<T>& model, Adapter<T>& adapter, 
     if (stats.faulty) {
       stats.faulty_rows = find_faulty_rows(backend, model, adapter, objective, rows, options);
     }
+    // Or the rollouts of steps that move nothing would pile up.
+    if (auto* const store = dynamic_cast<TokenStore<T>*>(options.activations)) {
+      store->retire(adapter);
+    }
     return stats;
   } catch (...) {
     adapter.clear_gradient();
