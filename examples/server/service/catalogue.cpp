@@ -236,7 +236,8 @@ std::vector<ModelPlan> plan_models(const Config& config, Database& state) {
     plan.sampler.max_sequences = 2 * plan.batching.sequences;
     plan.sampler.mixed_prefill_tokens = plan.sampler.prefill_tokens / 4;
     plan.sampler.cache_tokens = plan.batching.cache_tokens;
-    plan.sampler.preallocate_cache = !gpu;
+    // A cache that grows fragments the host's memory, for which only the default leaves room.
+    plan.sampler.preallocate_cache = !gpu && config.memory_mb > 0;
     plan.sampler = cache.fit(share / 4, plan.sampler, room);
     plan.activation_bytes = gpu ? share / 4 : std::min(kMostCpuActivations, share / 4);
     plan.adapter_bytes = share - passes - plan.activation_bytes - cache.bytes(plan.sampler, room);
