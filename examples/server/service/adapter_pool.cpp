@@ -74,7 +74,7 @@ Index AdapterPool::lendable() const {
 }
 
 void AdapterPool::lend(Index total) {
-  if (total == std::exchange(lent_, total)) {
+  if (total <= std::exchange(lent_, total)) {
     return;
   }
   Index excess = bytes() + lent_ - budget_;

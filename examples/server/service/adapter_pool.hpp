@@ -45,10 +45,8 @@ class AdapterPool {
   /// What the adapters in training leave of the budget.
   Index lendable() const;
 
-  /// These raise and lower the part of the budget that passes use, to `total`. Idle snapshots make
-  /// room for it.
+  /// Sets the part of the budget that passes use. If it grows, idle snapshots make room.
   void lend(Index total);
-  void take_back(Index total) { lent_ = total; }
 
   Index bytes() const;
   Index count() const;

@@ -109,8 +109,7 @@ TrainingQueue::Done TrainingQueue::run_pass() {
     }
   }
   most_tokens_ = outer;
-  working_bytes_ = outer_bytes;
-  pool_.take_back(std::max<Index>(0, working_bytes_ - room_.reserved));
+  set_working_bytes(outer_bytes);
   for (const Part& part : parts) {
     part.queue->in_pass = false;
     conclude(part);
@@ -182,8 +181,12 @@ void TrainingQueue::take_memory(Index tokens) {
           divide_up(needed, kMegabyte), " MB, but the server's memory budget has ",
           free_bytes() / kMegabyte,
           " MB left; shorten the longest rows, finish a session, or raise memory_mb");
-  working_bytes_ += needed;
-  pool_.lend(std::max<Index>(0, working_bytes_ - room_.reserved));
+  set_working_bytes(working_bytes_ + needed);
+}
+
+void TrainingQueue::set_working_bytes(Index bytes) {
+  working_bytes_ = bytes;
+  pool_.lend(std::max<Index>(0, bytes - room_.reserved));
 }
 
 void TrainingQueue::compute(std::vector<Part>& parts) {

@@ -93,6 +93,7 @@ class TrainingQueue {
   std::vector<Part> choose_parts();
   Index free_bytes() const;
   void take_memory(Index tokens);
+  void set_working_bytes(Index);
   void compute(std::vector<Part>&);
   void conclude(const Part&);
   void finish(Queue&, const std::function<void(TrainingJob&)>& deliver);
